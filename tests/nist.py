@@ -1,0 +1,111 @@
+"""NIST's Statistical Reference Datasets, and exact least squares to judge answers by."""
+
+import math
+import os
+import re
+from fractions import Fraction
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Array = NDArray[np.float64]
+
+REGRESSION: tuple[str, ...] = ("Norris", "Pontius", "NoInt1", "NoInt2", "Filip", "Longley")
+REGRESSION += tuple(f"Wampler{i}" for i in range(1, 6))
+UNIVARIATE: tuple[str, ...] = ("PiDigits", "Lottery", "Lew", "Mavro", "Michelso")
+UNIVARIATE += tuple(f"NumAcc{i}" for i in range(1, 5))
+HEADER_LINES = 60
+MAX_DIGITS = 15.0
+
+
+class Regression(NamedTuple):
+    """A least-squares set. `coef` and `stderr` start with the intercept's, if there is one."""
+
+    X: Array  # (m, n); a polynomial set has x, x², ... with the powers taken in float64
+    y: Array
+    intercept: bool
+    coef: Array
+    stderr: Array
+
+
+class Univariate(NamedTuple):
+    """A sample with its certified mean and standard deviation (ddof 1)."""
+
+    values: Array
+    mean: float
+    std: float
+
+
+def _read(name: str) -> tuple[str, Array]:
+    path = Path(os.environ["STEEPEST_REFERENCE_DATA"], "nist", f"{name}.dat")
+    lines = path.read_text(encoding="latin-1").splitlines()
+    return "\n".join(lines[:HEADER_LINES]), np.loadtxt(lines[HEADER_LINES:], ndmin=2)
+
+
+def load(name: str) -> Regression:
+    """Read one of `REGRESSION` from the folder named by STEEPEST_REFERENCE_DATA."""
+    header, table = _read(name)
+    certified = np.array(re.findall(r"^ *B(\d+) +(\S+) +(\S+) *$", header, re.M), dtype=float)
+    index, coef, stderr = certified.T
+    y, X = table[:, 0], table[:, 1:]
+    if X.shape[1] == 1:
+        X = X ** np.arange(1, index[-1] + 1)
+    return Regression(X.copy(), y.copy(), bool(index[0] == 0), coef, stderr)
+
+
+def load_univariate(name: str) -> Univariate:
+    """Read one of `UNIVARIATE` from the folder named by STEEPEST_REFERENCE_DATA."""
+    header, table = _read(name)
+    mean, std = re.findall(r"^Sample (?:Mean|Standard Deviation).*: +(\S+)", header, re.M)
+    return Univariate(table[:, 0], float(mean), float(std))
+
+
+def _fractions(values: ArrayLike) -> NDArray[np.object_]:
+    return np.vectorize(Fraction, otypes=[object])(np.asarray(values).astype(object))
+
+
+def exact_fit(
+    X: ArrayLike,
+    y: ArrayLike,
+    intercept: bool = True,
+    ridge: float = 0,
+    weights: ArrayLike | None = None,
+) -> Array:
+    """Solve (AᵀWA + ridge I) θ = AᵀWy in rational arithmetic, and round θ once.
+
+    With an intercept, A = [1 X], θ starts with it, and the ridge leaves it free.
+    """
+    target = _fractions(y)
+    A = _fractions(X).reshape(len(target), -1)
+    if intercept:
+        A = np.column_stack([_fractions(np.ones(len(A))), A])
+    weighted = A.T if weights is None else A.T * _fractions(weights)
+    system = weighted @ np.column_stack([A, target])
+    size = len(system)
+    for j in range(int(intercept), size):
+        system[j, j] += Fraction(ridge)
+    for j in range(size):  # Gauss-Jordan; a positive definite matrix needs no pivoting
+        if system[j, j] == 0:
+            raise ValueError("the columns are linearly dependent, so the fit is not unique")
+        pivot_row = system[j] / system[j, j]
+        system -= np.outer(system[:, j], pivot_row)
+        system[j] = pivot_row
+    return system[:, -1].astype(np.float64)
+
+
+def exact_moments(values: ArrayLike) -> tuple[float, float]:
+    """Return the mean and standard deviation (ddof 1), summed in rational arithmetic."""
+    sample = _fractions(values)
+    mean = sample.sum() / len(sample)
+    return float(mean), math.sqrt(((sample - mean) ** 2).sum() / (len(sample) - 1))
+
+
+def digits(estimate: ArrayLike, truth: ArrayLike) -> float:
+    """Count the correct digits of the worst entry, from 0 to 15; absolute where truth is 0."""
+    truth = np.asarray(truth, dtype=np.float64)
+    error = np.max(np.abs(np.asarray(estimate) - truth) / np.where(truth == 0, 1, np.abs(truth)))
+    if not error < 1:  # NaN has no correct digits either
+        return 0.0
+    return min(MAX_DIGITS, -math.log10(error)) if error else MAX_DIGITS
