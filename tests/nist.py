@@ -16,7 +16,6 @@ REGRESSION: tuple[str, ...] = ("Norris", "Pontius", "NoInt1", "NoInt2", "Filip",
 REGRESSION += tuple(f"Wampler{i}" for i in range(1, 6))
 UNIVARIATE: tuple[str, ...] = ("PiDigits", "Lottery", "Lew", "Mavro", "Michelso")
 UNIVARIATE += tuple(f"NumAcc{i}" for i in range(1, 5))
-HEADER_LINES = 60
 MAX_DIGITS = 15.0
 
 
@@ -40,8 +39,9 @@ class Univariate(NamedTuple):
 
 def _read(name: str) -> tuple[str, Array]:
     path = Path(os.environ["STEEPEST_REFERENCE_DATA"], "nist", f"{name}.dat")
-    lines = path.read_text(encoding="latin-1").splitlines()
-    return "\n".join(lines[:HEADER_LINES]), np.loadtxt(lines[HEADER_LINES:], ndmin=2)
+    header, _, data = path.read_text(encoding="latin-1").rpartition("\nData:")
+    rows = [line for line in data.splitlines()[1:] if "--" not in line]
+    return header, np.loadtxt(rows, ndmin=2)
 
 
 def load(name: str) -> Regression:
