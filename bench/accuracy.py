@@ -1,0 +1,68 @@
+"""Count the correct digits in the worst coefficient of NIST's least-squares sets.
+
+STEEPEST_REFERENCE_DATA names a folder whose `nist` holds the .dat files. The limit is the exact
+solution for the data as rounded to float64. Every solver has its default settings.
+"""
+
+import argparse
+import os
+import warnings
+from collections.abc import Callable
+from functools import partial
+from importlib.metadata import version
+from pkgutil import resolve_name
+from typing import Any
+
+import numpy as np
+
+from bench import report
+from tests import nist
+
+
+def _parameters(data: nist.Regression, intercept: Any, coef: Any) -> Any:
+    return np.r_[intercept, coef] if data.intercept else coef
+
+
+def ours(backend: str, data: nist.Regression) -> Any:
+    import steepest
+
+    with steepest.config(backend=backend):  # type: ignore[arg-type, unused-ignore]
+        model = steepest.fit(data.X, data.y, intercept=data.intercept)
+    return _parameters(data, model.intercept, model.coef)
+
+
+def estimator(package: str, data: nist.Regression) -> Any:
+    model = resolve_name(f"{package}.linear_model.LinearRegression")(fit_intercept=data.intercept)
+    model.fit(data.X, data.y)
+    return _parameters(data, model.intercept_, model.coef_)
+
+
+def statsmodels_qr(data: nist.Regression) -> Any:
+    from statsmodels.regression.linear_model import OLS
+
+    X = np.insert(data.X, 0, 1, axis=1) if data.intercept else data.X
+    return OLS(data.y, X).fit(method="qr").params
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m bench.accuracy", description=__doc__)
+    parser.parse_args()
+    if "STEEPEST_REFERENCE_DATA" not in os.environ:
+        parser.error("set STEEPEST_REFERENCE_DATA to the folder that holds nist/Norris.dat")
+    solvers: dict[str, Callable[[nist.Regression], Any]] = {
+        "limit": lambda data: nist.exact_fit(data.X, data.y, data.intercept),
+        "steepest, native": partial(ours, "native"),
+        "steepest, numpy": partial(ours, "numpy"),
+        f"scikit-learn {version('scikit-learn')}": partial(estimator, "sklearn"),
+        f"oneDAL {version('scikit-learn-intelex')}": partial(estimator, "sklearnex"),
+        f"statsmodels {version('statsmodels')}, QR": statsmodels_qr,
+    }
+    sets = [nist.load(name) for name in nist.REGRESSION]
+    report.header("", *nist.REGRESSION)
+    for name, solve in solvers.items():
+        with warnings.catch_warnings(action="ignore"):
+            report.row(name, *(f"{nist.digits(solve(data), data.coef):.1f}" for data in sets))
+
+
+if __name__ == "__main__":
+    main()
