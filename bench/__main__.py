@@ -52,9 +52,9 @@ def specs(case: Case, args: argparse.Namespace) -> list[Spec]:
     orders = args.order or (["C"] if args.quick else ["C", "F"])
     with_frames = case.frames and not (args.order or args.quick)
     inputs = args.input or ["float64", "pandas"][: 1 + with_frames]
-    extras = (args.weighted, args.targets) if case.general else (False, 1)
+    weighted, targets = (args.weighted, args.targets) if case.general else (False, 1)
     found = [
-        Spec(shape, "F" if kind in FRAMES else order, kind, *extras, args.after_matmul)
+        Spec(shape, "F" if kind in FRAMES else order, kind, weighted, targets, args.after_matmul)
         for shape, kind, order in product(shapes, inputs, orders)
     ]
     if case.name == "import":  # it has no data

@@ -3,6 +3,7 @@
 import argparse
 import json
 from pathlib import Path
+from typing import Any
 
 import matplotlib as mpl
 from matplotlib.figure import Figure
@@ -21,6 +22,7 @@ TITLES = {
     "predict": "Predict",
 }
 INK, BAR = "#24292f", "#2f6fb5"
+LABEL: dict[str, Any] = {"textcoords": "offset points", "va": "center", "color": INK}
 
 
 def main() -> None:
@@ -42,20 +44,18 @@ def main() -> None:
         parser.error(f"{args.results} has no row-major float64 results on {args.shape}")
 
     # Dots, not bars: on a logarithmic axis, the line from 1× is the only honest length.
-    figure = Figure(figsize=(8, 1.3 + 0.3 * len(rows)), layout="constrained")
-    axes = figure.subplots()
+    figure = Figure(figsize=(8, 1.3 + 0.3 * len(rows)))
+    axes = figure.subplots(gridspec_kw={"left": 0.42, "right": 0.97, "top": 0.91})
     place, places = 0.0, []
     for index, row in enumerate(rows):
         if index == 0 or row["case"] != rows[index - 1]["case"]:
             place += 0.5
-            where = axes.get_yaxis_transform()
-            axes.text(
-                -0.62, place, TITLES[row["case"]], transform=where, va="center", weight="bold"
-            )
+            title, where = TITLES[row["case"]], axes.get_yaxis_transform()
+            axes.annotate(title, (0, place), (-230, 0), where, weight="bold", **LABEL)
         axes.plot([1, row["ratio"]], [place, place], "-o", color=BAR, lw=3, markevery=[1], ms=8)
         end = (max(row["ratio"], 1), place)
         label = times(float(f"{row['ratio']:.2g}"))
-        axes.annotate(label, end, (9, 0), textcoords="offset points", va="center", color=INK)
+        axes.annotate(label, end, (9, 0), **LABEL)
         places.append(place)
         place += 1
     ratios = [row["ratio"] for row in rows]

@@ -1,3 +1,4 @@
+# mypy: allow-untyped-calls
 """How to call steepest and the peers that share an interface with it.
 
 A contender turns a `Problem` into a `Call`. It imports its library only then.

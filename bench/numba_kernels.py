@@ -1,6 +1,8 @@
 # mypy: allow-untyped-defs, allow-untyped-calls, allow-untyped-decorators
-# mypy: disable-error-code="attr-defined"
+# mypy: disable-error-code="attr-defined, call-arg"
 """Numba code: the hand-fused peer, and the probes of the machine's limits."""
+
+from typing import Any
 
 import numpy as np
 from llvmlite import ir
@@ -124,7 +126,7 @@ def read(X, y, threads, streams):
     return total
 
 
-def fma_loop(lanes):
+def fma_loop(lanes: int) -> Any:
     """Compile a loop of CHAINS vector FMAs, in LLVM's own terms so that the width is ours."""
 
     @intrinsic

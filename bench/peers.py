@@ -1,3 +1,4 @@
+# mypy: allow-untyped-calls
 """The peers that need code of their own: numpy, Numba, JAX, oneDAL and statsmodels."""
 
 import ctypes
@@ -111,10 +112,10 @@ def _jax(formula: Callable[..., Any], *arguments: Any) -> Callable[[], Any]:
     """Compile a formula in float64, with its arguments already on the device."""
     import jax
 
-    jax.config.update("jax_enable_x64", True)  # type: ignore[no-untyped-call]
-    on_device = jax.block_until_ready(jax.device_put(arguments))  # type: ignore[no-untyped-call]
+    jax.config.update("jax_enable_x64", True)
+    on_device = jax.block_until_ready(jax.device_put(arguments))
     compiled = jax.jit(formula).lower(*on_device).compile()
-    return lambda: jax.block_until_ready(compiled(*on_device))  # type: ignore[no-untyped-call]
+    return lambda: jax.block_until_ready(compiled(*on_device))
 
 
 def jax_zscore(p: Problem) -> Call:

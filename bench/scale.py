@@ -1,3 +1,4 @@
+# mypy: allow-untyped-calls
 """Fit a stream larger than memory (on Linux), and race the Dask peers on a local cluster."""
 
 import argparse
@@ -23,6 +24,7 @@ def stream(gigabytes: float) -> None:
     coef = rng.normal(size=FEATURES) / scale
     X = np.empty((CHUNK, FEATURES))
     per_tenth = max(1, round(gigabytes * 1e9 / X.nbytes / 10))
+    ours("Accumulator")().update(rng.random(out=X), X[:, 0])  # warm up
     accumulator, seconds, elapsed = ours("Accumulator")(), 0.0, []
     report.header("Streamed", "Rows", "Time in update", "Peak resident", "Coefficients off by")
     for tenth in range(1, 11):
@@ -85,6 +87,8 @@ def cluster(shape: str) -> None:
         slow.samples.append(slow.first)
 
     own = timings["ours"]
+    if not measure.disagreement(own, timings["lstsq"]) < 1e-6:
+        raise SystemExit("Our answer differs from that of dask.array's lstsq.")
     report.header("Shape", "Ours", "Peer", "Peer's time", "Ratio", "Target", "Verdict", "Differ by")
     for name, peer, target in [("dask.array lstsq", timings["lstsq"], 3), ("dask-ml", slow, 10)]:
         ratio = measure.ratio(peer, own)

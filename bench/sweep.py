@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,6 +21,8 @@ from bench.contenders import configured
 from bench.data import INPUTS, Problem, Spec
 
 NOISE = 1.05  # two threads may seem this much slower when they do the very same work
+COLUMNS = ("Case", "Problem", "Ours", "Fastest peer", "Ratio", "2 threads / 1", "10× rows")
+GROWTH = 12  # the most that ten times the rows may cost
 OUT_OF_CACHE = 64e6  # bytes
 
 
@@ -47,6 +50,8 @@ def thread_cost(case: Case, problem: Problem, rounds: int) -> float:
     """Return the time on two threads over the time on one."""
     calls = {str(count): configured(case.ours, threads=count)(problem) for count in (1, 2)}
     timings = measure.compare(calls, rounds)
+    if measure.ratio(timings["2"], timings["1"]) > NOISE:  # look harder before blaming threads
+        timings = measure.compare(calls, 2 * rounds + 1)
     return measure.ratio(timings["2"], timings["1"])
 
 
@@ -63,6 +68,38 @@ def row_cost(case: Case, spec: Spec, max_bytes: float, rounds: int) -> float | N
 
 def _marked(ratio: float | None, limit: float) -> str:
     return f"**{report.times(ratio)}**" if ratio and ratio > limit else report.times(ratio)
+
+
+class Line(NamedTuple):
+    result: runner.Result  # beside the fastest peer
+    threads: float | None
+    rows: float | None
+
+    def print(self) -> None:
+        r = self.result
+        ratio = f"**{r.fault}**" if r.fault else report.times(r.ratio) + r.note
+        checks = _marked(self.threads, NOISE), _marked(self.rows, GROWTH)
+        report.row(r.case, r.problem, report.duration(r.ours_time), r.peer, ratio, *checks)
+
+
+def _rank(result: runner.Result) -> float:
+    return 0 if result.fault else result.ratio or 0
+
+
+def summary(lines: list[Line]) -> None:
+    print("\nWorst first:")
+    report.header(*COLUMNS)
+    for line in sorted(lines, key=lambda line: _rank(line.result)):
+        line.print()
+    ratios = [line.result.ratio for line in lines if line.result.ratio and not line.result.fault]
+    threads = [line.threads for line in lines if line.threads]
+    rows = [line.rows for line in lines if line.rows]
+    print(
+        f"\n{sum(ratio < 1 for ratio in ratios)} of {len(ratios)} slower than a peer;",
+        f"{sum(cost > NOISE for cost in threads)} of {len(threads)} slower on two threads;",
+        f"{sum(cost > GROWTH for cost in rows)} of {len(rows)} over {GROWTH}× on 10× the rows;",
+        f"{len(lines) - len(ratios)} faults.",
+    )
 
 
 def main() -> int:
@@ -83,8 +120,7 @@ def main() -> int:
 
     facts = machine.describe() | {"Seed": str(args.seed)}
     report.facts(facts)
-    columns = ("Case", "Problem", "Ours", "Fastest peer", "Ratio", "2 threads / 1", "10× rows")
-    report.header(*columns)
+    report.header(*COLUMNS)
     deadline = time.monotonic() + args.budget
     lines = []
     drawn = islice(draw(np.random.default_rng(args.seed), args.max_bytes), args.cases)
@@ -93,32 +129,18 @@ def main() -> int:
             break
         problem = Problem(spec)
         rivals = [r for r in runner.run([case], problem, args.rounds) if not r.yardstick]
-        worst = min(rivals, key=lambda r: (not r.fault, r.ratio or 0))
+        worst = min(rivals, key=_rank)
         threads = rows = None
         if worst.ours_time and machine.threads() > 1:
             threads = thread_cost(case, problem, args.rounds)
         del problem
         if worst.ours_time and args.growth_every and index % args.growth_every == 0:
             rows = row_cost(case, spec, args.max_bytes, args.rounds)
-        ratio = f"**{worst.fault}**" if worst.fault else report.times(worst.ratio) + worst.note
-        cells = (case.name, spec, report.duration(worst.ours_time), worst.peer, ratio)
-        lines.append((worst, threads, rows, (*cells, _marked(threads, NOISE), _marked(rows, 12))))
-        report.row(*lines[-1][3])
-        report.save(args.json, facts, (line[0] for line in lines))
-
-    print("\nWorst first:")
-    report.header(*columns)
-    for line in sorted(lines, key=lambda line: (not line[0].fault, line[0].ratio or 0)):
-        report.row(*line[3])
-    faults = sum(bool(line[0].fault) for line in lines)
-    threaded, grown = ([value for line in lines if (value := line[k])] for k in (1, 2))
-    print(
-        f"\n{sum((line[0].ratio or 1) < 1 for line in lines)} of {len(lines)} slower than a peer;",
-        f"{sum(cost > NOISE for cost in threaded)} of {len(threaded)} slower on two threads;",
-        f"{sum(cost > 12 for cost in grown)} of {len(grown)} over 12× on ten times the rows;",
-        f"{faults} faults.",
-    )
-    return faults > 0
+        lines.append(Line(worst, threads, rows))
+        lines[-1].print()
+        report.save(args.json, facts, (line.result for line in lines))
+    summary(lines)
+    return any(line.result.fault for line in lines)
 
 
 if __name__ == "__main__":

@@ -63,7 +63,7 @@ def load_univariate(name: str) -> Univariate:
 
 
 def _fractions(values: ArrayLike) -> NDArray[np.object_]:
-    return np.vectorize(Fraction, otypes=[object])(np.asarray(values).astype(object))
+    return np.asarray(np.frompyfunc(Fraction, 1, 1)(np.asarray(values).astype(object)))
 
 
 def exact_fit(
@@ -92,7 +92,7 @@ def exact_fit(
         pivot_row = system[j] / system[j, j]
         system -= np.outer(system[:, j], pivot_row)
         system[j] = pivot_row
-    return system[:, -1].astype(np.float64)
+    return np.array(system[:, -1], dtype=np.float64)
 
 
 def exact_moments(values: ArrayLike) -> tuple[float, float]:
