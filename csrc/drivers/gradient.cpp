@@ -1,0 +1,111 @@
+// The fused pass, alone and looped as gradient descent.
+#include <cmath>
+
+#include "drivers/loader.hpp"
+#include "drivers/sweep.hpp"
+
+namespace steepest {
+namespace {
+
+class GradientPass {
+ public:
+  GradientPass(Context& context, const Objective& objective)
+      : kernels_(*context.kernels),
+        objective_(objective),
+        orientation_(natural_orientation(kernels_, *objective.X)),
+        rows_(tile_rows(*objective.X, orientation_)),
+        sweep_(context, objective.X->rows, rows_, row_work(*objective.X),
+               objective.X->cols + line_doubles),
+        seats_(per_seat<Seat>(sweep_, *this)),
+        prefetcher_(*objective.X, rows_) {}
+
+  double operator()(const double* w, double b, double* dw, double* db) {
+    const Index m = objective_.X->rows, n = objective_.X->cols;
+    const Linear f{w, b, objective_.shift};
+    double total = 0, squares = 0;
+    std::fill_n(dw, n, 0.0);
+    sweep_.run([&](const Tile& tile) { visit(tile, f); },
+               [&](const double* sums) {
+                 for (Index j = 0; j < n; ++j) dw[j] += sums[j];
+                 total += sums[n];
+                 squares += sums[n + 1];
+               });
+    for (Index j = 0; j < n; ++j) dw[j] /= double(m);
+    *db = total / double(m);
+    return squares / double(2 * m);
+  }
+
+ private:
+  struct Seat {
+    explicit Seat(const GradientPass& pass)
+        : X(pass.kernels_, *pass.objective_.X, pass.orientation_, pass.rows_),
+          y(pass.kernels_, *pass.objective_.y, Orientation::columns, pass.rows_),
+          work(pass.orientation_ == Orientation::columns ? pass.rows_ : 0) {}
+    Loader X, y;
+    Buffer work;
+  };
+
+  void visit(const Tile& tile, const Linear& f) {
+    Seat& seat = seats_[tile.seat];
+    const double* const y = seat.y.columns(tile.begin, tile.rows).columns[0];
+    const double* const weights = objective_.weights ? objective_.weights + tile.begin : nullptr;
+    const Lookahead ahead = prefetcher_.after(tile.begin);
+    if (orientation_ == Orientation::rows) {
+      kernels_.gradient_rows(seat.X.rows(tile.begin, tile.rows), f, y, weights, tile.sums, ahead);
+    } else {
+      kernels_.gradient_columns(seat.X.columns(tile.begin, tile.rows), f, y, weights, tile.sums,
+                                seat.work.data(), ahead);
+    }
+  }
+
+  const Kernels& kernels_;
+  const Objective& objective_;
+  Orientation orientation_;
+  Index rows_;
+  Sweep sweep_;
+  std::vector<Seat> seats_;
+  Prefetcher prefetcher_;
+};
+
+}  // namespace
+
+double gradient(Context& context, const Objective& objective, const double* w, double b, double* dw,
+                double* db) {
+  return GradientPass(context, objective)(w, b, dw, db);
+}
+
+bool step(Context& context, const Objective& objective, const double* w, double rate, double* new_w,
+          double* b, double* cost) {
+  double db;
+  *cost = gradient(context, objective, w, *b, new_w, &db);
+  *b -= rate * db;
+  bool finite = std::isfinite(*cost) && std::isfinite(*b);
+  for (Index j = 0; j < objective.X->cols; ++j) {
+    new_w[j] = w[j] - rate * new_w[j];
+    finite &= std::isfinite(new_w[j]);
+  }
+  return finite;
+}
+
+Index descend(Context& context, const Objective& objective, const double* penalty,
+              const Descent& descent) {
+  GradientPass pass(context, objective);
+  const Index n = objective.X->cols;
+  double *const theta = descent.position, *const g = descent.gradient;
+  for (Index step = 0; step < descent.steps; ++step) {
+    for (Index j = 0; j <= n; ++j) theta[j] -= descent.rates[j] * g[j];
+    double cost = pass(theta, theta[n], g, g + n), steepness = 0;
+    for (Index j = 0; j <= n; ++j) {
+      if (penalty) {
+        g[j] += penalty[j] * theta[j];
+        cost += penalty[j] * theta[j] * theta[j] / 2;
+      }
+      steepness += descent.rates[j] * g[j] * g[j];
+    }
+    descent.costs[step] = cost;
+    if (!std::isfinite(cost) || steepness <= descent.enough) return step + 1;
+  }
+  return descent.steps;
+}
+
+}  // namespace steepest

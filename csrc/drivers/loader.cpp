@@ -1,0 +1,188 @@
+#include "drivers/loader.hpp"
+
+#include <cmath>
+#include <cstdlib>
+
+namespace steepest {
+namespace {
+
+bool stored_by_rows(const Part& part) {
+  return part.cols > 1 && std::abs(part.col_step) < std::abs(part.row_step);
+}
+
+bool rows_are_ready(const Part& part) { return part.type == Type::f64 && part.col_step == 8; }
+
+bool columns_are_ready(const Part& part) {
+  return part.type == Type::f64 && part.row_step == 8 && !stored_by_rows(part);
+}
+
+Index input_columns(const View& view) {
+  Index total = 0;
+  for (const Part& part : view.parts) total += part.cols;
+  return total;
+}
+
+}  // namespace
+
+Index tune(const char* name, Index value) {  // TUNING
+  const char* text = std::getenv(name);
+  return text ? std::atoll(text) : value;
+}
+
+bool stored_by_rows(const View& view) {
+  return view.parts.size() == 1 && !view.expansion.outputs && stored_by_rows(view.parts[0]);
+}
+
+Orientation natural_orientation(const Kernels& kernels, const View& view) {
+  const bool rows = stored_by_rows(view) && 2 * view.cols > kernels.lanes;
+  return rows ? Orientation::rows : Orientation::columns;
+}
+
+Index row_work(const View& view) { return input_columns(view) + view.expansion.operations + 1; }
+
+Index tile_rows(const View& view, Orientation orientation) {
+  const Index width = row_work(view);
+  static const Index a = tune("TR", 1024), b = tune("TC", 2048), c = tune("TMIN", 128),
+                     d = tune("TMAX", 65536);
+  if (orientation == Orientation::rows) return round_up(ceil_div(a, width), 8);
+  // Short runs of a column waste the memory bus, and long ones overflow the cache.
+  const Index shortest = std::clamp<Index>(d / width / 8 * 8, 8, c);
+  return std::max(shortest, b / width / 64 * 64);
+}
+
+Index streaming_rows(const View& view, Orientation orientation) {
+  const Index rows = tile_rows(view, orientation);
+  if (orientation == Orientation::rows) return rows;
+  const bool in_place = !view.expansion.outputs &&
+                        std::all_of(view.parts.begin(), view.parts.end(), columns_are_ready);
+  static const Index a = tune("SR", 1024);
+  const Index longest = in_place ? a : std::min<Index>(a, 65536 / row_work(view) / 64 * 64);
+  return std::max(rows, longest);
+}
+
+Loader::Loader(const Kernels& kernels, const View& view, Orientation orientation, Index most_rows)
+    : kernels_(kernels), view_(view), inputs_(input_columns(view)) {
+  most_rows = std::min(most_rows, view.rows);
+  stride_ = round_up(most_rows, line_doubles) | line_doubles;  // an odd count of lines: no aliasing
+  const bool by_columns = orientation == Orientation::columns || !stored_by_rows(view);
+  Index row_width = orientation == Orientation::rows && by_columns ? view.cols : 0;
+  bool copies_columns = view.expansion.outputs;
+  for (const Part& part : view.parts) {
+    if (stored_by_rows(part) && !rows_are_ready(part)) row_width = std::max(row_width, part.cols);
+    copies_columns |= !columns_are_ready(part);
+  }
+  rows_ = Buffer(row_width * most_rows);
+  if (!by_columns) return;
+  const Index slots = inputs_ + view.expansion.operations;
+  slots_.resize(slots + (view.expansion.outputs ? view.cols : 0));
+  if (copies_columns) columns_ = Buffer(slots * stride_);
+}
+
+RowTile Loader::rows_of(const Part& part, Index begin, Index count) {
+  const char* const source = part.data + begin * part.row_step;
+  if (rows_are_ready(part)) {
+    return {reinterpret_cast<const double*>(source), count, part.cols, part.row_step / 8};
+  }
+  const Index lines = part.row_step == part.cols * part.col_step ? 1 : count;
+  kernels_.widen(source, part.type, lines, part.row_step, count / lines * part.cols, part.col_step,
+                 rows_.data(), part.cols);
+  return {rows_.data(), count, part.cols, part.cols};
+}
+
+RowTile Loader::rows(Index begin, Index count) {
+  if (stored_by_rows(view_)) return rows_of(view_.parts[0], begin, count);
+  kernels_.to_rows(columns(begin, count), rows_.data(), view_.cols);
+  return {rows_.data(), count, view_.cols, view_.cols};
+}
+
+ColumnTile Loader::columns(Index begin, Index count) {
+  Index slot = 0;
+  for (const Part& part : view_.parts) {
+    const char* const source = part.data + begin * part.row_step;
+    if (columns_are_ready(part)) {
+      for (Index j = 0; j < part.cols; ++j) {
+        slots_[slot++] = reinterpret_cast<const double*>(source + j * part.col_step);
+      }
+      continue;
+    }
+    if (stored_by_rows(part)) {
+      kernels_.to_columns(rows_of(part, begin, count), column(slot), stride_);
+    } else {
+      kernels_.widen(source, part.type, part.cols, part.col_step, count, part.row_step,
+                     column(slot), stride_);
+    }
+    for (Index j = 0; j < part.cols; ++j, ++slot) slots_[slot] = column(slot);
+  }
+  if (view_.expansion.outputs) expand(count);
+  return {slots_.data() + slots_.size() - view_.cols, count, view_.cols};
+}
+
+void Loader::expand(Index count) {
+  const Expansion& e = view_.expansion;
+  for (Index j = 0; e.scale && j < inputs_; ++j) {
+    kernels_.rescale(slots_[j], count, e.scale[j], e.shift[j], column(j));
+    slots_[j] = column(j);
+  }
+  for (Index k = 0; k < e.operations; ++k) {
+    double* const out = column(inputs_ + k);
+    if (e.right[k] < 0) {
+      kernels_.power(slots_[e.left[k]], count, e.exponent[k], out);
+    } else {
+      kernels_.multiply(slots_[e.left[k]], slots_[e.right[k]], count, out);
+    }
+    slots_[inputs_ + k] = out;
+  }
+  for (Index j = 0; j < view_.cols; ++j) slots_[inputs_ + e.operations + j] = slots_[e.outputs[j]];
+}
+
+Prefetcher::Prefetcher(const View& view, Index tile_rows)
+    : rows_(view.rows), distance_(tile_rows), row_step_(view.parts[0].row_step) {
+  static const Index smallest = tune("PS", 1 << 18), ahead = tune("PD", 1);
+  distance_ *= ahead;
+  if (view.rows * input_columns(view) < smallest) return;  // in cache already
+  const auto add_run = [this](const char* start, Index count, Index step) {
+    const Index span = count * std::abs(step), jump = std::max<Index>(64, std::abs(step));
+    for (Index at = 0; at < span; at += jump) {
+      lines_.push_back(reinterpret_cast<std::uintptr_t>(start) + (step < 0 ? -at : at));
+    }
+  };
+  for (const Part& part : view.parts) {
+    if (part.row_step != row_step_) continue;  // one offset must serve the whole table
+    if (!stored_by_rows(part)) {
+      for (Index j = 0; j < part.cols; ++j) {
+        add_run(part.data + j * part.col_step, tile_rows, part.row_step);
+      }
+    } else if (std::abs(part.row_step) < std::abs(part.cols * part.col_step) + 64) {
+      add_run(part.data, tile_rows * std::abs(part.row_step), part.row_step < 0 ? -1 : 1);
+    } else {
+      for (Index i = 0; i < std::min(tile_rows, rows_); ++i) {
+        add_run(part.data + i * part.row_step, part.cols, part.col_step);
+      }
+    }
+  }
+  if (!lines_.empty()) lines_.resize(lines_.size() + 8, lines_.back());
+}
+
+void sample_centres(const Kernels& kernels, const View& view, double* out) {
+  constexpr Index most = 15;
+  View sample = view;
+  sample.rows = std::min(most, view.rows);
+  const Index step = view.rows / sample.rows;
+  for (Part& part : sample.parts) {
+    part.data += step / 2 * part.row_step;
+    part.row_step *= step;
+  }
+  Loader loader(kernels, sample, Orientation::columns, sample.rows);
+  const ColumnTile tile = loader.columns(0, sample.rows);
+  for (Index j = 0; j < view.cols; ++j) {
+    double values[most];
+    const auto end = std::copy_if(tile.columns[j], tile.columns[j] + tile.rows, values,
+                                  [](double x) { return std::isfinite(x); });
+    std::sort(values, end);
+    const Index count = end - values, quarter = count / 4;
+    const bool near_zero = !count || (values[quarter] < 0 && values[count - 1 - quarter] > 0);
+    out[j] = near_zero ? 0 : values[count / 2];
+  }
+}
+
+}  // namespace steepest

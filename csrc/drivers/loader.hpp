@@ -1,0 +1,72 @@
+// The one tile loader: rows of any View as float64, in the orientation that a kernel wants.
+// Memory that is already in that form is handed back uncopied.
+#pragma once
+
+#include "drivers/buffer.hpp"
+#include "drivers/passes.hpp"
+
+namespace steepest {
+
+enum class Orientation { rows, columns };
+
+bool stored_by_rows(const View&);
+
+// Rows if the view is stored so and they fill most of a vector, else columns.
+Orientation natural_orientation(const Kernels&, const View&);
+
+// How many rows make a tile that stays in cache, a multiple of 8.
+Index tile_rows(const View&, Orientation);
+
+// The same for a kernel that looks at each number once: columns read in place may be long.
+Index streaming_rows(const View&, Orientation);
+
+// The numbers that loading a row touches.
+Index row_work(const View&);
+
+// One per thread. A tile is valid until the next is loaded.
+class Loader {
+ public:
+  Loader(const Kernels&, const View&, Orientation, Index most_rows);
+
+  RowTile rows(Index begin, Index count);
+  ColumnTile columns(Index begin, Index count);
+
+ private:
+  RowTile rows_of(const Part&, Index begin, Index count);
+  void expand(Index count);
+  double* column(Index slot) const { return columns_.data() + slot * stride_; }
+
+  const Kernels& kernels_;
+  const View& view_;
+  Index inputs_, stride_;
+  Buffer rows_, columns_;
+  std::vector<const double*> slots_;  // then the expansion's outputs
+};
+
+// The cache lines of the tile after the one at hand. Shared by all threads.
+class Prefetcher {
+ public:
+  Prefetcher(const View&, Index tile_rows);
+
+  Lookahead after(Index begin) const {
+    const Index next = begin + distance_;
+    if (lines_.empty() || next >= rows_) return {};
+    return {lines_.data(), lines_.data() + lines_.size() - 8, std::uintptr_t(next * row_step_)};
+  }
+
+ private:
+  std::vector<std::uintptr_t> lines_;
+  Index rows_, distance_, row_step_;
+};
+
+// A typical value per column, near which sums of squares do not cancel: the median of a few
+// evenly spaced rows, or zero if that lies among their middle values.
+void sample_centres(const Kernels&, const View&, double* out);
+
+// Sums taken about a centre lose more than a digit once weight * offset^2 exceeds this multiple of
+// the centred squares. They are then taken again about the mean.
+constexpr double worst_drift = 8;
+// That mean may itself be inexact, if the sample met rows of no weight far from the rest.
+constexpr int centring_tries = 4;
+
+}  // namespace steepest

@@ -1,0 +1,36 @@
+// X w + b, for one target or several.
+#include "drivers/loader.hpp"
+#include "drivers/sweep.hpp"
+
+namespace steepest {
+
+bool predict(Context& context, const View& X, const double* w, const double* b, Index targets,
+             double* out) {
+  const Kernels& kernels = *context.kernels;
+  const Orientation orientation = natural_orientation(kernels, X);
+  const bool by_rows = orientation == Orientation::rows;
+  const Index rows = targets == 1 ? streaming_rows(X, orientation) : tile_rows(X, orientation);
+  Sweep sweep(context, X.rows, rows, targets * row_work(X), 0);
+  auto loaders = per_seat<Loader>(sweep, kernels, X, orientation, rows);
+  auto spares = per_seat<Buffer>(sweep, targets == 1 ? 0 : rows);
+  const Prefetcher prefetcher(X, rows);
+  std::atomic<bool> finite{true};
+  sweep.run([&](const Tile& tile) {
+    Loader& loader = loaders[tile.seat];
+    const RowTile row_tile = by_rows ? loader.rows(tile.begin, tile.rows) : RowTile{};
+    const ColumnTile column_tile = by_rows ? ColumnTile{} : loader.columns(tile.begin, tile.rows);
+    double* const first = out + tile.begin * targets;
+    double* const to = targets == 1 ? first : spares[tile.seat].data();
+    for (Index t = 0; t < targets; ++t) {
+      const Linear f{w + t * X.cols, b[t], nullptr};
+      const Lookahead ahead = t == 0 ? prefetcher.after(tile.begin) : Lookahead{};
+      const bool passed = by_rows ? kernels.predict_rows(row_tile, f, to, ahead)
+                                  : kernels.predict_columns(column_tile, f, to, ahead);
+      if (!passed) finite = false;
+      for (Index i = 0; targets > 1 && i < tile.rows; ++i) first[i * targets + t] = to[i];
+    }
+  });
+  return finite;
+}
+
+}  // namespace steepest

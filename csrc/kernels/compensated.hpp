@@ -1,0 +1,101 @@
+// The gradient X'(Xw + b - y) in two-double arithmetic, for iterative refinement.
+#pragma once
+
+#include "kernels/linear.hpp"
+#include "kernels/two_double.hpp"
+
+namespace steepest {
+namespace {
+
+using LongVec = TwoDouble<Vec>;
+
+// a * b with its rounding error.
+INLINE LongVec exact_product(Vec a, Vec b) {
+  const Vec product = a * b;
+#if defined(STEEPEST_NO_FMA)
+  // Dekker: halves of 26 bits multiply without error.
+  const auto top = [](Vec x) {
+    const Vec spread = x * 134217729.0;
+    return spread - (spread - x);
+  };
+  const Vec a1 = top(a), a2 = a - a1, b1 = top(b), b2 = b - b1;
+  return {product, ((a1 * b1 - product) + a1 * b2 + a2 * b1) + a2 * b2};
+#else
+  return {product, fma(a, b, -product)};
+#endif
+}
+
+INLINE LongVec times(Vec a, LongVec b) {
+  const LongVec product = exact_product(a, b.high);
+  return {product.high, fma(a, b.low, product.low)};
+}
+
+template <int S = 1>
+INLINE TwoDouble<double> sum(LongVec v) {
+  if constexpr (S < W) {
+    v.add({upper<S>(v.high, v.high), upper<S>(v.low, v.low)});
+    return sum<2 * S>(v);
+  } else {
+    return {v.high[0], v.low[0]};
+  }
+}
+
+void compensated_gradient(ColumnTile x, LongLinear f, const double* y, const double* weights,
+                          double* sums, double* work, Lookahead ahead) {
+  const Index n = x.cols;
+  const auto residual = [work](Index i)
+                            INLINED { return LongVec{load(work + 2 * i), load(work + 2 * i + W)}; };
+  const auto set_residual = [work](Index i, LongVec r) INLINED {
+    store(work + 2 * i, r.high);
+    store(work + 2 * i + W, r.low);
+  };
+  const auto add_to_sum = [sums](Index j, LongVec v)
+                              INLINED { accumulate(sums + 2 * j, sums + 2 * j + 1, sum(v)); };
+
+  each_vector(x.rows, [&](Index i, auto rows) INLINED {
+    LongVec r{splat(f.high[n]), splat(f.low[n])};
+    r.add(-load(y + i, rows));
+    set_residual(i, r);
+  });
+  each_column_group(n, [&](Index j, auto count) INLINED {
+    constexpr int N = decltype(count)::value;
+    const ColumnGroup<N, false> group(x, j, nullptr);
+    LongVec w[N];
+    UNROLL for (int k = 0; k < N; ++k) w[k] = {splat(f.high[j + k]), splat(f.low[j + k])};
+    each_vector(x.rows, [&](Index i, auto rows) INLINED {
+      fetch<lines_in((N + 1) / 2)>(ahead);
+      LongVec r = residual(i);
+      UNROLL for (int k = 0; k < N; ++k) r.add(times(group.at(i, k, rows), w[k]));
+      set_residual(i, r);
+    });
+  });
+
+  LongVec total{}, squares{};
+  each_vector(x.rows, [&](Index i, auto rows) INLINED {
+    // The high parts have cancelled: add the two again so that low is small beside high.
+    const LongVec raw = residual(i);
+    LongVec r{keep(raw.high, rows), Vec{}};
+    r.add(keep(raw.low, rows));
+    const LongVec weighted = weights ? times(load(weights + i, rows), r) : r;
+    total.add(weighted);
+    squares.high = fma(weighted.high, r.high, squares.high);
+    set_residual(i, weighted);
+  });
+  add_to_sum(n, total);
+  add_to_sum(n + 1, squares);
+
+  each_column_group(n, [&](Index j, auto count) INLINED {
+    constexpr int N = decltype(count)::value;
+    const ColumnGroup<N, false> group(x, j, nullptr);
+    LongVec dots[N] = {};
+    each_vector(x.rows, [&](Index i, auto rows) INLINED {
+      fetch<lines_in((N + 1) / 2)>(ahead);
+      const LongVec r = residual(i);
+      UNROLL for (int k = 0; k < N; ++k) dots[k].add(times(group.at(i, k, rows), r));
+    });
+    UNROLL for (int k = 0; k < N; ++k) add_to_sum(j + k, dots[k]);
+  });
+}
+
+}  // namespace
+}  // namespace steepest

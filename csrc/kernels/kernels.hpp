@@ -1,0 +1,135 @@
+// The contract between drivers and kernels: plain data, and one table of functions per ISA.
+// Kernels never allocate, throw or start threads, and never read past the sizes they are given.
+#pragma once
+
+#include <cstdint>
+
+namespace steepest {
+
+using Index = std::int64_t;
+
+enum class Type : int { f64, f32, i64, i32, u8 };
+
+// Element (i, j) is data[i * stride + j].
+struct RowTile {
+  const double* data;
+  Index rows, cols, stride;
+};
+
+// Element (i, j) is columns[j][i].
+struct ColumnTile {
+  const double* const* columns;
+  Index rows, cols;
+};
+
+// The cache lines of a later tile, at *next + offset. Kernels ask for a few at a time as they
+// compute, so that memory never idles. The table may be read up to 8 entries past `end`.
+struct Lookahead {
+  const std::uintptr_t* next;
+  const std::uintptr_t* end;
+  std::uintptr_t offset;
+};
+
+// f(x) = (x - shift) . w + b. A null shift is zero.
+struct Linear {
+  const double* w;
+  double b;
+  const double* shift;
+};
+
+// The same without a shift, each number the sum of a high and a low part. w[n] is b.
+struct LongLinear {
+  const double *high, *low;
+};
+
+// x -> (x - shift) / divisor * factor + offset, per column.
+// A null factor ends the map after the division, and a null shift makes it the identity.
+struct Affine {
+  const double *shift, *divisor, *factor, *offset;
+};
+
+// Running sums per column, with d = x - shift. The `_low` arrays hold their rounding errors.
+struct Moments {
+  double *weight, *weight_low, *sum, *sum_low, *squares, *squares_low, *low, *high;
+};
+
+// A tile packed for products: element (i, j) is data[j / lanes * stride + i * lanes + j % lanes].
+struct Panels {
+  double* data;
+  Index rows, cols, stride;
+};
+
+// J(d) = cost + d . (slope + H d / 2), descended by d -= rates * gradient.
+// Vectors are padded with zeros to a multiple of the lanes.
+struct Quadratic {
+  Index size;
+  const double* hessian;  // size x size, symmetric
+  const double *diagonal, *slope, *rates;
+  double cost;
+  double trust;   // stop once J < trust * (cost + sum of H_jj d_j^2)
+  double enough;  // stop once the sum of rates * gradient^2 is at most this
+  // Sets out = H d. Null: the kernel multiplies by itself.
+  void (*multiply)(void* owner, const double* d, double* out);
+  void* owner;
+};
+
+struct Kernels {
+  Index lanes;
+
+  // out[l * out_stride + i] = the number at source + l * line_step + i * step (in bytes).
+  void (*widen)(const char* source, Type, Index lines, Index line_step, Index count, Index step,
+                double* out, Index out_stride);
+  // Change of orientation: column j, or row i, starts at out + j * stride, or out + i * stride.
+  // Columns are written in whole vectors.
+  void (*to_columns)(RowTile, double* out, Index stride);
+  void (*to_rows)(ColumnTile, double* out, Index stride);
+  // out = x * scale - shift; a * b; x ^ exponent.
+  void (*rescale)(const double* x, Index count, double scale, double shift, double* out);
+  void (*multiply)(const double* a, const double* b, Index count, double* out);
+  void (*power)(const double* x, Index count, double exponent, double* out);
+
+  // Adds the tile to the moments. With skip_nan, a NaN has no weight. Null weights are ones.
+  void (*moments_rows)(RowTile, const double* shift, const double* weights, bool skip_nan, Moments,
+                       Lookahead);
+  void (*moments_columns)(ColumnTile, const double* shift, const double* weights, bool skip_nan,
+                          Moments, Lookahead);
+
+  // Writes rows, or columns, `stride` elements apart, as f64 or f32. True if all are finite.
+  bool (*affine_rows)(RowTile, Affine, char* out, Type, Index stride, Lookahead);
+  bool (*affine_columns)(ColumnTile, Affine, char* out, Type, Index stride, Lookahead);
+
+  // out[i] = f(x_i), with no shift. True if all are finite.
+  bool (*predict_rows)(RowTile, Linear, double* out, Lookahead);
+  bool (*predict_columns)(ColumnTile, Linear, double* out, Lookahead);
+
+  // With r = f(x) - y: sums += [weights r (x - shift), weights r, weights r^2].
+  // `sums` has room for a vector more, and `work` for the rows rounded up to whole vectors.
+  void (*gradient_rows)(RowTile, Linear, const double* y, const double* weights, double* sums,
+                        Lookahead);
+  void (*gradient_columns)(ColumnTile, Linear, const double* y, const double* weights, double* sums,
+                           double* work, Lookahead);
+  // The same sums in two doubles, (high, low) pairs. `work` is twice as long.
+  void (*compensated_gradient)(ColumnTile, LongLinear, const double* y, const double* weights,
+                               double* sums, double* work, Lookahead);
+
+  // Packs roots[i] * ([x y] - shift) and a last column of roots[i]. Null roots are ones.
+  // `shift` is padded to whole vectors, with -1 for that last column and zeros after it.
+  void (*pack_rows)(RowTile x, ColumnTile y, const double* shift, const double* roots, Panels);
+  void (*pack_columns)(ColumnTile xy, const double* shift, const double* roots, Panels);
+  // out = in[:, order] T, where T (packed) is zero below its first subdiagonal.
+  // offsets[k] is where column order[k] starts in `in`.
+  void (*transform)(Panels in, const Index* offsets, Panels T, Panels out, Lookahead*);
+  // Adds the lower triangle of Z'Z to `sums`, in square blocks of lanes^2, row after row.
+  void (*cross)(Panels Z, double* sums, Lookahead);
+
+  // out += the part of H d that comes from rows [begin, end) of H's lower triangle.
+  void (*symmetric_product)(const double* H, Index size, Index begin, Index end, const double* d,
+                            double* out);
+  // Takes at most `steps` steps, writing the cost after each, and returns how many.
+  Index (*descend_quadratic)(const Quadratic&, double* d, double* gradient, double* costs,
+                             Index steps);
+};
+
+extern const Kernels baseline_kernels, avx2_kernels, avx512_kernels;
+
+}  // namespace steepest

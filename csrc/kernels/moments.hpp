@@ -1,0 +1,114 @@
+// Column statistics: sums of w, w d and w d^2 with d = x - shift, and the extremes of x.
+// A few values are summed plainly and that sum is added in two doubles, so no digit drifts.
+#pragma once
+
+#include "kernels/compensated.hpp"
+
+namespace steepest {
+namespace {
+
+struct VecMoments {
+  LongVec weight, sum, squares;
+  Vec low, high;
+
+  // Adds value(k), k < Size. The Plain form has unit weights and leaves their total to the caller.
+  template <bool Plain, int Size, class Value, class Weight>
+  INLINE void add(Vec shift, bool skip_nan, Value value, Weight weight_of) {
+    Vec w_sum{}, d_sum{}, d_squares{};
+    UNROLL for (int k = 0; k < Size; ++k) {
+      Vec x = value(k), d = x - shift, weighted = d;
+      if constexpr (!Plain) {
+        Vec w = weight_of(k);
+        if (skip_nan) {
+          w = x == x ? w : Vec{};
+          d = x == x ? d : Vec{};
+        }
+        x = w > 0 ? x : splat(__builtin_nan(""));  // loses both comparisons below
+        w_sum += w;
+        weighted = w * d;
+      }
+      d_sum += weighted;
+      d_squares = fma(weighted, d, d_squares);
+      low = x < low ? x : low;
+      high = x > high ? x : high;
+    }
+    if constexpr (!Plain) weight.add(w_sum);
+    sum.add(d_sum);
+    squares.add(d_squares);
+  }
+};
+
+// Adds rows [first, first + Size) to the moments in memory, which are padded to whole vectors.
+template <bool Plain, int Size>
+INLINE void add_rows(const RowTile& x, Index first, const double* shift, const double* weights,
+                     bool skip_nan, const Moments& to, Lookahead& ahead) {
+  const double* const rows = x.data + first * x.stride;
+  each_vector(x.cols, [&](Index j, auto cols) INLINED {
+    fetch<lines_in(Size)>(ahead);
+    VecMoments m{{load(to.weight + j), load(to.weight_low + j)},
+                 {load(to.sum + j), load(to.sum_low + j)},
+                 {load(to.squares + j), load(to.squares_low + j)},
+                 load(to.low + j),
+                 load(to.high + j)};
+    m.add<Plain, Size>(
+        load(shift + j, cols), skip_nan,
+        [&](int k) INLINED { return load(rows + k * x.stride + j, cols); },
+        [&](int k) INLINED { return splat(weights ? weights[first + k] : 1); });
+    store(to.weight + j, Plain ? m.weight.high + double(Size) : m.weight.high);
+    if constexpr (!Plain) store(to.weight_low + j, m.weight.low);
+    store(to.sum + j, m.sum.high);
+    store(to.sum_low + j, m.sum.low);
+    store(to.squares + j, m.squares.high);
+    store(to.squares_low + j, m.squares.low);
+    store(to.low + j, m.low);
+    store(to.high + j, m.high);
+  });
+}
+
+void moments_rows(RowTile x, const double* shift, const double* weights, bool skip_nan, Moments to,
+                  Lookahead ahead) {
+  Index i = 0;
+  if (!weights && !skip_nan) {
+    for (; i + 8 <= x.rows; i += 8) add_rows<true, 8>(x, i, shift, nullptr, false, to, ahead);
+  }
+  for (; i + 8 <= x.rows; i += 8) add_rows<false, 8>(x, i, shift, weights, skip_nan, to, ahead);
+  for (; i < x.rows; ++i) add_rows<false, 1>(x, i, shift, weights, skip_nan, to, ahead);
+}
+
+void moments_columns(ColumnTile x, const double* shift, const double* weights, bool skip_nan,
+                     Moments to, Lookahead ahead) {
+  for (Index j = 0; j < x.cols; ++j) {
+    const double* const column = x.columns[j];
+    const Vec centre = splat(shift[j]);
+    VecMoments m{{}, {}, {}, splat(to.low[j]), splat(to.high[j])};
+    Index i = 0;
+    const auto value = [&](int k) INLINED { return load(column + i + k * W); };
+    const auto weight = [&](int k)
+                            INLINED { return weights ? load(weights + i + k * W) : splat(1); };
+    for (; i + 8 * W <= x.rows; i += 8 * W) {
+      fetch<lines_in(8)>(ahead);
+      if (weights || skip_nan) {
+        m.add<false, 8>(centre, skip_nan, value, weight);
+      } else {
+        m.add<true, 8>(centre, false, value, weight);
+        m.weight.high += 8.0;
+      }
+    }
+    for (; i < x.rows; i += W) {
+      const Index rows = least(W, x.rows - i);
+      m.add<false, 1>(
+          centre, skip_nan, [&](int) INLINED { return load(column + i, rows); },
+          [&](int) INLINED { return weights ? load(weights + i, rows) : keep(splat(1), rows); });
+    }
+    accumulate(to.weight + j, to.weight_low + j, sum(m.weight));
+    accumulate(to.sum + j, to.sum_low + j, sum(m.sum));
+    accumulate(to.squares + j, to.squares_low + j, sum(m.squares));
+    UNROLL for (int k = 0; k < W; ++k) {
+      to.low[j] = m.low[k] < to.low[j] ? m.low[k] : to.low[j];
+      to.high[j] = m.high[k] > to.high[j] ? m.high[k] : to.high[j];
+    }
+  }
+}
+
+}  // namespace
+}  // namespace steepest

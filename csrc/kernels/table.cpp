@@ -1,0 +1,38 @@
+// Compiled once per instruction set, with STEEPEST_TABLE naming the result.
+#include "kernels/affine.hpp"
+#include "kernels/compensated.hpp"
+#include "kernels/cross.hpp"
+#include "kernels/linear.hpp"
+#include "kernels/load.hpp"
+#include "kernels/moments.hpp"
+#include "kernels/quadratic.hpp"
+
+namespace steepest {
+
+// constexpr: a dynamic initialiser would run wide instructions on any CPU at load time.
+constexpr Kernels STEEPEST_TABLE = {
+    .lanes = W,
+    .widen = widen,
+    .to_columns = to_columns,
+    .to_rows = to_rows,
+    .rescale = rescale,
+    .multiply = multiply,
+    .power = power,
+    .moments_rows = moments_rows,
+    .moments_columns = moments_columns,
+    .affine_rows = affine_rows,
+    .affine_columns = affine_columns,
+    .predict_rows = predict_rows,
+    .predict_columns = predict_columns,
+    .gradient_rows = gradient_rows,
+    .gradient_columns = gradient_columns,
+    .compensated_gradient = compensated_gradient,
+    .pack_rows = pack_rows,
+    .pack_columns = pack_columns,
+    .transform = transform,
+    .cross = cross,
+    .symmetric_product = symmetric_product,
+    .descend_quadratic = descend_quadratic,
+};
+
+}  // namespace steepest

@@ -1,0 +1,135 @@
+#include "runtime/pool.hpp"
+
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <exception>
+#include <mutex>
+#include <new>
+#include <thread>
+
+#if !defined(_WIN32)
+#include <pthread.h>
+#endif
+
+namespace steepest {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Long enough to bridge the gap between two calls in a Python loop, and no longer.
+constexpr auto spin_time = 100us;
+
+template <class Ready>
+bool spin_until(Ready ready) {
+  if (ready()) return true;
+  const auto deadline = std::chrono::steady_clock::now() + spin_time;
+  do {
+    for (int i = 0; i < 32; ++i) {
+      if (ready()) return true;
+#if defined(__x86_64__)
+      __builtin_ia32_pause();
+#endif
+    }
+  } while (std::chrono::steady_clock::now() < deadline);
+  return false;
+}
+
+class Pool {
+ public:
+  void run(Job& job, int threads) {
+    if (busy_.exchange(true)) return job.work(0);
+    hire(threads - 1);
+    const int offered = workers_ < threads - 1 ? workers_ : threads - 1;
+    job_ = &job;
+    finished_ = 0;
+    free_seats_ = offered;
+    if (sleepers_ > 0) {
+      // Taking the lock orders this after any worker that is about to sleep.
+      std::unique_lock(mutex_).unlock();
+      for (int i = 0; i < offered; ++i) work_offered_.notify_one();
+    }
+    job.work(0);
+    const int joined = offered - free_seats_.exchange(0);
+    const auto all_left = [&] { return finished_ == joined; };
+    if (!spin_until(all_left)) {
+      caller_sleeps_ = true;
+      while (!sleep_until(all_left)) job.wait();
+      caller_sleeps_ = false;
+    }
+    busy_ = false;
+  }
+
+ private:
+  void hire(int wanted) {
+    try {
+      // Detached, and the pool is never destroyed: exit has nothing to join.
+      for (; workers_ < wanted; ++workers_) std::thread([this] { serve(); }).detach();
+    } catch (const std::exception&) {
+      // Fewer threads do the same work.
+    }
+  }
+
+  template <class Ready>
+  bool sleep_until(Ready ready) {
+    std::unique_lock lock(mutex_);
+    return worker_left_.wait_for(lock, 10ms, ready);
+  }
+
+  void serve() {
+    const auto offered = [this] { return free_seats_ > 0; };
+    for (;;) {
+      if (!spin_until(offered)) {
+        std::unique_lock lock(mutex_);
+        ++sleepers_;
+        if (!offered()) work_offered_.wait(lock);
+        --sleepers_;
+      }
+      int seat = free_seats_;
+      if (seat <= 0 || !free_seats_.compare_exchange_strong(seat, seat - 1)) continue;
+      job_->work(seat);
+      ++finished_;
+      if (caller_sleeps_) {
+        std::unique_lock(mutex_).unlock();
+        worker_left_.notify_one();
+      }
+    }
+  }
+
+  std::atomic<bool> busy_{false}, caller_sleeps_{false};
+  std::atomic<int> free_seats_{0}, finished_{0}, sleepers_{0};
+  Job* job_ = nullptr;
+  int workers_ = 0;
+  std::mutex mutex_;
+  std::condition_variable work_offered_, worker_left_;
+};
+
+alignas(Pool) unsigned char pool_storage[sizeof(Pool)];
+
+void reset_pool() { new (pool_storage) Pool; }
+
+// A forked child has none of the workers, and may have inherited a locked mutex: start afresh.
+[[maybe_unused]] const bool pool_is_ready = [] {
+  reset_pool();
+#if !defined(_WIN32)
+  pthread_atfork(nullptr, nullptr, reset_pool);
+#endif
+  return true;
+}();
+
+std::atomic<int> default_threads{1};
+
+}  // namespace
+
+void run_on_pool(Job& job, int threads) {
+  if (threads <= 1) return job.work(0);
+  std::launder(reinterpret_cast<Pool*>(pool_storage))->run(job, threads);
+}
+
+}  // namespace steepest
+
+int steepest_get_num_threads() { return steepest::default_threads; }
+
+void steepest_set_num_threads(int threads) {
+  steepest::default_threads = threads < 1 ? 1 : threads;
+}
