@@ -1,0 +1,65 @@
+"""Fast, accurate multiple linear regression."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from steepest._backend import BackendInfo, backend_info, config
+from steepest._errors import ConvergenceWarning, DivergenceError, DivergenceWarning, RankWarning
+from steepest._lab import compute_cost, compute_gradient, gradient_descent, gradient_step, predict
+
+if TYPE_CHECKING:
+    from steepest._accumulator import Accumulator, load
+    from steepest._features import (
+        max_normalize_features,
+        mean_normalize_features,
+        minmax_normalize_features,
+        polynomial_features,
+        zscore_normalize_features,
+    )
+    from steepest._fit import fit
+    from steepest._model import Model
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Accumulator",
+    "BackendInfo",
+    "ConvergenceWarning",
+    "DivergenceError",
+    "DivergenceWarning",
+    "Model",
+    "RankWarning",
+    "backend_info",
+    "compute_cost",
+    "compute_gradient",
+    "config",
+    "fit",
+    "gradient_descent",
+    "gradient_step",
+    "load",
+    "max_normalize_features",
+    "mean_normalize_features",
+    "minmax_normalize_features",
+    "polynomial_features",
+    "predict",
+    "zscore_normalize_features",
+]
+
+# Loaded on first use, which keeps SciPy and the extras out of `import steepest`.
+_HOMES = {"Accumulator": "_accumulator", "load": "_accumulator", "Model": "_model", "fit": "_fit"}
+_HOMES |= {name: "_features" for name in __all__ if name.endswith("_features")}
+_SUBMODULES = ("course", "dask", "plot", "sklearn")
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name in _SUBMODULES:
+            return import_module(f"steepest.{name}")
+        if name not in _HOMES:
+            raise AttributeError(f"module 'steepest' has no attribute {name!r}")
+        value = globals()[name] = getattr(import_module(f"steepest.{_HOMES[name]}"), name)
+        return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -1,0 +1,18 @@
+"""The passes over the data, native and numpy, and the `View` that they read."""
+
+from steepest._backend.choice import BackendInfo, backend, backend_info, config
+from steepest._backend.view import EPS, READABLE, Array, Expansion, Numbers, Term, View
+
+__all__ = [
+    "EPS",
+    "READABLE",
+    "Array",
+    "BackendInfo",
+    "Expansion",
+    "Numbers",
+    "Term",
+    "View",
+    "backend",
+    "backend_info",
+    "config",
+]

@@ -1,0 +1,284 @@
+# cython: language_level=3, freethreading_compatible=True, auto_pickle=False, binding=False
+"""The native backend: unpacks arrays, releases the GIL and calls one C++ pass.
+
+protocol.py says what each method computes. Arguments keep their arrays alive during a call.
+"""
+
+from cpython.buffer cimport (
+    PyBUF_C_CONTIGUOUS, PyBUF_RECORDS_RO, PyBUF_FORMAT, PyBUF_WRITABLE, PyBuffer_Release,
+    PyObject_GetBuffer,
+)
+from cpython.exc cimport PyErr_CheckSignals
+from libc.stdint cimport int64_t as Index
+from libcpp cimport bool as cbool
+
+from steepest._backend cimport passes as core
+
+import numpy
+
+from steepest._progress import Progress
+
+cdef object empty = numpy.empty
+
+
+def best_isa():
+    return <int>core.best_isa()
+
+
+def default_threads():
+    return core.steepest_get_num_threads()
+
+
+def set_default_threads(int threads):
+    core.steepest_set_num_threads(threads)
+
+
+cdef void* address(array, Index size, bint integers, int flags) except? NULL:
+    """The start of `size` contiguous 8-byte numbers; NULL for None."""
+    cdef Py_buffer buffer
+    if array is None:
+        return NULL
+    PyObject_GetBuffer(array, &buffer, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT | flags)
+    cdef char code = buffer.format[0]
+    cdef bint fits = buffer.len == 8 * size and (code in b"lq" if integers else code == c"d")
+    cdef void* start = buffer.buf
+    PyBuffer_Release(&buffer)
+    if not fits:
+        raise ValueError(f"expected {size} contiguous 8-byte numbers")
+    return start
+
+
+cdef inline const double* given(array, Index size) except? NULL:
+    return <const double*>address(array, size, False, 0)
+
+
+cdef inline double* result(array, Index size) except? NULL:
+    return <double*>address(array, size, False, PyBUF_WRITABLE)
+
+
+cdef inline const Index* indices(array, Index size) except? NULL:
+    return <const Index*>address(array, size, True, 0)
+
+
+cdef core.Part as_part(array, Index rows, int flags=0) except *:
+    cdef Py_buffer buffer
+    cdef core.Part part
+    PyObject_GetBuffer(array, &buffer, PyBUF_RECORDS_RO | flags)
+    cdef char code = buffer.format[0]
+    cdef bint wide = buffer.itemsize == 8
+    cdef bint fits = 1 <= buffer.ndim <= 2 and buffer.shape[0] == rows and code in b"dfilqB?"
+    if fits:
+        part.data = <const char*>buffer.buf
+        part.row_step = buffer.strides[0]
+        part.cols = buffer.shape[1] if buffer.ndim == 2 else 1
+        part.col_step = buffer.strides[1] if buffer.ndim == 2 else 0
+        if code in b"df":
+            part.type = core.Type.f64 if wide else core.Type.f32
+        elif code in b"ilq":
+            part.type = core.Type.i64 if wide else core.Type.i32
+        else:
+            part.type = core.Type.u8
+    PyBuffer_Release(&buffer)
+    if not fits:
+        raise ValueError(f"expected {rows} rows of an aligned, native numeric type")
+    return part
+
+
+cdef int add_part(core.View* view, array) except -1:
+    view.parts.push_back(as_part(array, view.rows))
+    view.cols += view.parts.back().cols
+    return 0
+
+
+cdef int read_view(core.View* view, source) except -1:
+    view.rows = source.rows
+    for array in <tuple?>source.parts:
+        add_part(view, array)
+    expansion = source.expansion
+    if expansion is not None:
+        view.expansion.scale = given(expansion.scale, view.cols)
+        view.expansion.shift = given(expansion.shift, view.cols)
+        view.expansion.operations = len(expansion.left)
+        view.expansion.left = indices(expansion.left, view.expansion.operations)
+        view.expansion.right = indices(expansion.right, view.expansion.operations)
+        view.expansion.exponent = given(expansion.exponent, view.expansion.operations)
+        view.cols = source.cols
+        view.expansion.outputs = indices(expansion.outputs, view.cols)
+    return 0
+
+
+cdef cbool keep_going(void* owner, double fraction) except? False with gil:
+    """An error raised here, Ctrl-C above all, stops the pass and reaches the caller."""
+    cdef Call call = <Call>owner
+    PyErr_CheckSignals()
+    if call.progress is None:
+        call.progress = Progress("reading the data")
+    call.progress.update(fraction)
+    return True
+
+
+cdef class Call:
+    """What the passes share: the context, the data, and a progress bar if one is needed."""
+
+    cdef core.Context context
+    cdef core.View X, Y
+    cdef core.Objective objective
+    cdef const double* weights
+    cdef object progress
+
+    def __dealloc__(self):
+        if self.progress is not None:
+            self.progress.close()
+
+
+cdef class Native:
+    cdef const core.Kernels* kernels
+    cdef int threads
+
+    def __init__(self, int isa, int threads):
+        """`isa` is a cap, and 0 threads means the process-wide default."""
+        self.kernels = &core.kernels_for(<core.Isa>min(isa, <int>core.best_isa()))
+        self.threads = threads
+
+    cdef Call start(self, X, Y=None, weights=None, shift=None):
+        cdef Call call = Call.__new__(Call)
+        call.context.kernels = self.kernels
+        call.context.threads = self.threads or core.steepest_get_num_threads()
+        call.context.keep_going = keep_going
+        call.context.owner = <void*>call
+        if X is not None:
+            read_view(&call.X, X)
+        if Y is not None:
+            call.Y.rows = call.X.rows
+            add_part(&call.Y, Y)
+        call.weights = given(weights, call.X.rows)
+        call.objective = core.Objective(&call.X, &call.Y, call.weights, given(shift, call.X.cols))
+        return call
+
+    def statistics(self, X, weights, bint skip_nan):
+        cdef Call call = self.start(X, None, weights)
+        out = empty((5, call.X.cols))
+        cdef double* to = result(out, 5 * call.X.cols)
+        with nogil:
+            core.statistics(call.context, call.X, call.weights, skip_nan, to)
+        return out
+
+    def affine(self, X, out, shift=None, divisor=None, factor=None, offset=None):
+        cdef Call call = self.start(X)
+        cdef Index n = call.X.cols
+        cdef core.Part to = as_part(out, call.X.rows, PyBUF_WRITABLE)
+        cdef core.Affine map = core.Affine(
+            given(shift, n), given(divisor, n), given(factor, n), given(offset, n)
+        )
+        cdef bint finite
+        if to.cols != n:
+            raise ValueError(f"expected {n} columns")
+        with nogil:
+            finite = core.affine(call.context, call.X, map, to)
+        return finite
+
+    def predict(self, X, w, b):
+        cdef Call call = self.start(X)
+        cdef Index m = call.X.rows, k = len(b)
+        out = empty((m, k))
+        cdef const double* slopes = given(w, k * call.X.cols)
+        cdef const double* intercepts = given(b, k)
+        cdef double* to = result(out, m * k)
+        cdef bint finite
+        with nogil:
+            finite = core.predict(call.context, call.X, slopes, intercepts, k, to)
+        return out, finite
+
+    def gradient(self, X, y, w, double b, weights=None, shift=None):
+        cdef Call call = self.start(X, y, weights, shift)
+        cdef Index n = call.X.cols
+        out = empty(n + 1)
+        cdef const double* at = given(w, n)
+        cdef double* to = result(out, n + 1)
+        cdef double cost
+        with nogil:
+            cost = core.gradient(call.context, call.objective, at, b, to, to + n)
+        return out, cost
+
+    def step(self, X, y, w, double b, double rate):
+        cdef Call call = self.start(X, y)
+        cdef Index n = call.X.cols
+        out = empty(n)
+        cdef const double* at = given(w, n)
+        cdef double* to = result(out, n)
+        cdef double cost
+        cdef bint finite
+        with nogil:
+            finite = core.step(call.context, call.objective, at, rate, to, &b, &cost)
+        return out, b, cost, finite
+
+    def compensated_gradient(self, X, Y, weights, high, low, centre):
+        cdef Call call = self.start(X, Y, weights, centre)
+        cdef Index n = call.X.cols, k = call.Y.cols
+        out = empty((k, n + 2))
+        cdef const double* highs = given(high, k * (n + 1))
+        cdef const double* lows = given(low, k * (n + 1))
+        cdef double* to = result(out, k * (n + 2))
+        with nogil:
+            core.compensated_gradient(
+                call.context, call.X, call.Y, call.weights, highs, lows, call.objective.shift, to
+            )
+        return out
+
+    def cross_products(self, X, Y, weights):
+        cdef Call call = self.start(X, Y, weights)
+        cdef Index p = call.X.cols + call.Y.cols
+        shift, offset, out = empty(p), empty(p), empty((p, p))
+        cdef double* shifts = result(shift, p)
+        cdef double* offsets = result(offset, p)
+        cdef double* to = result(out, p * p)
+        cdef double weight
+        with nogil:
+            weight = core.cross_products(
+                call.context, call.X, call.Y, call.weights, shifts, offsets, to
+            )
+        return weight, shift, offset, out
+
+    def transformed_cross_products(self, X, Y, weights, shift, offset, order, T):
+        cdef Call call = self.start(X, Y, weights)
+        cdef Index p = call.X.cols + call.Y.cols
+        out = empty((p, p))
+        cdef const double* shifts = given(shift, p)
+        cdef const double* offsets = given(offset, p)
+        cdef const Index* columns = indices(order, p)
+        cdef const double* triangle = given(T, p * p)
+        cdef double* to = result(out, p * p)
+        with nogil:
+            core.transformed_cross_products(
+                call.context, call.X, call.Y, call.weights, shifts, offsets, columns, triangle, to
+            )
+        return out
+
+    def descend(self, X, y, weights, shift, penalty, theta, gradient, rates, enough, costs):
+        cdef Call call = self.start(X, y, weights, shift)
+        cdef Index size = call.X.cols + 1, taken
+        cdef core.Descent descent = as_descent(size, theta, gradient, rates, enough, costs)
+        cdef const double* penalties = given(penalty, size)
+        with nogil:
+            taken = core.descend(call.context, call.objective, penalties, descent)
+        return taken
+
+    def descend_quadratic(
+        self, hessian, slope, double cost, double trust, d, gradient, rates, enough, costs
+    ):
+        cdef Call call = self.start(None)
+        cdef Index size = len(d), taken
+        cdef core.Descent descent = as_descent(size, d, gradient, rates, enough, costs)
+        cdef const double* matrix = given(hessian, size * size)
+        cdef const double* slopes = given(slope, size)
+        with nogil:
+            taken = core.descend_quadratic(call.context, size, matrix, slopes, cost, trust, descent)
+        return taken
+
+
+cdef core.Descent as_descent(Index size, position, gradient, rates, double enough, costs) except *:
+    cdef Index steps = len(costs)
+    return core.Descent(
+        result(position, size), result(gradient, size), given(rates, size), enough,
+        result(costs, steps), steps,
+    )

@@ -1,0 +1,260 @@
+"""The numpy backend. It works in blocks that stay in cache; protocol.py has the formulas."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+import numpy as np
+
+from steepest._backend import slicing
+from steepest._backend.view import Array, Numbers, View
+
+Result = TypeVar("Result")
+
+_MATVEC_BLOCK = 1 << 20  # large enough for BLAS to use its threads
+
+
+class Numpy:
+    def statistics(self, X: View, weights: Array | None, skip_nan: bool) -> Array:
+        if not X.by_rows and X.cols > 16 and X.expansion is None:
+            groups = (X.take_columns(j, j + 16) for j in range(0, X.cols, 16))
+            return np.hstack([self.statistics(group, weights, skip_nan) for group in groups])
+
+        def measure(shift: Array) -> tuple[Array, Array, Array]:
+            parts = [
+                _moments(block, shift, _at(weights, rows), skip_nan) for rows, block in blocks()
+            ]
+            each = np.ascontiguousarray(np.transpose(parts, (1, 2, 0)))  # for pairwise sums
+            weight, total, squares = each[:3].sum(axis=2)
+            offset = total / weight
+            variance = np.maximum(squares / weight - offset**2, 0)
+            low, high = each[3].min(axis=1), each[4].max(axis=1)
+            return np.array([weight, shift + offset, variance, low, high]), offset, variance
+
+        def blocks() -> Iterator[tuple[slice, Array]]:
+            return X.blocks(least_rows=128)
+
+        with np.errstate(all="ignore"):
+            return _about_the_mean(measure, _sample_centres(X))[0]
+
+    def affine(
+        self,
+        X: View,
+        out: Numbers,
+        shift: Array | None = None,
+        divisor: Array | None = None,
+        factor: Array | None = None,
+        offset: Array | None = None,
+    ) -> bool:
+        if not X.by_rows and X.cols > 16 and X.expansion is None:
+            groups = (slice(j, j + 16) for j in range(0, X.cols, 16))
+            maps = shift, divisor, factor, offset
+            return all([
+                self.affine(X.take_columns(g.start, g.stop), out[:, g], *(_at(p, g) for p in maps))
+                for g in groups
+            ])  # fmt: skip
+        finite = True
+        with np.errstate(all="ignore"):
+            for rows, block in X.blocks():
+                if shift is not None and divisor is not None:
+                    block = np.subtract(block, shift, order="F" if X.cols < 16 else "K")
+                    block /= divisor
+                    if factor is not None and offset is not None:
+                        block *= factor
+                        block += offset
+                finite = finite and bool(np.isfinite(block).all())
+                out[rows] = block
+        return finite
+
+    def predict(self, X: View, w: Array, b: Array) -> tuple[Array, bool]:
+        out = np.empty((X.rows, len(b)))
+        finite = True
+        with np.errstate(all="ignore"):
+            for rows, block in _matvec_blocks(X):
+                values = np.matmul(block, w.T, out=out[rows])
+                values += b
+                finite = finite and bool(np.isfinite(values).all())
+        return out, finite
+
+    def gradient(
+        self,
+        X: View,
+        y: Numbers,
+        w: Array,
+        b: float,
+        weights: Array | None = None,
+        shift: Array | None = None,
+    ) -> tuple[Array, float]:
+        sums, squares = np.zeros(X.cols + 1), 0.0
+        with np.errstate(all="ignore"):
+            for rows, block in _matvec_blocks(X) if shift is None else X.blocks():
+                block = block if shift is None else block - shift
+                r = block @ w
+                r += b
+                r -= y[rows]
+                weighted = r if weights is None else r * weights[rows]
+                sums[:-1] += weighted @ block
+                sums[-1] += weighted.sum()
+                squares += float(weighted @ r)
+        return sums / X.rows, squares / (2 * X.rows)
+
+    def step(
+        self, X: View, y: Numbers, w: Array, b: float, rate: float
+    ) -> tuple[Array, float, float, bool]:
+        gradient, cost = self.gradient(X, y, w, b)
+        with np.errstate(all="ignore"):
+            theta = np.append(w, b) - rate * gradient
+        return theta[:-1], theta[-1], cost, math.isfinite(cost) and bool(np.isfinite(theta).all())
+
+    def compensated_gradient(
+        self, X: View, Y: Numbers, weights: Array | None, high: Array, low: Array, centre: Array
+    ) -> Array:
+        with np.errstate(all="ignore"):
+            return slicing.compensated_gradient(X, Y, weights, high, low, centre)
+
+    def cross_products(
+        self, X: View, Y: Numbers, weights: Array | None
+    ) -> tuple[float, Array, Array, Array]:
+        def measure(shift: Array) -> tuple[tuple[float, Array, Array, Array], Array, Array]:
+            weight, offset, cross = _centred_products(X, Y, weights, shift)
+            return (weight, shift, offset, cross), offset, cross.diagonal() / weight
+
+        with np.errstate(all="ignore"):
+            centres = np.append(_sample_centres(X), _sample_centres(View.of(Y)))
+            return _about_the_mean(measure, centres)[0]
+
+    def transformed_cross_products(
+        self,
+        X: View,
+        Y: Numbers,
+        weights: Array | None,
+        shift: Array,
+        offset: Array,
+        order: Numbers,
+        T: Array,
+    ) -> Array:
+        transform = np.zeros((len(T) + 1, len(T) + 1))
+        transform[order, :-1] = T
+        transform[-1] = np.append(-offset[order] @ T, 1)
+        return _centred_products(X, Y, weights, shift, transform)[2]
+
+    def descend(
+        self,
+        X: View,
+        y: Numbers,
+        weights: Array | None,
+        shift: Array | None,
+        penalty: Array | None,
+        theta: Array,
+        gradient: Array,
+        rates: Array,
+        enough: float,
+        costs: Array,
+    ) -> int:
+        with np.errstate(all="ignore"):
+            for step in range(len(costs)):
+                theta -= rates * gradient
+                gradient[:], cost = self.gradient(X, y, theta[:-1], theta[-1], weights, shift)
+                if penalty is not None:
+                    gradient += penalty * theta
+                    cost += float(penalty @ theta**2) / 2
+                costs[step] = cost
+                if not math.isfinite(cost) or rates @ gradient**2 <= enough:
+                    return step + 1
+        return len(costs)
+
+    def descend_quadratic(
+        self,
+        hessian: Array,
+        slope: Array,
+        cost: float,
+        trust: float,
+        d: Array,
+        gradient: Array,
+        rates: Array,
+        enough: float,
+        costs: Array,
+    ) -> int:
+        diagonal = hessian.diagonal().copy()
+        with np.errstate(all="ignore"):
+            move = rates * gradient
+            for step in range(len(costs)):
+                d -= move
+                np.add(slope, hessian.dot(d), out=gradient)
+                move = rates * gradient
+                costs[step] = now = cost + d.dot(slope + gradient) / 2
+                trusted = trust == 0 or now >= trust * (cost + d.dot(diagonal * d))
+                if not trusted or not math.isfinite(now) or move.dot(gradient) <= enough:
+                    return step + 1
+        return len(costs)
+
+
+def _at(values: Array | None, where: slice) -> Array | None:
+    return None if values is None else values[where]
+
+
+def _matvec_blocks(X: View) -> Iterator[tuple[slice, Array]]:
+    uncopied = len(X.parts) == 1 and X.parts[0].dtype == np.float64 and X.expansion is None
+    return X.blocks(_MATVEC_BLOCK, 8 if X.by_rows else 4096) if uncopied else X.blocks()
+
+
+def _sample_centres(X: View) -> Array:
+    """The median of a few evenly spaced rows, or zero if that lies among their middle values."""
+    step = max(1, X.rows // 15)
+    sample = X.block(slice(step // 2, 15 * step, step))
+    sample = np.sort(np.where(np.isfinite(sample), sample, 0), axis=0)
+    quarter = len(sample) // 4
+    return np.where((sample[quarter] < 0) & (sample[-1 - quarter] > 0), 0, sample[len(sample) // 2])
+
+
+def _about_the_mean(
+    measure: Callable[[Array], tuple[Result, Array, Array]], shift: Array
+) -> tuple[Result, Array, Array]:
+    """Measure (result, offset, variance) about a shift, and again if that proves far off."""
+    for _ in range(4):
+        found = _, offset, variance = measure(shift)
+        if not (offset**2 > 8 * variance).any():
+            break
+        shift = shift + offset
+    return found
+
+
+def _moments(block: Array, shift: Array, weights: Array | None, skip_nan: bool) -> list[Array]:
+    x = np.ascontiguousarray(block.T)  # numpy sums pairwise along contiguous memory only
+    d = x - shift[:, None]
+    if weights is None and not skip_nan:
+        count = np.full(len(x), float(len(block)))
+        return [count, d.sum(1), np.square(d, out=d).sum(1), x.min(1), x.max(1)]
+    w = np.broadcast_to(1.0 if weights is None else weights, x.shape)
+    if skip_nan:
+        w, d = np.where(np.isnan(x), 0, w), np.where(np.isnan(x), 0, d)
+    low, high = x.min(1, where=w > 0, initial=np.inf), x.max(1, where=w > 0, initial=-np.inf)
+    return [w.sum(1), (w * d).sum(1), (w * d * d).sum(1), low, high]
+
+
+def _centred_products(
+    X: View, Y: Numbers, weights: Array | None, shift: Array, transform: Array | None = None
+) -> tuple[float, Array, Array]:
+    """Sum the products of [X - shift, Y - shift, 1]; the ones' give the offsets to take out."""
+    n, p = X.cols, len(shift)
+    Y = Y.reshape(X.rows, -1)
+    total = np.zeros((p + 1, p + 1))
+    buffer = None
+    for rows, block in X.blocks(least_rows=min(2 * p, X.rows // 32 + 256)):
+        if buffer is None:
+            buffer = np.empty((len(block), p + 1), order="C" if X.by_rows and n >= 16 else "F")
+        z = buffer[: len(block)]
+        np.subtract(block, shift[:n], out=z[:, :n])
+        np.subtract(Y[rows], shift[n:], out=z[:, n:p])
+        z[:, p] = 1
+        if weights is not None:
+            z *= np.sqrt(weights[rows, None])
+        if transform is not None:
+            z = z @ transform
+        total += z.T @ z
+    weight = total[p, p]
+    offset = total[p, :p] / weight
+    cross = np.outer(offset, offset)
+    cross *= -weight
+    cross += total[:p, :p]
+    return float(weight), offset, cross

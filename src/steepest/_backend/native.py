@@ -1,0 +1,40 @@
+"""The extension as a backend, and its thread pool as threadpoolctl sees it."""
+
+import os
+
+import threadpoolctl
+
+from steepest._backend import _steepest_core as core
+from steepest._backend.machine import usable_cpus
+
+Native = core.Native
+best_isa = core.best_isa
+default_threads = core.default_threads
+
+
+class PoolController(threadpoolctl.LibController):  # type: ignore[misc]
+    user_api = internal_api = "steepest"
+    filename_prefixes = ("_steepest_core",)
+    check_symbols = ("steepest_get_num_threads",)
+
+    def get_num_threads(self) -> int:
+        return core.default_threads()
+
+    def set_num_threads(self, num_threads: int) -> None:
+        core.set_default_threads(num_threads)
+
+    def get_version(self) -> None:
+        return None
+
+
+def _threads_from_environment() -> int:
+    if ours := os.environ.get("STEEPEST_NUM_THREADS"):
+        if not ours.isdecimal() or int(ours) < 1:
+            raise ValueError(f"STEEPEST_NUM_THREADS must be a positive integer, not {ours!r}")
+        return int(ours)
+    outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return int(outermost) if outermost.isdecimal() and int(outermost) else usable_cpus()
+
+
+core.set_default_threads(_threads_from_environment())
+threadpoolctl.register(PoolController)

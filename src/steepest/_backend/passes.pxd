@@ -1,0 +1,88 @@
+# The C++ core's interface; see csrc/drivers/passes.hpp.
+from libc.stdint cimport int64_t as Index
+from libcpp cimport bool as cbool
+from libcpp.vector cimport vector
+
+
+cdef extern from "runtime/pool.hpp" nogil:
+    int steepest_get_num_threads()
+    void steepest_set_num_threads(int)
+
+
+cdef extern from "drivers/passes.hpp" namespace "steepest" nogil:
+    enum class Type(int):
+        f64, f32, i64, i32, u8
+
+    struct Kernels:
+        pass
+
+    struct Part:
+        const char* data
+        Index cols, row_step, col_step
+        Type type
+
+    struct Expansion:
+        const double *scale
+        const double *shift
+        Index operations
+        const Index *left
+        const Index *right
+        const double* exponent
+        const Index* outputs
+
+    cppclass View:
+        Index rows, cols
+        vector[Part] parts
+        Expansion expansion
+
+    cppclass Context:
+        const Kernels* kernels
+        int threads
+        cbool (*keep_going)(void*, double) except? False
+        void* owner
+
+    struct Affine:
+        const double *shift
+        const double *divisor
+        const double *factor
+        const double *offset
+
+    struct Objective:
+        const View *X
+        const View *y
+        const double *weights
+        const double *shift
+
+    struct Descent:
+        double *position
+        double *gradient
+        const double* rates
+        double enough
+        double* costs
+        Index steps
+
+    void statistics(Context&, const View&, const double*, cbool, double*) except +
+    cbool affine(Context&, const View&, Affine, const Part&) except +
+    cbool predict(Context&, const View&, const double*, const double*, Index, double*) except +
+    double gradient(Context&, const Objective&, const double*, double, double*, double*) except +
+    cbool step(
+        Context&, const Objective&, const double*, double, double*, double*, double*) except +
+    void compensated_gradient(
+        Context&, const View&, const View&, const double*, const double*, const double*,
+        const double*, double*) except +
+    double cross_products(
+        Context&, const View&, const View&, const double*, double*, double*, double*) except +
+    void transformed_cross_products(
+        Context&, const View&, const View&, const double*, const double*, const double*,
+        const Index*, const double*, double*) except +
+    Index descend(Context&, const Objective&, const double*, const Descent&) except +
+    Index descend_quadratic(
+        Context&, Index, const double*, const double*, double, double, const Descent&) except +
+
+
+cdef extern from "runtime/cpu.hpp" namespace "steepest" nogil:
+    enum class Isa(int):
+        baseline, avx2, avx512
+
+    Isa best_isa()
+    const Kernels& kernels_for(Isa)

@@ -1,0 +1,112 @@
+"""The passes over the data: the only logic that exists twice, in C++ and in numpy.
+
+X is an (m, n) `View` with at least one row. y is (m,), and Y is (m,) or (m, k), of any readable
+type and layout. Every other array is contiguous float64. Weights of None are ones.
+No pass raises or warns on NaN or infinity: they show in its result.
+"""
+
+from typing import Protocol
+
+from steepest._backend.view import Array, Numbers, View
+
+
+class Backend(Protocol):
+    def statistics(self, X: View, weights: Array | None, skip_nan: bool) -> Array:
+        """(5, n): total weight, mean, variance, and the extremes of the rows that have weight."""
+
+    def affine(
+        self,
+        X: View,
+        out: Numbers,
+        shift: Array | None = None,
+        divisor: Array | None = None,
+        factor: Array | None = None,
+        offset: Array | None = None,
+    ) -> bool:
+        """out = (X - shift) / divisor * factor + offset; True if all of it is finite.
+
+        The last pair, or both pairs, may be left out. `out` is float64 or float32, has contiguous
+        rows or columns, and is either X's own memory or apart from it.
+        """
+
+    def predict(self, X: View, w: Array, b: Array) -> tuple[Array, bool]:
+        """X w' + b as (m, k), for w (k, n) and b (k,), and whether all of it is finite."""
+
+    def gradient(
+        self,
+        X: View,
+        y: Numbers,
+        w: Array,
+        b: float,
+        weights: Array | None = None,
+        shift: Array | None = None,
+    ) -> tuple[Array, float]:
+        """[dJ/dw, dJ/db] and J = sum(weights r²) / 2m, where r = (X - shift) w + b - y."""
+
+    def step(
+        self, X: View, y: Numbers, w: Array, b: float, rate: float
+    ) -> tuple[Array, float, float, bool]:
+        """w and b after a descent step, J before it, and whether all of them are finite."""
+
+    def compensated_gradient(
+        self, X: View, Y: Numbers, weights: Array | None, high: Array, low: Array, centre: Array
+    ) -> Array:
+        """(k, n + 2): the sums of weights r (X - centre), weights r and weights r².
+
+        r = X w + b - Y, for [w b] = high + low, each (k, n + 1). The arithmetic has about 100
+        bits until the sums are rounded.
+        """
+
+    def cross_products(
+        self, X: View, Y: Numbers, weights: Array | None
+    ) -> tuple[float, Array, Array, Array]:
+        """Of Z = [X Y]: total weight, means as shift + offset, and centred Z' diag(weights) Z."""
+
+    def transformed_cross_products(
+        self,
+        X: View,
+        Y: Numbers,
+        weights: Array | None,
+        shift: Array,
+        offset: Array,
+        order: Numbers,
+        T: Array,
+    ) -> Array:
+        """The centred cross-products of ([X Y] - shift - offset)[:, order] T; T is upper."""
+
+    def descend(
+        self,
+        X: View,
+        y: Numbers,
+        weights: Array | None,
+        shift: Array | None,
+        penalty: Array | None,
+        theta: Array,
+        gradient: Array,
+        rates: Array,
+        enough: float,
+        costs: Array,
+    ) -> int:
+        """Descend J + sum(penalty theta²) / 2, and return the number of steps taken.
+
+        Each step does theta -= rates * gradient, then renews `gradient` and fills an entry of
+        `costs`. It stops early on overflow, or once sum(rates gradient²) <= enough.
+        """
+
+    def descend_quadratic(
+        self,
+        hessian: Array,
+        slope: Array,
+        cost: float,
+        trust: float,
+        d: Array,
+        gradient: Array,
+        rates: Array,
+        enough: float,
+        costs: Array,
+    ) -> int:
+        """The same for J(d) = cost + d·(slope + H d / 2).
+
+        Unless `trust` is 0, it also stops once J < trust (cost + sum(H_jj d_j²)), where J has
+        begun to cancel.
+        """

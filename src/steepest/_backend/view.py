@@ -1,0 +1,151 @@
+"""A matrix as its owner holds it, and its rows as float64 blocks."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from steepest._progress import Progress
+
+Array: TypeAlias = NDArray[np.float64]
+Numbers: TypeAlias = NDArray[Any]
+Term: TypeAlias = tuple[tuple[int, float], ...]  # (column, exponent) pairs, by column
+
+EPS = float(np.finfo(np.float64).eps)
+
+# The types that the passes read in place, if aligned.
+READABLE = frozenset(map(np.dtype, ("f8", "f4", "i8", "i4", "u1", "?")))
+
+_LONGEST_CHAIN = 32  # higher powers come from pow, not from repeated products
+
+
+class Expansion:
+    """Terms in u = x * scale - shift, compiled to a list of operations on slots.
+
+    The first slots are the input columns. Operation k adds the slot `left[k] * right[k]`, or
+    `left[k] ** exponent[k]` where `right[k]` is negative. `outputs` holds each term's slot.
+    """
+
+    __slots__ = ("exponent", "left", "outputs", "right", "scale", "shift", "terms")
+
+    def __init__(
+        self,
+        inputs: int,
+        terms: Sequence[Term],
+        scale: Array | None = None,
+        shift: Array | None = None,
+    ) -> None:
+        slots: dict[Term, int] = {((j, 1),): j for j in range(inputs)}
+        operations: list[tuple[int, int, float]] = []
+
+        def slot(term: Term) -> int:
+            if term not in slots:
+                column, power = term[-1] if term else (0, 0)
+                if power % 1 == 0 and 1 < power <= _LONGEST_CHAIN:
+                    operation = slot((*term[:-1], (column, power - 1))), column, 0.0
+                elif len(term) > 1:
+                    operation = slot(term[:-1]), slot(term[-1:]), 0.0
+                else:
+                    operation = column, -1, power
+                slots[term] = inputs + len(operations)
+                operations.append(operation)
+            return slots[term]
+
+        self.terms, self.scale, self.shift = terms, scale, shift
+        self.outputs = np.array([slot(term) for term in terms], np.int64)
+        left, right, self.exponent = np.array(operations, float).reshape(-1, 3).T.copy()
+        self.left, self.right = left.astype(np.int64), right.astype(np.int64)
+
+    def apply(self, block: Array) -> Array:
+        inputs = block.shape[1]
+        slots = np.empty((inputs + len(self.left), len(block)))
+        if self.scale is not None and self.shift is not None:
+            block = block * self.scale - self.shift
+        slots[:inputs] = block.T
+        operations = zip(self.left, self.right, self.exponent, slots[inputs:], strict=True)
+        for left, right, exponent, out in operations:
+            if right >= 0:
+                np.multiply(slots[left], slots[right], out=out)
+            else:
+                # The difference keeps an infinite input visible under a negative exponent.
+                out[:] = slots[left] ** exponent + (slots[left] - slots[left] if exponent else 0)
+        return slots[self.outputs].T
+
+
+class View:
+    """2-D arrays of `READABLE` types side by side, perhaps expanded. Nothing is copied.
+
+    `eps` is the relative rounding noise of each column, where the parts' types do not tell it.
+    """
+
+    __slots__ = ("cols", "eps", "expansion", "parts", "rows")
+
+    def __init__(
+        self,
+        parts: tuple[Numbers, ...],
+        rows: int,
+        cols: int,
+        expansion: Expansion | None = None,
+        eps: Array | float | None = None,
+    ) -> None:
+        self.parts = parts
+        self.rows = rows
+        self.cols = cols
+        self.expansion = expansion
+        self.eps = eps
+
+    @classmethod
+    def of(cls, *arrays: Numbers) -> "View":
+        """The arrays side by side; a 1-D array is a column."""
+        parts = tuple(a[:, None] if a.ndim == 1 else a for a in arrays)
+        return cls(parts, len(parts[0]), sum(part.shape[1] for part in parts))
+
+    @property
+    def by_rows(self) -> bool:
+        """Whether a row's numbers lie closer together in memory than a column's."""
+        row_step, column_step = self.parts[0].strides
+        return len(self.parts) == 1 and abs(column_step) <= abs(row_step)
+
+    def noise(self) -> Array | float:
+        if self.eps is not None:
+            return self.eps
+        each = [2.0**-23 if part.dtype == np.float32 else EPS for part in self.parts]
+        return each[0] if len(each) == 1 else np.repeat(each, [p.shape[1] for p in self.parts])
+
+    def take_rows(self, rows: slice | Numbers) -> "View":
+        parts = tuple(part[rows] for part in self.parts)
+        return View(parts, len(parts[0]), self.cols, self.expansion, self.eps)
+
+    def take_columns(self, begin: int, end: int) -> "View":
+        eps = self.eps[begin:end] if isinstance(self.eps, np.ndarray) else self.eps
+        if (old := self.expansion) is not None:
+            inputs = sum(part.shape[1] for part in self.parts)
+            new = Expansion(inputs, old.terms[begin:end], old.scale, old.shift)
+            return View(self.parts, self.rows, len(new.terms), new, eps)
+        parts = []
+        for part in self.parts:
+            if end > 0 and begin < part.shape[1]:
+                parts.append(part[:, max(begin, 0) : end])
+            begin, end = begin - part.shape[1], end - part.shape[1]
+        return View(tuple(parts), self.rows, sum(part.shape[1] for part in parts), None, eps)
+
+    def block(self, rows: slice = slice(None)) -> Array:
+        """These rows as float64. It may be the owner's memory: do not write to it."""
+        if len(self.parts) == 1:
+            block = self.parts[0][rows].astype(np.float64, copy=False)
+        else:
+            block = np.concatenate([part[rows].T for part in self.parts], dtype=np.float64).T
+        if self.expansion is None:
+            return block
+        with np.errstate(all="ignore"):
+            return self.expansion.apply(block)
+
+    def blocks(self, numbers: int = 1 << 16, least_rows: int = 8) -> Iterator[tuple[slice, Array]]:
+        """Each run of rows with its `block`, of about so many numbers."""
+        step = max(least_rows, numbers // self.cols)
+        with Progress("reading the data") as progress:
+            for begin in range(0, self.rows, step):
+                rows = slice(begin, begin + step)
+                yield rows, self.block(rows)
+                progress.update(begin / self.rows)

@@ -1,0 +1,34 @@
+"""The library's own warnings and errors."""
+
+import os
+import sys
+import warnings
+
+
+class RankWarning(RuntimeWarning):
+    """Some features depend on each other, exactly or nearly."""
+
+
+class ConvergenceWarning(RuntimeWarning):
+    """An iterative fit stopped before it met its tolerance."""
+
+
+class DivergenceWarning(RuntimeWarning):
+    """The learning rate is too large, and the cost is rising."""
+
+
+class DivergenceError(OverflowError, ValueError):
+    """The learning rate is so large that the cost overflowed."""
+
+
+class NotFinite(ValueError):
+    """A pass met NaN or infinity. The face that knows the arguments' names says where."""
+
+
+def warn(message: str, category: type[Warning]) -> None:
+    """Warn at the line that called into the library."""
+    package = os.path.dirname(__file__) + os.sep
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_code.co_filename.startswith(package):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)

@@ -1,0 +1,206 @@
+"""`fit`: from a table to a `Model`."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from steepest._backend import Array, Term
+from steepest._errors import ConvergenceWarning, NotFinite, RankWarning, warn
+from steepest._inputs.arrays import as_count, as_nonnegative
+from steepest._inputs.design import learn_design
+from steepest._inputs.terms import listing
+from steepest._model import Model
+from steepest._solvers.algebra import check_room
+from steepest._solvers.basis import Basis, choose_basis
+from steepest._solvers.exact import fit_exact
+from steepest._solvers.factor import Options
+from steepest._solvers.iterative import Schedule, fit_iterative
+from steepest._solvers.solution import Solution
+from steepest._solvers.summary import Data
+
+_MOST_SHIFTED_TERMS = 2_000  # beyond this, more terms than rows go to the dual, unshifted
+
+
+def fit(
+    X: ArrayLike,
+    y: ArrayLike,
+    *,
+    method: Literal["exact", "descent", "cg"] = "exact",
+    degree: int = 1,
+    terms: Sequence[Any] | None = None,
+    ridge: float = 0.0,
+    weights: ArrayLike | None = None,
+    intercept: bool = True,
+    missing: Literal["raise", "drop"] = "raise",
+    max_iter: int | None = None,
+    tol: float | None = None,
+    learning_rate: float | None = None,
+    callback: Callable[[int, Array, float, float], object] | None = None,
+) -> Model:
+    """Fit a linear model by least squares.
+
+    Parameters
+    ----------
+    X : array_like or data frame of shape (m, n) or (m,)
+        Text and categorical columns of a frame become dummies against their first level.
+    y : array_like of shape (m,) or (m, k)
+    method : {"exact", "descent", "cg"}, default "exact"
+        The normal equation, batch gradient descent, or conjugate gradients. The last two scale
+        the features internally and need no n × n matrix.
+    degree : int, default 1
+        Fit every product of the columns up to this degree.
+    terms : list, optional
+        Fit these products of powers in place of the plain columns, keyed by name or index:
+        ``["age", {"frontage": 1, "depth": 1}, {"size": 0.5}]``.
+    ridge : float, default 0
+        Adds ``ridge * sum(coef**2)`` to the sum of squares, as scikit-learn's `alpha` does.
+    weights : array_like of shape (m,), optional
+        Precision weights. Rows of weight zero count for nothing.
+    intercept : bool, default True
+    missing : {"raise", "drop"}, default "raise"
+        "drop" leaves out rows with a missing value; `Model.n_dropped` says how many.
+    max_iter : int, optional
+        Iterative methods only. 100,000 for "descent" and 10,000 for "cg".
+    tol : float, optional
+        Iterative methods only. They stop when the standardised gradient is this share of its
+        first size: 1e-12 by default.
+    learning_rate : float, optional
+        "descent" only, on the standardised features. By default, half the largest stable rate.
+    callback : callable, optional
+        Iterative methods only. Called as ``callback(step, coef, intercept, cost)`` after each
+        step, for one target after another. Returning True stops the fit.
+
+    Returns
+    -------
+    Model
+
+    Warns
+    -----
+    RankWarning
+        If features depend on each other. The coefficients are then the shortest that fit.
+    ConvergenceWarning
+        If an iterative method runs out of steps.
+
+    Examples
+    --------
+    >>> import steepest
+    >>> model = steepest.fit([[1, 1], [2, 0], [3, 5], [4, 2]], [4, 8, 6, 12])
+    >>> model.coef, float(model.intercept)
+    (array([ 3., -1.]), 2.0)
+    >>> curve = steepest.fit([0, 1, 2, 3], [1, 2, 5, 10], degree=2)
+    >>> curve.feature_names, curve.predict([4]).round(6)
+    (('x0', 'x0^2'), array([17.]))
+    """
+    ridge, intercept = as_nonnegative(ridge, "ridge"), bool(intercept)
+    schedule = make_schedule(method, max_iter, tol, learning_rate, callback)
+    design, sample = learn_design(
+        X, y, weights, degree=degree, terms=terms, intercept=intercept, missing=missing
+    )
+    data, basis = Data(sample.X, sample.Y, sample.weights), None
+    try:
+        if design.terms is not None:
+            basis = _basis(data, design.terms, ridge, intercept, schedule is None)
+            data = data._replace(X=basis.expand_to_fit(data.X))
+        if schedule is None:
+            solution = fit_exact(data, options_for(basis, ridge, intercept))
+        else:
+            schedule = schedule._replace(callback=callback and _reporter(callback, basis))
+            solution = fit_iterative(data, ridge, intercept, schedule)
+    except NotFinite:
+        design.fail(X, y)
+    model = Model(design, basis, solution, ridge, intercept, sample.Y.ndim == 1, sample.dropped)
+    if schedule is None:
+        warn_of_dependence(solution, model)
+    elif not solution.converged and model.n_iter == schedule.max_iter:
+        warn(not_converged(schedule), ConvergenceWarning)
+    return model
+
+
+def make_schedule(
+    method: str, max_iter: int | None, tol: float | None, rate: float | None, callback: object
+) -> Schedule | None:
+    """None for the exact method."""
+    if method not in ("exact", "descent", "cg"):
+        raise ValueError(f"method must be 'exact', 'descent' or 'cg', not {method!r}")
+    if rate is not None and method != "descent":
+        raise ValueError("learning_rate needs method='descent'")
+    if method == "exact":
+        if max_iter is not None or tol is not None or callback is not None:
+            raise ValueError("max_iter, tol and callback need method='descent' or 'cg'")
+        return None
+    if rate is not None and not as_nonnegative(rate, "learning_rate"):
+        raise ValueError("learning_rate must be positive")
+    most = 100_000 if method == "descent" else 10_000
+    return Schedule(
+        method,
+        most if max_iter is None else as_count(max_iter, "max_iter", least=1),
+        1e-12 if tol is None else as_nonnegative(tol, "tol"),
+        None if rate is None else float(rate),
+    )
+
+
+def _reporter(
+    callback: Callable[[int, Array, float, float], object], basis: Basis | None
+) -> Callable[[int, Array, float], bool]:
+    def report(step: int, theta: Array, cost: float) -> bool:
+        theta = theta if basis is None else basis.in_user_units(theta)
+        answer = callback(step, theta[:-1], theta[-1], cost)
+        return answer is True or answer is np.True_  # not the count that file.write returns
+
+    return report
+
+
+def not_converged(schedule: Schedule) -> str:
+    better = "method='cg' or 'exact'" if schedule.method == "descent" else "method='exact'"
+    return (
+        f"{schedule.method} did not converge in {schedule.max_iter:,} steps; raise max_iter, or "
+        f"use {better}, which correlated features slow less"
+    )
+
+
+def _basis(
+    data: Data, terms: tuple[Term, ...], ridge: float, intercept: bool, exact: bool
+) -> Basis:
+    # A change of basis is a p × p matrix, and makes the ridge one too.
+    many = len(terms) > _MOST_SHIFTED_TERMS and (not exact or len(terms) > data.rows)
+    if many or (ridge and not exact):
+        return Basis(data.X.cols, terms)
+    check_room(len(terms))
+    return choose_basis(data.X, terms, data.weights, intercept)
+
+
+def options_for(basis: Basis | None, ridge: float, intercept: bool) -> Options:
+    M = None if basis is None else basis.to_user
+    return Options(ridge, intercept, None if M is None else M[:-1, :-1])
+
+
+def warn_of_dependence(solution: Solution, model: Model) -> None:
+    found = solution.dependence
+    if found is None or model.ridge:
+        return
+    names = model.feature_names
+
+    def named(columns: Sequence[int]) -> str:
+        return listing([names[j] for j in columns])
+
+    notes = []
+    if solution.solver == "dual":
+        notes.append(f"there are more features ({len(names):,}) than rows ({solution.rows:,})")
+    if found.constant:
+        notes.append(
+            f"{named(found.constant)} {'is' if len(found.constant) == 1 else 'are'} constant"
+        )
+    notes += [f"{named(group)} depend on each other" for group in found.groups[:5]]
+    if len(found.groups) > 5:
+        notes.append(f"so do {named(sorted({j for group in found.groups[5:] for j in group}))}")
+    if notes:
+        ending = f"The rank is {solution.rank} of {len(names)}, and coef is the minimum-norm answer"
+        warn(f"redundant features: {'; '.join(notes)}. {ending}", RankWarning)
+    if found.near:
+        warn(
+            f"{named(found.near)} nearly depend on each other; they are kept, but their "
+            "coefficients are very sensitive to the data",
+            RankWarning,
+        )

@@ -1,0 +1,102 @@
+"""Products of powers of the columns: listing, parsing and naming them."""
+
+import math
+import numbers
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from steepest._backend import Term, View
+from steepest._inputs.arrays import as_number
+
+MOST_TERMS = 100_000
+
+
+def check_count(count: int, asked_by: str) -> None:
+    if count > MOST_TERMS:
+        size = f"{count:,}" if count < 10**30 else f"about 1e{math.log10(count):.0f}"
+        raise ValueError(f"{asked_by} gives {size} terms, and the limit is {MOST_TERMS:,}")
+
+
+def all_terms(widths: Sequence[int], binary: Sequence[bool], degree: int) -> tuple[Term, ...]:
+    """Every product up to `degree`, in scikit-learn's order.
+
+    Input i has widths[i] columns. If it is binary, a term takes at most one of them, once: a
+    dummy's square is itself, and two dummies of one category are never both 1.
+    """
+    free = binary.count(False)
+    ways = [1]  # to choose k binary columns
+    for width in (w for w, is_binary in zip(widths, binary, strict=True) if is_binary):
+        ways = [a + width * b for a, b in zip([*ways, 0], [0, *ways], strict=True)][: degree + 1]
+    count = sum(w * math.comb(free + degree - k, free) for k, w in enumerate(ways)) - 1
+    check_count(count, f"degree {degree} in {sum(widths):,} features")
+
+    following: list[int] = []  # the first column that may come after each
+    for width, is_binary in zip(widths, binary, strict=True):
+        following += [len(following) + is_binary * width] * width
+    terms: list[Term] = []
+    latest: list[Term] = [()]
+    while len(terms) < count:
+        latest = [
+            (*term[:-1], (j, term[-1][1] + 1)) if term and term[-1][0] == j else (*term, (j, 1))
+            for term in latest
+            for j in range(following[term[-1][0]] if term else 0, len(following))
+        ]
+        terms += latest
+    return tuple(terms)
+
+
+def parse_terms(terms: Any, names: Sequence[str]) -> list[Term]:
+    """Terms keyed by name or index, as terms over the columns called `names`."""
+    if isinstance(terms, str | Mapping) or not hasattr(terms, "__len__") or not len(terms):
+        raise TypeError("terms must be a non-empty list, such as ['age', {'width': 1, 'depth': 1}]")
+    check_count(len(terms), "terms")
+    index = {name: j for j, name in enumerate(names)}
+
+    def column(key: Any) -> int:
+        if isinstance(key, numbers.Integral) and -len(names) <= int(key) < len(names):
+            return int(key) % len(names)
+        if isinstance(key, str) and key in index:
+            return index[key]
+        raise ValueError(f"terms names the column {key!r}, but X has {listing(names)}")
+
+    parsed: dict[Term, None] = {}
+    for item in terms:
+        powers: dict[int, float] = {}
+        for key, power in (item if isinstance(item, Mapping) else {item: 1}).items():
+            j = column(key)
+            powers[j] = powers.get(j, 0) + as_number(power, f"the power of {key!r} in terms")
+        term = tuple((j, int(e) if e % 1 == 0 else e) for j, e in sorted(powers.items()) if e)
+        if not term:
+            raise ValueError(f"the term {item!r} is a constant, which the intercept covers")
+        if term in parsed:
+            raise ValueError(f"terms has {term_name(term, names)!r} twice")
+        parsed[term] = None
+    return list(parsed)
+
+
+def term_name(term: Term, names: Sequence[str]) -> str:
+    def factor(name: str, power: float) -> str:
+        return name if power == 1 else f"sqrt({name})" if power == 0.5 else f"{name}^{power:g}"
+
+    return "*".join(factor(names[j], power) for j, power in term)
+
+
+def listing(names: Sequence[str], most: int = 12) -> str:
+    shown = ", ".join(map(repr, names[:most]))
+    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
+
+
+def check_domain(X: View, terms: Sequence[Term], names: Sequence[str]) -> None:
+    """Name the first value that a power is undefined for. A full scan, for the error path."""
+    for j, power in sorted({factor for term in terms for factor in term}):
+        if power % 1 or power < 0:
+            x = X.take_columns(j, j + 1).block()[:, 0]
+            bad = ((x < 0) & bool(power % 1)) | ((x == 0) & (power < 0))
+            if bad.any():
+                row = int(np.argmax(bad))
+                raise ValueError(
+                    f"{term_name(((j, power),), names)} is undefined: column {names[j]!r} of X "
+                    f"{'is negative' if x[row] else 'is zero'} in row {row} ({x[row]:g})"
+                ) from None

@@ -1,0 +1,1 @@
+"""Every numerical decision, and all n × n algebra, written once for both backends."""

@@ -1,0 +1,102 @@
+"""Terms in shifted and scaled variables, and the way back to the user's coefficients.
+
+Powers of calendar years are nearly parallel; powers of (year - 2010) / 16 are not. With a
+short-mantissa shift and a power-of-two scale, the change of variable rounds nothing.
+"""
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from steepest._backend import EPS, Array, Expansion, Term, View
+from steepest._solvers.statistics import column_statistics
+
+
+@dataclass(frozen=True)
+class Basis:
+    """Terms in u = x * scale - shift. Without a scale, u is x."""
+
+    inputs: int
+    terms: tuple[Term, ...]
+    scale: Array | None = None
+    shift: Array | None = None
+
+    @cached_property
+    def _expansion(self) -> Expansion:
+        return Expansion(self.inputs, self.terms, self.scale, self.shift)
+
+    def expand(self, X: View) -> View:
+        return View(X.parts, X.rows, len(self.terms), self._expansion, EPS)
+
+    def expand_to_fit(self, X: View) -> View:
+        """`expand`, with each term's rounding noise for the decision on rank."""
+        # Rounding x hides a dependence between inputs, but makes none among one input's powers.
+        noise = np.broadcast_to(X.noise() if self.inputs > 1 else EPS, self.inputs)
+        if self.shift is not None and self.inputs > 1:
+            noise = noise * (1 + 2 * np.abs(self.shift))
+        each = noise.tolist()
+        view = self.expand(X)
+        view.eps = np.array([sum(abs(e) * each[j] for j, e in term) for term in self.terms])
+        return view
+
+    @cached_property
+    def to_user(self) -> Array | None:
+        """M, (p + 1, p + 1): [coef intercept] = M [a a₀]. None if u is x."""
+        if self.scale is None or self.shift is None:
+            return None
+        return substitution(self.terms, self.scale, self.shift)
+
+    def in_user_units(self, theta: Array) -> Array:
+        return theta if self.to_user is None else theta @ self.to_user.T
+
+
+def substitution(terms: Sequence[Term], scale: Array, shift: Array) -> Array:
+    """Column t holds term t of u = x * scale - shift as a sum of the terms of x; 1 comes last."""
+    index = {term: i for i, term in enumerate([*terms, ()])}
+    matrix = np.zeros((len(index), len(index)))
+    scales, shifts = scale.tolist(), shift.tolist()
+
+    def binomial(j: int, power: float) -> list[tuple[Term, float]]:
+        a, c, e = scales[j], -shifts[j], int(power)
+        if c == 0:
+            return [(((j, power),), a**power)]
+        return [
+            (((j, k),) if k else (), math.comb(e, k) * a**k * c ** (e - k)) for k in range(e + 1)
+        ]
+
+    for term, column in index.items():
+        for choice in itertools.product(*(binomial(j, power) for j, power in term)):
+            product: Term = sum((factor for factor, _ in choice), ())
+            matrix[index[product], column] = math.prod(value for _, value in choice)
+    return matrix
+
+
+def choose_basis(X: View, terms: tuple[Term, ...], weights: Array | None, intercept: bool) -> Basis:
+    """Centre and scale each variable as far as that leaves the terms' span unchanged."""
+    present = {*terms, ()} if intercept else set(terms)
+    can_shift, highest = np.ones(X.cols, bool), np.ones(X.cols)
+    can_scale = can_shift.copy()
+    for term in terms:
+        for at, (j, power) in enumerate(term):
+            lower = (*term[:at], *([(j, power - 1)] if power != 1 else []), *term[at + 1 :])
+            highest[j] = max(highest[j], sum(abs(e) for _, e in term))
+            if power % 1 or power < 0:
+                can_scale[j] = can_shift[j] = False
+            elif lower not in present:
+                can_shift[j] = False
+
+    stats = column_statistics(X, weights)
+    grid = np.ldexp(1.0, np.frexp(stats.deviation)[1] - 3)
+    centre = np.where(stats.constant, stats.mean, np.round(stats.mean / grid) * grid)
+    centre = np.where(can_shift & (np.abs(stats.mean) > stats.deviation / 4), centre, 0)
+    reach = np.maximum(stats.high - centre, centre - stats.low)
+    exponent = np.frexp(np.where(stats.constant, stats.mean, reach))[1]
+    # The way back holds powers of the scale and the shift, which must stay in range.
+    sizes = np.abs(exponent) + np.log2(1 + np.abs(np.ldexp(centre, -exponent))) + 1
+    usable = can_scale & (sizes * highest < 300)
+    scale = np.where(usable, np.ldexp(1.0, -exponent), 1)
+    return Basis(X.cols, terms, scale, np.where(usable, centre * scale, 0))

@@ -1,0 +1,144 @@
+"""More features than rows: w = B'α, where (B B' + ridge) α = y and B is X centred and weighted."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import scipy.linalg
+from scipy.linalg import lapack
+
+from steepest._backend import Array, View
+from steepest._progress import Progress
+from steepest._solvers.algebra import check_room, column_norms, invert_upper
+from steepest._solvers.factor import MOST_NOISE, RANK_FLOOR, Options
+from steepest._solvers.solution import Dependence, Solution
+from steepest._solvers.statistics import column_statistics
+from steepest._solvers.summary import Data
+
+_WORST_CONDITION = 1e10  # of B B', beyond which refinement gives way to QR
+
+
+class _Centred:
+    """B, a few columns at a time, without the rows of no weight."""
+
+    def __init__(self, X: View, weights: Array | None, intercept: bool) -> None:
+        stats = column_statistics(X, weights)
+        self.X, self.mean = X, stats.mean
+        self.weight = float(stats.weight[0])
+        self.rows = slice(None) if weights is None else weights > 0
+        self.roots = None if weights is None else np.sqrt(weights[self.rows])
+        self.count = X.rows if self.roots is None else len(self.roots)
+        self.centre = stats.mean if intercept else np.zeros(X.cols)
+        self.sizes = np.hypot(stats.deviation, stats.mean) * np.sqrt(self.weight)
+        self.centred_norms = stats.deviation * np.sqrt(self.weight)
+        self.norms = np.where(stats.constant, 0, self.centred_norms) if intercept else self.sizes
+        # Centred columns are orthogonal to this, but for the rounding of their means.
+        level = np.ones(self.count) if self.roots is None else self.roots
+        self.level = level / np.sqrt(self.weight) * intercept
+
+    def __iter__(self) -> Iterator[tuple[slice, Array]]:
+        n = self.X.cols
+        step = max(256, min(n // 32, 2048), (1 << 16) // self.count)
+        with Progress("reading the data") as progress:
+            for begin in range(0, n, step):
+                at = slice(begin, begin + step)
+                block = self.X.take_columns(begin, begin + step).block()[self.rows]
+                block = block - self.centre[at]
+                block[:, self.norms[at] == 0] = 0
+                if self.roots is not None:
+                    block *= self.roots[:, None]
+                yield at, block
+                progress.update(begin / n)
+
+    def project(self, a: Array) -> Array:
+        along: Array = np.outer(self.level, self.level @ a)
+        return a - along
+
+    def dense(self) -> Array:
+        out = np.empty((self.count, self.X.cols))
+        for at, block in self:
+            out[:, at] = self.project(block)
+        return out
+
+
+def solve_dual(data: Data, options: Options) -> Solution:
+    check_room(data.rows)
+    B = _Centred(data.X, data.weights, options.intercept)
+    targets = _Centred(View.of(data.Y), data.weights, options.intercept)
+    y = targets.dense()
+    noise = data.X.noise() * B.sizes * (B.norms > 0) * (options.ridge == 0)
+    found = _by_cholesky(B, y, noise, options) or _by_qr(B, y, noise, options)
+    w, fitted, rank, above_noise = found
+    return Solution(
+        theta=np.column_stack([w.T, targets.centre - B.centre @ w]),
+        solver="dual",
+        rank=rank,
+        rows=B.count,
+        weight=B.weight,
+        mean=np.append(B.mean, targets.mean),
+        norms=np.append(B.centred_norms, targets.centred_norms),
+        residual_norm=column_norms(y - fitted),
+        dependence=Dependence(above_noise=above_noise),
+    )
+
+
+def _by_cholesky(
+    B: _Centred, y: Array, noise: Array, options: Options
+) -> tuple[Array, Array, int, bool] | None:
+    m, ridge = B.count, options.ridge
+    if not 1e-100 < B.norms.max() < 1e100:
+        return None
+    K = np.zeros((m, m))
+    for _, block in B:
+        K += block @ block.T
+    K = B.project(B.project(K).T)
+    size = K.trace() / m + ridge
+    K += np.outer(size * B.level, B.level)  # fills the direction that centring emptied
+    K.flat[:: m + 1] += ridge
+    R, failed = lapack.dpotrf(K.T, overwrite_a=True)
+    if failed:
+        return None
+    T = invert_upper(R)
+    inverse_trace = np.einsum("ij,ij", T, T)
+    condition = inverse_trace * size
+    floor = np.maximum(noise, options.tol * B.norms * np.sqrt(m))
+    if not condition < _WORST_CONDITION or inverse_trace * (floor @ floor) / m > MOST_NOISE**2:
+        return None
+
+    w, alpha, fitted = np.zeros((B.X.cols, y.shape[1])), np.zeros(y.shape), np.zeros(y.shape)
+    for _ in range(1 if condition < 10 * m else 2 if condition < 1e7 else 3):
+        step = B.project(T @ (T.T @ (y - fitted - ridge * alpha)))
+        alpha += step
+        fitted = np.zeros(y.shape)
+        for at, block in B:
+            w[at] += block.T @ step
+            fitted += block @ w[at]
+        fitted = B.project(fitted)
+    return w, fitted, m - options.intercept, False
+
+
+def _by_qr(B: _Centred, y: Array, noise: Array, options: Options) -> tuple[Array, Array, int, bool]:
+    """For dependent rows, or columns of very different sizes. Holds copies of X."""
+    dense, live = B.dense(), B.norms > 0
+    w = np.zeros((B.X.cols, y.shape[1]))
+    if not live.any():
+        return w, np.zeros(y.shape), 0, False
+
+    # The rank and the column space come from unit-scaled columns.
+    R = np.linalg.qr((dense[:, live] / B.norms[live]).T, mode="r")
+    _, singular, directions = np.linalg.svd(R, full_matrices=False)
+    relative = np.minimum(noise[live] / B.norms[live], MOST_NOISE)
+    rounding = np.linalg.norm(relative) / np.sqrt(min(B.count, len(relative)))
+    rounding = max(rounding, RANK_FLOOR * singular[0])
+    rank = max(1, int((singular > max(rounding, options.tol * singular[0])).sum()))
+    U = directions[:rank]
+
+    # The shortest w with (U B) w = U y. A ridge is the same with sqrt(ridge) I as more columns.
+    G = (U @ dense).T
+    if options.ridge:
+        G = np.vstack([G, np.sqrt(options.ridge) * np.eye(rank)])
+    by_size = np.argsort(-np.abs(G).max(axis=1))  # Householder QR wants its large rows first
+    Q, R, order = scipy.linalg.qr(G[by_size], mode="economic", pivoting=True, overwrite_a=True)
+    shortest = np.empty((len(G), y.shape[1]))
+    shortest[by_size] = Q @ scipy.linalg.solve_triangular(R, (U @ y)[order], trans="T")
+    w[live] = shortest[: len(w)][live]
+    return w, dense @ w, rank, bool((singular[rank:] > rounding).any())

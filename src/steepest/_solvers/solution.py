@@ -1,0 +1,34 @@
+"""What a solver returns."""
+
+from dataclasses import dataclass
+
+from steepest._backend import Array
+
+
+@dataclass(slots=True)
+class Dependence:
+    """Columns, by index, that the data could not tell apart."""
+
+    constant: tuple[int, ...] = ()
+    groups: tuple[tuple[int, ...], ...] = ()  # the columns of each direction that was cut
+    above_noise: bool = False  # a cut direction was more than rounding noise: `tol` cut it
+    near: tuple[int, ...] = ()  # kept, with a variance inflation above 1e12
+
+
+@dataclass(slots=True)
+class Solution:
+    """A fit of k targets on the n columns that the solver saw."""
+
+    theta: Array  # (k, n + 1), the intercepts last
+    solver: str
+    rank: int | None  # not counting the intercept; None if the solver does not find it
+    rows: int
+    weight: float
+    mean: Array  # (n + k,): the columns', then the targets'
+    norms: Array  # (n + k,): centred Euclidean norms, likewise
+    residual_norm: Array  # (k,)
+    # (n, rank): T T' inverts the cross-products, centred if there is an intercept, plus the ridge.
+    inverse_root: Array | None = None
+    dependence: Dependence | None = None
+    history: Array | None = None  # the cost after each step of an iterative solver
+    converged: bool = True

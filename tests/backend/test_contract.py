@@ -1,0 +1,248 @@
+"""Each pass, on each backend and ISA, against the same formula in extended precision."""
+
+from fractions import Fraction
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import steepest
+from steepest._backend import Expansion, View, backend
+from steepest._backend.choice import ISAS
+
+with steepest.config(backend="native", isa=ISAS[-1]):
+    AVAILABLE = ISAS[: ISAS.index(steepest.backend_info().isa) + 1]
+
+LAYOUTS = {
+    "C": lambda X: View.of(X),
+    "F": lambda X: View.of(np.asfortranarray(X)),
+    "C32": lambda X: View.of(X.astype("f4")),
+    "F32": lambda X: View.of(np.asfortranarray(X, "f4")),
+    "sliced": lambda X: View.of(np.hstack([X, X])[:, : X.shape[1]]),
+    "strided": lambda X: View.of(np.repeat(np.repeat(X, 2, 0), 3, 1)[::2, ::3]),
+    "reversed": lambda X: View.of(X[::-1, ::-1].copy()[::-1, ::-1]),
+    "int": lambda X: View.of((X * 8).astype("i8")),
+    "parts": lambda X: View.of(
+        *((X[:, j] * 8).astype(("f8", "i4", "f4", "?")[j % 4]) for j in range(X.shape[1]))
+    ),
+}
+# Every vector tail in both directions, and enough rows or columns for several tiles and panels.
+SHAPES = [(m, 1 + (5 * m) % 18) for m in range(1, 19)] + [(1, 1), (70, 1), (1500, 2), (1100, 3)]
+SHAPES += [(700, 4), (300, 27), (290, 70), (530, 263)]
+WIDE = np.longdouble
+
+
+@pytest.fixture(params=["numpy", *AVAILABLE])
+def passes(request):
+    choice = {"backend": "native", "isa": request.param}
+    with steepest.config(**({"backend": "numpy"} if request.param == "numpy" else choice)):
+        yield backend()
+
+
+@pytest.fixture(params=LAYOUTS)
+def problems(request, rng):
+    """(view, its values in extended precision, y, weights or None) for each shape."""
+    found = []
+    for i, (m, n) in enumerate(SHAPES):
+        view = LAYOUTS[request.param](rng.normal(size=(m, n)) * 3 + rng.normal(size=n) * 5)
+        weights = (rng.random(m) + 0.1) * (np.arange(m) % 5 != 1) if i % 3 == 2 else None
+        found.append((view, view.block().astype(WIDE), rng.normal(size=m), weights))
+    return found
+
+
+def close(found, expected, scale=None, tolerance=1e-14):
+    scale = np.abs(expected).max() if scale is None else scale
+    assert np.shape(found) == np.shape(expected)
+    assert np.all(np.abs(found - expected) <= tolerance * scale)
+
+
+def ones_or(weights, X):
+    return np.ones(len(X), WIDE) if weights is None else weights.astype(WIDE)
+
+
+def test_statistics(passes, problems):
+    for view, X, _, weights in problems:
+        w = ones_or(weights, X)
+        mean = w @ X / w.sum()
+        variance = w @ (X - mean) ** 2 / w.sum()
+        found = passes.statistics(view, weights, False)
+        close(found[0], np.full(view.cols, w.sum()))
+        close(found[1], mean, np.abs(X).max(axis=0), 5e-16)
+        close(found[2], variance, variance + 1e-18)
+        assert_array_equal(found[3:], [X[w > 0].min(axis=0), X[w > 0].max(axis=0)])
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_statistics_skip_nan(passes, rng, order):
+    X = np.array(rng.normal(size=(203, 11)) + 9, order=order)
+    X[rng.random(X.shape) < 0.2] = np.nan
+    count, mean, variance, low, high = passes.statistics(View.of(X), None, True)
+    assert_array_equal(
+        [count, low, high], [np.isfinite(X).sum(0), np.nanmin(X, 0), np.nanmax(X, 0)]
+    )
+    close(mean, np.nanmean(X, 0))
+    close(variance, np.nanvar(X, 0))
+
+
+@pytest.mark.parametrize(("order", "dtype"), [("C", "f8"), ("F", "f8"), ("C", "f4"), ("F", "f4")])
+def test_affine_has_the_bits_of_the_formula(passes, problems, rng, order, dtype):
+    for view, X, _, _ in problems:
+        X = X.astype(float)
+        shift, divisor, factor, offset = rng.random((4, view.cols)) + 0.5
+        out = np.empty(X.shape, dtype, order)
+        for maps, expected in [
+            ((), X),
+            ((shift, divisor), (X - shift) / divisor),
+            ((shift, divisor, factor, offset), (X - shift) / divisor * factor + offset),
+        ]:
+            assert passes.affine(view, out, *maps)
+            assert_array_equal(out, expected.astype(dtype))
+
+
+def test_predict(passes, problems, rng):
+    for k, (view, X, _, _) in enumerate(problems):
+        w, b = rng.normal(size=(1 + k % 3, view.cols)), rng.normal(size=1 + k % 3)
+        values, finite = passes.predict(view, w, b)
+        assert finite
+        close(values, X @ w.T + b, np.abs(X) @ np.abs(w.T) + np.abs(b), 1e-15)
+
+
+def test_gradient_and_step(passes, problems, rng):
+    for i, (view, X, y, weights) in enumerate(problems):
+        w, shift = rng.normal(size=view.cols), rng.normal(size=view.cols) if i % 2 else None
+        A = np.column_stack([X if shift is None else X - shift, np.ones(len(X))])
+        r = A @ np.append(w, 0.5) - y
+        size = np.abs(A) @ np.abs(np.append(w, 0.5)) + np.abs(y)
+        gradient, cost = passes.gradient(view, y, w, 0.5, weights, shift)
+        close(gradient, (ones_or(weights, X) * r) @ A / len(X), size @ np.abs(A) / len(X))
+        close(cost, ones_or(weights, X) @ r**2 / (2 * len(X)), size @ size / len(X))
+
+        gradient, cost = passes.gradient(view, y, w, 0.5)
+        new_w, new_b, old_cost, finite = passes.step(view, y, w, 0.5, 0.25)
+        assert_array_equal(np.append(new_w, new_b), np.append(w, 0.5) - 0.25 * gradient)
+        assert finite and old_cost == cost
+
+
+def test_cross_products(passes, problems, rng):
+    for i, (view, X, y, weights) in enumerate(problems):
+        if view.cols > 100 and not view.parts[0].flags.forc:
+            continue  # slow in extended precision, and the loader is the same at any width
+        Y = y if i % 2 else np.column_stack([y, rng.normal(size=(len(y), 9)) + 4])
+        w, Z = ones_or(weights, X), np.column_stack([X, Y])
+        mean = w @ Z / w.sum()
+        expected = ((Z - mean).T * w) @ (Z - mean)
+        norms = np.sqrt(expected.diagonal()) + 1e-8
+        weight, shift, offset, cross = passes.cross_products(view, Y, weights)
+        close(weight, w.sum())
+        close(shift + offset.astype(WIDE), mean)
+        close(cross, expected, np.outer(norms, norms))
+        assert_array_equal(cross, cross.T)
+
+        order, T = rng.permutation(len(mean)), np.triu(rng.normal(size=cross.shape))
+        found = passes.transformed_cross_products(view, Y, weights, shift, offset, order, T)
+        sizes = norms[order] @ np.abs(T)
+        close(found, T.T @ cross[order][:, order] @ T, np.outer(sizes, sizes), 3e-14)
+
+
+@pytest.mark.parametrize("layout", ["C", "F", "parts"])
+@pytest.mark.parametrize(("m", "n", "weighted"), [(1, 1, 0), (13, 3, 1), (70, 9, 0), (2600, 2, 1)])
+def test_compensated_gradient_against_rationals(passes, rng, layout, m, n, weighted):
+    exact = np.frompyfunc(Fraction, 1, 1)
+    view = LAYOUTS[layout](rng.normal(size=(m, n)) + 1e6)
+    X, high = view.block(), rng.normal(size=(2, n + 1))
+    low, centre = high * 1e-17, X.mean(axis=0)
+    Y = X @ high[:, :n].T + high[:, n]  # the residuals are rounding errors
+    weights = rng.random(m) if weighted else np.ones(m)
+    theta = exact(high) + exact(low)
+    r = exact(X) @ theta[:, :n].T + theta[:, n] - exact(Y)
+    wr = r.T * exact(weights)
+    expected = np.column_stack([wr @ (exact(X) - exact(centre)), wr.sum(1), (wr * r.T).sum(1)])
+    found = passes.compensated_gradient(view, Y, weights if weighted else None, high, low, centre)
+    close(found, expected.astype(float), np.abs(expected).max(axis=0).astype(float) + 1e-9, 1e-11)
+
+
+@pytest.mark.parametrize("n", [1, 6, 7, 8, 21, 400])
+def test_both_descents_take_the_same_steps(passes, rng, n):
+    X, y, weights, penalty = rng.normal(size=(50, n)), rng.normal(size=50), rng.random(50), 0.1
+    A = np.column_stack([X, np.ones(50)])
+    H = (A.T * weights) @ A / 50 + penalty * np.eye(n + 1)
+    slope, cost, rates = -(weights * y) @ A / 50, weights @ y**2 / 100, rng.random(n + 1) / 40
+    theta, expected = np.zeros(n + 1, WIDE), []
+    for _ in range(20):
+        theta -= rates * (slope + H @ theta)
+        expected.append(weights @ (A @ theta - y) ** 2 / 100 + penalty * theta @ theta / 2)
+    problem = View.of(X), y, weights, None, np.full(n + 1, penalty)
+    for descend, given in (
+        (passes.descend, problem),
+        (passes.descend_quadratic, (H, slope, cost, 0)),
+    ):
+        position, gradient, costs = np.zeros(n + 1), slope.copy(), np.empty(20)
+        assert descend(*given, position, gradient, rates, -1.0, costs) == 20
+        close(position, theta)
+        close(costs, expected)
+        assert descend(*given, position, gradient, rates, np.inf, costs) == 1
+
+
+@pytest.mark.parametrize("layout", ["C", "F", "parts"])
+def test_expansion(passes, rng, layout):
+    columns = LAYOUTS[layout](rng.random((333, 3)) + 2)
+    terms = [((1, 1),), ((0, 3), (2, 1)), ((1, 0.5),), (), ((0, -1), (1, 2)), ((2, 40),)]
+    scale, shift = np.array([0.5, 2, 0.25]), np.array([0.25, 1, 0])
+    a, b, c = (columns.block().astype(WIDE) * scale - shift).T
+    expected = np.column_stack([b, a**3 * c, b**0.5, a**0, b**2 / a, c**40])
+    view = View(columns.parts, 333, 6, Expansion(3, terms, scale, shift))
+    for order in "CF":
+        out = np.empty((333, 6), order=order)
+        assert passes.affine(view, out)
+        close(out, expected, expected)
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+def test_a_bad_value_shows_in_every_pass(passes, rng, order, bad):
+    for row, column in (0, 0), (76, 10), (40, 8):
+        X = np.array(rng.normal(size=(77, 11)), order=order)
+        X[row, column] = bad
+        view, y, w, weights = View.of(X), np.zeros(77), np.zeros(11), 1.0 * (np.arange(77) != row)
+        assert not np.isfinite(passes.statistics(view, weights, False)[2, column])
+        assert not np.isfinite(passes.cross_products(view, y, weights)[3][column, column])
+        assert not np.isfinite(passes.gradient(view, y, w, 0.0)[1])
+        assert not passes.predict(view, w[None], np.zeros(1))[1]
+        assert not passes.affine(view, np.empty_like(X))
+
+
+def every_pass(view, y):
+    passes, n = backend(), view.cols
+    w, out = np.linspace(-1, 1, n), np.empty((view.rows, n))
+    theta = np.append(w, 1)[None]
+    passes.affine(view, out, w, w + 3)
+    _, shift, offset, H = passes.cross_products(view, y, None)
+    rates, d, gradient = np.full(n + 1, 1 / H.trace()), np.zeros(n + 1), theta[0].copy()
+    passes.descend_quadratic(H, theta[0], 1.0, 0, d, gradient, rates, -1.0, np.empty(5))
+    order, T = np.arange(n + 1), np.triu(np.ones(H.shape))
+    return [
+        passes.statistics(view, None, False),
+        np.append(*passes.gradient(view, y, w, 1.0)),
+        passes.predict(view, w[None], np.ones(1))[0],
+        passes.compensated_gradient(view, y, None, theta, theta * 0, w),
+        passes.transformed_cross_products(view, y, None, shift, offset, order, T),
+        out,
+        H,
+        d,
+    ]
+
+
+@pytest.mark.parametrize("isa", AVAILABLE)
+@pytest.mark.parametrize("layout", ["C", "F", "C32"])
+@pytest.mark.parametrize("shape", [(150_001, 3), (20_011, 37), (2_003, 450)])
+def test_threads_change_no_bit_and_native_agrees_with_numpy(rng, isa, layout, shape):
+    view, y = LAYOUTS[layout](rng.normal(size=shape) + 2), rng.normal(size=shape[0])
+    results = []
+    for threads in 1, 2, 7:
+        with steepest.config(backend="native", isa=isa, threads=threads):
+            results.append(every_pass(view, y))
+    with steepest.config(backend="numpy"):
+        results.append(every_pass(view, y))
+    for one, two, seven, on_numpy in zip(*results, strict=True):
+        assert one.tobytes() == two.tobytes() == seven.tobytes()
+        close(one, on_numpy, tolerance=1e-12)

@@ -1,0 +1,137 @@
+"""The exact solver on generated problems, against rational arithmetic."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+
+import steepest
+from tests.nist import digits, exact_fit
+
+pytestmark = [
+    pytest.mark.usefixtures("backend"),
+    pytest.mark.filterwarnings("ignore::steepest.RankWarning"),
+]
+
+
+def conditioned(rng, m, n, condition):
+    """Centred columns of about unit deviation, with this condition number."""
+    left = np.linalg.qr(np.column_stack([np.ones(m), rng.normal(size=(m, n))]))[0][:, 1:]
+    right = np.linalg.qr(rng.normal(size=(n, n)))[0]
+    X = left * np.geomspace(1, 1 / condition, n) @ right
+    return X / X.std(axis=0)
+
+
+def correct_digits(model, X, y, **options):
+    found = np.append(model.intercept, model.coef) if model.has_intercept else model.coef
+    return digits(found, exact_fit(X, y, model.has_intercept, **options))
+
+
+@pytest.mark.parametrize("copies", [1, 1024])
+@pytest.mark.parametrize("noise", [0, 1e-8, 1, 1e4])
+@pytest.mark.parametrize("offset", [0, 1000])
+@pytest.mark.parametrize("condition", [1, 1e2, 1e4, 1e6, 1e8, 1e10, 1e12])
+def test_any_condition_offset_and_residual(rng, condition, offset, noise, copies):
+    X = (conditioned(rng, 40, 5, condition) + offset * rng.uniform(-1, 1, 5)) * [1, 1e3, 1e-3, 7, 1]
+    y = X @ (rng.uniform(1, 2, 5) / X.std(axis=0)) + 3 + noise * rng.normal(size=40)
+    model = steepest.fit(np.tile(X, (copies, 1)), np.tile(y, copies))
+    assert model.rank == 5
+    assert correct_digits(model, X, y) >= (14.5 if copies == 1 else 11)
+
+
+@pytest.mark.parametrize("copies", [1, 2048])
+@pytest.mark.parametrize("offset", [1.7e9, 1.7e12])
+def test_timestamp_offsets(rng, offset, copies):
+    X = conditioned(rng, 50, 3, 10) * 100 + [offset, 0, -offset]
+    y = (X - X[0]) @ [0.5, 2, -1] + rng.normal(size=50)
+    model = steepest.fit(np.tile(X, (copies, 1)), np.tile(y, copies))
+    assert correct_digits(model, X, y) >= (14.5 if copies == 1 else 11)
+
+
+@pytest.mark.parametrize("copies", [1, 2048])
+def test_an_outlier_in_the_first_row(rng, copies):
+    X, y = rng.normal(size=(50, 3)) + 10, rng.normal(size=50)
+    X[0] = 1e9, -1e7, 3
+    counts = np.append(1, np.full(49, copies))
+    model = steepest.fit(np.repeat(X, counts, axis=0), np.repeat(y, counts))
+    assert correct_digits(model, X, y, weights=counts) >= (14.5 if copies == 1 else 11)
+
+
+@given(
+    seed=st.integers(0, 2**32),
+    n=st.integers(1, 6),
+    condition=st.sampled_from([1, 1e3, 1e7]),
+    ridge=st.sampled_from([0, 1e-6, 2.5]),
+    weighted=st.booleans(),
+    intercept=st.booleans(),
+)
+def test_every_option_gives_the_rational_answer(seed, n, condition, ridge, weighted, intercept):
+    rng = np.random.default_rng(seed)
+    X = (conditioned(rng, 25, n, condition) + rng.normal(size=n)) * 10.0 ** rng.integers(-3, 4, n)
+    y, weights = rng.normal(size=25), rng.random(25) if weighted else None
+    model = steepest.fit(X, y, ridge=ridge, weights=weights, intercept=intercept)
+    assert correct_digits(model, X, y, ridge=ridge, weights=weights) >= 13
+
+
+@pytest.mark.parametrize("condition", [10, 1e8])
+def test_several_targets_are_separate_fits(rng, condition):
+    X, Y = conditioned(rng, 60, 4, condition) + 3, rng.normal(size=(60, 3))
+    model = steepest.fit(X, Y)
+    for coef, intercept, y in zip(model.coef, model.intercept, Y.T, strict=True):
+        assert digits(np.append(intercept, coef), exact_fit(X, y)) >= 14.5
+
+
+@pytest.mark.parametrize("ridge", [1e-9, 3.0])
+def test_ridge_on_dependent_and_constant_columns(rng, ridge):
+    X = np.c_[np.eye(3)[np.arange(30) % 3], rng.normal(size=30), np.full(30, 0.1)]
+    y = rng.normal(size=30)
+    assert correct_digits(steepest.fit(X, y, ridge=ridge), X, y, ridge=ridge) >= 13
+
+
+def test_ridge_on_a_polynomial_acts_on_the_users_coefficients(rng):
+    x, y = rng.integers(20, 60, 40).astype(float), rng.normal(size=40)
+    model = steepest.fit(x, y, degree=3, ridge=50)
+    assert correct_digits(model, x[:, None] ** [1, 2, 3], y, ridge=50) >= 12
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("ridge", [0, 0.5])
+@pytest.mark.parametrize("kind", ["plain", "repeated rows", "graded", "weighted", "timestamps"])
+def test_the_dual(rng, kind, ridge, intercept):
+    X, y, weights = rng.normal(size=(8, 14)) + 2, rng.normal(size=8), None
+    if kind == "repeated rows":
+        X[5:] = X[:3]
+    elif kind == "graded":
+        X *= np.geomspace(1e12, 1e-6, 14)
+    elif kind == "weighted":
+        weights = rng.random(8) * (np.arange(8) != 2)
+    elif kind == "timestamps":
+        X[:, 0] += 1.7e9
+    model = steepest.fit(X, y, ridge=ridge, weights=weights, intercept=intercept)
+    assert model.solver == "dual"
+    # The minimum-norm answer is the limit of a vanishing ridge.
+    expected = exact_fit(X, y, intercept, ridge or 1e-60, weights)[intercept:]
+    assert np.linalg.norm(model.coef - expected) <= 1e-11 * np.linalg.norm(expected)
+
+
+def test_many_dependent_columns_match_the_pseudoinverse(rng):
+    X = rng.normal(size=(400, 60)) @ rng.normal(size=(60, 150)) * rng.uniform(0.1, 10, 150)
+    y = rng.normal(size=400)
+    model = steepest.fit(X, y)
+    assert model.rank == 60
+    expected = np.linalg.pinv(X - X.mean(axis=0), 1e-10) @ (y - y.mean())
+    assert_allclose(model.coef, expected, atol=1e-12 * np.abs(expected).max())
+
+
+def test_near_dependence_is_kept_and_named(rng):
+    a, b, y = rng.normal(size=(3, 50))
+    with pytest.warns(steepest.RankWarning, match="'x0', 'x2' nearly depend"):
+        assert steepest.fit(np.c_[a, y**2, a + 1e-9 * b], y).rank == 3
+
+
+def test_a_fit_too_large_for_memory_points_to_cg():
+    X = np.broadcast_to(1.0, (2_000_000, 1_000_000))
+    for matrix in X, X.T:
+        with pytest.raises(MemoryError, match="method='cg'"):
+            steepest.fit(matrix, matrix[:, 0])

@@ -1,0 +1,29 @@
+"""Every public name has a docstring with an example, and every example runs."""
+
+import doctest
+import importlib
+import pkgutil
+
+import pytest
+
+import steepest
+
+MODULES = [m.name for m in pkgutil.walk_packages(steepest.__path__, "steepest.")]
+PUBLIC = ["steepest", *(name for name in MODULES if "._" not in name)]
+
+
+@pytest.mark.parametrize("name", MODULES)
+def test_examples_run(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MPLBACKEND", "agg")
+    module = importlib.import_module(name)
+    assert doctest.testmod(module, optionflags=doctest.NORMALIZE_WHITESPACE).failed == 0
+
+
+@pytest.mark.parametrize("name", PUBLIC)
+def test_public_names_have_examples(name):
+    module = importlib.import_module(name)
+    for attribute in module.__all__:
+        value = getattr(module, attribute)
+        if callable(value) and not (isinstance(value, type) and issubclass(value, Exception)):
+            assert ">>>" in (value.__doc__ or ""), f"{name}.{attribute}"
