@@ -9,8 +9,8 @@ bool affine(Context& context, const View& X, Affine map, const Part& out) {
   const Index n = X.cols, item = out.type == Type::f32 ? 4 : 8;
   const bool by_rows = n > 1 && out.col_step == item;
   const Orientation orientation = by_rows ? Orientation::rows : Orientation::columns;
-  const Index rows =
-      by_rows ? tile_rows(X, natural_orientation(kernels, X)) : streaming_rows(X, orientation);
+  const bool transposes = by_rows != stored_by_rows(X);
+  const Index rows = by_rows && transposes ? 64 : tile_rows(X, orientation, Looks::once);
 
   // Short rows that lie end to end are mapped eight at a time, as one row of whole vectors.
   const Index fold = by_rows && n < 128 && out.row_step == n * item ? 8 : 1;

@@ -6,6 +6,10 @@
 
 #include "kernels/kernels.hpp"
 
+#if defined(__linux__)
+#include <sys/mman.h>
+#endif
+
 namespace steepest {
 
 constexpr Index line_doubles = 8;
@@ -16,7 +20,15 @@ constexpr Index round_up(Index a, Index b) { return ceil_div(a, b) * b; }
 class Buffer {
  public:
   Buffer() = default;
-  explicit Buffer(Index size) : memory_(size ? new double[size + line_doubles] : nullptr) {}
+  explicit Buffer(Index size) : memory_(size ? new double[size + line_doubles] : nullptr) {
+#if defined(__linux__)
+    // As numpy does: with small pages, faults and TLB misses cost as much as the arithmetic.
+    if (size >= 1 << 18) {
+      const auto start = reinterpret_cast<std::uintptr_t>(memory_.get()) & ~std::uintptr_t(4095);
+      madvise(reinterpret_cast<void*>(start), size * sizeof(double), MADV_HUGEPAGE);
+    }
+#endif
+  }
 
   // `size` values from `source`, if any, then zeros up to a whole cache line.
   static Buffer padded(const double* source, Index size) {

@@ -12,7 +12,7 @@ void compensated_gradient(Context& context, const View& X, const View& Y, const 
                           double* out) {
   const Kernels& kernels = *context.kernels;
   const Index n = X.cols, targets = Y.cols, size = targets * (n + 2);
-  const Index rows = tile_rows(X, Orientation::columns);
+  const Index rows = tile_rows(X, Orientation::columns, Looks::twice);
   Sweep sweep(context, X.rows, rows, 3 * targets * row_work(X), 2 * size);
   auto x_loaders = per_seat<Loader>(sweep, kernels, X, Orientation::columns, rows);
   auto y_loaders = per_seat<Loader>(sweep, kernels, Y, Orientation::columns, rows);

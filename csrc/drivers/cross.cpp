@@ -8,10 +8,11 @@
 #include "drivers/sweep.hpp"
 
 namespace steepest {
-
-Index tune(const char* name, Index value);  // TUNING
-
 namespace {
+
+// Rows per tile: enough to repay loading and storing the sums, few enough that the panels in use
+// stay in the level 1 cache.
+constexpr Index depth = 128;
 
 class CrossPass {
  public:
@@ -25,14 +26,10 @@ class CrossPass {
         lanes_(kernels_.lanes),
         panels_(ceil_div(p_ + 1, lanes_)),
         size_(panels_ * (panels_ + 1) / 2 * lanes_ * lanes_),
+        rows_(std::min(depth, round_up(X.rows, 8))),
+        stride_((rows_ + 1) * lanes_),
         orientation_(stored_by_rows(X) ? Orientation::rows : Orientation::columns),
-        totals_(size_) {
-    // A narrow tile fits the level 1 cache whole. Of a wide one, only a panel has to.
-    static const Index a = tune("XA", 3072), b = tune("XB", 256), c = tune("XC", 64);
-    const Index fitting = a / (panels_ * lanes_) / 8 * 8;
-    rows_ = std::min(fitting >= 48 ? fitting : p_ < 256 ? c : b, round_up(X.rows, 8));
-    stride_ = (rows_ + 1) * lanes_;
-  }
+        totals_(size_) {}
 
   // Makes the pass multiply each tile by T first. The ones lead the order and carry the offsets.
   void transform_by(const double* offset, const Index* order, const double* T) {

@@ -13,7 +13,7 @@ class GradientPass {
       : kernels_(*context.kernels),
         objective_(objective),
         orientation_(natural_orientation(kernels_, *objective.X)),
-        rows_(tile_rows(*objective.X, orientation_)),
+        rows_(tile_rows(*objective.X, orientation_, Looks::twice)),
         sweep_(context, objective.X->rows, rows_, row_work(*objective.X),
                objective.X->cols + line_doubles),
         seats_(per_seat<Seat>(sweep_, *this)),

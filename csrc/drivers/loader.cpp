@@ -24,11 +24,6 @@ Index input_columns(const View& view) {
 
 }  // namespace
 
-Index tune(const char* name, Index value) {  // TUNING
-  const char* text = std::getenv(name);
-  return text ? std::atoll(text) : value;
-}
-
 bool stored_by_rows(const View& view) {
   return view.parts.size() == 1 && !view.expansion.outputs && stored_by_rows(view.parts[0]);
 }
@@ -40,24 +35,23 @@ Orientation natural_orientation(const Kernels& kernels, const View& view) {
 
 Index row_work(const View& view) { return input_columns(view) + view.expansion.operations + 1; }
 
-Index tile_rows(const View& view, Orientation orientation) {
+Index tile_rows(const View& view, Orientation orientation, Looks looks) {
   const Index width = row_work(view);
-  static const Index a = tune("TR", 1024), b = tune("TC", 2048), c = tune("TMIN", 128),
-                     d = tune("TMAX", 65536);
-  if (orientation == Orientation::rows) return round_up(ceil_div(a, width), 8);
-  // Short runs of a column waste the memory bus, and long ones overflow the cache.
-  const Index shortest = std::clamp<Index>(d / width / 8 * 8, 8, c);
-  return std::max(shortest, b / width / 64 * 64);
-}
-
-Index streaming_rows(const View& view, Orientation orientation) {
-  const Index rows = tile_rows(view, orientation);
-  if (orientation == Orientation::rows) return rows;
+  const auto fitting = [width](Index numbers, Index least, Index most) {
+    return std::clamp(numbers / width / 8 * 8, least, most);
+  };
+  // Memory read in order stays in the level 1 cache.
+  if (orientation == Orientation::rows) return round_up(ceil_div(1024, width), 8);
+  if (stored_by_rows(view.parts[0])) {
+    return std::max(fitting(1024, 8, 512) / 64 * 64, fitting(1 << 15, 32, 128));
+  }
+  // Columns are read in runs, and short runs waste the memory bus.
   const bool in_place = !view.expansion.outputs &&
                         std::all_of(view.parts.begin(), view.parts.end(), columns_are_ready);
-  static const Index a = tune("SR", 1024);
-  const Index longest = in_place ? a : std::min<Index>(a, 65536 / row_work(view) / 64 * 64);
-  return std::max(rows, longest);
+  const Index run = !in_place              ? fitting(1 << 15, 128, 1024)
+                    : looks == Looks::once ? 8192
+                                           : fitting(1 << 17, 512, 1024);
+  return std::min(run, round_up(ceil_div(view.rows, 8), 128));  // leaves tiles for the threads
 }
 
 Loader::Loader(const Kernels& kernels, const View& view, Orientation orientation, Index most_rows)
@@ -137,9 +131,7 @@ void Loader::expand(Index count) {
 
 Prefetcher::Prefetcher(const View& view, Index tile_rows)
     : rows_(view.rows), distance_(tile_rows), row_step_(view.parts[0].row_step) {
-  static const Index smallest = tune("PS", 1 << 18), ahead = tune("PD", 1);
-  distance_ *= ahead;
-  if (view.rows * input_columns(view) < smallest) return;  // in cache already
+  if (view.rows * input_columns(view) < 1 << 18) return;  // in cache already
   const auto add_run = [this](const char* start, Index count, Index step) {
     const Index span = count * std::abs(step), jump = std::max<Index>(64, std::abs(step));
     for (Index at = 0; at < span; at += jump) {
@@ -149,6 +141,7 @@ Prefetcher::Prefetcher(const View& view, Index tile_rows)
   for (const Part& part : view.parts) {
     if (part.row_step != row_step_) continue;  // one offset must serve the whole table
     if (!stored_by_rows(part)) {
+      if (columns_are_ready(part) && tile_rows >= 512) continue;  // the hardware does it better
       for (Index j = 0; j < part.cols; ++j) {
         add_run(part.data + j * part.col_step, tile_rows, part.row_step);
       }

@@ -15,10 +15,8 @@ bool stored_by_rows(const View&);
 Orientation natural_orientation(const Kernels&, const View&);
 
 // How many rows make a tile that stays in cache, a multiple of 8.
-Index tile_rows(const View&, Orientation);
-
-// The same for a kernel that looks at each number once: columns read in place may be long.
-Index streaming_rows(const View&, Orientation);
+enum class Looks { once, twice };  // how often the kernel reads each number
+Index tile_rows(const View&, Orientation, Looks);
 
 // The numbers that loading a row touches.
 Index row_work(const View&);

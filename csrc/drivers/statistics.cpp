@@ -28,7 +28,7 @@ bool measure(Context& context, const View& X, const double* weights, bool skip_n
   const Kernels& kernels = *context.kernels;
   const Index n = X.cols, size = round_up(n, line_doubles);
   const Orientation orientation = natural_orientation(kernels, X);
-  const Index rows = streaming_rows(X, orientation);
+  const Index rows = tile_rows(X, orientation, Looks::once);
   Sweep sweep(context, X.rows, rows, row_work(X), 8 * size);
   auto loaders = per_seat<Loader>(sweep, kernels, X, orientation, rows);
   const Prefetcher prefetcher(X, rows);

@@ -108,7 +108,7 @@ __attribute__((noinline)) void cross_block(const double* a, const double* b, Ind
 
 void cross(Panels z, double* sums, Lookahead ahead) {
   const Index panels = (z.cols + W - 1) / W;
-  const Index band = 192 / W;  // panels that stay in the level 2 cache together
+  const Index band = 96 / W;  // panels that stay in the level 2 cache together
   for (Index first = 0; first < panels; first += band) {
     for (Index p = first; p < panels; ++p) {
       const bool half = z.cols - p * W <= W / 2;

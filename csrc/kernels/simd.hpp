@@ -172,7 +172,7 @@ template <int Count>
 INLINE void fetch(Lookahead& ahead) {
   if (ahead.next >= ahead.end) return;
   UNROLL for (int i = 0; i < Count; ++i) {
-    __builtin_prefetch(reinterpret_cast<const void*>(ahead.next[i] + ahead.offset), 0, 2);
+    __builtin_prefetch(reinterpret_cast<const void*>(ahead.next[i] + ahead.offset));
   }
   ahead.next += Count;
 }

@@ -134,7 +134,7 @@ def by_qr(summary: Summary, mean: Array, options: Options) -> Factor:
             dependence.groups = tuple(tuple(sorted(columns[v != 0].tolist())) for v in vectors.T)
             cut = np.zeros((n, len(live) - rank))
             cut[columns] = vectors / units[:, None]
-            null = np.hstack([null, cut])
+            dependence.null, null = cut, np.hstack([null, cut])
 
     inflation = np.square(T * norms[:, None]).sum(axis=1)
     dependence.near = tuple(np.flatnonzero(inflation > NEAR_DEPENDENCE).tolist())

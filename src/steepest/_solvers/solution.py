@@ -11,6 +11,7 @@ class Dependence:
 
     constant: tuple[int, ...] = ()
     groups: tuple[tuple[int, ...], ...] = ()  # the columns of each direction that was cut
+    null: Array | None = None  # (n, len(groups)): those directions
     above_noise: bool = False  # a cut direction was more than rounding noise: `tol` cut it
     near: tuple[int, ...] = ()  # kept, with a variance inflation above 1e12
 
