@@ -10,6 +10,12 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
 add_subdirectory(csrc)
 
+option(STEEPEST_CORE_CHECKS "Build the core's own checks instead of the Python extension" OFF)
+if(STEEPEST_CORE_CHECKS)
+  add_subdirectory(csrc/tests)
+  return()
+endif()
+
 find_package(Python REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
 
 set(binding ${CMAKE_CURRENT_SOURCE_DIR}/src/steepest/_backend/_steepest_core)

@@ -1,5 +1,18 @@
 # The native core. It knows no Python and links no BLAS.
+if(NOT CMAKE_CXX_COMPILER_ID MATCHES "GNU|Clang|IntelLLVM")
+  message(FATAL_ERROR "The kernels need GCC's or Clang's vector extensions. On Windows, add "
+                      "the component 'C++ Clang tools for Windows' to Visual Studio.")
+endif()
 find_package(Threads REQUIRED)
+
+# clang-cl takes GCC's options only behind a prefix.
+function(add_gcc_options target)
+  set(options ${ARGN})
+  if(CMAKE_CXX_COMPILER_FRONTEND_VARIANT STREQUAL "MSVC")
+    list(TRANSFORM options PREPEND "/clang:")
+  endif()
+  target_compile_options(${target} PRIVATE ${options})
+endfunction()
 
 add_library(
   steepest_core STATIC
@@ -19,13 +32,13 @@ target_link_libraries(steepest_core PUBLIC Threads::Threads)
 
 # Two-double arithmetic needs each operation rounded as written; kernels ask for FMA by name.
 set(arithmetic -ffp-contract=off -fno-math-errno)
-target_compile_options(steepest_core PRIVATE ${arithmetic})
+add_gcc_options(steepest_core ${arithmetic})
 
 function(add_kernels isa)
   add_library(kernels_${isa} OBJECT kernels/table.cpp)
   target_include_directories(kernels_${isa} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
   target_compile_definitions(kernels_${isa} PRIVATE STEEPEST_TABLE=${isa}_kernels)
-  target_compile_options(kernels_${isa} PRIVATE ${arithmetic} ${ARGN})
+  add_gcc_options(kernels_${isa} ${arithmetic} ${ARGN})
   target_sources(steepest_core PRIVATE $<TARGET_OBJECTS:kernels_${isa}>)
 endfunction()
 
