@@ -1,0 +1,94 @@
+"""Summaries of chunks keep the digits that a QR of all the rows would."""
+
+import copy
+from functools import reduce
+
+import numpy as np
+import pytest
+
+from steepest._backend import View
+from steepest._errors import NotFinite
+from steepest._solvers.exact import fit_exact, solve
+from steepest._solvers.factor import Options
+from steepest._solvers.stream import merge, summarise_chunk
+from steepest._solvers.summary import Data
+
+pytestmark = pytest.mark.usefixtures("backend")
+
+
+def summaries(X, y, size):
+    cuts = range(0, len(y), size)
+    return [summarise_chunk(Data(View.of(X[i : i + size]), y[i : i + size])) for i in cuts]
+
+
+def check(X, y, size, rtol):
+    summary = reduce(merge, summaries(X, y, size))
+    found, expected = solve(summary, Options()), fit_exact(Data(View.of(X), y), Options())
+    np.testing.assert_allclose(found.theta[:, :-1], expected.theta[:, :-1], rtol=rtol)
+    np.testing.assert_allclose(found.residual_norm, expected.residual_norm, rtol=rtol)
+    return summary
+
+
+@pytest.mark.parametrize("size", [1, 7, 1000])
+def test_timestamps(rng, size):
+    t = 1.7e12 + np.arange(2000.0)
+    X = np.column_stack([t, rng.normal(size=2000)])
+    check(X, (t - t[0]) / 500 + X[:, 1] + rng.normal(size=2000), size, 1e-12)
+
+
+def test_well_conditioned_chunks_stay_cross_products(rng):
+    X = rng.normal(size=(4000, 3)) + 100
+    X[:, 2] = np.arange(4000) // 1000  # constant within each chunk
+    assert not check(X, X.sum(axis=1) + rng.normal(size=4000), 1000, 1e-12).is_root
+
+
+def test_ill_conditioned_chunks(rng):
+    X = rng.normal(size=(4000, 1)) + 1e-6 * rng.normal(size=(4000, 3))
+    check(X, X @ [1, 2, 3] + 1e-6 * rng.normal(size=4000), 1000, 1e-8)
+
+
+def test_a_close_fit_keeps_its_residual(rng):
+    X = rng.normal(size=(4000, 3))
+    check(X, X @ [1, 2, 3] + 1e-8 * rng.normal(size=4000), 1000, 1e-7)
+
+
+def test_means_that_drift_together(rng):
+    X = rng.normal(size=(8000, 3)) + 1e6 * (np.arange(8000) // 1000)[:, None]
+    y = X @ [1, 2, 3] + rng.normal(size=8000)
+    assert not any(summary.is_root for summary in summaries(X, y, 1000))
+    check(X, y, 1000, 1e-8)
+
+
+def test_a_light_outlier_is_not_kept_as_the_shift(rng):
+    X, y = rng.normal(size=(50, 1)), rng.normal(size=50)
+    outlier = summarise_chunk(Data(View.of(np.array([1e15])), np.zeros(1), np.array([1e-60])))
+    summary = reduce(merge, summaries(X, y, 1), outlier)
+    assert summary.shift[0] + summary.offset[0] == pytest.approx(X.mean(), rel=1e-13)
+
+
+@pytest.mark.parametrize("scale", [1e-200, 1e200])
+@pytest.mark.parametrize("size", [3, 1000])
+def test_numbers_whose_squares_are_out_of_range(rng, scale, size):
+    X = np.column_stack([rng.normal(size=3000), np.arange(3000) // 1000])
+    y = X @ [1, 2] + rng.normal(size=3000)
+    check(X * [1, scale], y, size, 1e-12)
+
+
+@pytest.mark.parametrize("size", [5, 1000])
+def test_merge_changes_neither_argument(rng, size):
+    parts = summaries(rng.normal(size=(2 * size, 3)), rng.normal(size=2 * size), size)
+    before = copy.deepcopy(parts)
+    merge(*parts)
+    for now, then in zip(parts, before, strict=True):
+        for field in ("shift", "offset", "matrix"):
+            np.testing.assert_array_equal(getattr(now, field), getattr(then, field))
+
+
+def test_chunks_without_weight_are_skipped_but_checked(rng):
+    X, y = rng.normal(size=(9, 2)), rng.normal(size=9)
+    (whole,) = summaries(X, y, 9)
+    assert merge(summarise_chunk(Data(View.of(X[:0]), y[:0])), whole) is whole
+    assert merge(whole, summarise_chunk(Data(View.of(X), y, np.zeros(9)))) is whole
+    X[3, 1] = np.nan
+    with pytest.raises(NotFinite):
+        summarise_chunk(Data(View.of(X), y, np.zeros(9)))
