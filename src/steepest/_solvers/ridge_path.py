@@ -1,0 +1,143 @@
+"""Ridge at many penalties from one summary: one for each target, or all by leave-one-out."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from steepest._backend import Array, Numbers
+from steepest._solvers.algebra import triangular_root
+from steepest._solvers.exact import fit_exact, solve
+from steepest._solvers.factor import Options
+from steepest._solvers.summary import Data, Summary, summarise
+
+_MOST_TARGETS = 256  # in one summary, which also holds their products with each other
+_DECADES = 12  # of penalties served by one factor; half as many digits are at risk
+
+
+def target_groups(data: Data) -> list[Data]:
+    """The data, split by targets if there are too many for one summary."""
+    size = max(_MOST_TARGETS, data.X.cols)
+    if data.Y.ndim == 1 or data.Y.shape[1] <= size:
+        return [data]
+    return [data._replace(Y=data.Y[:, j : j + size]) for j in range(0, data.Y.shape[1], size)]
+
+
+def fit_ridges(data: Data, alphas: Array, intercept: bool, summary: Summary | None = None) -> Array:
+    """(k, n + 1) coefficients, for one penalty or for one per target."""
+    n = data.X.cols
+    if n <= data.rows and len(groups := target_groups(data)) > 1:
+        ends = np.cumsum([group.Y.shape[1] for group in groups])
+        parts = np.split(np.broadcast_to(alphas, ends[-1]), ends[:-1])
+        return np.vstack([fit_ridges(*pair, intercept) for pair in zip(groups, parts, strict=True)])
+    if n <= data.rows and summary is None:
+        summary = summarise(data)
+
+    def fit(data: Data, alpha: float, summary: Summary | None) -> Array:
+        options = Options(float(alpha), intercept)
+        return (solve(summary, options, data) if summary else fit_exact(data, options)).theta
+
+    if len(alphas) == 1:
+        return fit(data, alphas[0], summary)
+    theta = np.empty((len(alphas), n + 1))
+    for alpha in np.unique(alphas):
+        targets = np.flatnonzero(alphas == alpha)
+        part = data._replace(Y=data.Y[:, targets])
+        theta[targets] = fit(part, alpha, summary and _with_targets(summary, targets))
+    return theta
+
+
+def _with_targets(summary: Summary, targets: Numbers) -> Summary:
+    kept = np.append(np.arange(summary.features), summary.features + targets)
+    columns = summary.matrix[:, kept]
+    matrix = triangular_root(columns) if summary.is_root else np.ascontiguousarray(columns[kept])
+    return replace(summary, shift=summary.shift[kept], offset=summary.offset[kept], matrix=matrix)
+
+
+def suits_leave_one_out(data: Data) -> bool:
+    """With no more rows than coefficients every leverage is near 1, and 1 - h cancels."""
+    return data.rows > data.X.cols + 1 and len(target_groups(data)) == 1
+
+
+class LeaveOneOut:
+    """Each row's residual under the ridge fit to the other rows, r / (1 - h), without refitting.
+
+    Let T T' = (A + α₀ I)⁻¹, where A is the centred X'X, and let T = U S V'. With B = T V and
+    δ = α - α₀, (A + α I)⁻¹ = B (I + δ S²)⁻¹ B', so one pass over X B serves every α. T comes from
+    a factor that ignores the columns' scales, and S matters only where δ S² is not small beside 1.
+    An eigendecomposition of A would instead lose the small columns to the large ones' rounding.
+    """
+
+    def __init__(self, data: Data, intercept: bool) -> None:
+        self.data, self.intercept = data, intercept
+        self.summary = summarise(data)
+        self.targets = len(self.summary.shift) - data.X.cols
+
+    def mean_squared_errors(self, alphas: Array, each: Array | None = None) -> Array:
+        """(alphas, k): the means of weight × residual², which also go to `each` if it is given."""
+        X, _, weights = self.data
+        totals = np.zeros((len(alphas), self.targets))
+        for band, rows, residuals in self._residuals(alphas):
+            if weights is not None:
+                residuals *= np.sqrt(weights[rows])
+            totals[band] += np.einsum("aki,aki->ak", residuals, residuals)
+            if each is not None:
+                each.reshape(len(alphas), X.rows, -1)[band, rows] = residuals.swapaxes(1, 2) ** 2
+        return totals / X.rows
+
+    def predictions(self, alphas: Array) -> Iterator[Array]:
+        """For each α, the predictions in Y's shape. About as many are held as X has columns."""
+        X, Y, _ = self.data
+        step = max(4, X.cols // self.targets)
+        for begin in range(0, len(alphas), step):
+            some = alphas[begin : begin + step]
+            found = np.empty((len(some), X.rows, self.targets))
+            for band, rows, residuals in self._residuals(some):
+                found[band, rows] = residuals.swapaxes(1, 2)
+            yield from (Y - residuals.reshape(Y.shape) for residuals in found)
+
+    def _residuals(self, alphas: Array) -> Iterator[tuple[Numbers, slice, Array]]:
+        """Indices of some alphas, a run of rows, and their residuals as (alphas, k, rows)."""
+        bands = (np.log10(alphas) - np.log10(alphas.min())) // _DECADES
+        for band in (np.flatnonzero(bands == number) for number in np.unique(bands)):
+            for rows, residuals in self._band(alphas[band]):
+                yield band, rows, residuals
+
+    def _band(self, alphas: Array) -> Iterator[tuple[slice, Array]]:
+        (X, Y, weights), summary, k = self.data, self.summary, self.targets
+        n, least = X.cols, float(alphas.min())
+        start = solve(summary, Options(least, self.intercept), self.data)
+        T, w = start.inverse_root, start.theta[:, :n]
+        assert T is not None
+        _, S, Vt = np.linalg.svd(T, full_matrices=False)
+        B = T @ Vt.T
+        more = (alphas - least)[:, None]
+        shrink = 1 / (1 + more * S**2)
+        # w(α) = w(α₀) - δ (A + α I)⁻¹ w(α₀)
+        slopes = w - ((more * shrink)[:, None] * (w @ B)) @ B.T
+
+        # Each block becomes z = [X Y 1]' less the shift, and these matrices take out the offset.
+        shift, offset = summary.shift * self.intercept, summary.offset * self.intercept
+        to_residuals = np.hstack([-slopes.reshape(-1, n), np.tile(np.eye(k), (len(alphas), 1))])
+        to_scores = np.hstack([B.T, np.zeros((len(S), k))])
+        to_residuals, to_scores = (np.c_[M, -M @ offset] for M in (to_residuals, to_scores))
+        # 1 - h from the squared scores and a row of ones, were every weight 1.
+        to_rest = np.c_[-shrink, np.full(len(alphas), -self.intercept / summary.weight)]
+        to_rest[:, -1] += weights is None
+        to_scores = np.vstack([to_scores, np.append(np.zeros(n + k), 1)])
+
+        length = max(256, min(2 * n, X.rows // 64), (1 << 16) // (n + len(to_residuals)))
+        for rows, block in X.blocks(0, least_rows=length):
+            z = np.empty((n + k + 1, len(block)), order="F" if X.by_rows and n >= 16 else "C")
+            np.subtract(block.T, shift[:n, None], out=z[:n])
+            np.subtract(Y[rows].T, shift[n:, None], out=z[n:-1])
+            z[-1] = 1
+            scores = to_scores @ z
+            rest = to_rest @ np.square(scores, out=scores)
+            if weights is not None:
+                rest *= weights[rows]
+                rest += 1
+            residuals = (to_residuals @ z).reshape(len(alphas), k, -1)
+            with np.errstate(divide="ignore", invalid="ignore"):
+                residuals /= rest[:, None]
+            yield rows, residuals

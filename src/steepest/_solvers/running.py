@@ -1,0 +1,43 @@
+"""Column statistics merged chunk by chunk. A column with no values yet has NaN for each."""
+
+from typing import Any
+
+import numpy as np
+
+from steepest._backend import EPS, Array, Numbers
+from steepest._solvers.statistics import Statistics
+
+
+def merge_moments(
+    chunk: Statistics, weight: Numbers | float, mean: Array, deviation: Array | float
+) -> Statistics:
+    """The chunk's weight, mean and deviation, joined with those of earlier rows.
+
+    With shares a + b = 1, variance = a var_a + b var_b + a b (mean_b - mean_a)².
+    """
+    total = weight + chunk.weight
+    with np.errstate(invalid="ignore"):
+        old, new = weight / total, chunk.weight / total
+        gap = chunk.mean - mean
+        within = np.hypot(np.sqrt(old) * deviation, np.sqrt(new) * chunk.deviation)
+        spread = np.hypot(within, np.sqrt(old * new) * gap)
+    alone = [old == 0, new == 0]
+    return chunk._replace(
+        weight=total,
+        mean=np.select(alone, [chunk.mean, mean], mean + new * gap),
+        deviation=np.select(alone, [chunk.deviation, deviation], spread),
+    )
+
+
+def merge_extremes(
+    chunk: Statistics, dtype: np.dtype[Any], *earlier: Numbers
+) -> tuple[Numbers, Numbers]:
+    """The least and greatest values of the chunk and of an earlier (low, high), if there is one."""
+    low, high = np.where(chunk.weight > 0, (chunk.low, chunk.high), np.nan).astype(dtype)
+    return (np.fmin(low, earlier[0]), np.fmax(high, earlier[1])) if earlier else (low, high)
+
+
+def usable_span(low: Numbers, high: Numbers) -> Array:
+    """high - low in float64, or 1 where that is no more than the values' own rounding."""
+    span = np.subtract(high, low, dtype=np.float64)
+    return np.where(span <= 2 * EPS * np.abs(high, dtype=np.float64), 1, span)

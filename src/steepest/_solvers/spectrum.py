@@ -1,0 +1,73 @@
+"""An exact fit that keeps what the singular values of X need, to find them only if asked."""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+import scipy.linalg
+
+from steepest._backend import Array
+from steepest._solvers.algebra import gram_root
+from steepest._solvers.exact import fit_exact, solve
+from steepest._solvers.factor import Options
+from steepest._solvers.ridge_path import target_groups
+from steepest._solvers.solution import Solution
+from steepest._solvers.summary import Data, summarise
+
+_RESOLUTION = 1e-14  # of unit-scaled cross-products; a direction below it counts as zero
+
+
+class Spectrum(NamedTuple):
+    """A matrix with the singular values of X, weighted, and centred if there is an intercept."""
+
+    matrix: Array  # a root F, or F'F
+    is_root: bool
+    count: int
+    unit: float = 1.0
+    level: Array | None = None  # one more row of F
+
+    def values(self) -> Array:
+        root = self.matrix
+        if not self.is_root:
+            norms = np.sqrt(np.maximum(root.diagonal(), 0))
+            norms[norms == 0] = 1
+            root = gram_root(root / norms / norms[:, None], _RESOLUTION) * norms
+        if self.level is not None:
+            root = np.vstack([self.level, root])
+        found = scipy.linalg.svdvals(root)[: self.count] * self.unit
+        return np.pad(found, (0, self.count - len(found)))
+
+
+def fit_with_spectrum(data: Data, options: Options) -> tuple[Solution, Spectrum]:
+    n = data.X.cols
+    if n > data.rows:
+        solution = fit_exact(data, options)
+        return solution, _of_rows(data, solution, options.intercept)
+    first, *others = target_groups(data)
+    summary = summarise(first)
+    solution = solve(summary, options, first)
+    if others:
+        theta = np.vstack([solution.theta, *(fit_exact(part, options).theta for part in others)])
+        solution = replace(solution, theta=theta)
+    level = None if options.intercept else math.sqrt(summary.weight) * solution.mean[:n]
+    matrix = summary.matrix[:, :n] if summary.is_root else summary.matrix[:n, :n]
+    return solution, Spectrum(matrix, summary.is_root, n, level=level)
+
+
+def _of_rows(data: Data, solution: Solution, intercept: bool) -> Spectrum:
+    """For more features than rows, the products of the rows are the smaller matrix."""
+    X, _, weights = data
+    mean = solution.mean[: X.cols]
+    kept = slice(None) if weights is None else weights > 0
+    roots = 1.0 if weights is None else np.sqrt(weights[kept, None])
+    size = max(solution.norms[: X.cols].max(), 0 if intercept else np.abs(mean).max())
+    unit = math.ldexp(0.5, math.frexp(size)[1])  # keeps the products in range
+    products = np.zeros((data.rows, data.rows))
+    step = max(256, min(X.cols // 32, 2048))
+    for begin in range(0, X.cols, step):
+        block = X.take_columns(begin, begin + step).block()[kept]
+        block = block - mean[begin : begin + step] * intercept
+        block *= roots / unit
+        products += block @ block.T
+    return Spectrum(products, False, min(X.rows, X.cols), unit)

@@ -1,0 +1,23 @@
+"""scikit-learn's linear models and scalers on steepest's solvers: change the import only."""
+
+from steepest.sklearn._descent import GradientDescentRegressor
+from steepest.sklearn._export import to_sklearn
+from steepest.sklearn._incremental import IncrementalLinearRegression
+from steepest.sklearn._linear import LinearRegression, Ridge
+from steepest.sklearn._polynomial import PolynomialFeatures
+from steepest.sklearn._ridge_cv import RidgeCV
+from steepest.sklearn._scalers import MaxAbsScaler, MeanNormalizer, MinMaxScaler, StandardScaler
+
+__all__ = [
+    "GradientDescentRegressor",
+    "IncrementalLinearRegression",
+    "LinearRegression",
+    "MaxAbsScaler",
+    "MeanNormalizer",
+    "MinMaxScaler",
+    "PolynomialFeatures",
+    "Ridge",
+    "RidgeCV",
+    "StandardScaler",
+    "to_sklearn",
+]

@@ -1,0 +1,90 @@
+"""`GradientDescentRegressor`."""
+
+from typing import Any, Self
+
+from sklearn.exceptions import ConvergenceWarning
+
+from steepest._errors import NotFinite, warn
+from steepest._fit import make_schedule
+from steepest._inputs.arrays import as_nonnegative
+from steepest._solvers.iterative import fit_iterative
+from steepest.sklearn._regressor import Regressor, check_flag, record_fit
+from steepest.sklearn._validation import read_samples, reject_not_finite
+
+
+class GradientDescentRegressor(Regressor):
+    """Least squares by batch gradient descent, on features that it standardises internally.
+
+    Parameters
+    ----------
+    learning_rate : float, optional
+        On the standardised features. By default, half the largest stable rate.
+    max_iter : int, default 100,000
+    tol : float, default 1e-12
+        It stops when the standardised gradient is this share of its first size.
+    alpha : float, default 0
+        The ridge penalty, as in `Ridge`.
+    fit_intercept : bool, default True
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n,) or (k, n)
+        In the units of X.
+    intercept_ : float or ndarray of shape (k,)
+    n_iter_ : int
+    cost_history_ : ndarray of shape (n_iter_,)
+        The cost after each step, summed over the targets.
+    converged_ : bool
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n,)
+
+    Warns
+    -----
+    sklearn.exceptions.ConvergenceWarning
+        If it runs out of steps.
+
+    Examples
+    --------
+    >>> from steepest.sklearn import GradientDescentRegressor
+    >>> model = GradientDescentRegressor().fit([[20], [40], [70]], [110, 120, 135])
+    >>> model.coef_.round(6), model.converged_
+    (array([0.5]), True)
+    """
+
+    def __init__(
+        self,
+        *,
+        learning_rate: float | None = None,
+        max_iter: int = 100_000,
+        tol: float = 1e-12,
+        alpha: float = 0.0,
+        fit_intercept: bool = True,
+    ) -> None:
+        self.learning_rate = learning_rate
+        self.max_iter = max_iter
+        self.tol = tol
+        self.alpha = alpha
+        self.fit_intercept = fit_intercept
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to X of shape (m, n), y of shape (m,) or (m, k), and weights of shape (m,)."""
+        schedule = make_schedule("descent", self.max_iter, self.tol, self.learning_rate, None)
+        assert schedule is not None
+        ridge = as_nonnegative(self.alpha, "alpha")
+        intercept = check_flag(self.fit_intercept, "fit_intercept")
+        matrix, data = read_samples(X, y, sample_weight)
+        try:
+            solution = fit_iterative(data, ridge, intercept, schedule)
+        except NotFinite:
+            reject_not_finite(self, matrix, data)
+        assert solution.history is not None
+        record_fit(self, matrix, solution.theta, data.Y.ndim == 1)
+        self.cost_history_, self.n_iter_ = solution.history, len(solution.history)
+        self.converged_ = bool(solution.converged)
+        if not self.converged_:
+            warn(
+                f"descent did not converge in {self.n_iter_:,} steps; raise max_iter, or use "
+                "LinearRegression or Ridge, which are exact",
+                ConvergenceWarning,
+            )
+        return self

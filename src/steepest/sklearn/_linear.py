@@ -1,0 +1,189 @@
+"""`LinearRegression` and `Ridge`."""
+
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from sklearn import linear_model
+
+from steepest._backend import Array, Numbers
+from steepest._errors import NotFinite
+from steepest._inputs.arrays import as_nonnegative, as_numbers
+from steepest._solvers.factor import Options
+from steepest._solvers.ridge_path import fit_ridges
+from steepest._solvers.spectrum import fit_with_spectrum
+from steepest.sklearn._regressor import FastPredict, record_fit, warn_of_cut
+from steepest.sklearn._validation import (
+    Matrix,
+    are_flags,
+    attempt,
+    is_integer_or_none,
+    is_nonnegative,
+    read_samples,
+    reject_not_finite,
+)
+
+
+class LinearRegression(FastPredict, linear_model.LinearRegression):  # type: ignore[misc]
+    """Ordinary least squares, as `sklearn.linear_model.LinearRegression`.
+
+    Parameters
+    ----------
+    fit_intercept : bool, default True
+    copy_X : bool, default True
+        Dense X is neither copied nor changed, whatever this says.
+    tol : float, default 1e-6
+        Directions whose singular value is below this share of the largest are cut, with the
+        columns scaled to unit norm first. 0 cuts rounding noise only.
+    n_jobs : int, optional
+    positive : bool, default False
+        True, like sparse X, is fitted by scikit-learn.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n,) or (k, n)
+    intercept_ : float or ndarray of shape (k,)
+    rank_ : int
+    singular_ : ndarray of shape (min(m, n),)
+        Of X centred and weighted. Computed on first use.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n,)
+
+    Warns
+    -----
+    steepest.RankWarning
+        If `tol` cut more than rounding noise.
+
+    Examples
+    --------
+    >>> from steepest.sklearn import LinearRegression
+    >>> model = LinearRegression().fit([[1, 1], [2, 0], [3, 5], [4, 2]], [4, 8, 6, 12])
+    >>> model.coef_, model.predict([[5, 1]])
+    (array([ 3., -1.]), array([16.]))
+    """
+
+    def __init__(
+        self,
+        *,
+        fit_intercept: bool = True,
+        copy_X: bool = True,
+        tol: float = 1e-6,
+        n_jobs: int | None = None,
+        positive: bool = False,
+    ) -> None:
+        super().__init__(
+            fit_intercept=fit_intercept, copy_X=copy_X, n_jobs=n_jobs, positive=positive
+        )
+        self.tol = tol  # the parent has it from version 1.7 on
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to X of shape (m, n), y of shape (m,) or (m, k), and weights of shape (m,)."""
+        recognised = (
+            are_flags(self.fit_intercept, self.copy_X, self.positive)
+            and not self.positive
+            and is_nonnegative(self.tol)
+            and is_integer_or_none(self.n_jobs)
+        )
+        if not (recognised and (samples := attempt(read_samples, X, y, sample_weight))):
+            for stale in ("_spectrum", "singular_", "rank_"):
+                vars(self).pop(stale, None)
+            super().fit(X, y, sample_weight)
+            as_nonnegative(self.tol, "tol")  # which the parent ignores before version 1.7
+            return self
+        matrix, data = samples
+        options = Options(intercept=bool(self.fit_intercept), tol=float(self.tol))
+        try:
+            solution, self._spectrum = fit_with_spectrum(data, options)
+        except NotFinite:
+            reject_not_finite(self, matrix, data)
+        vars(self).pop("singular_", None)
+        record_fit(self, matrix, solution.theta, data.Y.ndim == 1)
+        self.rank_ = solution.rank
+        warn_of_cut(solution, self.tol)
+        return self
+
+    @cached_property
+    def singular_(self) -> Numbers:
+        if "_spectrum" not in vars(self):
+            raise AttributeError("singular_ is set by a fit to dense X without positive=True")
+        return self._spectrum.values().astype(np.result_type(np.asarray(self.coef_), np.float32))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The n × n factor stays behind: its singular values are all that is asked of it."""
+        state = dict(super().__getstate__())
+        if state.pop("_spectrum", None) is not None:
+            state["singular_"] = self.singular_
+        return state
+
+
+class Ridge(FastPredict, linear_model.Ridge):  # type: ignore[misc]
+    """Least squares plus ``alpha * sum(coef**2)``, as `sklearn.linear_model.Ridge`.
+
+    Parameters
+    ----------
+    alpha : float or array_like of shape (k,), default 1
+    fit_intercept : bool, default True
+    solver : str, default "auto"
+        "auto", "cholesky" and "svd" all get the exact answer. The iterative solvers, like sparse
+        X and ``positive=True``, are scikit-learn's.
+    copy_X, max_iter, tol, positive, random_state
+        As in scikit-learn.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n,) or (k, n)
+    intercept_ : float or ndarray of shape (k,)
+    n_iter_, solver_, n_features_in_, feature_names_in_
+        As in scikit-learn.
+
+    Examples
+    --------
+    >>> from steepest.sklearn import Ridge
+    >>> Ridge(alpha=2).fit([[0], [1], [2]], [0, 4, 8]).coef_
+    array([2.])
+    """
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit to X of shape (m, n), y of shape (m,) or (m, k), and weights of shape (m,)."""
+        recognised = (
+            self.solver in ("auto", "cholesky", "svd")
+            and are_flags(self.fit_intercept, self.copy_X, self.positive)
+            and not self.positive
+            and is_nonnegative(self.tol)
+            and is_integer_or_none(self.max_iter, least=1)
+            and (
+                is_integer_or_none(self.random_state, least=0)
+                or isinstance(self.random_state, np.random.RandomState)
+            )
+        )
+        samples = attempt(read_samples, X, y, sample_weight) if recognised else None
+        alphas = attempt(read_alphas, self.alpha)
+        if not samples or alphas is None or len(alphas) not in (1, samples[1].Y[0].size):
+            super().fit(X, y, sample_weight)
+            return self
+        matrix, data = samples
+        try:
+            theta = fit_ridges(data, alphas, bool(self.fit_intercept))
+        except NotFinite:
+            reject_not_finite(self, matrix, data)
+        record_ridge_fit(self, matrix, theta, data.Y.ndim == 1)
+        self.n_iter_ = None
+        self.solver_ = "svd" if self.solver == "svd" else "cholesky"
+        return self
+
+
+def read_alphas(alphas: Any) -> Array:
+    """One penalty or a list of them, 1-D."""
+    if is_nonnegative(alphas):
+        return np.array([alphas], np.float64)
+    array = as_numbers(alphas, "alpha").astype(np.float64)
+    if array.ndim != 1 or not 0 <= array.min() <= array.max() < np.inf:
+        raise ValueError("alpha must be finite and not negative")
+    return array
+
+
+def record_ridge_fit(estimator: Any, matrix: Matrix, theta: Array, flat: bool) -> None:
+    """Unlike `LinearRegression`, the ridges flatten `coef_` for a y of one column too."""
+    record_fit(estimator, matrix, theta, flat)
+    if len(theta) == 1:
+        estimator.coef_ = estimator.coef_.ravel()

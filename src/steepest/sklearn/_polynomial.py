@@ -1,0 +1,97 @@
+"""`PolynomialFeatures`."""
+
+import math
+from functools import lru_cache
+from typing import Any, Self
+
+import numpy as np
+from sklearn import preprocessing
+
+from steepest._backend import Expansion, View, backend
+from steepest._inputs.terms import all_terms
+from steepest.sklearn._transformer import write_out
+from steepest.sklearn._validation import (
+    Matrix,
+    attempt,
+    check_features,
+    check_finite,
+    read_matrix,
+    record_features,
+)
+
+_MOST_TERMS = 10_000  # beyond this, listing the terms takes longer than the parent's products
+
+
+class PolynomialFeatures(preprocessing.PolynomialFeatures):  # type: ignore[misc]
+    """Products of the columns up to a degree, as `sklearn.preprocessing.PolynomialFeatures`.
+
+    Parameters
+    ----------
+    degree : int or tuple (lowest, highest), default 2
+    interaction_only : bool, default False
+    include_bias : bool, default True
+    order : {"C", "F"}, default "C"
+
+    Attributes
+    ----------
+    powers_ : ndarray of shape (n_output_features_, n)
+    n_output_features_, n_features_in_, feature_names_in_
+        As in scikit-learn.
+
+    Examples
+    --------
+    >>> from steepest.sklearn import PolynomialFeatures
+    >>> PolynomialFeatures(2).fit_transform([[2, 3]])
+    array([[1., 2., 3., 4., 6., 9.]])
+    """
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Count the terms for X of shape (m, n)."""
+        if matrix := attempt(read_matrix, X):
+            if not backend().predict(matrix.view, np.ones((1, matrix.view.cols)), np.zeros(1))[1]:
+                check_finite(self, matrix)
+            return self._fit_shape(matrix)
+        super().fit(X, y)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None, **fit_params: Any) -> Any:
+        """Fit and transform in one pass over X."""
+        matrix = None if fit_params else attempt(read_matrix, X)
+        return (self._fit_shape(matrix) if matrix else self.fit(X, y, **fit_params)).transform(X)
+
+    def _fit_shape(self, matrix: Matrix) -> Self:
+        super().fit(np.zeros((1, matrix.view.cols)))
+        record_features(self, matrix)
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """Return the terms of X, of shape (m, n_output_features_)."""
+        expansion = self._expansion() if hasattr(self, "n_output_features_") else None
+        if (
+            expansion is None
+            or self.order not in ("C", "F")
+            or not (matrix := attempt(read_matrix, X))
+        ):
+            return super().transform(X)
+        check_features(self, matrix, X)
+        terms = View(matrix.view.parts, matrix.view.rows, self.n_output_features_, expansion)
+        result, finite = write_out(matrix, terms, self.order)
+        if not finite:
+            check_finite(self, matrix)
+        return result
+
+    def _expansion(self) -> Expansion | None:
+        """None for what the parent does: too many terms, or none that would show a NaN."""
+        lowest, highest = self.degree if np.iterable(self.degree) else (0, self.degree)
+        n, bias = self.n_features_in_, bool(self.include_bias)
+        if self.n_output_features_ == bias or math.comb(n + highest, n) > _MOST_TERMS:
+            return None
+        found = _compile(n, int(lowest), int(highest), bool(self.interaction_only), bias)
+        return found if len(found.terms) == self.n_output_features_ else None
+
+
+@lru_cache(maxsize=16)
+def _compile(n: int, lowest: int, highest: int, interaction_only: bool, bias: bool) -> Expansion:
+    terms = all_terms([1] * n, [interaction_only] * n, highest)
+    kept = [term for term in terms if sum(power for _, power in term) >= lowest]
+    return Expansion(n, [(), *kept] if bias else kept)

@@ -1,0 +1,89 @@
+"""What the regressors share: scikit-learn's shapes and types for a solution, and `predict`."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
+from sklearn.utils.validation import check_is_fitted
+
+from steepest._backend import Array, Numbers, backend
+from steepest._errors import RankWarning, warn
+from steepest._solvers.solution import Solution
+from steepest.sklearn._validation import (
+    FLOAT32,
+    FLOAT64,
+    Matrix,
+    are_flags,
+    attempt,
+    check_features,
+    check_finite,
+    read_matrix,
+    record_features,
+)
+
+
+def record_fit(estimator: Any, matrix: Matrix, theta: Array, flat: bool) -> None:
+    """Set `coef_`, `intercept_` and the features. `flat` says that y was 1-D."""
+    if matrix.dtype == FLOAT32:
+        theta = theta.astype(FLOAT32)
+    row = 0 if flat else slice(None)
+    estimator.coef_ = theta[row, :-1].copy()
+    estimator.intercept_ = theta[row, -1].copy() if estimator.fit_intercept else 0.0
+    record_features(estimator, matrix)
+
+
+def warn_of_cut(solution: Solution, tol: float) -> None:
+    """Exact dependence is cut silently, as in scikit-learn; more than that is worth a word."""
+    if solution.dependence is not None and solution.dependence.above_noise:
+        warn(
+            f"some features nearly depend on each other, and tol={tol:g} cut the rank to "
+            f"{solution.rank} of {solution.theta.shape[1] - 1}; tol=0 keeps every direction "
+            "that is more than rounding noise",
+            RankWarning,
+        )
+
+
+def predict(estimator: Any, matrix: Matrix, X: Any) -> Numbers:
+    check_features(estimator, matrix, X)
+    coef, intercept = estimator.coef_, estimator.intercept_
+    w = np.ascontiguousarray(coef, FLOAT64)
+    b = np.empty(1 if w.ndim == 1 else len(w))
+    b[:] = intercept
+    values, finite = backend().predict(matrix.view, w if w.ndim == 2 else w[None], b)
+    if not finite:
+        check_finite(estimator, matrix)
+    if coef.dtype == FLOAT32:
+        values = values.astype(np.result_type(matrix.dtype, coef, intercept), copy=False)
+    return values[:, 0] if w.ndim == 1 else values
+
+
+class FastPredict:
+    """`predict` for a subclass of one of scikit-learn's linear models."""
+
+    def predict(self, X: Any) -> Any:
+        """Predict from X of shape (m, n): (m,), or (m, k) for several targets."""
+        coef = getattr(self, "coef_", None)
+        if (
+            type(coef) is np.ndarray
+            and coef.dtype in (FLOAT64, FLOAT32)
+            and (matrix := attempt(read_matrix, X))
+            and coef.shape[-1:] == (matrix.view.cols,)
+        ):
+            return predict(self, matrix, X)
+        return super().predict(X)  # type: ignore[misc]
+
+
+class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore[misc]
+    """The base of the regressors that scikit-learn lacks."""
+
+    def predict(self, X: Any) -> Numbers:
+        """Predict from X of shape (m, n): (m,), or (m, k) for several targets."""
+        if not hasattr(self, "coef_"):
+            check_is_fitted(self, "coef_")
+        return predict(self, read_matrix(X), X)
+
+
+def check_flag(value: Any, name: str) -> bool:
+    if not are_flags(value):
+        raise TypeError(f"{name} must be True or False, not {value!r}")
+    return bool(value)

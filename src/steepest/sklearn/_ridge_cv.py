@@ -1,0 +1,145 @@
+"""`RidgeCV`: the penalty chosen by leave-one-out or by any other split."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn import get_config, linear_model
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.metrics import get_scorer, get_scorer_names
+from sklearn.model_selection import GridSearchCV
+from sklearn.utils.metadata_routing import process_routing
+
+from steepest._backend import Array
+from steepest._errors import NotFinite
+from steepest._solvers.ridge_path import LeaveOneOut, fit_ridges, suits_leave_one_out
+from steepest._solvers.summary import Data
+from steepest.sklearn._linear import Ridge, read_alphas, record_ridge_fit
+from steepest.sklearn._regressor import FastPredict
+from steepest.sklearn._validation import (
+    Matrix,
+    are_flags,
+    attempt,
+    read_samples,
+    record_features,
+    reject_not_finite,
+)
+
+
+class RidgeCV(FastPredict, linear_model.RidgeCV):  # type: ignore[misc]
+    """Ridge with `alpha` chosen by cross-validation, as `sklearn.linear_model.RidgeCV`.
+
+    Parameters
+    ----------
+    alphas : array_like of shape (a,), default (0.1, 1.0, 10.0)
+    cv : int, splitter or iterable, optional
+        By default leave-one-out, which takes two passes over X for all the alphas together.
+    gcv_mode : {"auto", "svd", "eigen"}, optional
+        Matters only where scikit-learn fits: on sparse X, or on no more rows than coefficients.
+    fit_intercept, scoring, store_cv_results, alpha_per_target
+        As in scikit-learn.
+
+    Attributes
+    ----------
+    alpha_, best_score_ : float, or ndarray of shape (k,) with `alpha_per_target`
+    coef_ : ndarray of shape (n,) or (k, n)
+    intercept_ : float or ndarray of shape (k,)
+    cv_results_ : ndarray of shape (m, a) or (m, k, a)
+        With `store_cv_results`: the squared errors or, with `scoring`, the predictions.
+    n_features_in_, feature_names_in_
+        As in scikit-learn.
+
+    Examples
+    --------
+    >>> from steepest.sklearn import RidgeCV
+    >>> RidgeCV(alphas=[0.01, 1, 100]).fit([[0], [1], [2], [3], [4]], [0, 2, 1, 4, 3]).alpha_
+    1.0
+    """
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
+        """Fit to X of shape (m, n) and y of shape (m,) or (m, k). `params` are routed."""
+        routing = get_config()["enable_metadata_routing"]
+        alphas = attempt(read_alphas, self.alphas)
+        recognised = self._is_recognised() and (routing or not params)
+        samples = attempt(read_samples, X, y, sample_weight) if recognised else None
+        if samples and alphas is not None:
+            matrix, data = samples
+            metadata = (
+                params if sample_weight is None else params | {"sample_weight": sample_weight}
+            )
+            if self.cv is None and alphas.all() and suits_leave_one_out(data):
+                if routing:
+                    metadata = process_routing(self, "fit", **metadata).scorer.score
+                return self._leave_one_out(matrix, data, alphas, metadata)
+            if self.cv is not None and not (self.store_cv_results or self.alpha_per_target):
+                self._search(X, y, routing, metadata)
+                record_features(self, matrix)
+                return self
+        super().fit(X, y, sample_weight, **params)
+        return self
+
+    def _is_recognised(self) -> bool:
+        return (
+            are_flags(self.fit_intercept, self.alpha_per_target)
+            and (self.store_cv_results is None or are_flags(self.store_cv_results))
+            and getattr(self, "store_cv_values", "deprecated") == "deprecated"  # version 1.6
+            and self.gcv_mode in (None, "auto", "svd", "eigen")
+            and (
+                self.scoring is None or callable(self.scoring) or self.scoring in get_scorer_names()
+            )
+        )
+
+    def _search(self, X: Any, y: Any, routing: bool, metadata: dict[str, Any]) -> None:
+        """As the parent does, which however names its own `Ridge`."""
+        ridge, scoring = Ridge(fit_intercept=self.fit_intercept), self.scoring
+        if routing:
+            ridge.set_fit_request(sample_weight=True)
+            if scoring is None:
+                scoring = get_scorer("r2").set_score_request(sample_weight=True)
+        grid = {"alpha": np.atleast_1d(self.alphas)}
+        search = GridSearchCV(ridge, grid, cv=self.cv, scoring=scoring).fit(X, y, **metadata)
+        best = search.best_estimator_
+        self.alpha_, self.best_score_ = best.alpha, search.best_score_
+        self.coef_, self.intercept_ = best.coef_, best.intercept_
+
+    def _leave_one_out(
+        self, matrix: Matrix, data: Data, alphas: Array, metadata: dict[str, Any]
+    ) -> Self:
+        try:
+            path = LeaveOneOut(data, bool(self.fit_intercept))
+        except NotFinite:
+            reject_not_finite(self, matrix, data)
+        each = bool(self.alpha_per_target) and data.Y.ndim == 2
+        results = np.empty((len(alphas), *data.Y.shape)) if self.store_cv_results else None
+        if self.scoring is None:
+            errors = path.mean_squared_errors(alphas, results)
+            scores = -errors if each else -errors.mean(axis=1)
+        else:
+            scores = np.empty((len(alphas), data.Y.shape[1]) if each else len(alphas))
+            for index, predicted in enumerate(path.predictions(alphas)):
+                scores[index] = self._score(predicted, data, each, metadata)
+                if results is not None:
+                    results[index] = predicted
+
+        chosen = np.atleast_1d(alphas[np.fmax(scores, -np.inf).argmax(axis=0)])  # NaN never wins
+        theta = fit_ridges(data, chosen, path.intercept, path.summary)
+        record_ridge_fit(self, matrix, theta, data.Y.ndim == 1)
+        self.alpha_ = chosen if len(chosen) > 1 else float(chosen[0])
+        self.best_score_ = np.fmax.reduce(scores)
+        if results is not None:
+            self.cv_results_ = np.moveaxis(results, 0, -1).astype(self.coef_.dtype, copy=False)
+        return self
+
+    def _score(self, predicted: Array, data: Data, each: bool, metadata: dict[str, Any]) -> Any:
+        scorer, model = get_scorer(self.scoring), _Identity()
+        if not each:
+            return scorer(model, predicted, data.Y, **metadata)
+        return [scorer(model, p, y, **metadata) for p, y in zip(predicted.T, data.Y.T, strict=True)]
+
+
+class _Identity(RegressorMixin, BaseEstimator):  # type: ignore[misc]
+    """Hands a scorer the predictions that were passed in the place of X."""
+
+    def predict(self, X: Array) -> Array:
+        return X
+
+    decision_function = predict

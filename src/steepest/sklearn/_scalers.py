@@ -1,0 +1,300 @@
+"""The scalers: one pass for the statistics and one for the map. NaN is a missing value.
+
+All their state is in scikit-learn's public attributes, so chunks that go to the parent class and
+chunks that do not may alternate in `partial_fit`.
+"""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn import preprocessing
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from steepest._backend import Array, Numbers
+from steepest._errors import NotFinite
+from steepest._solvers.running import merge_extremes, merge_moments, usable_span
+from steepest._solvers.statistics import Statistics, column_statistics
+from steepest.sklearn._transformer import float_type, mapped
+from steepest.sklearn._validation import (
+    Matrix,
+    are_flags,
+    attempt,
+    check_features,
+    read_matrix,
+    read_weights,
+    record_features,
+    reject_not_finite,
+)
+
+
+def _measure(scaler: Any, matrix: Matrix, X: Any, weights: Array | None = None) -> Statistics:
+    """A chunk's statistics. The first chunk sets the features, and the others must match them."""
+    first = not hasattr(scaler, "n_samples_seen_")
+    if not first:
+        check_features(scaler, matrix, X)
+    try:
+        stats = column_statistics(matrix.view, weights, skip_nan=True)
+    except NotFinite:
+        reject_not_finite(scaler, matrix, allow_nan=True)
+    if first:
+        record_features(scaler, matrix)
+    return stats
+
+
+def _read_to_transform(scaler: Any, X: Any, copy: Any, *parameters: Any) -> Matrix | None:
+    """None if the parent should transform: in place, or by parameters that `fit` did not make."""
+    matrix = attempt(read_matrix, X) if are_flags(copy) and copy else None
+    if matrix is None or any(getattr(p, "shape", None) != (matrix.view.cols,) for p in parameters):
+        return None
+    check_features(scaler, matrix, X)
+    return matrix
+
+
+class StandardScaler(preprocessing.StandardScaler):  # type: ignore[misc]
+    """Scale to mean 0 and deviation 1, as `sklearn.preprocessing.StandardScaler`.
+
+    Parameters
+    ----------
+    copy, with_mean, with_std : bool, default True
+
+    Attributes
+    ----------
+    mean_, var_, scale_ : ndarray of shape (n,), or None
+    n_samples_seen_, n_features_in_, feature_names_in_
+        As in scikit-learn.
+
+    Examples
+    --------
+    >>> from steepest.sklearn import StandardScaler
+    >>> StandardScaler().fit_transform([[1, 7], [5, 7]])
+    array([[-1.,  0.],
+           [ 1.,  0.]])
+    """
+
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Take in more rows, X of shape (m, n), with weights of shape (m,)."""
+        recognised = (
+            are_flags(self.copy, self.with_mean, self.with_std)
+            and (self.with_mean or self.with_std)
+            and not getattr(self, "_skl_callbacks", None)  # only the parent can call them
+        )
+        matrix = attempt(read_matrix, X) if recognised else None
+        weights = attempt(read_weights, sample_weight, matrix.view.rows) if matrix else None
+        if matrix is None or (weights is None and sample_weight is not None):
+            super().partial_fit(X, y, sample_weight)
+            return self
+
+        stats = _measure(self, matrix, X, weights)
+        if hasattr(self, "n_samples_seen_"):
+            stats = merge_moments(stats, self.n_samples_seen_, self.mean_, self._deviation())
+        seen = stats.weight
+        if weights is None and not (seen % 1).any():
+            seen = seen.astype(np.int64)
+        self.n_samples_seen_: Any = seen[0] if (seen == seen[0]).all() else seen
+        self.mean_: Array = stats.mean
+        self.var_: Array | None = None
+        self.scale_: Array | None = None
+        if self.with_std:
+            with np.errstate(over="ignore", under="ignore"):
+                self.var_ = np.square(stats.deviation)
+            self.scale_ = np.where(stats.constant, 1, stats.deviation)
+        return self
+
+    def _deviation(self) -> Array | float:
+        if self.scale_ is None or self.var_ is None:
+            return 0.0
+        return np.where(self.scale_ == 1, np.sqrt(self.var_), self.scale_)  # var_ may overflow
+
+    def transform(self, X: Any, copy: bool | None = None) -> Any:
+        """Return ``(X - mean_) / scale_``, of shape (m, n)."""
+        n = getattr(self, "n_features_in_", 0)
+        shift = getattr(self, "mean_", None) if self.with_mean else np.zeros(n)
+        divisor = getattr(self, "scale_", None) if self.with_std else np.ones(n)
+        if matrix := _read_to_transform(
+            self, X, self.copy if copy is None else copy, shift, divisor
+        ):
+            return mapped(self, matrix, shift, divisor)
+        return super().transform(X, copy)
+
+
+class MinMaxScaler(preprocessing.MinMaxScaler):  # type: ignore[misc]
+    """Scale each column to a range, as `sklearn.preprocessing.MinMaxScaler`.
+
+    Parameters
+    ----------
+    feature_range : tuple (low, high), default (0, 1)
+    copy : bool, default True
+    clip : bool, default False
+
+    Attributes
+    ----------
+    min_, scale_, data_min_, data_max_, data_range_ : ndarray of shape (n,)
+    n_samples_seen_, n_features_in_, feature_names_in_
+        As in scikit-learn.
+
+    Examples
+    --------
+    >>> from steepest.sklearn import MinMaxScaler
+    >>> MinMaxScaler().fit_transform([[2], [3], [6]]).ravel()
+    array([0.  , 0.25, 1.  ])
+    """
+
+    def partial_fit(self, X: Any, y: Any = None) -> Self:
+        """Take in more rows, X of shape (m, n)."""
+        ends = self.feature_range
+        recognised = (
+            are_flags(self.copy, self.clip)
+            and isinstance(ends, tuple)
+            and len(ends) == 2
+            and ends[0] < ends[1]
+        )
+        if not (recognised and (matrix := attempt(read_matrix, X))):
+            super().partial_fit(X, y)
+            return self
+        stats = _measure(self, matrix, X)
+        seen = getattr(self, "n_samples_seen_", 0)
+        earlier = (self.data_min_, self.data_max_) if seen else ()
+        low, high = merge_extremes(stats, float_type(matrix), *earlier)
+        self.data_min_: Numbers = low
+        self.data_max_: Numbers = high
+        self.data_range_ = high - low
+        self.scale_, self.min_ = self._scale_and_offset()
+        self.n_samples_seen_ = seen + matrix.view.rows
+        return self
+
+    def _scale_and_offset(self) -> tuple[Numbers, Numbers]:
+        low, high = np.array(self.feature_range, self.data_min_.dtype)
+        scale = (high - low) / usable_span(self.data_min_, self.data_max_).astype(low.dtype)
+        return scale, low - self.data_min_ * scale
+
+    def _is_as_fitted(self) -> bool:
+        """Programs do set `scale_` and `min_` by hand, and those two then define the map."""
+        fitted = all(hasattr(self, name) for name in ("scale_", "min_", "data_min_", "data_max_"))
+        return fitted and all(
+            np.array_equal(ours, theirs, equal_nan=True)
+            for ours, theirs in zip(self._scale_and_offset(), (self.scale_, self.min_), strict=True)
+        )
+
+    def transform(self, X: Any) -> Any:
+        """Return ``X * scale_ + min_``, of shape (m, n)."""
+        matrix = _read_to_transform(self, X, self.copy, getattr(self, "data_min_", None))
+        if matrix is None or not self._is_as_fitted():
+            return super().transform(X)
+        # Subtracting first keeps the digits of offset columns, and hits the range's ends exactly.
+        low, high = self.feature_range
+        n = matrix.view.cols
+        stretch = () if (low, high) == (0, 1) else (np.full(n, high - low), np.full(n, low))
+        span = usable_span(self.data_min_, self.data_max_)
+        result = mapped(self, matrix, self.data_min_, span, *stretch)
+        return np.clip(result, low, high, out=result) if self.clip else result
+
+
+class MaxAbsScaler(preprocessing.MaxAbsScaler):  # type: ignore[misc]
+    """Divide each column by its largest magnitude, as `sklearn.preprocessing.MaxAbsScaler`.
+
+    Parameters
+    ----------
+    copy : bool, default True
+    clip : bool, default False
+        Where the installed scikit-learn has it.
+
+    Attributes
+    ----------
+    scale_, max_abs_ : ndarray of shape (n,)
+    n_samples_seen_, n_features_in_, feature_names_in_
+        As in scikit-learn.
+
+    Examples
+    --------
+    >>> from steepest.sklearn import MaxAbsScaler
+    >>> MaxAbsScaler().fit_transform([[1], [-4], [2]]).ravel()
+    array([ 0.25, -1.  ,  0.5 ])
+    """
+
+    def partial_fit(self, X: Any, y: Any = None) -> Self:
+        """Take in more rows, X of shape (m, n)."""
+        recognised = are_flags(self.copy, getattr(self, "clip", False))
+        if not (recognised and (matrix := attempt(read_matrix, X))):
+            super().partial_fit(X, y)
+            return self
+        stats = _measure(self, matrix, X)
+        seen = getattr(self, "n_samples_seen_", 0)
+        earlier = (-self.max_abs_, self.max_abs_) if seen else ()
+        self.max_abs_: Numbers = np.abs(merge_extremes(stats, float_type(matrix), *earlier)).max(0)
+        self.scale_ = np.where(self.max_abs_ == 0, 1, self.max_abs_)
+        self.n_samples_seen_ = seen + matrix.view.rows
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """Return ``X / scale_``, of shape (m, n)."""
+        matrix = _read_to_transform(self, X, self.copy, getattr(self, "scale_", None))
+        if matrix is None:
+            return super().transform(X)
+        result = mapped(self, matrix, np.zeros(matrix.view.cols), self.scale_)
+        return np.clip(result, -1, 1, out=result) if getattr(self, "clip", False) else result
+
+
+class MeanNormalizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """Centre each column on its mean and divide it by its range. NaN passes through.
+
+    Attributes
+    ----------
+    mean_, data_min_, data_max_ : ndarray of shape (n,)
+    scale_ : ndarray of shape (n,)
+        max − min, or 1 for a constant column.
+    n_samples_seen_ : ndarray of shape (n,)
+        The values in each column that were not missing.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n,)
+
+    Examples
+    --------
+    >>> from steepest.sklearn import MeanNormalizer
+    >>> MeanNormalizer().fit_transform([[0], [1], [2], [5]]).ravel()
+    array([-0.4, -0.2,  0. ,  0.6])
+    """
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Measure X of shape (m, n)."""
+        fresh = MeanNormalizer().partial_fit(X)  # so that a rejected X changes nothing
+        vars(self).pop("feature_names_in_", None)
+        vars(self).update(vars(fresh))
+        return self
+
+    def partial_fit(self, X: Any, y: Any = None) -> Self:
+        """Take in more rows, X of shape (m, n)."""
+        stats = _measure(self, read_matrix(X), X)
+        earlier: tuple[Array, ...] = ()
+        moments = stats
+        if hasattr(self, "n_samples_seen_"):
+            earlier = self.data_min_, self.data_max_
+            moments = merge_moments(stats, self.n_samples_seen_, self.mean_, 0.0)
+        low, high = merge_extremes(stats, np.dtype(np.float64), *earlier)
+        self.data_min_: Array = low
+        self.data_max_: Array = high
+        self.mean_: Array = moments.mean
+        self.scale_ = usable_span(low, high)
+        self.n_samples_seen_: Numbers = moments.weight.astype(np.int64)
+        return self
+
+    def transform(self, X: Any) -> Numbers:
+        """Return ``(X - mean_) / scale_``, of shape (m, n)."""
+        check_is_fitted(self)
+        matrix = read_matrix(X)
+        check_features(self, matrix, X)
+        return mapped(self, matrix, self.mean_, self.scale_)
+
+    def inverse_transform(self, X: Any) -> Numbers:
+        """Return ``X * scale_ + mean_``, of shape (m, n)."""
+        check_is_fitted(self)
+        matrix, n = read_matrix(X), self.n_features_in_
+        if matrix.view.cols != n:
+            raise ValueError(f"X has {matrix.view.cols} features, but MeanNormalizer has {n}")
+        return mapped(self, matrix, np.zeros(n), np.ones(n), self.scale_, self.mean_)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
