@@ -13,6 +13,8 @@ from steepest._inputs.arrays import (
     as_count,
     as_matrix,
     as_numbers,
+    check_distinct,
+    check_finite,
     check_not_empty,
     explain_not_finite,
     is_frame,
@@ -152,7 +154,7 @@ def _scale(X: Any, rule: Rule, out: Numbers | None = None) -> tuple[Any, Any, An
     if not is_frame(X):
         X = as_numbers(X, "X")
     view, names = as_matrix(X)
-    flat = X.ndim == 1 if names is None else not hasattr(type(X), "columns")
+    flat = X.ndim == 1 if names is None else view.cols == 1 and not hasattr(type(X), "columns")
     shape = (view.rows,) if flat else (view.rows, view.cols)
     if out is not None:
         _check_out(out, shape)
@@ -160,9 +162,14 @@ def _scale(X: Any, rule: Rule, out: Numbers | None = None) -> tuple[Any, Any, An
         stats = column_statistics(view)
     except NotFinite:
         explain_not_finite(view, names)
-    if stats.high.max() > 8e307 and stats.low.min() < -8e307 and np.isinf(stats.span).any():
-        raise OverflowError("the range of a column of X is too large for float64")
     shift, divisor, constant = rule(stats)
+    if stats.high.max() > 8e307 or stats.low.min() < -8e307:
+        with np.errstate(over="ignore"):
+            fits = np.isfinite([divisor, stats.high - shift, stats.low - shift]).all(axis=0)
+        if not fits.all():
+            j = int(fits.argmin())
+            column = repr(names[j]) if names else j
+            raise OverflowError(f"the range of column {column} of X is too large for float64")
     zeroing: tuple[Array, ...] = ()
     if constant.any():
         divisor[constant] = 1
@@ -170,13 +177,14 @@ def _scale(X: Any, rule: Rule, out: Numbers | None = None) -> tuple[Any, Any, An
 
     result = out if out is not None and _is_direct(out, view) else empty_like(view).reshape(shape)
     backend().affine(view, result[:, None] if flat else result, shift, divisor, *zeroing)
-    if out is not None and out is not result:
-        out[...] = result
-    if out is None and names:
+    if out is not None:
+        if out is not result:
+            out[...] = result
+        result = out
+    elif names:
         from steepest._inputs import frames
 
         result = frames.like(X, result)
-    result = result if out is None else out
     return (result, shift[0], divisor[0]) if flat else (result, shift, divisor)
 
 
@@ -242,6 +250,7 @@ def polynomial_features(X: ArrayLike, degree: int = 2, *, terms: Any = None) -> 
     """
     table = read_table(X)
     check_not_empty(table.rows, table.width, "X")
+    check_distinct(table.names or (), "X")
     chosen, positions = choose_terms(table.names, table.width, 1, terms)
     n = len(positions)
     found = tuple(chosen or all_terms([1] * n, [False] * n, as_count(degree, "degree", least=1)))
@@ -257,6 +266,7 @@ def polynomial_features(X: ArrayLike, degree: int = 2, *, terms: Any = None) -> 
     expanded = View(columns.parts, columns.rows, len(found), Expansion(n, found))
     result = empty_like(expanded)
     if not backend().affine(expanded, result):
+        check_finite(columns, "X", design.columns if table.names or chosen else None)
         design.fail(X)
     if not is_frame(X):
         return result

@@ -1,6 +1,6 @@
 """`fit`: from a table to a `Model`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -130,6 +130,8 @@ def make_schedule(
         if max_iter is not None or tol is not None or callback is not None:
             raise ValueError("max_iter, tol and callback need method='descent' or 'cg'")
         return None
+    if callback is not None and not callable(callback):
+        raise TypeError(f"callback must be callable, not {callback!r:.40}")
     if rate is not None and not as_nonnegative(rate, "learning_rate"):
         raise ValueError("learning_rate must be positive")
     most = 100_000 if method == "descent" else 10_000
@@ -176,6 +178,15 @@ def options_for(basis: Basis | None, ridge: float, intercept: bool) -> Options:
     return Options(ridge, intercept, None if M is None else M[:-1, :-1])
 
 
+def _merged(groups: Iterable[Sequence[int]]) -> list[list[int]]:
+    """The groups, with those that share a column joined."""
+    merged: list[set[int]] = []
+    for group in map(set, groups):
+        apart = [other for other in merged if other.isdisjoint(group)]
+        merged = [*apart, group.union(*(other for other in merged if not other.isdisjoint(group)))]
+    return sorted(map(sorted, merged))
+
+
 def warn_of_dependence(solution: Solution, model: Model) -> None:
     found = solution.dependence
     if found is None or model.ridge:
@@ -183,18 +194,22 @@ def warn_of_dependence(solution: Solution, model: Model) -> None:
     names = model.feature_names
 
     def named(columns: Sequence[int]) -> str:
-        return listing([names[j] for j in columns])
+        return listing([names[j] for j in columns], most=6)
 
     notes = []
     if solution.solver == "dual":
         notes.append(f"there are more features ({len(names):,}) than rows ({solution.rows:,})")
     if found.constant:
-        notes.append(
-            f"{named(found.constant)} {'is' if len(found.constant) == 1 else 'are'} constant"
-        )
-    notes += [f"{named(group)} depend on each other" for group in found.groups[:5]]
-    if len(found.groups) > 5:
-        notes.append(f"so do {named(sorted({j for group in found.groups[5:] for j in group}))}")
+        # In a shifted basis, a product with a constant column vanishes as the column does.
+        terms = model._design.terms
+        products = terms is not None and any(len(terms[j]) > 1 for j in found.constant)
+        verb = "is" if len(found.constant) == 1 else "are"
+        what = "constant" + " or a multiple of another term" * products
+        notes.append(f"{named(found.constant)} {verb} {what}")
+    groups = _merged(found.groups)
+    notes += [f"{named(group)} depend on each other" for group in groups[:3]]
+    if len(groups) > 3:
+        notes.append(f"there are {len(groups):,} such groups")
     if notes:
         ending = f"The rank is {solution.rank} of {len(names)}, and coef is the minimum-norm answer"
         warn(f"redundant features: {'; '.join(notes)}. {ending}", RankWarning)

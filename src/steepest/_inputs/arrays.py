@@ -1,8 +1,11 @@
 """Arrays, lists and scalars as checked arguments. Clean input is not copied or scanned."""
 
+import datetime
 import math
 import numbers
 import operator
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from decimal import Decimal
 from typing import Any, NoReturn, TypeAlias
 
@@ -13,12 +16,14 @@ from steepest._backend import READABLE, Array, Numbers, View
 Names: TypeAlias = tuple[str, ...] | None
 
 _FLOAT64 = np.dtype(np.float64)
+_TIMES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64)
 
 
 def is_frame(value: object) -> bool:
     """Whether this is a data frame or a series, judged without importing any frame library."""
-    return type(value) is not np.ndarray and any(
-        hasattr(type(value), mark) for mark in ("columns", "to_frame", "__arrow_c_stream__")
+    kind = type(value)
+    return kind not in (np.ndarray, list, float, int) and (
+        hasattr(kind, "columns") or hasattr(kind, "to_frame") or hasattr(kind, "__arrow_c_stream__")
     )
 
 
@@ -33,16 +38,23 @@ def as_numbers(value: Any, name: str) -> Numbers:
     if hasattr(value, "toarray"):
         raise TypeError(f"{name} is a sparse matrix; pass {name}.toarray()")
     if isinstance(value, np.ma.MaskedArray) and value.mask.any():
-        raise ValueError(f"{name} has a masked value{_place(np.argwhere(value.mask)[0])}")
+        raise ValueError(
+            f"{name} has a masked value{_place(np.argwhere(value.mask)[0])}; to treat it as "
+            "missing, fill it with NaN"
+        )
     try:
         array = np.asarray(value)
     except ValueError as error:
         raise ValueError(f"{name} must be rectangular: its rows differ in length") from error
+    if array.dtype.kind in "mM":
+        raise TypeError(date_advice(name))
     if array.dtype.kind == "O":
         return _from_objects(array, name)
     if array.dtype.kind not in "biuf":
-        kinds = {"c": "complex numbers", "M": "dates", "m": "durations", "V": "records"}
-        raise TypeError(f"{name} must hold real numbers, not {kinds.get(array.dtype.kind, 'text')}")
+        kind = {"c": "complex numbers", "V": "records"}.get(array.dtype.kind, "text")
+        if kind == "text" and not isinstance(value, np.ndarray):
+            _from_objects(np.array(value, object), name)  # names the first text among numbers
+        raise TypeError(f"{name} must hold real numbers, not {kind}")
     if array.dtype in READABLE and array.flags.aligned:
         return array
     short_float = array.dtype.kind == "f" and array.itemsize <= 4
@@ -51,11 +63,34 @@ def as_numbers(value: Any, name: str) -> Numbers:
 
 
 def _from_objects(array: Numbers, name: str) -> Array:
-    real = (numbers.Real, Decimal, np.bool_, type(None))  # None is a missing value
+    real = (numbers.Real, Decimal, np.bool_, type(None))  # None becomes NaN
     if not all(issubclass(kind, real) for kind in set(map(type, array.flat))):
-        where, item = next((at, x) for at, x in np.ndenumerate(array) if not isinstance(x, real))
-        raise TypeError(f"{name} must hold real numbers, but has {item!r:.40}{_place(where)}")
+        array = array.copy()
+        for where, item in np.ndenumerate(array):
+            if is_missing(item):
+                array[where] = None
+            elif isinstance(item, _TIMES) or hasattr(item, "to_timestamp"):
+                raise TypeError(date_advice(name))
+            elif not isinstance(item, real):
+                what = f"the text {item!r:.40}" if isinstance(item, str) else f"{item!r:.40}"
+                raise TypeError(f"{name} must hold real numbers, but has {what}{_place(where)}")
     return array.astype(np.float64)
+
+
+def is_missing(item: object) -> bool:
+    """None, NaN, or pandas' NA."""
+    if isinstance(item, float | np.floating):
+        return math.isnan(item)
+    return item is None or type(item).__name__ == "NAType"
+
+
+def date_advice(label: str) -> str:
+    return f"{label} holds dates or times; convert it to a number, such as days since a start date"
+
+
+def noise(X: Any) -> float | None:
+    """The rounding noise of float16, which widening it hides from a `View`."""
+    return 2.0**-10 if isinstance(X, np.ndarray) and X.dtype.char == "e" else None
 
 
 def _place(index: Any, names: Names = None) -> str:
@@ -77,8 +112,7 @@ def as_matrix(X: Any, name: str = "X") -> tuple[View, Names]:
         raise ValueError(f"{name} must be 1-D or 2-D, but has shape {array.shape}")
     view = View.of(array)
     check_not_empty(view.rows, view.cols, name)
-    if getattr(X, "dtype", None) == np.float16:
-        view.eps = 2.0**-10
+    view.eps = noise(X)
     return view, None
 
 
@@ -157,13 +191,22 @@ def as_count(value: Any, name: str, least: int = 0) -> int:
 
 
 def check_finite(
-    data: View | Numbers, name: str, names: Names = None, allow_nan: bool = False
+    data: View | Numbers,
+    name: str,
+    names: Names = None,
+    allow_nan: bool = False,
+    among: Numbers | bool = True,
 ) -> None:
-    """Name the first NaN or infinity. A full scan, so call it only once a sum has shown one."""
+    """Name the first NaN or infinity in the rows that `among` masks.
+
+    A full scan, so call it only once a sum has shown one.
+    """
     flat = isinstance(data, np.ndarray) and data.ndim == 1
     view = data if isinstance(data, View) else View.of(data)
     for rows, block in view.blocks():
         bad = np.isinf(block) if allow_nan else ~np.isfinite(block)
+        if isinstance(among, np.ndarray):
+            bad &= among[rows, None]
         if bad.any():
             row, column = np.argwhere(bad)[0]
             what = "NaN" if np.isnan(block[row, column]) else f"{block[row, column]}"
@@ -181,15 +224,24 @@ def explain_not_finite(X: View, names: Names, **others: Numbers) -> NoReturn:
     raise OverflowError("the result is too large for float64; scale the data first") from None
 
 
+def check_distinct(names: Sequence[str], owner: str) -> None:
+    if len(set(names)) < len(names):
+        name, count = Counter(names).most_common(1)[0]
+        raise ValueError(f"{owner} has {count} columns called {name!r}; rename them")
+
+
 def check_aligned(X: Any, **others: Any) -> None:
     """Rows are matched by position, so pandas indexes that disagree are a mistake."""
-    index = getattr(X, "index", None)
-    if index is None or callable(index):
-        return
-    for name, other in others.items():
-        theirs = getattr(other, "index", None)
-        if hasattr(theirs, "equals") and len(other) == len(index) and not index.equals(theirs):
+    if type(X) is not np.ndarray or others.get("weights") is not None:
+        check_indexes({"X": X, **others})
+
+
+def check_indexes(data: Mapping[str, Any]) -> None:
+    indexes = {k: v.index for k, v in data.items() if hasattr(getattr(v, "index", 0), "equals")}
+    first = next(iter(indexes), "")
+    for name, index in indexes.items():
+        if len(index) == len(indexes[first]) and not index.equals(indexes[first]):
             raise ValueError(
-                f"the indexes of X and {name} disagree; align them, as with {name}.loc[X.index], "
-                f"or pass {name}.to_numpy() to match the rows by position"
+                f"the indexes of {first} and {name} disagree; align them, as with "
+                f"{name}.loc[{first}.index], or pass {name}.to_numpy() to match rows by position"
             )

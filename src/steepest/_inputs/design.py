@@ -11,7 +11,8 @@ import numpy as np
 
 from steepest._backend import Array, Numbers, Term, View
 from steepest._inputs import arrays
-from steepest._inputs.table import Category, Table, read_table
+from steepest._inputs.categories import Category, learn_levels, require_numbers
+from steepest._inputs.table import Table, read_table, rows_with_nan
 from steepest._inputs.terms import (
     all_terms,
     check_count,
@@ -21,7 +22,7 @@ from steepest._inputs.terms import (
     term_name,
 )
 
-MOST_LEVELS = 1_000
+_DROP_HINT = "; missing='drop' leaves incomplete rows out"
 
 
 class Input(NamedTuple):
@@ -79,51 +80,125 @@ class Design:
     def sample(self, X: Any, y: Any, weights: Any = None) -> Sample:
         """New data with their targets, less the incomplete rows if the design drops them."""
         table, Y, checked, kept = _complete(self._select(X), X, y, weights, self.missing)
-        return Sample(self.encode_table(table), Y, checked, kept)
+        return Sample(self.encode_table(table, kept), Y, checked, kept)
 
     def explain(self, X: Any, y: Any = None) -> None:
         """Raise the error that accounts for a NaN or infinity met in these data, if they do."""
-        view, dropping = self.encode(X), self.missing == "drop"
-        names = self.columns if self.names or self.inputs else None
+        table = self._select(X)
+        Y = None if y is None else arrays.as_targets(y, table.rows)
+        among: Numbers | bool = True
+        if self.missing == "drop":
+            among = ~(table.incomplete() | (Y is not None and rows_with_nan(View.of(Y))))
+        # Only numbers can be at fault here, so each category reads as its first level.
+        if self.inputs and self._has_categories:
+            first = np.zeros(table.rows, np.int8)
+            pairs = zip(self.inputs, table.columns(), strict=True)
+            columns = [Category(i.levels, first) if i.levels else c for i, c in pairs]
+            table = Table.of(columns, table.names, table.rows)
+        view = self.encode_table(table)
         try:
-            arrays.check_finite(view, "X", names, allow_nan=dropping)
-            if y is not None:
-                arrays.check_finite(arrays.as_targets(y, view.rows), "y", allow_nan=dropping)
+            names = self.columns if self.names or self.inputs else None
+            arrays.check_finite(view, "X", names, among=among)
+            if Y is not None:
+                names = arrays.as_matrix(y, "y")[1] if Y.ndim == 2 else None
+                arrays.check_finite(Y, "y", names, among=among)
         except ValueError as error:
-            hint = "; missing='drop' leaves incomplete rows out" if "NaN in" in str(error) else ""
-            raise ValueError(f"{error}{hint}") from None
-        check_domain(view, self.terms or (), self.columns)
+            raise ValueError(f"{error}{_DROP_HINT * ('contains NaN' in str(error))}") from None
+        check_domain(view, self.terms or (), self.columns, among)
 
     def fail(self, X: Any, y: Any = None) -> NoReturn:
         self.explain(X, y)
-        raise OverflowError("a term of X is too large for float64; scale the data first") from None
+        what = "X or y" if self.terms is None else "a term of X"
+        raise OverflowError(f"{what} is too large for float64; scale the data first") from None
+
+    @cached_property
+    def _positions(self) -> Sequence[int]:
+        if self.inputs is None or len(self.inputs) == self.width:
+            return range(self.width)
+        return [item.position for item in self.inputs]
+
+    @cached_property
+    def _has_categories(self) -> bool:
+        return any(item.levels for item in self.inputs or ())
 
     def _select(self, X: Any) -> Table:
-        table = read_table(X, as_row=self.width > 1)
-        positions: Sequence[int] = [i.position for i in self.inputs or ()] or range(self.width)
-        if self.names and table.names and table.names != self.names:
-            index = {name: j for j, name in enumerate(table.names)}
-            wanted = [self.names[j] for j in positions]
-            if absent := [name for name in wanted if name not in index]:
-                raise ValueError(f"X lacks {listing(absent)}; it has {listing(table.names)}")
-            positions = [index[name] for name in wanted]
-        elif table.width != self.width:
-            raise ValueError(f"X has {table.width} columns, but the model has {self.width} inputs")
-        return table.select(positions)
+        """The columns of X that the model reads: by name if both sides have names."""
+        table = self._read(X)
+        if not (self.names and table.names) or table.names == self.names:
+            if table.width != self.width:
+                raise ValueError(
+                    f"X has {table.width} columns, but the model was fitted on {self.width}"
+                )
+            return table.select(self._positions)
+        index = {name: j for j, name in enumerate(table.names)}
+        wanted = [self.names[j] for j in self._positions]
+        if absent := [name for name in wanted if name not in index]:
+            raise ValueError(f"X lacks {listing(absent)}; it has {listing(table.names)}")
+        if len(index) < table.width:
+            arrays.check_distinct([name for name in table.names if name in wanted], "X")
+        return table.select([index[name] for name in wanted])
 
-    def encode_table(self, table: Table) -> View:
-        if table.view is not None and not any(item.levels for item in self.inputs or ()):
+    def _read(self, X: Any) -> Table:
+        """A series is the one column in use if it has its name, or a row if it has its labels."""
+        if self.names and arrays.is_frame(X) and not hasattr(type(X), "columns"):
+            wanted = [self.names[j] for j in self._positions]
+            if wanted == [str(getattr(X, "name", None))]:
+                return read_table(X)
+            if hasattr(getattr(X, "index", None), "equals") and (self.width > 1 or len(X) <= 1000):
+                labels = X.index.tolist()
+                named = self.width > 1 and all(isinstance(label, str) for label in labels)
+                if named or set(wanted) <= set(map(str, labels)):
+                    return read_table(dict(zip(labels, X.tolist(), strict=True)))
+        return read_table(X, as_row=self.width > 1)
+
+    def encode_table(self, table: Table, kept: Numbers | None = None) -> View:
+        """`kept` tells which of the user's rows the table holds, for the sake of messages."""
+        if table.view is not None and not self._has_categories:
             return table.view
         inputs = self.inputs or [Input(name, j) for j, name in enumerate(self.columns)]
-        parts = []
+        parts: list[Numbers] = []
         for item, column in zip(inputs, table.columns(), strict=True):
             if item.levels is not None:
-                parts.append(_dummies(item, column, self.missing))
-            elif not isinstance(column, Category):
-                parts.append(column)
+                codes = self._codes(item, column, table, kept)
+                parts += _dummies(codes, range(item.reference, len(item.levels)))
             else:
-                raise TypeError(f"column {item.name!r} of X holds text, but must hold numbers")
-        return View.of(*(part for part in parts if part.ndim == 1 or part.shape[1]))
+                parts.append(require_numbers(column, f"column {item.name!r} of X"))
+        return View.of(*parts)
+
+    def _codes(
+        self, item: Input, column: Numbers | Category, table: Table, kept: Numbers | None
+    ) -> Numbers:
+        """Each row's index among the fitted levels, negative where it has none."""
+        assert item.levels is not None
+        if not isinstance(column, Category):
+            column = Category.of(column)
+        index = {level: k for k, level in enumerate(item.levels)}
+        recode = np.array([*(index.get(level, -1) for level in column.levels), -1], np.int16)
+        codes: Numbers = recode.take(column.codes)
+        wrong = codes < 0
+        if self.missing == "drop" and wrong.any():
+            wrong &= ~table.incomplete()
+        if not wrong.any():
+            return codes
+        at = int(wrong.argmax())
+        row = at if kept is None else np.flatnonzero(kept)[at]
+        if column.codes[at] < 0:
+            raise ValueError(
+                f"X has a missing value in row {row}, column {item.name!r}{_DROP_HINT}"
+            )
+        raise ValueError(
+            f"column {item.name!r} of X has the level {column.levels[column.codes[at]]!r} in row "
+            f"{row}, which the fit did not see; it saw {listing(item.levels)}"
+        )
+
+
+def _dummies(codes: Numbers, levels: range) -> list[Numbers]:
+    """A byte per row and level. The first column alone carries the NaN of a missing row."""
+    dummies = (np.array(levels, codes.dtype)[:, None] == codes).T
+    parts = [dummies]
+    if len(levels) and codes.min(initial=0) < 0:
+        parts = [np.where(codes[:, None] < 0, np.nan, dummies[:, :1]), dummies[:, 1:]]
+    return [part for part in parts if part.shape[1]]
 
 
 def default_names(count: int) -> tuple[str, ...]:
@@ -144,10 +219,15 @@ def learn_design(
         raise ValueError(f"missing must be 'raise' or 'drop', not {missing!r}")
     whole = read_table(X)
     arrays.check_not_empty(whole.rows, whole.width, "X")
+    if whole.names:
+        arrays.check_distinct(whole.names, "X")
+    degree = arrays.as_count(degree, "degree", least=1)
     chosen, positions = choose_terms(whole.names, whole.width, degree, terms)
     table, Y, checked, kept = _complete(whole.select(positions), X, y, weights, missing)
     if not table.rows:
-        raise ValueError("no rows are left: every row has a missing value")
+        raise ValueError(
+            f"no rows are left: every row has a missing value{_empty(whole, positions)}"
+        )
     if checked is not None and not checked.any():
         raise ValueError("weights are all zero")
 
@@ -156,20 +236,18 @@ def learn_design(
         inputs = _learn_inputs(whole, positions, table, intercept)
     found: tuple[Term, ...] | None = None
     if chosen is not None or degree > 1:
-        widths = [len(item.columns) for item in inputs or ()] or [1] * table.width
-        binary = table.binary()
-        found = all_terms(widths, binary, degree) if chosen is None else _spread(chosen, widths)
+        plain = [Input(name, j) for j, name in enumerate(whole.names or default_names(whole.width))]
+        found = _learn_terms(inputs or plain, _booleans(X, whole.width), degree, chosen)
     design = Design(whole.names, whole.width, inputs, found, missing)
     if inputs is not None and not design.feature_names:
         raise ValueError("X has no features: each of its categories has a single level")
-    return design, Sample(design.encode_table(table), Y, checked, kept)
+    return design, Sample(design.encode_table(table, kept), Y, checked, kept)
 
 
 def choose_terms(
     names: arrays.Names, width: int, degree: int, terms: Any
 ) -> tuple[list[Term] | None, Sequence[int]]:
     """The positions of the columns in use, and `terms`, if given, over just those."""
-    arrays.as_count(degree, "degree", least=1)
     if terms is None:
         return None, range(width)
     if degree != 1:
@@ -178,6 +256,39 @@ def choose_terms(
     positions = sorted({j for term in parsed for j, _ in term})
     index = {position: j for j, position in enumerate(positions)}
     return [tuple((index[j], power) for j, power in term) for term in parsed], positions
+
+
+def _empty(whole: Table, positions: Sequence[int]) -> str:
+    """Names a column that has no values at all, if there is one."""
+    names = whole.names or default_names(whole.width)
+    empty = (names[j] for j in positions if whole.select([j]).incomplete().all())
+    return next((f", and column {name!r} of X is empty" for name in empty), "")
+
+
+def _booleans(X: Any, width: int) -> list[bool]:
+    """A frame's boolean columns are dummies. An array is numbers, whatever its type."""
+    if not arrays.is_frame(X):
+        return [False] * width
+    from steepest._inputs import frames
+
+    return frames.booleans(X)
+
+
+def _learn_terms(
+    inputs: Sequence[Input], booleans: list[bool], degree: int, chosen: list[Term] | None
+) -> tuple[Term, ...]:
+    widths = [len(item.columns) for item in inputs]
+    binary = [item.levels is not None or booleans[item.position] for item in inputs]
+    for j, power in itertools.chain.from_iterable(chosen or ()):
+        if binary[j] and power != 1:
+            raise ValueError(
+                f"terms raises {inputs[j].name!r} to the power {power:g}, but a category or a "
+                "boolean column takes only the power 1"
+            )
+    found = all_terms(widths, binary, degree) if chosen is None else _spread(chosen, widths)
+    # A first level that stands in for the intercept joins no product, as the intercept joins none.
+    extra = next((sum(widths[:j]) for j, item in enumerate(inputs) if not item.reference), None)
+    return tuple(term for term in found if len(term) == 1 or (extra, 1) not in term)
 
 
 def _spread(terms: list[Term], widths: list[int]) -> tuple[Term, ...]:
@@ -200,16 +311,35 @@ def _complete(
     Y = arrays.as_targets(y, table.rows)
     kept = None
     if missing == "drop":
-        incomplete = table.incomplete() | np.isnan(Y if Y.ndim == 2 else Y[:, None]).any(axis=1)
+        incomplete = table.incomplete() | rows_with_nan(View.of(Y))
         if weights is not None:
             weights = arrays.as_column(weights, table.rows, "weights")
             incomplete |= np.isnan(weights)
             weights = np.where(incomplete, 0, weights)
         kept = ~incomplete if incomplete.any() else None
     checked = None if weights is None else arrays.as_weights(weights, table.rows)
-    if kept is None:
-        return table, Y, checked, None
-    return table.take_rows(kept), Y[kept], None if checked is None else checked[kept], kept
+    if kept is not None:
+        table, Y, checked = (
+            table.take_rows(kept),
+            Y[kept],
+            None if checked is None else checked[kept],
+        )
+    if table.view is None and checked is not None and not checked.all():
+        table = _forget_levels(table, checked == 0)
+    return table, Y, checked, kept
+
+
+def _forget_levels(table: Table, weightless: Numbers) -> Table:
+    """Rows of weight zero bring no level of their own: they borrow that of a row that counts."""
+    columns = list(table.columns())
+    for j, column in enumerate(columns):
+        if isinstance(column, Category):
+            codes = column.codes
+            borrowed = np.where(
+                weightless & (codes >= 0), codes[~weightless].max(initial=-1), codes
+            )
+            columns[j] = column._replace(codes=borrowed)
+    return Table.of(columns, table.names, table.rows)
 
 
 def _learn_inputs(
@@ -222,38 +352,8 @@ def _learn_inputs(
         if not isinstance(column, Category):
             inputs.append(Input(name, position))
             continue
-        counts = np.bincount(column.codes + 1, minlength=len(column.levels) + 1)[1:]
-        levels = tuple(level for level, n in zip(column.levels, counts, strict=True) if n)
-        count, rows = len(levels), table.rows
-        if count > MOST_LEVELS or count > max(20, rows / 2) or count == rows > 3:
-            raise ValueError(
-                f"column {name!r} of X looks like an identifier: it has {count:,} levels in "
-                f"{rows:,} rows (the limit is {MOST_LEVELS:,}); drop it, or group its levels"
-            )
+        levels = learn_levels(column, f"column {name!r} of X")
         # Without an intercept, the first category's dummies stand in for one.
         inputs.append(Input(name, position, levels, intercept))
         intercept = True
     return tuple(inputs)
-
-
-def _dummies(item: Input, column: Numbers | Category, missing: str) -> Numbers:
-    assert item.levels is not None
-    if not isinstance(column, Category):
-        column = Category.of(column)
-    index = {level: k for k, level in enumerate(item.levels)}
-    codes = np.array([*(index.get(level, -2) for level in column.levels), -1])[column.codes]
-    if (codes == -2).any():
-        row = int(np.argmax(codes == -2))
-        raise ValueError(
-            f"column {item.name!r} of X has the level {column.levels[column.codes[row]]!r} in row "
-            f"{row}, which the fit did not see; it saw {listing(item.levels)}"
-        )
-    dummies: Numbers = (np.arange(item.reference, len(index))[:, None] == codes).T
-    if not (codes == -1).any():
-        return dummies
-    if missing == "raise":
-        raise ValueError(
-            f"X has a missing value in row {np.argmax(codes == -1)}, column {item.name!r}; "
-            "missing='drop' leaves incomplete rows out"
-        )
-    return np.where((codes == -1)[:, None], np.float32("nan"), dummies)

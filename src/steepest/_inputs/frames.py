@@ -1,30 +1,38 @@
-"""pandas, Polars and Arrow data, through narwhals. Numeric columns are read in place."""
+"""pandas, Polars and Arrow data. Plain numeric columns are read in place, the rest by narwhals."""
 
-import re
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import narwhals as nw
 import numpy as np
+from narwhals import dependencies
 
 from steepest._backend import READABLE, Numbers, View
 from steepest._inputs import arrays
+from steepest._inputs.categories import Category, level_name, require_numbers
 
 Frame: TypeAlias = nw.DataFrame[Any]
 Series: TypeAlias = nw.Series[Any]
 
-_NUMBER = re.compile(r"\s*[-+]?[$€£]?\s*(\d[\d,_ ]*\.?\d*|\.\d+)([eE][-+]?\d+)?\s*%?\s*")
-_DATE = re.compile(r"\s*(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})([ T].*)?")
+# Polars and Arrow types that `to_numpy` gives as they are, with NaN for a null. Wrapping such a
+# column in narwhals would cost ten times as much as reading it.
+_PLAIN = frozenset({"Float64", "Float32", "Int64", "Int32", "double", "float", "int64", "int32"})
+_LIKE_FLOAT64 = frozenset(map(np.dtype, ("f8", "i8", "i4", "u1")))  # with its rounding noise
+_SHORT = 10_000  # rows; copying that much of a pandas column costs no more than taking it out
 
 
 def as_frame(data: Any, name: str) -> Frame:
     """An eager frame; a series is its one column."""
+    if _is_arrow(data, "RecordBatch"):
+        return nw.from_arrow(data, backend="pyarrow")
     try:
         frame = nw.from_native(data, allow_series=True)
     except nw.exceptions.DuplicateError as error:
         raise ValueError(f"{name} has columns of the same name: {error}") from None
     except TypeError:
-        raise TypeError(f"{name} is a {type(data).__name__}, which cannot be read") from None
+        raise TypeError(
+            f"{name} is a {type(data).__name__}; pass an array, or a pandas, Polars or Arrow table"
+        ) from None
     if isinstance(frame, nw.Series):
         return (frame.alias(name) if frame.name in (None, "") else frame).to_frame()
     if not isinstance(frame, nw.DataFrame):
@@ -32,121 +40,158 @@ def as_frame(data: Any, name: str) -> Frame:
     return frame
 
 
-def names_of(frame: Frame) -> tuple[str, ...]:
-    return tuple(map(str, frame.columns))
+def _is_arrow(data: Any, kind: str) -> bool:
+    return isinstance(data, getattr(dependencies.get_pyarrow(), kind, ()))
+
+
+def _is_pandas(data: Any) -> bool:
+    library = dependencies.get_pandas()
+    return library is not None and isinstance(data, library.DataFrame | library.Series)
+
+
+def is_series(data: Any) -> bool:
+    return not hasattr(type(data), "columns")
+
+
+def names_of(frame: Any) -> tuple[str, ...]:
+    """Of a narwhals or pandas frame."""
+    labels = frame.columns
+    return tuple(map(str, labels if isinstance(labels, list) else labels.tolist()))
+
+
+def split(data: Any, name: str) -> tuple[arrays.Names, int, list[Any]]:
+    """The names, the number of rows, and each column as its own library's series."""
+    if dependencies.is_pandas_index(data):
+        data = data.to_frame() if data.nlevels > 1 else data.to_series()
+    if _is_pandas(data) and not is_series(data):
+        return names_of(data), len(data), [column for _, column in data.items()]
+    if _is_pandas(data) or dependencies.is_into_series(data):
+        label = getattr(data, "name", None)
+        return None if label is None or label == "" else (str(label),), len(data), [data]
+    frame = as_frame(data, name)
+    if dependencies.is_polars_dataframe(data):
+        columns = data.get_columns()
+    elif frame.implementation.is_pyarrow():
+        columns = frame.to_native().columns
+    else:
+        columns = [column.to_native() for column in frame.iter_columns()]
+    return names_of(frame), len(frame), columns
 
 
 def single_block(data: Any) -> Numbers | None:
     """A pandas frame's values as one array, where that beats reading it column by column."""
-    if not nw.dependencies.is_pandas_dataframe(data) or not data.size:
+    if not _is_pandas(data) or is_series(data) or not data.size:
         return None
     kinds = set(data.dtypes.tolist())
+    if len(data) <= _SHORT and kinds <= _LIKE_FLOAT64:
+        return arrays.as_numbers(data.to_numpy(np.float64), "X")
     if len(kinds) > 1 or kinds.pop() not in READABLE:
         return None
-    # Taking out a column costs about as much as copying this many rows of it.
-    if len(data) > 20_000:
-        owner = data.iloc[:, 0].to_numpy().base
-        if getattr(owner, "size", 0) < data.size:
-            return None
+    if len(data) > _SHORT and getattr(data.iloc[:, 0].to_numpy().base, "size", 0) < data.size:
+        return None  # the columns lie apart, and would be copied
     return arrays.as_numbers(data.to_numpy(), "X")
+
+
+def _numeric_columns(data: Any, name: str) -> tuple[arrays.Names, int, list[Numbers]]:
+    names, rows, columns = split(data, name)
+    labels = [f"column {label!r} of {name}" for label in names] if names else [name] * len(columns)
+    return names, rows, list(map(require_numbers, map(read, columns, labels), labels))
 
 
 def as_matrix(data: Any, name: str) -> tuple[View, tuple[str, ...]]:
     if (block := single_block(data)) is not None:
-        return View.of(block), tuple(map(str, data.columns.tolist()))
-    frame = as_frame(data, name)
-    arrays.check_not_empty(len(frame), len(frame.columns), name)
-    return View.of(*(numeric(column, name) for column in frame.iter_columns())), names_of(frame)
+        return View.of(block), names_of(data)
+    names, rows, columns = _numeric_columns(data, name)
+    arrays.check_not_empty(rows, len(columns), name)
+    return View.of(*columns), names or (name,)
 
 
 def as_numbers(data: Any, name: str) -> Numbers:
     """1-D from a series, 2-D from a frame."""
-    if nw.dependencies.is_pandas_series(data) and data.dtype in READABLE:
-        return arrays.as_numbers(data.to_numpy(), name)
-    frame = as_frame(data, name)
-    columns = [numeric(column, name) for column in frame.iter_columns()]
-    if not hasattr(type(data), "columns"):
+    if (block := single_block(data)) is not None:
+        return block
+    _, rows, columns = _numeric_columns(data, name)
+    if is_series(data) and len(columns) == 1:
         return columns[0]
-    return np.array(columns).T if columns else np.empty((len(frame), 0))
+    return np.array(columns).T if columns else np.empty((rows, 0))
 
 
-def is_text(column: Series) -> bool:
-    return column.dtype in (nw.String, nw.Categorical, nw.Enum)
-
-
-def numeric(column: Series, name: str) -> Numbers:
-    """The column's numbers, with NaN where one is missing."""
-    kind, label = column.dtype, f"column {column.name!r} of {name}"
-    if kind.is_temporal():
-        raise TypeError(_date_advice(label))
-    if is_text(column) and column.null_count() < len(column):
-        check_is_category(column, levels_of(column), label)
-        raise TypeError(f"{label} holds text or categories, which only a feature of `fit` may")
-    if kind == nw.Object:
-        values = np.where(column.is_null().to_numpy(), np.array(None), column.to_numpy())
-        return arrays.as_numbers(values, label)
-    if not (kind.is_numeric() or kind == nw.Boolean):
-        if column.null_count() == len(column):
-            return np.full(len(column), np.nan)
+def read(column: Any, label: str) -> Numbers | Category:
+    """A series as numbers, with NaN where one is missing, or as a category."""
+    kind = column.type if _is_arrow(column, "ChunkedArray") else column.dtype
+    if isinstance(kind, np.dtype):
+        if kind.kind == "O" and dependencies.get_pandas().api.types.infer_dtype(column) == "string":
+            return _category(nw.from_native(column.astype("category"), series_only=True), False)
         return arrays.as_numbers(column.to_numpy(), label)
-    plain = kind.is_float() or not (kind.is_decimal() or kind == nw.Int128 or column.null_count())
-    return arrays.as_numbers((column if plain else column.cast(nw.Float64)).to_numpy(), label)
+    if not _is_pandas(column) and str(kind) in _PLAIN:
+        return arrays.as_numbers(column.to_numpy(), label)
+
+    series = nw.from_native(column, series_only=True)
+    kind, nulls = series.dtype, series.null_count()
+    if nulls == len(series):
+        return np.full(nulls, np.nan)
+    if kind.is_temporal():
+        raise TypeError(arrays.date_advice(label))
+    if kind in (nw.String, nw.Categorical, nw.Enum):
+        return _category(series, kind != nw.String)
+    whole = kind.is_integer() or kind == nw.Boolean
+    if kind.is_decimal() or kind == nw.Int128 or (whole and nulls):
+        series = series.cast(nw.Float64)
+    elif kind.is_nested():
+        raise TypeError(f"{label} holds lists or records; give each number a column of its own")
+    return arrays.as_numbers(series.to_numpy(), label)
 
 
-def levels_of(column: Series) -> list[Any]:
-    """The values that occur, in the order that the column declares, or else sorted."""
-    present = column.drop_nulls().unique().to_list()
-    declared: Sequence[Any] = ()
-    if isinstance(column.dtype, nw.Enum):
-        declared = column.dtype.categories
-    elif column.dtype == nw.Categorical and column.implementation.is_pandas_like():
-        declared = column.cat.get_categories().to_list()
-    occurs = set(present)
-    return [level for level in declared if level in occurs] or sorted(present, key=str)
+def _category(series: Series, declared: bool) -> Category:
+    """The levels come in the order that the type declares, or else sorted."""
+    native = series.to_native()
+    if series.implementation.is_pandas_like() and native.dtype.name == "category":
+        levels = list(map(level_name, native.cat.categories.tolist()))
+        return Category(levels, native.cat.codes.to_numpy(), declared)
+    if series.implementation.is_polars():
+        text = series.cast(nw.String)
+        if isinstance(series.dtype, nw.Enum):
+            levels = list(series.dtype.categories)
+        else:
+            levels = text.drop_nulls().unique().sort().to_list()
+        codes = text.cast(nw.Enum(levels)).to_native().to_physical()
+        return Category(levels, codes.cast(int).fill_null(-1).to_numpy(), declared)
+    if series.implementation.is_pandas_like() and not declared:
+        codes, values = native.factorize()
+        return Category.in_order(values.tolist(), codes, declared)
+    encoded = series.to_arrow()
+    encoded = encoded.combine_chunks() if _is_arrow(encoded, "ChunkedArray") else encoded
+    encoded = encoded.dictionary_encode()
+    codes = encoded.indices.cast("int32").fill_null(-1).to_numpy()
+    values = encoded.dictionary.to_pylist()
+    if None in values:
+        codes = np.where(codes == values.index(None), -1, codes)
+    if encoded.type.ordered:
+        return Category(list(map(level_name, values)), codes, declared)
+    return Category.in_order(values, codes, declared)
 
 
-def check_is_category(column: Series, levels: Sequence[Any], label: str) -> None:
-    """Refuse plain text that is really numbers or dates."""
-    if column.dtype != nw.String:
-        return
-    sample = [str(level) for level in levels[:: len(levels) // 1000 + 1]]
-    numbers = [text for text in sample if _NUMBER.fullmatch(text)]
-    if len(numbers) > 0.7 * len(sample):
-        raise TypeError(
-            f"{label} holds numbers stored as text, such as {numbers[0]!r}; convert it to a "
-            "numeric type, or to a categorical type if they are codes"
-        )
-    if sum(bool(_DATE.fullmatch(text)) for text in sample) > 0.7 * len(sample):
-        raise TypeError(_date_advice(label))
-
-
-def _date_advice(label: str) -> str:
-    return f"{label} holds dates or times; convert it to a number, such as days since a start date"
-
-
-def codes_of(column: Series) -> tuple[list[Any], Numbers]:
-    """`levels_of`, and each row's index among them, -1 where it is missing."""
-    levels = levels_of(column)
-    if not levels:
-        return levels, np.full(len(column), -1)
-    if column.implementation.is_pandas_like():
-        native = column.to_native().astype("category").cat
-        return levels, native.set_categories(levels).cat.codes.to_numpy()
-    text = column.cast(nw.String)
-    codes = text.replace_strict(list(map(str, levels)), range(len(levels)), return_dtype=nw.Int64)
-    return levels, codes.fill_null(-1).to_numpy()
+def booleans(data: Any) -> list[bool]:
+    """Which columns have a boolean type."""
+    _, _, columns = split(data, "X")
+    return [nw.from_native(column, series_only=True).dtype == nw.Boolean for column in columns]
 
 
 def like(original: Any, values: Numbers, names: Sequence[str] | None = None) -> Any:
     """`values` in the same kind of frame or series as `original`, with its index."""
-    source = as_frame(original, "X")
-    labels = list(source.columns if names is None else names)
-    if source.implementation.is_pandas_like():
-        library = nw.get_native_namespace(source)
+    if dependencies.is_pandas_index(original):
+        original = original.to_frame() if original.nlevels > 1 else original.to_series()
+    if _is_pandas(original):
+        library = dependencies.get_pandas()
         if values.ndim == 1:
             return library.Series(values, index=original.index, name=original.name, copy=False)
-        columns = original.columns if names is None else labels
+        columns = original.columns if names is None else list(names)
         return library.DataFrame(values, index=original.index, columns=columns, copy=False)
-    columns = dict(zip(labels, values.reshape(len(values), -1).T, strict=True))
-    frame = nw.from_dict(columns, backend=source.implementation)
-    return (frame if values.ndim == 2 else frame[labels[0]]).to_native()
+    source = as_frame(original, "X")
+    labels = list(source.columns if names is None else names)
+    arrays.check_distinct(labels, "the result")
+    matrix = np.asfortranarray(values.reshape(len(values), -1))
+    frame = nw.from_numpy(matrix, labels, backend=source.implementation)
+    if values.ndim == 2:
+        return frame.to_native()
+    return frame[labels[0]].alias(getattr(original, "name", "")).to_native()

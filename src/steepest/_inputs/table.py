@@ -1,39 +1,25 @@
-"""Arrays and frames behind one face, so that only the columns in use are ever read."""
+"""Arrays, frames and mappings behind one face, so that only the columns in use are ever read."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from steepest._backend import Numbers, View
+from steepest._backend import Numbers, View, backend
 from steepest._inputs import arrays
-
-
-class Category(NamedTuple):
-    levels: Sequence[str]
-    codes: Numbers  # each row's index in `levels`, -1 where it is missing
-
-    @classmethod
-    def of(cls, numbers: Numbers) -> "Category":
-        """Numbers as the levels that they spell."""
-        values, codes = np.unique(numbers, return_inverse=True)
-        return cls(list(map(level_name, values.tolist())), np.where(np.isnan(numbers), -1, codes))
-
-
-def level_name(value: Any) -> str:
-    return str(int(value) if isinstance(value, float) and value % 1 == 0 else value)
+from steepest._inputs.categories import Category
 
 
 @dataclass(slots=True)
 class Table:
-    """Plain numbers as a `view`; else a `frame` not yet read, or the `read` columns of one."""
+    """Plain numbers as a `view`; else columns that are `unread`, or those that have been `read`."""
 
     names: arrays.Names
     rows: int
     width: int
     view: View | None = None
-    frame: Any = None
+    unread: list[Any] | None = None
     read: list[Numbers | Category] | None = None
 
     @classmethod
@@ -44,15 +30,19 @@ class Table:
 
     def select(self, positions: Sequence[int]) -> "Table":
         """These columns, read."""
-        if self.frame is None and positions == range(self.width):
+        if self.unread is None and positions == range(self.width):
             return self
         names = self.names and tuple(self.names[j] for j in positions)
-        if self.frame is None:
+        if self.unread is not None:
+            labels = [f"column {name!r} of X" for name in names] if names else ["X"]
+            read = list(map(_read, (self.unread[j] for j in positions), labels))
+            return Table.of(read, names, self.rows)
+        if self.view is None or len(self.view.parts) > 1:
             columns = self.columns()
             return Table.of([columns[j] for j in positions], names, self.rows)
-        labels = self.frame.columns
-        read = [_read(self.frame.get_column(labels[j])) for j in positions]
-        return Table.of(read, names, self.rows)
+        parts = tuple(self.view.parts[0][:, run] for run in _runs(positions))
+        view = View(parts, self.rows, len(positions), None, self.view.eps)
+        return Table(names, self.rows, len(positions), view)
 
     def columns(self) -> list[Numbers | Category]:
         if self.read is not None:
@@ -60,79 +50,108 @@ class Table:
         assert self.view is not None
         return [column for part in self.view.parts for column in part.T]
 
-    def binary(self) -> list[bool]:
-        return [isinstance(c, Category) or c.dtype == bool for c in self.columns()]
-
     def incomplete(self) -> Numbers:
-        flags = np.zeros(self.rows, bool)
+        """A mask of the rows that have a missing value."""
         if self.view is not None:
-            for rows, block in self.view.blocks():
-                flags[rows] = np.isnan(block).any(axis=1)
-        else:
-            for column in self.columns():
-                flags |= column.codes < 0 if isinstance(column, Category) else np.isnan(column)
+            return rows_with_nan(self.view)
+        numbers = [column for column in self.columns() if not isinstance(column, Category)]
+        flags = rows_with_nan(View.of(*numbers)) if numbers else np.zeros(self.rows, bool)
+        for column in self.columns():
+            if isinstance(column, Category):
+                flags |= column.codes < 0
         return flags
 
     def take_rows(self, kept: Numbers) -> "Table":
-        rows = int(kept.sum())
+        """A copy of the rows in this mask."""
+        rows = int(np.count_nonzero(kept))
         if self.view is not None:
-            return Table(self.names, rows, self.width, self.view.take_rows(kept))
+            parts = tuple(_compress(part, kept) for part in self.view.parts)
+            view = View(parts, rows, self.width, None, self.view.eps)
+            return Table(self.names, rows, self.width, view)
         columns = [
-            Category(c.levels, c.codes[kept]) if isinstance(c, Category) else c[kept]
+            c._replace(codes=c.codes[kept]) if isinstance(c, Category) else c[kept]
             for c in self.columns()
         ]
         return Table.of(columns, self.names, rows)
 
 
+def _runs(positions: Sequence[int]) -> list[slice]:
+    """The positions as slices of neighbours."""
+    runs: list[slice] = []
+    for j in positions:
+        runs.append(slice(runs.pop().start if runs and runs[-1].stop == j else j, j + 1))
+    return runs
+
+
+def _compress(part: Numbers, kept: Numbers) -> Numbers:
+    """part[kept], in the way that numpy does quickest for each layout."""
+    if part.shape[1] == 1:
+        return part[:, 0][kept][:, None]
+    if part.flags.f_contiguous:
+        return part.T.compress(kept, axis=1).T
+    return part.compress(kept, axis=0) if part.flags.c_contiguous else part[kept]
+
+
+def rows_with_nan(X: View) -> Numbers:
+    """A mask. One quick pass sums each row; only those whose sum is NaN are looked into."""
+    flags = np.zeros(X.rows, bool)
+    if X.rows:
+        sums, finite = backend().predict(X, np.ones((1, X.cols)), np.zeros(1))
+        if not finite:
+            suspects = np.flatnonzero(np.isnan(sums[:, 0]))
+            for rows, block in X.take_rows(suspects).blocks():
+                flags[suspects[rows]] = np.isnan(block).any(axis=1)
+    return flags
+
+
 def read_table(X: Any, as_row: bool = False) -> Table:
     """1-D input is one column or, with `as_row`, one row. A mapping holds columns by name."""
-    if as_row and hasattr(X, "to_frame") and hasattr(getattr(X, "index", None), "equals"):
-        labelled = all(isinstance(label, str) for label in X.index)
-        X = X.to_dict() if labelled else X.to_numpy()
-    if isinstance(X, Mapping):
-        return _from_mapping(X)
-    if arrays.is_frame(X) and not (as_row and not hasattr(type(X), "columns")):
-        from steepest._inputs import frames
-
-        if (block := frames.single_block(X)) is not None and X.columns.is_unique:
-            return Table(tuple(map(str, X.columns.tolist())), len(block), block.shape[1], View.of(block))
-        frame = frames.as_frame(X, "X")
-        named = hasattr(type(X), "columns") or getattr(X, "name", None) not in (None, "")
-        names = frames.names_of(frame) if named else None
-        return Table(names, len(frame), len(frame.columns), frame=frame)
+    if type(X) is not np.ndarray:
+        if isinstance(X, Mapping):
+            return _from_mapping(X)
+        if arrays.is_frame(X) and (hasattr(type(X), "columns") or not as_row):
+            return _from_frame(X)
     array = arrays.as_numbers(X, "X")
     if array.ndim < 2:
         array = array.reshape((1, array.size) if as_row else (array.size, 1))
     elif array.ndim > 2:
         raise ValueError(f"X must be 1-D or 2-D, but has shape {array.shape}")
-    half = getattr(X, "dtype", None) == np.float16
     m, n = array.shape
-    return Table(None, m, n, View((array,), m, n, None, 2.0**-10 if half else None))
+    return Table(None, m, n, View((array,), m, n, None, None if array is X else arrays.noise(X)))
 
 
-def _read(series: Any) -> Numbers | Category:
+def _from_frame(X: Any) -> Table:
     from steepest._inputs import frames
 
-    if not frames.is_text(series):
-        return frames.numeric(series, "X")
-    levels, codes = frames.codes_of(series)
-    if not levels:
-        return np.full(len(codes), np.nan)
-    frames.check_is_category(series, levels, f"column {series.name!r} of X")
-    return Category(list(map(level_name, levels)), codes.astype(np.intp))
+    if (block := frames.single_block(X)) is not None:
+        return Table(frames.names_of(X), len(block), block.shape[1], View.of(block))
+    names, rows, columns = frames.split(X, "X")
+    return Table(names, rows, len(columns), unread=columns)
 
 
 def _from_mapping(X: Mapping[Any, Any]) -> Table:
-    columns: list[Numbers | Category] = []
-    lengths = set()
-    for name, values in X.items():
-        array = np.atleast_1d(values)
-        lengths.add(array.shape)
-        if array.dtype.kind == "U":
-            levels, codes = np.unique(array, return_inverse=True)
-            columns.append(Category(levels.tolist(), codes))
-        else:
-            columns.append(arrays.as_numbers(array, f"column {name!r} of X"))
-    if len(lengths) != 1 or len(shape := lengths.pop()) != 1:
+    columns = [c if arrays.is_frame(c) else _as_array(c) for c in X.values()]
+    if len(set(map(len, columns))) > 1 or any(getattr(c, "ndim", 1) != 1 for c in columns):
         raise ValueError("the columns of X must be 1-D and of one length")
-    return Table.of(columns, tuple(map(str, X)), shape[0])
+    names = tuple(map(str, X))
+    arrays.check_indexes({f"X[{name!r}]": c for name, c in zip(names, columns, strict=True)})
+    return Table(names, len(columns[0]) if columns else 0, len(columns), unread=columns)
+
+
+def _as_array(values: Any) -> Numbers:
+    # As objects, a NaN in a list of text stays a NaN.
+    return np.atleast_1d(values if isinstance(values, np.ndarray) else np.array(values, object))
+
+
+def _read(column: Any, label: str) -> Numbers | Category:
+    if not isinstance(column, np.ndarray):
+        from steepest._inputs import frames
+
+        return frames.read(column, label)
+    if column.dtype.kind in "OUT":
+        items = column.tolist()
+        levels = sorted({item for item in items if isinstance(item, str)})
+        if levels and all(isinstance(item, str) or arrays.is_missing(item) for item in items):
+            index = {level: k for k, level in enumerate(levels)}
+            return Category(levels, np.array([index.get(item, -1) for item in items]))
+    return arrays.as_numbers(column, label)

@@ -2,12 +2,12 @@
 
 import math
 import numbers
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from steepest._backend import Term, View
+from steepest._backend import Numbers, Term, View
 from steepest._inputs.arrays import as_number
 
 MOST_TERMS = 100_000
@@ -15,7 +15,7 @@ MOST_TERMS = 100_000
 
 def check_count(count: int, asked_by: str) -> None:
     if count > MOST_TERMS:
-        size = f"{count:,}" if count < 10**30 else f"about 1e{math.log10(count):.0f}"
+        size = f"{count:,}" if count < 10**30 else "more than 1e30"
         raise ValueError(f"{asked_by} gives {size} terms, and the limit is {MOST_TERMS:,}")
 
 
@@ -25,12 +25,14 @@ def all_terms(widths: Sequence[int], binary: Sequence[bool], degree: int) -> tup
     Input i has widths[i] columns. If it is binary, a term takes at most one of them, once: a
     dummy's square is itself, and two dummies of one category are never both 1.
     """
-    free = binary.count(False)
+    free, asked_by = binary.count(False), f"degree {degree} in {sum(widths):,} features"
+    if min(degree, len(widths) - widths.count(0)) >= 100:
+        check_count(2**100, asked_by)  # a lower bound, where the count itself would take long
     ways = [1]  # to choose k binary columns
-    for width in (w for w, is_binary in zip(widths, binary, strict=True) if is_binary):
+    for width in (w for w, is_binary in zip(widths, binary, strict=True) if is_binary and w):
         ways = [a + width * b for a, b in zip([*ways, 0], [0, *ways], strict=True)][: degree + 1]
     count = sum(w * math.comb(free + degree - k, free) for k, w in enumerate(ways)) - 1
-    check_count(count, f"degree {degree} in {sum(widths):,} features")
+    check_count(count, asked_by)
 
     following: list[int] = []  # the first column that may come after each
     for width, is_binary in zip(widths, binary, strict=True):
@@ -48,21 +50,25 @@ def all_terms(widths: Sequence[int], binary: Sequence[bool], degree: int) -> tup
 
 
 def parse_terms(terms: Any, names: Sequence[str]) -> list[Term]:
-    """Terms keyed by name or index, as terms over the columns called `names`."""
+    """Terms keyed by label or, failing that, by index, as terms over the columns `names`."""
     if isinstance(terms, str | Mapping) or not hasattr(terms, "__len__") or not len(terms):
         raise TypeError("terms must be a non-empty list, such as ['age', {'width': 1, 'depth': 1}]")
     check_count(len(terms), "terms")
     index = {name: j for j, name in enumerate(names)}
 
     def column(key: Any) -> int:
+        if isinstance(key, tuple):  # from a MultiIndex, which hands out numpy's scalars
+            key = tuple(part.item() if isinstance(part, np.generic) else part for part in key)
+        if str(key) in index:
+            return index[str(key)]
         if isinstance(key, numbers.Integral) and -len(names) <= int(key) < len(names):
             return int(key) % len(names)
-        if isinstance(key, str) and key in index:
-            return index[key]
         raise ValueError(f"terms names the column {key!r}, but X has {listing(names)}")
 
     parsed: dict[Term, None] = {}
     for item in terms:
+        if not isinstance(item, Mapping | Hashable):
+            raise TypeError(f"a term is a column or a dict of powers by column, not {item!r:.60}")
         powers: dict[int, float] = {}
         for key, power in (item if isinstance(item, Mapping) else {item: 1}).items():
             j = column(key)
@@ -88,12 +94,14 @@ def listing(names: Sequence[str], most: int = 12) -> str:
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
 
 
-def check_domain(X: View, terms: Sequence[Term], names: Sequence[str]) -> None:
+def check_domain(
+    X: View, terms: Sequence[Term], names: Sequence[str], among: Numbers | bool = True
+) -> None:
     """Name the first value that a power is undefined for. A full scan, for the error path."""
     for j, power in sorted({factor for term in terms for factor in term}):
         if power % 1 or power < 0:
             x = X.take_columns(j, j + 1).block()[:, 0]
-            bad = ((x < 0) & bool(power % 1)) | ((x == 0) & (power < 0))
+            bad = among & (((x < 0) & bool(power % 1)) | ((x == 0) & (power < 0)))
             if bad.any():
                 row = int(np.argmax(bad))
                 raise ValueError(

@@ -96,7 +96,7 @@ def choose_basis(X: View, terms: tuple[Term, ...], weights: Array | None, interc
     reach = np.maximum(stats.high - centre, centre - stats.low)
     exponent = np.frexp(np.where(stats.constant, stats.mean, reach))[1]
     # The way back holds powers of the scale and the shift, which must stay in range.
-    sizes = np.abs(exponent) + np.log2(1 + np.abs(np.ldexp(centre, -exponent))) + 1
-    usable = can_scale & (sizes * highest < 300)
+    bits = np.maximum(np.abs(exponent), np.log2(1 + np.abs(np.ldexp(centre, -exponent)))) + 1
+    usable = can_scale & (bits * highest < 480)
     scale = np.where(usable, np.ldexp(1.0, -exponent), 1)
     return Basis(X.cols, terms, scale, np.where(usable, centre * scale, 0))
