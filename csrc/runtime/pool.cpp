@@ -1,15 +1,18 @@
 #include "runtime/pool.hpp"
 
 #include <atomic>
+#include <cfenv>
 #include <chrono>
 #include <condition_variable>
 #include <exception>
+#include <initializer_list>
 #include <mutex>
 #include <new>
 #include <thread>
 
 #if !defined(_WIN32)
 #include <pthread.h>
+#include <signal.h>
 #endif
 
 namespace steepest {
@@ -29,19 +32,42 @@ bool spin_until(Ready ready) {
       if (ready()) return true;
 #if defined(__x86_64__)
       __builtin_ia32_pause();
+#elif defined(__aarch64__)
+      __asm__ volatile("yield");
 #endif
     }
   } while (std::chrono::steady_clock::now() < deadline);
   return false;
 }
 
+// Threads started in its scope leave the host's signals to the host's threads.
+class SignalsBlocked {
+#if !defined(_WIN32)
+ public:
+  SignalsBlocked() {
+    sigset_t blocked;
+    sigfillset(&blocked);
+    for (int fault : {SIGBUS, SIGFPE, SIGILL, SIGSEGV}) sigdelset(&blocked, fault);
+    pthread_sigmask(SIG_BLOCK, &blocked, &before_);
+  }
+  ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
+ private:
+  sigset_t before_;
+#endif
+};
+
+// The caller offers seats, and withdraws those still free once it runs out of work itself.
+// Whoever goes to sleep raises a flag and then looks for news; whoever has news publishes it and
+// then looks at the flag. The atomics are sequentially consistent, so one of them sees the other.
 class Pool {
  public:
   void run(Job& job, int threads) {
     if (busy_.exchange(true)) return job.work(0);
-    hire(threads - 1);
+    if (workers_ < threads - 1) hire(threads - 1);
     const int offered = workers_ < threads - 1 ? workers_ : threads - 1;
     job_ = &job;
+    std::fegetenv(&arithmetic_);
     finished_ = 0;
     free_seats_ = offered;
     if (sleepers_ > 0) {
@@ -62,6 +88,7 @@ class Pool {
 
  private:
   void hire(int wanted) {
+    [[maybe_unused]] const SignalsBlocked signals;
     try {
       // Detached, and the pool is never destroyed: exit has nothing to join.
       for (; workers_ < wanted; ++workers_) std::thread([this] { serve(); }).detach();
@@ -87,6 +114,7 @@ class Pool {
       }
       int seat = free_seats_;
       if (seat <= 0 || !free_seats_.compare_exchange_strong(seat, seat - 1)) continue;
+      std::fesetenv(&arithmetic_);
       job_->work(seat);
       ++finished_;
       if (caller_sleeps_) {
@@ -99,6 +127,8 @@ class Pool {
   std::atomic<bool> busy_{false}, caller_sleeps_{false};
   std::atomic<int> free_seats_{0}, finished_{0}, sleepers_{0};
   Job* job_ = nullptr;
+  // The host may change its rounding or flush-to-zero mode, and all seats must give the same bits.
+  std::fenv_t arithmetic_{};
   int workers_ = 0;
   std::mutex mutex_;
   std::condition_variable work_offered_, worker_left_;
