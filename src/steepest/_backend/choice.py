@@ -18,8 +18,10 @@ try:
     _MISSING = None
 except ImportError as error:
     _MISSING = (
-        f"the native extension did not load ({error}); "
-        "install a wheel, or reinstall with a C++20 compiler"
+        "the native extension was not built, as happens without a working C++20 compiler; "
+        "install GCC or Clang, then reinstall with `pip install -v --no-cache-dir`"
+        if isinstance(error, ModuleNotFoundError) and str(error.name).endswith("_steepest_core")
+        else f"the native extension did not load ({error})"
     )
 
 ISAS = ("baseline", "avx2", "avx512")
@@ -73,9 +75,16 @@ def _choose(name: str, why: str, isa: str, threads: int) -> _Choice:
     return _Choice(name, why, isa, threads, native.Native(ISAS.index(isa), threads))
 
 
+def _default_isa() -> str:
+    isa = os.environ.get("STEEPEST_ISA") or ISAS[-1]
+    if isa not in ISAS:
+        raise ValueError(f"STEEPEST_ISA must be one of {', '.join(ISAS)}, not {isa!r}")
+    return isa
+
+
 @cache
 def _default() -> _Choice:
-    isa = os.environ.get("STEEPEST_ISA") or ISAS[-1]
+    isa = _default_isa()
     if name := os.environ.get("STEEPEST_BACKEND"):
         return _choose(name, "asked for by STEEPEST_BACKEND", isa, 0)
     if _MISSING:
@@ -141,11 +150,15 @@ def config(
     ...     steepest.backend_info().threads
     1
     """
-    if threads is not None and operator.index(threads) < 1:
+    outer = _configured.get()
+    if threads is None:
+        threads = outer.threads if outer else 0
+    elif (threads := operator.index(threads)) < 1:
         raise ValueError(f"threads must be at least 1, not {threads}")
-    old = _configured.get() or _default()
-    name, why = (old.name, old.why) if backend is None else (backend, "asked for by config")
-    choice = _configured.set(_choose(name, why, isa or old.isa, threads or old.threads))
+    if isa is None:
+        isa = outer.isa if outer else _default_isa()
+    name, why = (outer or _default())[:2] if backend is None else (backend, "asked for by config")
+    choice = _configured.set(_choose(name, why, isa, threads))
     bar = _progress.enabled.set(_progress.enabled.get() if progress is None else progress)
     try:
         yield

@@ -39,13 +39,15 @@ def memory(root: str = "/") -> float:
 
 
 def _cgroups(root: str, controller: str) -> Iterator[str]:
-    with suppress(OSError), open(os.path.join(root, "proc/self/cgroup")) as file:
+    with suppress(OSError, ValueError), open(os.path.join(root, "proc/self/cgroup")) as file:
         for line in file:
             _, controllers, path = line.strip().split(":", 2)
             if not controllers or controller in controllers.split(","):
+                # Version 2 lists no controllers. Version 1 has a folder, or a link, for each.
+                mount = os.path.join(root, "sys/fs/cgroup", controller if controllers else "")
                 names = path.split("/")[1:]
                 for depth in range(len(names) + 1):
-                    yield os.path.join(root, "sys/fs/cgroup", controllers, *names[:depth])
+                    yield os.path.join(mount, *names[:depth])
 
 
 def _numbers(folder: str, name: str) -> list[int]:

@@ -4,7 +4,7 @@ import os
 
 import threadpoolctl
 
-from steepest._backend import _steepest_core as core
+import steepest._backend._steepest_core as core
 from steepest._backend.machine import usable_cpus
 
 Native = core.Native
