@@ -1,0 +1,3 @@
+add_executable(core_checks main.cpp passes.cpp pool.cpp)
+target_link_libraries(core_checks PRIVATE steepest_core)
+set_target_properties(core_checks PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
