@@ -1,15 +1,15 @@
 """The functions of the course's multiple-variable lab: same names, arguments and return order."""
 
-import copy
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from steepest._backend import Array, Numbers, View, backend
-from steepest._errors import DivergenceError, DivergenceWarning, NotFinite, warn
+from steepest._errors import NotFinite
 from steepest._inputs.arrays import (
     Names,
     as_coefficients,
@@ -24,8 +24,7 @@ from steepest._inputs.arrays import (
     explain_not_finite,
     is_frame,
 )
-from steepest._progress import Progress
-from steepest._solvers.descent import Descent, advice, safe_rate
+from steepest._solvers.descent import Descent, Run, Stepper
 from steepest._solvers.objective import Objective
 
 HISTORY_LIMIT = 100_000
@@ -47,15 +46,37 @@ def evaluate(X: Any, y: Any, w: Any, b: Any) -> tuple[Array, float]:
     return gradient, cost
 
 
-def start_descent(X: Any, y: Any, w: Any, b: Any, alpha: float | None, steps: int) -> Descent:
+def finite_gradient(X: Any, y: Any, w: Any, b: Any) -> Array:
+    gradient, _ = evaluate(X, y, w, b)
+    if not np.isfinite(gradient).all():
+        raise OverflowError("the gradient is too large for float64; scale the data first")
+    return gradient
+
+
+def start_descent(
+    X: Any, y: Any, w: Any, b: Any, alpha: float | None, steps: int, intercept: bool = True
+) -> Descent:
+    """A `w` of None is zeros. Without an intercept, b stays where it is."""
+    if w is None:
+        w = np.zeros(as_matrix(X)[0].cols)
     view, names, y, w, b = check_problem(X, y, w, b)
     theta = np.empty(len(w) + 1)
     theta[:-1], theta[-1] = w, b
     rate = None if alpha is None else as_nonnegative(alpha, "alpha")
+    scale = 1.0 if intercept else np.append(np.ones(len(w)), 0)
     try:
-        return Descent(Objective(view, y), theta, rate, steps)
+        return Descent(Objective(view, y), theta, rate, steps, scale)
     except NotFinite:
         explain_not_finite(view, names, y=y, w=w)
+
+
+def printing_steps(steps: int) -> range:
+    """The ten or so steps after which the labs print a line."""
+    return range(0, steps, math.ceil(steps / 10) or 1)
+
+
+def cost_line(step: int, cost: float) -> str:
+    return f"Iteration {step:4d}: Cost {cost:8.2f}   "
 
 
 def compute_cost(X: ArrayLike, y: ArrayLike, w: ArrayLike, b: float) -> np.float64:
@@ -112,9 +133,7 @@ def compute_gradient(
             "X must be 2-D. For 1-D x use steepest.course.univariate.compute_gradient, whose "
             "results come in the other order: (dj_dw, dj_db)"
         )
-    gradient, _ = evaluate(X, y, w, b)
-    if not np.isfinite(gradient).all():
-        raise OverflowError("the gradient is too large for float64; scale the data first")
+    gradient = finite_gradient(X, y, w, b)
     return gradient[-1], gradient[:-1]
 
 
@@ -146,15 +165,11 @@ def gradient_step(
     >>> w, float(b), float(cost)
     (array([0.625, 0.5  ]), -0.125, 1.0)
     """
-    view, names, targets, old_w, b = check_problem(X, y, w, b)
+    view, _, targets, old_w, b = check_problem(X, y, w, b)
     alpha = as_nonnegative(alpha, "alpha")
     new_w, new_b, cost, finite = backend().step(view, targets, old_w, b, alpha)
     if not finite:
-        try:
-            explain_not_finite(view, names, y=targets, w=old_w)
-        except OverflowError:
-            limit = 2 * safe_rate(Objective(view, targets))
-            raise DivergenceError(f"the step overflowed: {advice(alpha, limit)}") from None
+        raise start_descent(X, y, w, b, alpha, 0).overflow()  # which first checks the data
     return new_w, np.float64(new_b), np.float64(cost)
 
 
@@ -249,36 +264,23 @@ def gradient_descent(
     (array([2.]), 3.0, 1000)
     """
     steps = as_count(num_iters, "num_iters")
-    every = math.ceil(steps / 10)
-    descent: Descent | CalledDescent
+    descent: Stepper
     if cost_function in (None, compute_cost) and gradient_function in (None, compute_gradient):
         descent = start_descent(X, y, w_in, b_in, alpha, steps)
     else:
         callables = cost_function or compute_cost, gradient_function or compute_gradient
         descent = CalledDescent(X, y, w_in, b_in, alpha, *callables)
-    history: list[float] = []
-    done = 0
-    with Progress("descent") as progress:
-        while done < steps:
-            costs = descent.advance(min(steps - done, descent.longest_run))
-            history += costs[: HISTORY_LIMIT - len(history)].tolist()
-            for i in range(-done % every, len(costs), every) if verbose else ():
-                progress.print(f"Iteration {done + i:4d}: Cost {costs[i]:8.2f}   ")
-            done += len(costs)
-            progress.update(done / steps)
-    descent.warn_if_rising()
-    if isinstance(descent, CalledDescent):
-        return descent.w, descent.b, history
-    return descent.theta[:-1], descent.theta[-1], history
+    with Run(descent, steps, HISTORY_LIMIT) as run:
+        for step in printing_steps(steps) if verbose else ():
+            run.until(step + 1)
+            run.print(cost_line(step, descent.cost))
+    return *descent.parameters(), run.history
 
 
-class CalledDescent:
-    """The lab's own loop, with `Descent`'s methods, for callables that are not ours.
+class CalledDescent(Stepper):
+    """Steps by callables that are not ours. They get X and y as the user gave them."""
 
-    They get X and y as the user gave them. The gradient is (dj_db, dj_dw).
-    """
-
-    longest_run = 1
+    other_cause = "the learning rate suits these data, so check the cost and gradient functions"
 
     def __init__(
         self,
@@ -289,36 +291,49 @@ class CalledDescent:
         alpha: float | None,
         cost_function: Callable[..., Any],
         gradient_function: Callable[..., Any],
+        dj_db_first: bool = True,
     ) -> None:
-        self._data = X, y
+        if not (callable(cost_function) and callable(gradient_function)):
+            raise TypeError(
+                "cost_function and gradient_function must be callable or None; "
+                "to leave them out, pass alpha and num_iters by name"
+            )
+        self._data, self._dj_db_first = (X, y), dj_db_first
         self._cost_function, self._gradient_function = cost_function, gradient_function
-        self.w, self.b = as_numbers(w, "w_in").astype(np.float64)[()], copy.deepcopy(b)
-        self.alpha = self._limit() / 2 if alpha is None else as_nonnegative(alpha, "alpha")
-        self._previous_cost = self.cost = math.nan
+        self._w = as_numbers(w, "w_in").astype(np.float64)[()]
+        self._b = np.float64(as_number(b, "b_in"))
+        check_finite(np.ravel(self._w), "w_in")
+        self.alpha = self.limit() / 2 if alpha is None else as_nonnegative(alpha, "alpha")
 
-    def advance(self, steps: int) -> Array:
-        costs = np.empty(steps)
-        for step in range(steps):
-            try:
-                with np.errstate(over="ignore", invalid="ignore"):
-                    dj_db, dj_dw = self._gradient_function(*self._data, self.w, self.b)
-                    self.w = self.w - self.alpha * np.asarray(dj_dw)
-                    self.b = self.b - self.alpha * dj_db
-                    finite = np.isfinite(self.w).all() and np.isfinite(self.b).all()
-                    cost = self._cost_function(*self._data, self.w, self.b) if finite else math.nan
-            except OverflowError:
-                cost = math.inf
-            self._previous_cost, self.cost = self.cost, np.asarray(cost, np.float64).item()
-            if not math.isfinite(self.cost):
-                raise DivergenceError(f"the cost overflowed: {advice(self.alpha, self._limit())}")
-            costs[step] = self.cost
-        return costs
+    def parameters(self) -> tuple[Any, Any]:
+        return self._w, self._b
+
+    def limit(self) -> float:
+        """That of the squared error. Finding it also checks the data."""
+        return 2 * start_descent(*self._data, None, 0.0, None, 0).alpha
 
     def warn_if_rising(self) -> None:
-        if self.cost > self._previous_cost * (1 + 1e-12) and self.alpha > (limit := self._limit()):
-            warn(f"the cost is rising: {advice(self.alpha, limit)}", DivergenceWarning)
+        with suppress(TypeError, ValueError):  # data that only the user's functions can read
+            super().warn_if_rising()
 
-    def _limit(self) -> float:
-        """The largest rate at which the squared error is stable. Also checks the data."""
-        X, y = self._data
-        return 2 * start_descent(X, y, np.zeros(as_matrix(X)[0].cols), 0.0, None, 0).alpha
+    def _run(self, costs: Array) -> int:
+        try:
+            with np.errstate(over="ignore", invalid="ignore"):
+                self.cost = costs[0] = self._step()
+        except OverflowError:
+            self.cost = math.inf
+        return 1
+
+    def _step(self) -> float:
+        pair = map(np.asarray, self._gradient_function(*self._data, self._w, self._b))
+        dj_db, dj_dw = pair if self._dj_db_first else reversed([*pair])
+        if dj_db.size != 1 or dj_dw.size != self._w.size:
+            raise ValueError(
+                f"gradient_function gave dj_db of shape {dj_db.shape} and dj_dw of shape "
+                f"{dj_dw.shape}, for w of shape {self._w.shape}; are they in the right order?"
+            )
+        self._w = self._w - self.alpha * dj_dw.reshape(self._w.shape)
+        self._b = self._b - self.alpha * dj_db.item()
+        if not (np.isfinite(self._w).all() and math.isfinite(self._b)):
+            return math.nan
+        return float(np.asarray(self._cost_function(*self._data, self._w, self._b)).item())

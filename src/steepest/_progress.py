@@ -23,14 +23,20 @@ class Progress:
         self._bar: Any = None
 
     def update(self, fraction: float) -> None:
+        """Say what share of the work is done. The bar never goes back."""
         if self._bar is not None:
-            self._bar.update(fraction - self._bar.n)
-        elif monotonic() >= self._due and _is_wanted():
+            self._bar.update(max(min(fraction, 1.0) - self._bar.n, 0))
+        elif monotonic() >= self._due and fraction < 1 and _is_wanted():
             from tqdm import tqdm
 
             layout = "{desc} {percentage:3.0f}%|{bar}| {remaining} left"
             self._bar = tqdm(
-                desc=self._label, total=1.0, initial=fraction, leave=False, bar_format=layout
+                desc=self._label,
+                total=1.0,
+                initial=fraction,
+                miniters=0,
+                leave=False,
+                bar_format=layout,
             )
             _showing.set(True)
 
@@ -41,6 +47,7 @@ class Progress:
     def close(self) -> None:
         if self._bar is not None:
             self._bar.close()
+            self._bar = None
             _showing.set(False)
 
     def __enter__(self) -> Self:

@@ -1,21 +1,26 @@
 """Fits by plain descent and by conjugate gradients, in standardised units, with no copy of X.
 
 The passes subtract the means as they read, and the scaling goes into per-coordinate rates.
-Both methods stop when the standardised gradient has fallen to `tol` times its first size.
+Where many answers fit equally well, they find the shortest in the units that they step in.
 """
 
 from collections.abc import Callable, Iterator
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
-from steepest._backend import EPS, Array, Numbers, View
+from steepest._backend import Array, Numbers, View
+from steepest._errors import ConvergenceWarning, warn
 from steepest._progress import Progress
+from steepest._solvers.convergence import Goal
 from steepest._solvers.descent import TRUST, Descent
+from steepest._solvers.exact import solve
+from steepest._solvers.factor import Options
 from steepest._solvers.objective import Objective
 from steepest._solvers.solution import Solution
 from steepest._solvers.statistics import Statistics, column_statistics
-from steepest._solvers.summary import Data
+from steepest._solvers.summary import Data, summarise
 
 
 class Schedule(NamedTuple):
@@ -27,138 +32,176 @@ class Schedule(NamedTuple):
     callback: Callable[[int, Array, float], object] | None = None
 
 
-# A run of steps: their costs, θ after the last, and whether the test of convergence is met.
-Run = tuple[Array, Array, bool]
+# Runs of steps, until the goal or the schedule is over: their costs, and θ after the last.
+Runs = Iterator[tuple[Array, Array]]
+
+
+class _Outcome(NamedTuple):
+    """One target's fit, in the user's units."""
+
+    theta: Array
+    history: Array
+    residual_norm: float
+    converged: bool
 
 
 def fit_iterative(data: Data, ridge: float, intercept: bool, schedule: Schedule) -> Solution:
-    X, Y, weights = data
-    Y = Y.reshape(X.rows, -1)
-    features, targets = column_statistics(X, weights), column_statistics(View.of(Y), weights)
-    weight = float(features.weight[0])
-    X, Y, units, features_in_units = _in_range(X, Y, features, targets, weights)
-    spread = features_in_units.deviation
-    centre = features_in_units.mean if intercept else np.zeros(X.cols)
-    if not intercept:
-        spread = np.hypot(spread, features_in_units.mean)
-    varies = ~features.constant if intercept else spread > 0
-    penalty = ridge / weight / units[: X.cols] / units[: X.cols]
-    scale = np.append(varies / np.sqrt(np.where(varies, spread**2 + penalty, 1)), intercept)
-    objective = Objective(
-        X,
-        Y[:, 0],
-        None if weights is None else weights * (X.rows / weight),
-        centre if intercept else None,
-        np.append(penalty, 0) if ridge else None,
-    )
-
-    def in_user_units(theta: Array, target_unit: float) -> Array:
-        w = theta[:-1]
-        return np.append(
-            w * (target_unit / units[: X.cols]), (theta[-1] - centre @ w) * target_unit
-        )
-
-    thetas, histories, residuals, converged = [], [], [], True
-    for y, unit, mean in zip(Y.T, units[X.cols :], targets.mean, strict=True):
-        objective.y = y
-        theta = np.append(np.zeros(X.cols), intercept * mean / unit)
-        method = _descend if schedule.method == "descent" else _conjugate_gradients
-        runs, steps = [], 0
-        with Progress(schedule.method) as progress:
-            for costs, theta, met in method(objective, theta, scale, schedule):  # noqa: B007, B020
-                with np.errstate(over="ignore"):
-                    runs.append(costs * unit * unit)
-                steps += len(costs)
-                progress.update(steps / schedule.max_iter)
-                report = schedule.callback if len(costs) else None
-                if report and report(steps - 1, in_user_units(theta, unit), float(runs[-1][-1])):
-                    break
-        converged &= met
-        thetas.append(in_user_units(theta, unit))
-        histories.append(np.concatenate(runs))
-        plain = Objective(X, y, objective.weights, objective.shift)
-        residuals.append(np.sqrt(2 * weight * plain.evaluate(theta)[1]) * unit)
-
-    longest = max(map(len, histories))
+    """Running out of steps is for the caller to report; a fit that stalls before that warns."""
+    Y = data.Y.reshape(data.X.rows, -1)
+    features, targets = (column_statistics(part, data.weights) for part in (data.X, View.of(Y)))
+    problem = _Problem(data, features, ridge, intercept, schedule)
+    outcomes = [
+        problem.fit(y, Statistics(*(figure[j : j + 1] for figure in targets)))
+        for j, y in enumerate(Y.T)
+    ]
     return Solution(
-        theta=np.array(thetas),
+        theta=np.array([outcome.theta for outcome in outcomes]),
         solver=schedule.method,
         rank=None,
         rows=data.rows,
-        weight=weight,
+        weight=problem.weight,
         mean=np.append(features.mean, targets.mean),
-        norms=np.append(features.deviation, targets.deviation) * np.sqrt(weight),
-        residual_norm=np.array(residuals),
-        history=sum(
-            (np.pad(h, (0, longest - len(h)), "edge") for h in histories if len(h)),
-            np.zeros(longest),
-        ),
-        converged=converged,
+        norms=np.append(features.deviation, targets.deviation) * np.sqrt(problem.weight),
+        residual_norm=np.array([outcome.residual_norm for outcome in outcomes]),
+        history=_total_history(outcomes, problem.weight),
+        converged=all(outcome.converged for outcome in outcomes),
     )
 
 
-def _in_range(
-    X: View, Y: Numbers, features: Statistics, targets: Statistics, weights: Array | None
-) -> tuple[View, Numbers, Array, Statistics]:
-    """The data, their units and X's statistics; scaled copies if squares would leave the range."""
-    sizes = np.concatenate([np.maximum(-s.low, s.high) for s in (features, targets)])
-    exponents = np.frexp(sizes)[1]
-    if np.abs(exponents).max() < 200:
-        return X, Y, np.ones(len(sizes)), features
-    units = np.ldexp(1.0, exponents - 1)
-    X = View.of(X.block() / units[: X.cols])
-    return X, Y / units[X.cols :], units, column_statistics(X, weights)
+class _Problem:
+    """The features as the solvers see them, shared by all targets."""
+
+    def __init__(
+        self, data: Data, features: Statistics, ridge: float, intercept: bool, schedule: Schedule
+    ) -> None:
+        X, Y, weights = data
+        self.intercept, self.schedule, self.weight = intercept, schedule, float(features.weight[0])
+        self.units = _units(features, least=(ridge / self.weight) ** 0.5)
+        if (self.units != 1).any():
+            X = View.of(X.block() / self.units)
+            features = column_statistics(X, weights)
+        self.centre = features.mean * intercept
+        spread = np.hypot(features.deviation, features.mean - self.centre)
+        varies = ~features.constant if intercept else spread > 0
+        penalty = ridge / self.weight / self.units / self.units
+        size = np.sqrt(np.where(varies, spread**2 + penalty, 1))
+        # The goal is judged in standardised units, whatever the scale of the steps.
+        self.standard = self.scale = np.append(varies / size, intercept)
+        # With one scale for all columns, every step lies in the span of the rows. So does the
+        # answer, and no steps go to the many directions that only the ridge curves.
+        wide = np.count_nonzero(varies) > data.rows - intercept
+        if wide and (ridge or schedule.method == "cg"):
+            self.scale = np.append(varies / size[varies].max(), intercept)
+        self.objective = Objective(
+            X,
+            Y,
+            None if weights is None else weights * (X.rows / self.weight),
+            self.centre if intercept else None,
+            np.append(penalty, 0) if ridge else None,
+        )
+
+        @cache
+        def inverse_root() -> Array:
+            T = solve(summarise(data), Options(ridge, intercept, None), data).inverse_root
+            assert T is not None
+            scaled: Array = T * self.units[:, None] * np.sqrt(self.weight)
+            return scaled
+
+        self.inverse_root = inverse_root
+
+    def fit(self, y: Numbers, target: Statistics) -> _Outcome:
+        unit, mean = _units(target).item(), target.mean.item() * self.intercept
+        # Residuals round at the size of y, so an offset that dwarfs its spread is taken out.
+        level = mean if abs(mean) / 100 > target.deviation.item() else 0.0
+        f, schedule = self.objective, self.schedule
+        f.y = np.subtract(y, level, dtype=np.float64) / unit if level or unit != 1 else y
+
+        def in_user_units(theta: Array) -> Array:
+            w, b = theta[:-1], theta[-1]
+            return np.append(w * (unit / self.units), (b - self.centre @ w) * unit + level)
+
+        start = theta = np.append(np.zeros(f.X.cols), (mean - level) / unit)
+        goal = Goal(f, self.standard, schedule.tol, self.inverse_root)
+        method = _descend if schedule.method == "descent" else _conjugate_gradients
+        history, steps = [np.empty(0)], 0
+        with Progress(schedule.method) as progress:
+            for costs, theta in method(f, start, self.scale, goal, schedule):
+                with np.errstate(over="ignore"):
+                    history.append(costs * unit * unit)
+                steps += len(costs)
+                progress.update(max(steps / schedule.max_iter, goal.fraction))
+                report = schedule.callback
+                if report and report(steps - 1, in_user_units(theta), history[-1].item(-1)):
+                    break
+        if goal.stalled and steps < schedule.max_iter:
+            warn(
+                f"{schedule.method} did not converge: some features so nearly depend on each "
+                "other that rounding hides the minimum; use method='exact', or more ridge",
+                ConvergenceWarning,
+            )
+        _, cost = Objective(f.X, f.y, f.weights, f.shift).evaluate(theta)
+        residual_norm = np.sqrt(2 * self.weight * cost) * unit
+        return _Outcome(in_user_units(theta), np.concatenate(history), residual_norm, goal.met)
 
 
-def _enough(gradient: Array, scale: Array, theta: Array, cost: float, tol: float) -> float:
-    """The squared standardised gradient that counts as converged, or is rounding noise."""
-    noise = 4 * EPS * (np.sqrt(2 * cost) + abs(theta[-1]))
-    return float(max(tol**2 * np.square(scale * gradient).sum(), noise**2))
+def _units(columns: Statistics, least: float = 0.0) -> Array:
+    """Ones, or powers of two to divide by if the columns' squares would leave the range."""
+    exponents = np.frexp(np.maximum(-columns.low, columns.high).clip(least))[1]
+    units: Array = np.ldexp(1.0, np.where(np.abs(exponents) < 200, 0, exponents - 1))
+    return units
 
 
-def _descend(objective: Objective, theta: Array, scale: Array, schedule: Schedule) -> Iterator[Run]:
-    descent = Descent(objective, theta, schedule.learning_rate, min(schedule.max_iter, 500), scale)
-    enough = descent.alpha * _enough(descent.gradient, scale, theta, descent.cost, schedule.tol)
+def _total_history(outcomes: list[_Outcome], weight: float) -> Array:
+    """The sum of the targets' costs. One that is done early stays at its last."""
+    total = np.zeros(max(len(outcome.history) for outcome in outcomes))
+    with np.errstate(over="ignore"):
+        for _, history, residual_norm, _ in outcomes:
+            total[: len(history)] += history
+            total[len(history) :] += history[-1] if len(history) else residual_norm**2 / weight / 2
+    return total
+
+
+def _descend(f: Objective, theta: Array, scale: Array, goal: Goal, schedule: Schedule) -> Runs:
     left = schedule.max_iter
-    yield np.empty(0), theta, (met := descent.steepness() <= enough)
-    while left and not met:
-        costs = descent.advance(1 if schedule.callback else min(left, descent.longest_run), enough)
+    descent = Descent(f, theta, schedule.learning_rate, min(left, 500), scale)
+    descent.remedy = "leave learning_rate out for a safe one"
+    goal.judge(theta)
+    while left and not goal.over:
+        # The loop stops by its own measure of the gradient, which must fall as far as the goal's.
+        descent.enough = goal.shortfall * descent.steepness()
+        costs = descent.advance(1 if schedule.callback else left)
         left -= len(costs)
-        yield costs, descent.theta, (met := descent.steepness() <= enough)
+        if goal.is_near(descent.gradient):
+            goal.judge(descent.theta)
+        yield costs, descent.theta
     descent.warn_if_rising()
 
 
 def _conjugate_gradients(
-    objective: Objective, theta: Array, scale: Array, schedule: Schedule
-) -> Iterator[Run]:
-    gradient, cost = objective.evaluate(theta)
-    enough = _enough(gradient, scale, theta, cost, schedule.tol)
-    steepness, anchor_cost = np.square(scale * gradient).sum(), cost
-    direction = -(scale**2) * gradient
-    yield np.empty(0), theta, bool(steepness <= enough)
+    f: Objective, theta: Array, scale: Array, goal: Goal, schedule: Schedule
+) -> Runs:
+    gradient, cost = goal.judge(theta)
+    direction, previous, anchor_cost = np.zeros(len(theta)), np.inf, cost
     for step in range(schedule.max_iter):
-        if steepness <= enough:
+        if goal.over:
             return
         # Once the passes made have cost as much as a summary, expect as many again.
-        if objective.hessian is None and objective.summary_pays(step + 5):
-            objective.summarise()
-        bend = objective.curve(direction)
+        if f.hessian is None and f.summary_pays(step + 5):
+            f.summarise()
+        steepness = np.square(scale * gradient).sum()
+        direction = steepness / previous * direction - scale * (scale * gradient)
+        bend = f.curve(direction)
         curvature = (direction * bend).sum()
         if not curvature > 0:
+            goal.stalled = True
             return
-        length = steepness / curvature
+        length, previous = steepness / curvature, steepness
         theta = theta + length * direction
         gradient = gradient + length * bend
         cost -= length * steepness / 2
-        previous, steepness = steepness, np.square(scale * gradient).sum()
-        # The recurrences drift: only a real pass may declare convergence, or give a small cost.
-        restart = steepness <= enough
-        if restart:
-            gradient, cost = objective.evaluate(theta)
-            steepness, anchor_cost = np.square(scale * gradient).sum(), cost
-            terms = np.linalg.norm(theta[scale > 0] / scale[scale > 0])
-            enough = max(enough, (4 * EPS * terms) ** 2)
+        if goal.is_near(gradient):
+            gradient, cost = goal.judge(theta)
+            previous, anchor_cost = np.inf, cost  # start afresh from the true gradient
         elif cost < TRUST * anchor_cost:
-            cost = anchor_cost = objective.evaluate(theta)[1]
-        direction = (0 if restart else steepness / previous) * direction - scale**2 * gradient
-        yield np.array([cost]), theta, bool(steepness <= enough)
+            cost = anchor_cost = f.evaluate(theta)[1]
+        yield np.array([cost]), theta

@@ -1,0 +1,167 @@
+"""The classic exercise's theta form: X carries its own column of ones, and there is no b."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from steepest import _features, _lab
+from steepest._backend import Array
+from steepest._errors import NotFinite
+from steepest._inputs.arrays import (
+    as_coefficients,
+    as_column,
+    as_count,
+    as_matrix,
+    check_aligned,
+    explain_not_finite,
+)
+from steepest._solvers.descent import Run
+
+__all__ = [
+    "computeCost",
+    "computeCostMulti",
+    "featureNormalize",
+    "gradientDescent",
+    "gradientDescentMulti",
+    "normalEqn",
+]
+
+
+def computeCost(X: ArrayLike, y: ArrayLike, theta: ArrayLike) -> np.float64:
+    """Compute the cost J = Σ(X theta − y)² / 2m.
+
+    Parameters
+    ----------
+    X : array_like or data frame of shape (m, n)
+        With its column of ones.
+    y : array_like of shape (m,) or (m, 1)
+    theta : array_like of shape (n,) or (n, 1)
+
+    Returns
+    -------
+    numpy.float64
+
+    Examples
+    --------
+    >>> from steepest.course.octave import computeCost
+    >>> float(computeCost([[1, 1], [1, 2]], [3, 5], [0, 2]))
+    0.5
+    """
+    return _lab.compute_cost(X, y, _as_theta(theta, X), 0.0)
+
+
+def gradientDescent(
+    X: ArrayLike, y: ArrayLike, theta: ArrayLike, alpha: float, num_iters: int
+) -> tuple[Array, Array]:
+    """Run batch gradient descent.
+
+    Parameters
+    ----------
+    X : array_like or data frame of shape (m, n)
+        With its column of ones.
+    y : array_like of shape (m,) or (m, 1)
+    theta : array_like of shape (n,) or (n, 1)
+        Where to start. It is not changed.
+    alpha : float
+        The learning rate. One too large warns or raises, as in `steepest.gradient_descent`.
+    num_iters : int
+
+    Returns
+    -------
+    theta : ndarray shaped like the one given
+    J_history : ndarray of shape (num_iters,), or (num_iters, 1) if theta is a column
+        The cost after each step.
+
+    Examples
+    --------
+    >>> from steepest.course.octave import gradientDescent
+    >>> gradientDescent([[1, -1], [1, 1]], [1, 5], [0, 0], 0.5, 2)
+    (array([2.25, 1.5 ]), array([1.625  , 0.40625]))
+    """
+    steps = as_count(num_iters, "num_iters")
+    descent = _lab.start_descent(X, y, _as_theta(theta, X), 0.0, alpha, steps, intercept=False)
+    descent.remedy = "scaling the features (featureNormalize) allows a larger one"
+    with Run(descent, steps, keep=steps) as run:
+        pass
+    shape, history = np.shape(theta), np.array(run.history)
+    return descent.parameters()[0].reshape(shape), history[:, None] if shape[1:] == (
+        1,
+    ) else history
+
+
+computeCostMulti = computeCost
+gradientDescentMulti = gradientDescent
+
+
+def normalEqn(X: ArrayLike, y: ArrayLike) -> Array:
+    """Solve the normal equation. Where columns are redundant, theta is the shortest, as by pinv.
+
+    Parameters
+    ----------
+    X : array_like or data frame of shape (m, n)
+        With its column of ones.
+    y : array_like of shape (m,) or (m, 1)
+
+    Returns
+    -------
+    ndarray of shape (n,), or (n, 1) if y is a column
+
+    Examples
+    --------
+    >>> from steepest.course.octave import normalEqn
+    >>> normalEqn([[1, 1], [1, 2], [1, 3]], [3, 5, 7])
+    array([1., 2.])
+    """
+    # Imported here, so that the other functions do not wait for SciPy.
+    from steepest._solvers.exact import fit_exact
+    from steepest._solvers.factor import Options
+    from steepest._solvers.summary import Data
+
+    view, names = as_matrix(X)
+    check_aligned(X, y=y)
+    targets = as_column(y, view.rows)
+    try:
+        theta = fit_exact(Data(view, targets, None), Options(0.0, False, None)).theta[0, :-1]
+    except NotFinite:
+        explain_not_finite(view, names, y=targets)
+    return theta[:, None] if np.ndim(y) == 2 else theta
+
+
+def featureNormalize(X: ArrayLike) -> tuple[Any, Array, Array]:
+    """Scale each column to mean 0 and sample standard deviation 1, dividing by m − 1.
+
+    Parameters
+    ----------
+    X : array_like or data frame of shape (m, n)
+        Without a column of ones: add that afterwards.
+
+    Returns
+    -------
+    X_norm : ndarray of shape (m, n), or a frame if X is one
+    mu, sigma : ndarray of shape (n,)
+
+    Examples
+    --------
+    >>> from steepest.course.octave import featureNormalize
+    >>> X_norm, mu, sigma = featureNormalize([[1], [3], [5]])
+    >>> X_norm.T, mu, sigma
+    (array([[-1.,  0.,  1.]]), array([3.]), array([2.]))
+    """
+    X_norm, mu, sigma = _features.zscore_normalize_features(X, ddof=1)
+    # A constant column is given sigma 1, but so is one that has been normalised before.
+    for j in np.flatnonzero((mu == 1) & (sigma == 1)).tolist():
+        if (as_matrix(X)[0].take_columns(j, j + 1).block() == 1).all():
+            raise ValueError(
+                f"column {j} of X is all ones, and would become zeros; "
+                "add the column of ones after featureNormalize"
+            )
+    return X_norm, mu, sigma
+
+
+def _as_theta(theta: ArrayLike, X: ArrayLike) -> Array:
+    """Checked here, so that errors call it theta."""
+    vector = as_coefficients(theta, as_matrix(X)[0].cols, "theta")
+    if not np.isfinite(vector).all():
+        raise ValueError(f"theta must be finite, but is {vector}")
+    return vector
