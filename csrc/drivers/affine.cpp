@@ -9,8 +9,8 @@ bool affine(Context& context, const View& X, Affine map, const Part& out) {
   const Index n = X.cols, item = out.type == Type::f32 ? 4 : 8;
   const bool by_rows = n > 1 && out.col_step == item;
   const Orientation orientation = by_rows ? Orientation::rows : Orientation::columns;
-  const bool transposes = by_rows != stored_by_rows(X);
-  const Index rows = by_rows && transposes ? 64 : tile_rows(X, orientation, Looks::once);
+  Tiling tiling = tiling_for(X, orientation, Looks::once);
+  if (by_rows && !stored_by_rows(X)) tiling.rows = std::max<Index>(tiling.rows, 64);  // transposed
 
   // Short rows that lie end to end are mapped eight at a time, as one row of whole vectors.
   const Index fold = by_rows && n < 128 && out.row_step == n * item ? 8 : 1;
@@ -22,9 +22,9 @@ bool affine(Context& context, const View& X, Affine map, const Part& out) {
     *parameter = next - fold * n;
   }
 
-  Sweep sweep(context, X.rows, rows, 2 * row_work(X), 0);
-  auto loaders = per_seat<Loader>(sweep, kernels, X, orientation, rows);
-  const Prefetcher prefetcher(X, rows);
+  Sweep sweep(context, X.rows, tiling.rows, 2 * row_work(X), 0);
+  auto loaders = per_seat<Loader>(sweep, kernels, X, tiling);
+  const Prefetcher prefetcher(X, tiling);
   std::atomic<bool> finite{true};
   sweep.run([&](const Tile& tile) {
     Loader& loader = loaders[tile.seat];
@@ -34,8 +34,8 @@ bool affine(Context& context, const View& X, Affine map, const Part& out) {
     if (by_rows) {
       const RowTile x = loader.rows(tile.begin, tile.rows);
       const Index k = x.stride == n && x.rows % fold == 0 ? fold : 1;
-      passed = kernels.affine_rows({x.data, x.rows / k, n * k, x.stride * k}, map, to, out.type,
-                                   out.row_step / item * k, ahead);
+      passed = kernels.affine_rows({x.data, x.rows / k, n * k, x.stride * k, x.single}, map, to,
+                                   out.type, out.row_step / item * k, ahead);
     } else {
       passed = kernels.affine_columns(loader.columns(tile.begin, tile.rows), map, to, out.type,
                                       out.col_step / item, ahead);

@@ -12,19 +12,19 @@ void compensated_gradient(Context& context, const View& X, const View& Y, const 
                           double* out) {
   const Kernels& kernels = *context.kernels;
   const Index n = X.cols, targets = Y.cols, size = targets * (n + 2);
-  const Index rows = tile_rows(X, Orientation::columns, Looks::twice);
-  Sweep sweep(context, X.rows, rows, 3 * targets * row_work(X), 2 * size);
-  auto x_loaders = per_seat<Loader>(sweep, kernels, X, Orientation::columns, rows);
-  auto y_loaders = per_seat<Loader>(sweep, kernels, Y, Orientation::columns, rows);
-  auto work = per_seat<Buffer>(sweep, 2 * rows);
-  const Prefetcher prefetcher(X, rows);
+  const Tiling tiling = float64_columns(X);
+  Sweep sweep(context, X.rows, tiling.rows, 3 * targets * row_work(X), 2 * size);
+  auto x_loaders = per_seat<Loader>(sweep, kernels, X, tiling);
+  auto y_loaders = per_seat<Loader>(sweep, kernels, Y, tiling);
+  auto work = per_seat<Buffer>(sweep, 2 * tiling.rows);
+  const Prefetcher prefetcher(X, tiling);
   std::vector<TwoDouble<double>> totals(size);
   sweep.run(
       [&](const Tile& tile) {
         const ColumnTile x = x_loaders[tile.seat].columns(tile.begin, tile.rows);
         const ColumnTile y = y_loaders[tile.seat].columns(tile.begin, tile.rows);
         for (Index t = 0; t < targets; ++t) {
-          kernels.compensated_gradient(x, {high + t * (n + 1), low + t * (n + 1)}, y.columns[t],
+          kernels.compensated_gradient(x, {high + t * (n + 1), low + t * (n + 1)}, doubles(y, t),
                                        weights ? weights + tile.begin : nullptr,
                                        tile.sums + 2 * t * (n + 2), work[tile.seat].data(),
                                        t == 0 ? prefetcher.after(tile.begin) : Lookahead{});

@@ -57,7 +57,7 @@ class CrossPass {
     const Index products = size_ / 8 * (offsets_.empty() ? 1 : 2);
     Sweep sweep(context_, X_.rows, rows_, row_work(X_) + products, size_);
     auto seats = per_seat<Seat>(sweep, *this);
-    const Prefetcher prefetcher(X_, rows_);
+    const Prefetcher prefetcher(X_, {orientation_, rows_});
     double* const totals = totals_.data();
     std::fill_n(totals, size_, 0.0);
     sweep.run(
@@ -99,14 +99,14 @@ class CrossPass {
  private:
   struct Seat {
     explicit Seat(const CrossPass& pass)
-        : X(pass.kernels_, pass.X_, pass.orientation_, pass.rows_),
-          Y(pass.kernels_, pass.Y_, Orientation::columns, pass.rows_),
+        : X(pass.kernels_, pass.X_, {pass.orientation_, pass.rows_}),
+          Y(pass.kernels_, pass.Y_, {Orientation::columns, pass.rows_}),
           packed(pass.panels_ * pass.stride_ * (pass.offsets_.empty() ? 1 : 2)),
           roots(pass.weights_ ? pass.rows_ : 0),
           columns(pass.orientation_ == Orientation::columns ? pass.p_ : 0) {}
     Loader X, Y;
     Buffer packed, roots;
-    std::vector<const double*> columns;
+    std::vector<const void*> columns;
   };
 
   Panels pack(Seat& seat, const Tile& tile, const double* shift) const {

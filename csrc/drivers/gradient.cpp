@@ -12,12 +12,12 @@ class GradientPass {
   GradientPass(Context& context, const Objective& objective)
       : kernels_(*context.kernels),
         objective_(objective),
-        orientation_(natural_orientation(kernels_, *objective.X)),
-        rows_(tile_rows(*objective.X, orientation_, Looks::twice)),
-        sweep_(context, objective.X->rows, rows_, row_work(*objective.X),
+        tiling_(
+            tiling_for(*objective.X, natural_orientation(kernels_, *objective.X), Looks::twice)),
+        sweep_(context, objective.X->rows, tiling_.rows, row_work(*objective.X),
                objective.X->cols + line_doubles),
         seats_(per_seat<Seat>(sweep_, *this)),
-        prefetcher_(*objective.X, rows_) {}
+        prefetcher_(*objective.X, tiling_) {}
 
   double operator()(const double* w, double b, double* dw, double* db) {
     const Index m = objective_.X->rows, n = objective_.X->cols;
@@ -38,19 +38,19 @@ class GradientPass {
  private:
   struct Seat {
     explicit Seat(const GradientPass& pass)
-        : X(pass.kernels_, *pass.objective_.X, pass.orientation_, pass.rows_),
-          y(pass.kernels_, *pass.objective_.y, Orientation::columns, pass.rows_),
-          work(pass.orientation_ == Orientation::columns ? pass.rows_ : 0) {}
+        : X(pass.kernels_, *pass.objective_.X, pass.tiling_),
+          y(pass.kernels_, *pass.objective_.y, {Orientation::columns, pass.tiling_.rows}),
+          work(pass.tiling_.orientation == Orientation::columns ? pass.tiling_.rows : 0) {}
     Loader X, y;
     Buffer work;
   };
 
   void visit(const Tile& tile, const Linear& f) {
     Seat& seat = seats_[tile.seat];
-    const double* const y = seat.y.columns(tile.begin, tile.rows).columns[0];
+    const double* const y = seat.y.first_column(tile.begin, tile.rows);
     const double* const weights = objective_.weights ? objective_.weights + tile.begin : nullptr;
     const Lookahead ahead = prefetcher_.after(tile.begin);
-    if (orientation_ == Orientation::rows) {
+    if (tiling_.orientation == Orientation::rows) {
       kernels_.gradient_rows(seat.X.rows(tile.begin, tile.rows), f, y, weights, tile.sums, ahead);
     } else {
       kernels_.gradient_columns(seat.X.columns(tile.begin, tile.rows), f, y, weights, tile.sums,
@@ -60,8 +60,7 @@ class GradientPass {
 
   const Kernels& kernels_;
   const Objective& objective_;
-  Orientation orientation_;
-  Index rows_;
+  Tiling tiling_;
   Sweep sweep_;
   std::vector<Seat> seats_;
   Prefetcher prefetcher_;

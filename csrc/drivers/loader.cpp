@@ -10,16 +10,43 @@ bool stored_by_rows(const Part& part) {
   return part.cols > 1 && std::abs(part.col_step) < std::abs(part.row_step);
 }
 
-bool rows_are_ready(const Part& part) { return part.type == Type::f64 && part.col_step == 8; }
+bool is_ready(const Part& part, Index step, bool single) {
+  return single ? part.type == Type::f32 && step == 4 : part.type == Type::f64 && step == 8;
+}
 
-bool columns_are_ready(const Part& part) {
-  return part.type == Type::f64 && part.row_step == 8 && !stored_by_rows(part);
+bool rows_are_ready(const Part& part, bool single) { return is_ready(part, part.col_step, single); }
+
+bool columns_are_ready(const Part& part, bool single) {
+  return is_ready(part, part.row_step, single) && !stored_by_rows(part);
+}
+
+bool all_columns_are_ready(const View& view, bool single) {
+  const auto ready = [single](const Part& part) { return columns_are_ready(part, single); };
+  return !view.expansion.outputs && std::all_of(view.parts.begin(), view.parts.end(), ready);
 }
 
 Index input_columns(const View& view) {
   Index total = 0;
   for (const Part& part : view.parts) total += part.cols;
   return total;
+}
+
+Index tile_rows(const View& view, Orientation orientation, Looks looks, bool single) {
+  const Index width = row_work(view);
+  const auto fitting = [width](Index numbers, Index least, Index most) {
+    return std::clamp(numbers / width / 8 * 8, least, most);
+  };
+  // Memory read in order stays in the level 1 cache.
+  if (orientation == Orientation::rows) return round_up(ceil_div(1024, width), 8);
+  if (stored_by_rows(view.parts[0])) {
+    return std::max(fitting(1024, 8, 512) / 64 * 64, fitting(1 << 15, 32, 128));
+  }
+  // Columns are read in runs, and short runs waste the memory bus.
+  const bool in_place = all_columns_are_ready(view, single);
+  const Index run = !in_place              ? fitting(1 << 15, 128, 1024)
+                    : looks == Looks::once ? 8192
+                                           : fitting(1 << 17, 512, 1024);
+  return std::min(run, round_up(ceil_div(view.rows, 8), 128));  // leaves tiles for the threads
 }
 
 }  // namespace
@@ -35,47 +62,39 @@ Orientation natural_orientation(const Kernels& kernels, const View& view) {
 
 Index row_work(const View& view) { return input_columns(view) + view.expansion.operations + 1; }
 
-Index tile_rows(const View& view, Orientation orientation, Looks looks) {
-  const Index width = row_work(view);
-  const auto fitting = [width](Index numbers, Index least, Index most) {
-    return std::clamp(numbers / width / 8 * 8, least, most);
-  };
-  // Memory read in order stays in the level 1 cache.
-  if (orientation == Orientation::rows) return round_up(ceil_div(1024, width), 8);
-  if (stored_by_rows(view.parts[0])) {
-    return std::max(fitting(1024, 8, 512) / 64 * 64, fitting(1 << 15, 32, 128));
-  }
-  // Columns are read in runs, and short runs waste the memory bus.
-  const bool in_place = !view.expansion.outputs &&
-                        std::all_of(view.parts.begin(), view.parts.end(), columns_are_ready);
-  const Index run = !in_place              ? fitting(1 << 15, 128, 1024)
-                    : looks == Looks::once ? 8192
-                                           : fitting(1 << 17, 512, 1024);
-  return std::min(run, round_up(ceil_div(view.rows, 8), 128));  // leaves tiles for the threads
+Tiling tiling_for(const View& view, Orientation orientation, Looks looks) {
+  const bool single = orientation == Orientation::rows
+                          ? stored_by_rows(view) && rows_are_ready(view.parts[0], true)
+                          : all_columns_are_ready(view, true);
+  return {orientation, tile_rows(view, orientation, looks, single), single};
 }
 
-Loader::Loader(const Kernels& kernels, const View& view, Orientation orientation, Index most_rows)
-    : kernels_(kernels), view_(view), inputs_(input_columns(view)) {
-  most_rows = std::min(most_rows, view.rows);
+Tiling float64_columns(const View& view) {
+  return {Orientation::columns, tile_rows(view, Orientation::columns, Looks::twice, false)};
+}
+
+Loader::Loader(const Kernels& kernels, const View& view, Tiling tiling)
+    : kernels_(kernels), view_(view), single_(tiling.single), inputs_(input_columns(view)) {
+  const Orientation orientation = tiling.orientation;
+  const Index most_rows = std::min(tiling.rows, view.rows);
   stride_ = round_up(most_rows, line_doubles) | line_doubles;  // an odd count of lines: no aliasing
   const bool by_columns = orientation == Orientation::columns || !stored_by_rows(view);
   Index row_width = orientation == Orientation::rows && by_columns ? view.cols : 0;
-  bool copies_columns = view.expansion.outputs;
   for (const Part& part : view.parts) {
-    if (stored_by_rows(part) && !rows_are_ready(part)) row_width = std::max(row_width, part.cols);
-    copies_columns |= !columns_are_ready(part);
+    if (stored_by_rows(part) && !rows_are_ready(part, single_))
+      row_width = std::max(row_width, part.cols);
   }
   rows_ = Buffer(row_width * most_rows);
   if (!by_columns) return;
   const Index slots = inputs_ + view.expansion.operations;
   slots_.resize(slots + (view.expansion.outputs ? view.cols : 0));
-  if (copies_columns) columns_ = Buffer(slots * stride_);
+  if (!all_columns_are_ready(view, single_)) columns_ = Buffer(slots * stride_);
 }
 
 RowTile Loader::rows_of(const Part& part, Index begin, Index count) {
   const char* const source = part.data + begin * part.row_step;
-  if (rows_are_ready(part)) {
-    return {reinterpret_cast<const double*>(source), count, part.cols, part.row_step / 8};
+  if (rows_are_ready(part, single_)) {
+    return {source, count, part.cols, part.row_step / part.col_step, single_};
   }
   const Index lines = part.row_step == part.cols * part.col_step ? 1 : count;
   kernels_.widen(source, part.type, lines, part.row_step, count / lines * part.cols, part.col_step,
@@ -90,48 +109,51 @@ RowTile Loader::rows(Index begin, Index count) {
 }
 
 ColumnTile Loader::columns(Index begin, Index count) {
-  Index slot = 0;
+  Index k = 0;
   for (const Part& part : view_.parts) {
     const char* const source = part.data + begin * part.row_step;
-    if (columns_are_ready(part)) {
+    if (columns_are_ready(part, single_)) {
       for (Index j = 0; j < part.cols; ++j) {
-        slots_[slot++] = reinterpret_cast<const double*>(source + j * part.col_step);
+        slots_[k++] = source + j * part.col_step;
       }
       continue;
     }
     if (stored_by_rows(part)) {
-      kernels_.to_columns(rows_of(part, begin, count), column(slot), stride_);
+      kernels_.to_columns(rows_of(part, begin, count), column(k), stride_);
     } else {
-      kernels_.widen(source, part.type, part.cols, part.col_step, count, part.row_step,
-                     column(slot), stride_);
+      kernels_.widen(source, part.type, part.cols, part.col_step, count, part.row_step, column(k),
+                     stride_);
     }
-    for (Index j = 0; j < part.cols; ++j, ++slot) slots_[slot] = column(slot);
+    for (Index j = 0; j < part.cols; ++j, ++k) slots_[k] = column(k);
   }
   if (view_.expansion.outputs) expand(count);
-  return {slots_.data() + slots_.size() - view_.cols, count, view_.cols};
+  return {slots_.data() + slots_.size() - view_.cols, count, view_.cols, single_};
 }
 
 void Loader::expand(Index count) {
   const Expansion& e = view_.expansion;
   for (Index j = 0; e.scale && j < inputs_; ++j) {
-    kernels_.rescale(slots_[j], count, e.scale[j], e.shift[j], column(j));
+    kernels_.rescale(slot(j), count, e.scale[j], e.shift[j], column(j));
     slots_[j] = column(j);
   }
   for (Index k = 0; k < e.operations; ++k) {
     double* const out = column(inputs_ + k);
     if (e.right[k] < 0) {
-      kernels_.power(slots_[e.left[k]], count, e.exponent[k], out);
+      kernels_.power(slot(e.left[k]), count, e.exponent[k], out);
     } else {
-      kernels_.multiply(slots_[e.left[k]], slots_[e.right[k]], count, out);
+      kernels_.multiply(slot(e.left[k]), slot(e.right[k]), count, out);
     }
     slots_[inputs_ + k] = out;
   }
   for (Index j = 0; j < view_.cols; ++j) slots_[inputs_ + e.operations + j] = slots_[e.outputs[j]];
 }
 
-Prefetcher::Prefetcher(const View& view, Index tile_rows)
-    : rows_(view.rows), distance_(tile_rows), row_step_(view.parts[0].row_step) {
+Prefetcher::Prefetcher(const View& view, Tiling tiling)
+    : rows_(view.rows), distance_(tiling.rows), row_step_(view.parts[0].row_step) {
   if (view.rows * input_columns(view) < 1 << 18) return;  // in cache already
+  const Index tile_rows = tiling.rows;
+  // A small tile is done before its lines could arrive.
+  distance_ *= ceil_div(1536, tile_rows * input_columns(view));
   const auto add_run = [this](const char* start, Index count, Index step) {
     const Index span = count * std::abs(step), jump = std::max<Index>(64, std::abs(step));
     for (Index at = 0; at < span; at += jump) {
@@ -141,7 +163,8 @@ Prefetcher::Prefetcher(const View& view, Index tile_rows)
   for (const Part& part : view.parts) {
     if (part.row_step != row_step_) continue;  // one offset must serve the whole table
     if (!stored_by_rows(part)) {
-      if (columns_are_ready(part) && tile_rows >= 512) continue;  // the hardware does it better
+      if (columns_are_ready(part, tiling.single) && tile_rows >= 512)
+        continue;  // the hardware does it better
       for (Index j = 0; j < part.cols; ++j) {
         add_run(part.data + j * part.col_step, tile_rows, part.row_step);
       }
@@ -165,11 +188,11 @@ void sample_centres(const Kernels& kernels, const View& view, double* out) {
     part.data += step / 2 * part.row_step;
     part.row_step *= step;
   }
-  Loader loader(kernels, sample, Orientation::columns, sample.rows);
+  Loader loader(kernels, sample, {Orientation::columns, sample.rows});
   const ColumnTile tile = loader.columns(0, sample.rows);
   for (Index j = 0; j < view.cols; ++j) {
     double values[most];
-    const auto end = std::copy_if(tile.columns[j], tile.columns[j] + tile.rows, values,
+    const auto end = std::copy_if(doubles(tile, j), doubles(tile, j) + tile.rows, values,
                                   [](double x) { return std::isfinite(x); });
     std::sort(values, end);
     const Index count = end - values, quarter = count / 4;

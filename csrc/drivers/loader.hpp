@@ -9,42 +9,61 @@ namespace steepest {
 
 enum class Orientation { rows, columns };
 
+// How a pass cuts a view up.
+struct Tiling {
+  Orientation orientation;
+  Index rows;
+  bool single = false;  // hand back float32 memory as it is
+};
+
+// How often a kernel reads each number of a tile.
+enum class Looks { once, twice };
+
 bool stored_by_rows(const View&);
 
 // Rows if the view is stored so and they fill most of a vector, else columns.
 Orientation natural_orientation(const Kernels&, const View&);
 
-// How many rows make a tile that stays in cache, a multiple of 8.
-enum class Looks { once, twice };  // how often the kernel reads each number
-Index tile_rows(const View&, Orientation, Looks);
+// Tiles that stay in cache, for a kernel that takes float32 too.
+Tiling tiling_for(const View&, Orientation, Looks);
+
+// Column tiles for a kernel that takes only float64.
+Tiling float64_columns(const View&);
 
 // The numbers that loading a row touches.
 Index row_work(const View&);
 
+inline const double* doubles(const ColumnTile& tile, Index j) {
+  return static_cast<const double*>(tile.columns[j]);
+}
+
 // One per thread. A tile is valid until the next is loaded.
 class Loader {
  public:
-  Loader(const Kernels&, const View&, Orientation, Index most_rows);
+  Loader(const Kernels&, const View&, Tiling);
 
   RowTile rows(Index begin, Index count);
   ColumnTile columns(Index begin, Index count);
+  const double* first_column(Index begin, Index count) { return doubles(columns(begin, count), 0); }
 
  private:
   RowTile rows_of(const Part&, Index begin, Index count);
   void expand(Index count);
-  double* column(Index slot) const { return columns_.data() + slot * stride_; }
+  const double* slot(Index k) const { return static_cast<const double*>(slots_[k]); }
+  double* column(Index k) const { return columns_.data() + k * stride_; }
 
   const Kernels& kernels_;
   const View& view_;
+  bool single_;
   Index inputs_, stride_;
   Buffer rows_, columns_;
-  std::vector<const double*> slots_;  // then the expansion's outputs
+  std::vector<const void*> slots_;  // then the expansion's outputs
 };
 
 // The cache lines of the tile after the one at hand. Shared by all threads.
 class Prefetcher {
  public:
-  Prefetcher(const View&, Index tile_rows);
+  Prefetcher(const View&, Tiling);
 
   Lookahead after(Index begin) const {
     const Index next = begin + distance_;

@@ -9,11 +9,11 @@ bool predict(Context& context, const View& X, const double* w, const double* b, 
   const Kernels& kernels = *context.kernels;
   const Orientation orientation = natural_orientation(kernels, X);
   const bool by_rows = orientation == Orientation::rows;
-  const Index rows = tile_rows(X, orientation, targets == 1 ? Looks::once : Looks::twice);
-  Sweep sweep(context, X.rows, rows, targets * row_work(X), 0);
-  auto loaders = per_seat<Loader>(sweep, kernels, X, orientation, rows);
-  auto spares = per_seat<Buffer>(sweep, targets == 1 ? 0 : rows);
-  const Prefetcher prefetcher(X, rows);
+  const Tiling tiling = tiling_for(X, orientation, targets == 1 ? Looks::once : Looks::twice);
+  Sweep sweep(context, X.rows, tiling.rows, targets * row_work(X), 0);
+  auto loaders = per_seat<Loader>(sweep, kernels, X, tiling);
+  auto spares = per_seat<Buffer>(sweep, targets == 1 ? 0 : tiling.rows);
+  const Prefetcher prefetcher(X, tiling);
   std::atomic<bool> finite{true};
   sweep.run([&](const Tile& tile) {
     Loader& loader = loaders[tile.seat];

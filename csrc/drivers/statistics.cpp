@@ -28,10 +28,10 @@ bool measure(Context& context, const View& X, const double* weights, bool skip_n
   const Kernels& kernels = *context.kernels;
   const Index n = X.cols, size = round_up(n, line_doubles);
   const Orientation orientation = natural_orientation(kernels, X);
-  const Index rows = tile_rows(X, orientation, Looks::once);
-  Sweep sweep(context, X.rows, rows, row_work(X), 8 * size);
-  auto loaders = per_seat<Loader>(sweep, kernels, X, orientation, rows);
-  const Prefetcher prefetcher(X, rows);
+  const Tiling tiling = tiling_for(X, orientation, Looks::once);
+  Sweep sweep(context, X.rows, tiling.rows, row_work(X), 8 * size);
+  auto loaders = per_seat<Loader>(sweep, kernels, X, tiling);
+  const Prefetcher prefetcher(X, tiling);
   const Buffer totals = Buffer::padded(nullptr, 8 * size);
   const Moments all = lay_out(totals.data(), size);
   start_extremes(all, size);

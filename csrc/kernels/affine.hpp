@@ -9,7 +9,6 @@ namespace {
 
 template <class Count>
 INLINE void store(float* p, Vec v, Count count) {
-  using Floats = float __attribute__((vector_size(W * 4)));
   const Floats narrow = __builtin_convertvector(v, Floats);
   if (count == W) {
     __builtin_memcpy(p, &narrow, sizeof narrow);
@@ -19,8 +18,8 @@ INLINE void store(float* p, Vec v, Count count) {
 }
 
 // Maps one contiguous run; parameter(array, i, count) gives that array's values for a vector.
-template <class Parameter>
-INLINE void map_line(const double* x, Index size, const Affine& map, Parameter parameter, char* out,
+template <class T, class Parameter>
+INLINE void map_line(const T* x, Index size, const Affine& map, Parameter parameter, char* out,
                      Type type, FiniteCheck& check, Lookahead& ahead) {
   const auto write = [&](auto* to) INLINED {
     each_vector(size, [&](Index i, auto count) INLINED {
@@ -46,7 +45,11 @@ bool affine_rows(RowTile x, Affine map, char* out, Type type, Index stride, Look
   const auto parameter = [](const double* p, Index j, auto cols)
                              INLINED { return load(p + j, cols); };
   for (Index i = 0; i < x.rows; ++i, out += stride * (type == Type::f32 ? 4 : 8)) {
-    map_line(x.data + i * x.stride, x.cols, map, parameter, out, type, check, ahead);
+    if (x.single) {
+      map_line(row_of<float>(x, i), x.cols, map, parameter, out, type, check, ahead);
+    } else {
+      map_line(row_of(x, i), x.cols, map, parameter, out, type, check, ahead);
+    }
   }
   return check.passed();
 }
@@ -55,7 +58,11 @@ bool affine_columns(ColumnTile x, Affine map, char* out, Type type, Index stride
   FiniteCheck check;
   for (Index j = 0; j < x.cols; ++j, out += stride * (type == Type::f32 ? 4 : 8)) {
     const auto parameter = [j](const double* p, Index, auto) INLINED { return splat(p[j]); };
-    map_line(x.columns[j], x.rows, map, parameter, out, type, check, ahead);
+    if (x.single) {
+      map_line(column_of<float>(x, j), x.rows, map, parameter, out, type, check, ahead);
+    } else {
+      map_line(column_of(x, j), x.rows, map, parameter, out, type, check, ahead);
+    }
   }
   return check.passed();
 }

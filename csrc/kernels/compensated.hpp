@@ -59,7 +59,7 @@ void compensated_gradient(ColumnTile x, LongLinear f, const double* y, const dou
   });
   each_column_group(n, [&](Index j, auto count) INLINED {
     constexpr int N = decltype(count)::value;
-    const ColumnGroup<N, false> group(x, j, nullptr);
+    const ColumnGroup<double, N, false> group(x, j, nullptr);
     LongVec w[N];
     UNROLL for (int k = 0; k < N; ++k) w[k] = {splat(f.high[j + k]), splat(f.low[j + k])};
     each_vector(x.rows, [&](Index i, auto rows) INLINED {
@@ -86,7 +86,7 @@ void compensated_gradient(ColumnTile x, LongLinear f, const double* y, const dou
 
   each_column_group(n, [&](Index j, auto count) INLINED {
     constexpr int N = decltype(count)::value;
-    const ColumnGroup<N, false> group(x, j, nullptr);
+    const ColumnGroup<double, N, false> group(x, j, nullptr);
     LongVec dots[N] = {};
     each_vector(x.rows, [&](Index i, auto rows) INLINED {
       fetch<lines_in((N + 1) / 2)>(ahead);

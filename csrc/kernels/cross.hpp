@@ -20,7 +20,7 @@ INLINE void pad_rows(const Panels& z) {
 void pack_rows(RowTile x, ColumnTile y, const double* shift, const double* roots, Panels z) {
   const Index full = x.cols / W * W;
   for (Index i = 0; i < x.rows; ++i) {
-    const double* const row = x.data + i * x.stride;
+    const double* const row = row_of(x, i);
     double* out = z.data + i * W;
     for (Index j = 0; j < full; j += W, out += z.stride) {
       const Vec v = load(row + j) - load(shift + j);
@@ -33,9 +33,9 @@ void pack_rows(RowTile x, ColumnTile y, const double* shift, const double* roots
     const Index cols = j == full ? x.cols - full : 0;
     const Bits target = j == full ? first_lanes(cols + 1) & ~first_lanes(cols) : Bits{};
     const Vec centre = load(shift + j);
-    const double* const first_target = y.columns[0];
+    const double* const first_target = column_of(y, 0);
     for (Index i = 0; i < x.rows; ++i) {
-      const Vec row = load(x.data + i * x.stride + full, cols);
+      const Vec row = load(row_of(x, i) + full, cols);
       const Vec v = (target ? splat(first_target[i]) : row) - centre;
       store(out + i * W, roots ? v * roots[i] : v);
     }
@@ -44,7 +44,7 @@ void pack_rows(RowTile x, ColumnTile y, const double* shift, const double* roots
     const Index j = x.cols + t;
     double* const out = z.data + j / W * z.stride + j % W;
     for (Index i = 0; i < x.rows; ++i) {
-      out[i * W] = (y.columns[t][i] - shift[j]) * (roots ? roots[i] : 1);
+      out[i * W] = (column_of(y, t)[i] - shift[j]) * (roots ? roots[i] : 1);
     }
   }
   pad_rows(z);

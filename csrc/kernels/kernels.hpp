@@ -10,16 +10,21 @@ using Index = std::int64_t;
 
 enum class Type : int { f64, f32, i64, i32, u8 };
 
+// Tiles hold doubles or, if `single`, floats that the kernel widens as it loads them. Only the
+// moments, affine, predict and gradient kernels take those.
+
 // Element (i, j) is data[i * stride + j].
 struct RowTile {
-  const double* data;
+  const void* data;
   Index rows, cols, stride;
+  bool single = false;
 };
 
 // Element (i, j) is columns[j][i].
 struct ColumnTile {
-  const double* const* columns;
+  const void* const* columns;
   Index rows, cols;
+  bool single = false;
 };
 
 // The cache lines of a later tile, at *next + offset. Kernels ask for a few at a time as they

@@ -18,8 +18,8 @@ INLINE Vec less(Vec x, Vec shift) {
 }
 
 // f of W rows, one per lane.
-template <bool Shifted, int Lines>
-INLINE Vec predict_group(const RowGroup& x, Index n, const Linear& f, Lookahead& ahead) {
+template <bool Shifted, int Lines, class T>
+INLINE Vec predict_group(const RowGroup<T>& x, Index n, const Linear& f, Lookahead& ahead) {
   Vec dots[W] = {};
   each_vector(n, [&](Index j, auto cols) INLINED {
     fetch<Lines>(ahead);
@@ -31,23 +31,29 @@ INLINE Vec predict_group(const RowGroup& x, Index n, const Linear& f, Lookahead&
   return sum_each(dots) + f.b;
 }
 
-bool predict_rows(RowTile x, Linear f, double* out, Lookahead ahead) {
+template <class T>
+bool predict_rows_of(RowTile x, Linear f, double* out, Lookahead ahead) {
   FiniteCheck check;
   each_vector(x.rows, [&](Index i, auto rows) INLINED {
-    const Vec values = predict_group<false, lines_in(W)>(RowGroup(x, i, rows), x.cols, f, ahead);
+    const Vec values =
+        predict_group<false, lines_in<T>(W)>(RowGroup<T>(x, i, rows), x.cols, f, ahead);
     check.add(values);
     store(out + i, values, rows);
   });
   return check.passed();
 }
 
-template <bool Shifted>
+bool predict_rows(RowTile x, Linear f, double* out, Lookahead ahead) {
+  return (x.single ? predict_rows_of<float> : predict_rows_of<double>)(x, f, out, ahead);
+}
+
+template <class T, bool Shifted>
 void gradient_of_rows(RowTile x, Linear f, const double* y, const double* weights, double* sums,
                       Lookahead ahead) {
-  constexpr int lines = lines_in(W / 2);
+  constexpr int lines = lines_in<T>(W / 2);
   Vec total{}, squares{};
   each_vector(x.rows, [&](Index first, auto rows) INLINED {
-    const RowGroup group(x, first, rows);
+    const RowGroup<T> group(x, first, rows);
     const Vec values = predict_group<Shifted, lines>(group, x.cols, f, ahead);
     const Vec r = keep(values - load(y + first, rows), rows);
     const Vec weighted = weights ? r * load(weights + first, rows) : r;
@@ -72,7 +78,9 @@ void gradient_of_rows(RowTile x, Linear f, const double* y, const double* weight
 
 void gradient_rows(RowTile x, Linear f, const double* y, const double* weights, double* sums,
                    Lookahead ahead) {
-  (f.shift ? gradient_of_rows<true> : gradient_of_rows<false>)(x, f, y, weights, sums, ahead);
+  const auto plain = x.single ? gradient_of_rows<float, false> : gradient_of_rows<double, false>;
+  const auto shifted = x.single ? gradient_of_rows<float, true> : gradient_of_rows<double, true>;
+  (f.shift ? shifted : plain)(x, f, y, weights, sums, ahead);
 }
 
 // Calls body(j, Count<N>) over the columns, four at a time and then the rest at once.
@@ -85,13 +93,13 @@ INLINE void each_column_group(Index cols, Body body) {
   if (cols - j == 1) body(j, Count<1>{});
 }
 
-template <int N, bool Shifted>
+template <class T, int N, bool Shifted>
 struct ColumnGroup {
-  const double* column[N];
+  const T* column[N];
   Vec shift[N];
   INLINE ColumnGroup(const ColumnTile& x, Index j, const double* shifts) {
     UNROLL for (int k = 0; k < N; ++k) {
-      column[k] = x.columns[j + k];
+      column[k] = column_of<T>(x, j + k);
       shift[k] = Shifted ? splat(shifts[j + k]) : Vec{};
     }
   }
@@ -102,17 +110,17 @@ struct ColumnGroup {
 };
 
 // Sums (X - shift) w in `dots`, and hands each finished vector to finish(i, rows, f).
-template <bool Shifted, int Passes, class Finish>
+template <class T, bool Shifted, int Passes, class Finish>
 INLINE void predict_by_columns(const ColumnTile& x, const Linear& f, double* dots, Lookahead& ahead,
                                Finish finish) {
   each_column_group(x.cols, [&](Index j, auto count) INLINED {
     constexpr int N = decltype(count)::value;
-    const ColumnGroup<N, Shifted> group(x, j, f.shift);
+    const ColumnGroup<T, N, Shifted> group(x, j, f.shift);
     const bool first = j == 0, last = j + N == x.cols;
     Vec w[N];
     UNROLL for (int k = 0; k < N; ++k) w[k] = splat(f.w[j + k]);
     each_vector(x.rows, [&](Index i, auto rows) INLINED {
-      fetch<lines_in((N + Passes - 1) / Passes)>(ahead);
+      fetch<lines_in<T>((N + Passes - 1) / Passes)>(ahead);
       Vec dot = first ? Vec{} : load(dots + i, rows);
       UNROLL for (int k = 0; k < N; ++k) dot = fma(group.at(i, k, rows), w[k], dot);
       if (last) {
@@ -124,20 +132,25 @@ INLINE void predict_by_columns(const ColumnTile& x, const Linear& f, double* dot
   });
 }
 
-bool predict_columns(ColumnTile x, Linear f, double* out, Lookahead ahead) {
+template <class T>
+bool predict_columns_of(ColumnTile x, Linear f, double* out, Lookahead ahead) {
   FiniteCheck check;
-  predict_by_columns<false, 1>(x, f, out, ahead, [&](Index i, auto rows, Vec values) INLINED {
+  predict_by_columns<T, false, 1>(x, f, out, ahead, [&](Index i, auto rows, Vec values) INLINED {
     check.add(values);
     store(out + i, values, rows);
   });
   return check.passed();
 }
 
-template <bool Shifted>
+bool predict_columns(ColumnTile x, Linear f, double* out, Lookahead ahead) {
+  return (x.single ? predict_columns_of<float> : predict_columns_of<double>)(x, f, out, ahead);
+}
+
+template <class T, bool Shifted>
 void gradient_of_columns(ColumnTile x, Linear f, const double* y, const double* weights,
                          double* sums, double* work, Lookahead ahead) {
   Vec total{}, squares{};
-  predict_by_columns<Shifted, 2>(x, f, work, ahead, [&](Index i, auto rows, Vec values) INLINED {
+  predict_by_columns<T, Shifted, 2>(x, f, work, ahead, [&](Index i, auto rows, Vec values) INLINED {
     const Vec r = keep(values - load(y + i, rows), rows);
     const Vec weighted = weights ? r * load(weights + i, rows) : r;
     total += weighted;
@@ -146,10 +159,10 @@ void gradient_of_columns(ColumnTile x, Linear f, const double* y, const double* 
   });
   each_column_group(x.cols, [&](Index j, auto count) INLINED {
     constexpr int N = decltype(count)::value;
-    const ColumnGroup<N, Shifted> group(x, j, f.shift);
+    const ColumnGroup<T, N, Shifted> group(x, j, f.shift);
     Vec dots[N] = {};
     each_vector(x.rows, [&](Index i, auto rows) INLINED {
-      fetch<lines_in((N + 1) / 2)>(ahead);
+      fetch<lines_in<T>((N + 1) / 2)>(ahead);
       const Vec r = load(work + i);
       UNROLL for (int k = 0; k < N; ++k) dots[k] = fma(group.at(i, k, rows), r, dots[k]);
     });
@@ -161,8 +174,11 @@ void gradient_of_columns(ColumnTile x, Linear f, const double* y, const double* 
 
 void gradient_columns(ColumnTile x, Linear f, const double* y, const double* weights, double* sums,
                       double* work, Lookahead ahead) {
-  const auto kernel = f.shift ? gradient_of_columns<true> : gradient_of_columns<false>;
-  kernel(x, f, y, weights, sums, work, ahead);
+  const auto plain =
+      x.single ? gradient_of_columns<float, false> : gradient_of_columns<double, false>;
+  const auto shifted =
+      x.single ? gradient_of_columns<float, true> : gradient_of_columns<double, true>;
+  (f.shift ? shifted : plain)(x, f, y, weights, sums, work, ahead);
 }
 
 }  // namespace

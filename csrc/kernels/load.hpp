@@ -53,7 +53,7 @@ template <int N, int... J>
 Index deinterleave(RowTile x, double* out, Index stride, std::integer_sequence<int, J...>) {
   Index i = 0;
   for (; i + W <= x.rows; i += W) {
-    const Vec v[N] = {load(x.data + i * N + J * W)...};
+    const Vec v[N] = {load(row_of(x, i) + J * W)...};
     (store(out + J * stride + i, pick_column<N, J>(v)), ...);
   }
   return i;
@@ -72,7 +72,7 @@ Index deinterleave(RowTile x, double* out, Index stride) {
 void to_columns(RowTile x, double* out, Index stride) {
   const Index done = x.stride == x.cols ? deinterleave(x, out, stride) : 0;
   each_vector(x.rows - done, [&](Index i, auto rows) INLINED {
-    const RowGroup group(x, done + i, rows);
+    const RowGroup<> group(x, done + i, rows);
     each_vector(x.cols, [&](Index j, auto cols) INLINED {
       Vec v[W];
       UNROLL for (int k = 0; k < W; ++k) v[k] = load(group.row[k] + j, cols);
@@ -88,7 +88,7 @@ void to_columns(RowTile x, double* out, Index stride) {
 template <class Count, class Put>
 INLINE void each_row(const ColumnTile& x, Index j, Count cols, Put put) {
   const double* column[W];
-  UNROLL for (int k = 0; k < W; ++k) column[k] = k < cols ? x.columns[j + k] : nullptr;
+  UNROLL for (int k = 0; k < W; ++k) column[k] = k < cols ? column_of(x, j + k) : nullptr;
   each_vector(x.rows, [&](Index i, auto rows) INLINED {
     Vec v[W];
     UNROLL for (int k = 0; k < W; ++k) v[k] = k < cols ? load(column[k] + i, rows) : Vec{};

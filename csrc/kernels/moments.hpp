@@ -39,12 +39,12 @@ struct VecMoments {
 };
 
 // Adds rows [first, first + Size) to the moments in memory, which are padded to whole vectors.
-template <bool Plain, int Size>
+template <class T, bool Plain, int Size>
 INLINE void add_rows(const RowTile& x, Index first, const double* shift, const double* weights,
                      bool skip_nan, const Moments& to, Lookahead& ahead) {
-  const double* const rows = x.data + first * x.stride;
+  const T* const rows = row_of<T>(x, first);
   each_vector(x.cols, [&](Index j, auto cols) INLINED {
-    fetch<lines_in(Size)>(ahead);
+    fetch<lines_in<T>(Size)>(ahead);
     VecMoments m{{load(to.weight + j), load(to.weight_low + j)},
                  {load(to.sum + j), load(to.sum_low + j)},
                  {load(to.squares + j), load(to.squares_low + j)},
@@ -65,20 +65,22 @@ INLINE void add_rows(const RowTile& x, Index first, const double* shift, const d
   });
 }
 
-void moments_rows(RowTile x, const double* shift, const double* weights, bool skip_nan, Moments to,
-                  Lookahead ahead) {
+template <class T>
+void moments_of_rows(RowTile x, const double* shift, const double* weights, bool skip_nan,
+                     Moments to, Lookahead ahead) {
   Index i = 0;
   if (!weights && !skip_nan) {
-    for (; i + 8 <= x.rows; i += 8) add_rows<true, 8>(x, i, shift, nullptr, false, to, ahead);
+    for (; i + 8 <= x.rows; i += 8) add_rows<T, true, 8>(x, i, shift, nullptr, false, to, ahead);
   }
-  for (; i + 8 <= x.rows; i += 8) add_rows<false, 8>(x, i, shift, weights, skip_nan, to, ahead);
-  for (; i < x.rows; ++i) add_rows<false, 1>(x, i, shift, weights, skip_nan, to, ahead);
+  for (; i + 8 <= x.rows; i += 8) add_rows<T, false, 8>(x, i, shift, weights, skip_nan, to, ahead);
+  for (; i < x.rows; ++i) add_rows<T, false, 1>(x, i, shift, weights, skip_nan, to, ahead);
 }
 
-void moments_columns(ColumnTile x, const double* shift, const double* weights, bool skip_nan,
-                     Moments to, Lookahead ahead) {
+template <class T>
+void moments_of_columns(ColumnTile x, const double* shift, const double* weights, bool skip_nan,
+                        Moments to, Lookahead ahead) {
   for (Index j = 0; j < x.cols; ++j) {
-    const double* const column = x.columns[j];
+    const T* const column = column_of<T>(x, j);
     const Vec centre = splat(shift[j]);
     VecMoments m{{}, {}, {}, splat(to.low[j]), splat(to.high[j])};
     Index i = 0;
@@ -86,7 +88,7 @@ void moments_columns(ColumnTile x, const double* shift, const double* weights, b
     const auto weight = [&](int k)
                             INLINED { return weights ? load(weights + i + k * W) : splat(1); };
     for (; i + 8 * W <= x.rows; i += 8 * W) {
-      fetch<lines_in(8)>(ahead);
+      fetch<lines_in<T>(8)>(ahead);
       if (weights || skip_nan) {
         m.add<false, 8>(centre, skip_nan, value, weight);
       } else {
@@ -108,6 +110,18 @@ void moments_columns(ColumnTile x, const double* shift, const double* weights, b
       to.high[j] = m.high[k] > to.high[j] ? m.high[k] : to.high[j];
     }
   }
+}
+
+void moments_rows(RowTile x, const double* shift, const double* weights, bool skip_nan, Moments to,
+                  Lookahead ahead) {
+  const auto kernel = x.single ? moments_of_rows<float> : moments_of_rows<double>;
+  kernel(x, shift, weights, skip_nan, to, ahead);
+}
+
+void moments_columns(ColumnTile x, const double* shift, const double* weights, bool skip_nan,
+                     Moments to, Lookahead ahead) {
+  const auto kernel = x.single ? moments_of_columns<float> : moments_of_columns<double>;
+  kernel(x, shift, weights, skip_nan, to, ahead);
 }
 
 }  // namespace

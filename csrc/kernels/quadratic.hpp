@@ -11,7 +11,7 @@ INLINE void add_product(const double* H, Index size, Index begin, Index end, con
                         double* out) {
   each_vector(end - begin, [&](Index offset, auto rows) INLINED {
     const Index first = begin + offset;
-    const RowGroup group({H, size, size, size}, first, rows);
+    const RowGroup<> group({H, size, size, size}, first, rows);
     Vec factor[W], dots[W] = {};
     UNROLL for (int i = 0; i < W; ++i) factor[i] = splat(d[first + i]);
     for (Index j = 0; j < first; j += W) {

@@ -28,13 +28,9 @@ constexpr int W = 2;
 #endif
 
 using Vec = double __attribute__((vector_size(W * 8)));
+using Floats = float __attribute__((vector_size(W * 4)));
 using Bits = decltype(Vec{} < Vec{});
 using Lanes = std::make_integer_sequence<int, W>;
-
-template <bool Value>
-struct Flag {
-  static constexpr bool value = Value;
-};
 
 INLINE Index least(Index a, Index b) { return a < b ? a : b; }
 INLINE Vec splat(double x) { return x - Vec{}; }
@@ -91,6 +87,29 @@ INLINE Vec fma(Vec a, Vec b, Vec c) {
 INLINE Vec fma(Vec a, Vec b, Vec c) { return a * b + c; }
 #endif
 #endif
+
+INLINE Vec load(const float* p, Whole = whole) {
+  Floats v;
+  __builtin_memcpy(&v, p, sizeof v);
+#if defined(__AVX512F__)
+  return _mm512_maskz_cvtps_pd(0xff, v);  // GCC would convert it in halves
+#elif defined(__AVX2__)
+  return _mm256_cvtps_pd(v);
+#else
+  return __builtin_convertvector(v, Vec);
+#endif
+}
+
+INLINE Vec load(const float* p, Index count) {
+#if defined(__AVX512F__)
+  return _mm512_maskz_cvtps_pd(0xff, _mm256_maskz_loadu_ps(mask(count), p));
+#elif defined(__AVX2__)
+  const __m128i lanes = _mm_cmplt_epi32(_mm_setr_epi32(0, 1, 2, 3), _mm_set1_epi32(int(count)));
+  return _mm256_cvtps_pd(_mm_maskload_ps(p, lanes));
+#else
+  return Vec{count > 0 ? p[0] : 0, count > 1 ? p[1] : 0};
+#endif
+}
 
 // Calls body(i, count) over [0, size): whole vectors, then the tail.
 template <class Body>
@@ -177,14 +196,28 @@ INLINE void fetch(Lookahead& ahead) {
   ahead.next += Count;
 }
 
-// The cache lines in `vectors` vectors, rounded up.
-constexpr int lines_in(int vectors) { return (vectors * W + 7) / 8; }
+// The cache lines that `vectors` vectors of T take up, rounded up.
+template <class T = double>
+constexpr int lines_in(int vectors) {
+  return (vectors * W * int(sizeof(T)) + 63) / 64;
+}
+
+template <class T = double>
+INLINE const T* row_of(const RowTile& x, Index i) {
+  return static_cast<const T*>(x.data) + i * x.stride;
+}
+
+template <class T = double>
+INLINE const T* column_of(const ColumnTile& x, Index j) {
+  return static_cast<const T*>(x.columns[j]);
+}
 
 // Pointers to W rows from `first` on. Past the tile's end the last row repeats.
+template <class T = double>
 struct RowGroup {
-  const double* row[W];
+  const T* row[W];
   INLINE RowGroup(const RowTile& x, Index first, Index count) {
-    UNROLL for (int i = 0; i < W; ++i) row[i] = x.data + (first + least(i, count - 1)) * x.stride;
+    UNROLL for (int i = 0; i < W; ++i) row[i] = row_of<T>(x, first + least(i, count - 1));
   }
 };
 
