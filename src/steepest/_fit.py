@@ -65,7 +65,7 @@ def fit(
         Iterative methods only. 100,000 for "descent" and 10,000 for "cg".
     tol : float, optional
         Iterative methods only. They stop when the standardised gradient is this share of its
-        first size: 1e-12 by default.
+        first size, 1e-12 by default, and the curvature shows the minimum to be near.
     learning_rate : float, optional
         "descent" only, on the standardised features. By default, half the largest stable rate.
     callback : callable, optional
@@ -199,13 +199,13 @@ def warn_of_dependence(solution: Solution, model: Model) -> None:
     notes = []
     if solution.solver == "dual":
         notes.append(f"there are more features ({len(names):,}) than rows ({solution.rows:,})")
-    if found.constant:
-        # In a shifted basis, a product with a constant column vanishes as the column does.
-        terms = model._design.terms
-        products = terms is not None and any(len(terms[j]) > 1 for j in found.constant)
-        verb = "is" if len(found.constant) == 1 else "are"
-        what = "constant" + " or a multiple of another term" * products
-        notes.append(f"{named(found.constant)} {verb} {what}")
+    # Only in the shifted basis need a higher term be constant: (x - 1/2)² is, for a binary x.
+    terms = model._design.terms
+    higher = [j for j in found.constant if terms and sum(e for _, e in terms[j]) > 1]
+    if constant := sorted({*found.constant} - {*higher}):
+        notes.append(f"{named(constant)} {'is' if len(constant) == 1 else 'are'} constant")
+    if higher:
+        notes.append(f"{named(higher)} add{'s' * (len(higher) == 1)} nothing to the lower terms")
     groups = _merged(found.groups)
     notes += [f"{named(group)} depend on each other" for group in groups[:3]]
     if len(groups) > 3:

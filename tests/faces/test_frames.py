@@ -137,6 +137,14 @@ def test_levels_that_look_like_numbers(make):
         assert_allclose(codes.predict(make({"v": [level]})), [10])
 
 
+def test_rows_of_numbers_and_text_go_by_position():
+    frame = pd.DataFrame(HOUSES)
+    model = fit(frame, PRICE)
+    assert_allclose(model.predict(frame.to_numpy()), PRICE)
+    assert_allclose(model.predict([4, "c"]), [29])
+    assert_allclose(fit(frame["town"], CODES).predict(["c", "a"]), [30, 2])
+
+
 def test_one_row():
     frame = pd.DataFrame({"when": pd.Timestamp("2020"), "town": TOWN, "size": SIZE})
     model = fit(frame[["size", "town"]], PRICE)
@@ -175,10 +183,11 @@ def test_an_index_as_the_feature():
     assert_allclose(model.predict(series.index), series)
 
 
+@pytest.mark.parametrize("flag", ["boolean", "bool[pyarrow]", object])
 @pytest.mark.parametrize("intercept", [True, False])
-def test_no_dummy_squares(rng, intercept):
+def test_no_dummy_squares(rng, intercept, flag):
     frame = pd.DataFrame({"x": rng.random(80), "t": TOWN * 10, "f": rng.random(80) < 0.5})
-    frame["f"] = frame["f"].astype("boolean").mask(frame.index == 0)
+    frame["f"] = frame["f"].astype(flag).mask(frame.index == 0)
     model = fit(frame, rng.random(80), degree=2, intercept=intercept, missing="drop")
     names = "x t[a] t[b] t[c] f x^2 x*t[b] x*t[c] x*f t[b]*f t[c]*f".split()  # noqa: SIM905
     assert model.feature_names == tuple(n for n in names if n != "t[a]" or not intercept)

@@ -141,7 +141,7 @@ def test_dependent_inputs_under_a_polynomial(rng, dtype):
 
 def test_a_constant_input_under_a_polynomial(rng):
     a = rng.random(50)
-    with pytest.warns(RankWarning, match="constant or a multiple of another term"):
+    with pytest.warns(RankWarning, match=r"'x1' is constant; 'x0\*x1', 'x1\^2' add nothing"):
         model = fit(np.column_stack([a, np.full(50, 2)]), 5 * a, degree=2)
     assert_allclose(model.coef, [1, 0, 0, 2, 0], atol=1e-12)
 

@@ -39,7 +39,7 @@ class Category(NamedTuple):
         """The levels that occur."""
         occurs = np.zeros(len(self.levels) + 1, bool)
         occurs[self.codes] = True
-        return tuple(self.levels[k] for k in np.flatnonzero(occurs[:-1]))
+        return tuple(self.levels[k] for k in np.flatnonzero(occurs[:-1]).tolist())
 
 
 def level_name(value: Any) -> str:

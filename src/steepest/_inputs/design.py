@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, NoReturn
@@ -12,7 +12,7 @@ import numpy as np
 from steepest._backend import Array, Numbers, Term, View
 from steepest._inputs import arrays
 from steepest._inputs.categories import Category, learn_levels, require_numbers
-from steepest._inputs.table import Table, read_table, rows_with_nan
+from steepest._inputs.table import Table, read_rows, read_table, rows_with_nan
 from steepest._inputs.terms import (
     all_terms,
     check_count,
@@ -149,6 +149,10 @@ class Design:
                 named = self.width > 1 and all(isinstance(label, str) for label in labels)
                 if named or set(wanted) <= set(map(str, labels)):
                     return read_table(dict(zip(labels, X.tolist(), strict=True)))
+        if self._has_categories and (
+            X.dtype.kind in "OU" if isinstance(X, np.ndarray) else isinstance(X, list | tuple | str)
+        ):
+            return read_rows(X, as_row=self.width > 1)
         return read_table(X, as_row=self.width > 1)
 
     def encode_table(self, table: Table, kept: Numbers | None = None) -> View:
@@ -267,6 +271,8 @@ def _empty(whole: Table, positions: Sequence[int]) -> str:
 
 def _booleans(X: Any, width: int) -> list[bool]:
     """A frame's boolean columns are dummies. An array is numbers, whatever its type."""
+    if isinstance(X, Mapping):
+        return [np.asarray(column).dtype == bool for column in X.values()]
     if not arrays.is_frame(X):
         return [False] * width
     from steepest._inputs import frames

@@ -18,7 +18,7 @@ Series: TypeAlias = nw.Series[Any]
 # column in narwhals would cost ten times as much as reading it.
 _PLAIN = frozenset({"Float64", "Float32", "Int64", "Int32", "double", "float", "int64", "int32"})
 _LIKE_FLOAT64 = frozenset(map(np.dtype, ("f8", "i8", "i4", "u1")))  # with its rounding noise
-_SHORT = 10_000  # rows; copying that much of a pandas column costs no more than taking it out
+_SHORT = 4_000  # rows; copying that much of a pandas column costs no more than taking it out
 
 
 def as_frame(data: Any, name: str) -> Frame:
@@ -46,7 +46,7 @@ def _is_arrow(data: Any, kind: str) -> bool:
 
 def _is_pandas(data: Any) -> bool:
     library = dependencies.get_pandas()
-    return library is not None and isinstance(data, library.DataFrame | library.Series)
+    return library is not None and isinstance(data, (library.DataFrame, library.Series))
 
 
 def is_series(data: Any) -> bool:
@@ -116,12 +116,22 @@ def as_numbers(data: Any, name: str) -> Numbers:
     return np.array(columns).T if columns else np.empty((rows, 0))
 
 
+def _type_of(column: Any) -> Any:
+    return column.dtype if hasattr(type(column), "dtype") else column.type
+
+
+def _objects_in(column: Any) -> str:
+    """What a pandas column of objects holds, apart from missing values."""
+    return str(dependencies.get_pandas().api.types.infer_dtype(column))
+
+
 def read(column: Any, label: str) -> Numbers | Category:
     """A series as numbers, with NaN where one is missing, or as a category."""
-    kind = column.type if _is_arrow(column, "ChunkedArray") else column.dtype
+    kind = _type_of(column)
     if isinstance(kind, np.dtype):
-        if kind.kind == "O" and dependencies.get_pandas().api.types.infer_dtype(column) == "string":
-            return _category(nw.from_native(column.astype("category"), series_only=True), False)
+        if kind.kind == "O" and _objects_in(column) == "string":
+            codes, values = column.factorize()
+            return Category.in_order(values.tolist(), codes, False)
         return arrays.as_numbers(column.to_numpy(), label)
     if not _is_pandas(column) and str(kind) in _PLAIN:
         return arrays.as_numbers(column.to_numpy(), label)
@@ -173,8 +183,14 @@ def _category(series: Series, declared: bool) -> Category:
 
 def booleans(data: Any) -> list[bool]:
     """Which columns have a boolean type."""
-    _, _, columns = split(data, "X")
-    return [nw.from_native(column, series_only=True).dtype == nw.Boolean for column in columns]
+    columns = split(data, "X")[2]
+    kinds = (str(_type_of(column)).lower() for column in columns)
+    return [
+        (_objects_in(column) if kind == "object" and _is_pandas(column) else kind).startswith(
+            "bool"
+        )
+        for column, kind in zip(columns, kinds, strict=True)
+    ]
 
 
 def like(original: Any, values: Numbers, names: Sequence[str] | None = None) -> Any:

@@ -34,7 +34,7 @@ class Table:
             return self
         names = self.names and tuple(self.names[j] for j in positions)
         if self.unread is not None:
-            labels = [f"column {name!r} of X" for name in names] if names else ["X"]
+            labels = [f"column {key!r} of X" for key in names or positions]
             read = list(map(_read, (self.unread[j] for j in positions), labels))
             return Table.of(read, names, self.rows)
         if self.view is None or len(self.view.parts) > 1:
@@ -118,6 +118,15 @@ def read_table(X: Any, as_row: bool = False) -> Table:
         raise ValueError(f"X must be 1-D or 2-D, but has shape {array.shape}")
     m, n = array.shape
     return Table(None, m, n, View((array,), m, n, None, None if array is X else arrays.noise(X)))
+
+
+def read_rows(X: Any, as_row: bool) -> Table:
+    """Rows that mix numbers and text, as a list or an array of objects."""
+    array = np.array(X, object)
+    array = array.reshape((1, -1) if as_row else (-1, 1)) if array.ndim < 2 else array
+    if array.ndim > 2:
+        raise ValueError(f"X must be 1-D or 2-D, but has shape {array.shape}")
+    return Table(None, len(array), array.shape[1], unread=list(array.T))
 
 
 def _from_frame(X: Any) -> Table:

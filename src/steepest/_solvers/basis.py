@@ -91,7 +91,8 @@ def choose_basis(X: View, terms: tuple[Term, ...], weights: Array | None, interc
 
     stats = column_statistics(X, weights)
     grid = np.ldexp(1.0, np.frexp(stats.deviation)[1] - 3)
-    centre = np.where(stats.constant, stats.mean, np.round(stats.mean / grid) * grid)
+    centre, varies = stats.mean.copy(), ~stats.constant
+    centre[varies] = np.round(centre[varies] / grid[varies]) * grid[varies]
     centre = np.where(can_shift & (np.abs(stats.mean) > stats.deviation / 4), centre, 0)
     reach = np.maximum(stats.high - centre, centre - stats.low)
     exponent = np.frexp(np.where(stats.constant, stats.mean, reach))[1]
