@@ -36,7 +36,7 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.13"
-      - run: pip install cibuildwheel
+      - run: pip install --group wheels
       - run: cibuildwheel
       - uses: actions/upload-artifact@v4
         with:
