@@ -1,7 +1,8 @@
 """Small pieces of dense algebra, and the limit on its size."""
 
 import numpy as np
-from scipy.linalg import lapack
+import scipy.linalg
+from scipy.linalg import blas, lapack
 
 from steepest._backend import Array, Numbers
 from steepest._backend.machine import memory
@@ -17,6 +18,18 @@ def check_room(size: int) -> None:
             f"an exact fit needs {size:,} × {size:,} matrices, about {needed / 1e9:,.0f} GB, and "
             f"this machine has {memory() / 1e9:,.0f} GB; use fit(method='cg'), which needs none"
         )
+
+
+def product(a: Array, b: Array) -> Array:
+    """a @ b. Large ones go to SciPy's BLAS, beside its LAPACK: numpy ships a second BLAS, and the
+    idle threads of one spin while the other works."""
+    if b.size < 4096:
+        return a.dot(b)  # type: ignore[no-any-return]
+    flip_a, flip_b = a.flags.c_contiguous, b.flags.c_contiguous
+    result: Array = blas.dgemm(
+        1.0, a.T if flip_a else a, b.T if flip_b else b, trans_a=flip_a, trans_b=flip_b
+    )
+    return result
 
 
 def column_norms(a: Array) -> Array:
@@ -49,5 +62,5 @@ def triangular_root(rows: Array) -> Array:
     """The square upper triangular R with R'R = rows' rows."""
     p = rows.shape[1]
     R = np.zeros((p, p))
-    R[: len(rows)] = np.linalg.qr(rows, mode="r")
+    R[: len(rows)] = scipy.linalg.qr(rows, mode="raw", check_finite=False)[1]
     return R

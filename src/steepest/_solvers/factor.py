@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
-from scipy.linalg import blas, lapack
+from scipy.linalg import lapack
 
 from steepest._backend import EPS, Array, Numbers
-from steepest._solvers.algebra import column_norms, invert_upper
+from steepest._solvers.algebra import column_norms, invert_upper, product
 from steepest._solvers.solution import Dependence
 from steepest._solvers.summary import Summary
 
@@ -36,6 +36,10 @@ class Factor:
     dependence: Dependence | None = None
     null: tuple[Array, Array] | None = None  # (N, P): w - w P' N' has the least |M w|
 
+    def solve(self, g: Array) -> Array:
+        """g T T', on the columns that are kept."""
+        return product(product(g, self.inverse_root), self.inverse_root.T)
+
     def shortest(self, w: Array) -> Array:
         """The equivalent coefficients of least norm."""
         return w if self.null is None else w - w @ self.null[1].T @ self.null[0].T
@@ -52,14 +56,14 @@ def by_cholesky(summary: Summary, mean: Array, options: Options, limit: float) -
     squares = A.reshape(-1)[:: n + 1]
     sizes = squares + summary.weight * mean[:n] ** 2 if intercept else squares.copy()
     varies = squares > EPS**2 * sizes
-    constant = None if varies.all() else np.flatnonzero(~varies)
+    constant = None if np.count_nonzero(varies) == n else np.flatnonzero(~varies)
     if constant is not None:
         if M is not None:
             return None
         A[constant] = A[:, constant] = sizes[constant] = 0
         squares[constant] = 1
     if ridge and M is not None:
-        A += ridge * (M.T @ M)
+        A += ridge * product(M.T, M)
     elif ridge:
         squares += ridge
     squares = squares.copy()
@@ -70,8 +74,8 @@ def by_cholesky(summary: Summary, mean: Array, options: Options, limit: float) -
     T = lapack.dtrtri(R, 0, 0, 1)[0]
     variances = np.einsum("ij,ij->i", T, T)
     inflation = variances * squares
-    worst = float(inflation.max())
-    if not worst < limit or worst * (n * tol) ** 2 >= 1:
+    each = inflation.tolist()
+    if not (max(each) < limit and sum(each) * n * tol**2 < 1):
         return None
     if not ridge and variances.dot(sizes * summary.eps**2) >= MOST_NOISE**2:
         return None
@@ -79,15 +83,8 @@ def by_cholesky(summary: Summary, mean: Array, options: Options, limit: float) -
     if constant is not None:
         T = T[:, varies]
         dependence = Dependence(constant=tuple(constant.tolist()))
-    return Factor(T, apply_inverse(T, right), np.sqrt(squares), inflation, "cholesky", dependence)
-
-
-def apply_inverse(T: Array, g: Array) -> Array:
-    """g T T'. Large products stay in SciPy's BLAS, so that numpy's threads do not spin too."""
-    if T.size < 4096 or not T.flags.f_contiguous:
-        return g @ T @ T.T
-    product: Array = blas.dgemm(1.0, T, blas.dgemm(1.0, T, g.T, trans_a=True)).T
-    return product
+    w = product(product(right, T), T.T)
+    return Factor(T, w, np.sqrt(squares), inflation, "cholesky", dependence)
 
 
 def by_qr(summary: Summary, mean: Array, options: Options) -> Factor:
@@ -113,7 +110,7 @@ def by_qr(summary: Summary, mean: Array, options: Options) -> Factor:
 
     if len(live):
         unit = F[:, live] / norms[live]
-        largest = np.sqrt(np.abs(unit.T @ unit).sum(axis=0).max())  # bounds the top singular value
+        largest = np.sqrt(np.abs(product(unit.T, unit)).sum(axis=0).max())  # >= any singular value
         noise = 0 if ridge else (summary.eps * sizes)[live] / norms[live]
         noise = np.clip(noise, min(RANK_FLOOR * largest, MOST_NOISE), MOST_NOISE)
         cutoff = np.clip(noise, min(tol * largest, MOST_NOISE), None) * np.ones(len(live))

@@ -11,6 +11,11 @@ from steepest._errors import NotFinite
 SMALLEST_SQUARE, LARGEST_SQUARE = 1e-200, 1e200
 
 
+def are_ordinary(squares: Array) -> bool:
+    each = squares.tolist()  # Python's min and sum start up faster than numpy's
+    return bool(min(each) > SMALLEST_SQUARE and sum(each) < LARGEST_SQUARE)
+
+
 class Statistics(NamedTuple):
     weight: Array
     mean: Array
@@ -31,9 +36,8 @@ class Statistics(NamedTuple):
 
 def column_statistics(X: View, weights: Array | None = None, skip_nan: bool = False) -> Statistics:
     """One pass. With `skip_nan`, a column of only NaN has weight 0 and a NaN mean."""
-    table = backend().statistics(X, weights, skip_nan)
-    weight, mean, variance, low, high = table
-    if variance.min() > SMALLEST_SQUARE and variance.max() < LARGEST_SQUARE:
+    weight, mean, variance, low, high = backend().statistics(X, weights, skip_nan)
+    if are_ordinary(variance):
         return Statistics(weight, mean, np.sqrt(variance), low, high)
 
     ordinary = (variance > SMALLEST_SQUARE) & (variance < LARGEST_SQUARE)

@@ -12,9 +12,15 @@ from steepest._solvers.algebra import (
     gram_root,
     invert_upper,
     pivoted_cholesky,
+    product,
     triangular_root,
 )
-from steepest._solvers.statistics import LARGEST_SQUARE, SMALLEST_SQUARE, column_statistics
+from steepest._solvers.statistics import (
+    LARGEST_SQUARE,
+    SMALLEST_SQUARE,
+    are_ordinary,
+    column_statistics,
+)
 
 
 class Data(NamedTuple):
@@ -72,7 +78,7 @@ def summarise(data: Data) -> Summary:
     weight, shift, offset, cross = backend().cross_products(X, Y, weights)
     summary = Summary(X.cols, data.rows, weight, shift, offset, cross, False, X.noise())
     squares = cross.diagonal()
-    if squares.min() > SMALLEST_SQUARE and squares.max() < LARGEST_SQUARE:
+    if are_ordinary(squares):
         return summary
     # Beside a mean of ordinary size, a sum of squares that small is a constant column's.
     if squares.max() < LARGEST_SQUARE and np.abs(shift[squares <= SMALLEST_SQUARE]).min() > 1e-80:
@@ -109,5 +115,5 @@ def sharpen(summary: Summary, data: Data) -> Summary:
     U *= norms[order]
     T = np.ascontiguousarray(invert_upper(U))
     cross = backend().transformed_cross_products(*data, summary.shift, summary.offset, order, T)
-    root = gram_root(cross, EPS**2) @ U
+    root = product(gram_root(cross, EPS**2), U)
     return replace(summary, matrix=root[:, np.argsort(order)], is_root=True)

@@ -1,0 +1,130 @@
+"""Iterative refinement: Newton steps with a compensated gradient, and the bound that ends them."""
+
+import math
+
+import numpy as np
+
+from steepest._backend import EPS, Array, backend
+from steepest._backend.slicing import two_sum
+from steepest._solvers.algebra import column_norms, product
+from steepest._solvers.factor import Factor, Options
+from steepest._solvers.summary import Data, Summary
+
+PROMISE = 1e-11  # the relative error of any coefficient, where passes are not free
+_LIMIT = 1e-22  # of the largest term: even a term a million times smaller has all its digits
+
+# Of an entry of the summary, relative to its columns' norms. Rows that repeat round alike, so the
+# errors of a long sum need not cancel.
+_ROUNDING = 16 * EPS
+
+
+class Estimate:
+    """θ = [w b] for each target, with a bound on its error.
+
+    `error` bounds |X δθ| relative to the size of the terms of X θ. A coefficient's error is then
+    at most that times the root of its entry on the inverse's diagonal.
+    """
+
+    def __init__(
+        self, summary: Summary, mean: Array, norms: Array, factor: Factor, options: Options
+    ) -> None:
+        self.summary, self.mean, self.norms = summary, mean, norms
+        self.factor, self.options = factor, options
+        n, w = summary.features, factor.w
+        self.theta = np.zeros((len(w), n + 1))
+        self.theta[:, :n] = w
+        if options.intercept:
+            self.theta[:, n] = mean[n:] - w.dot(mean[:n])
+        self.condition = math.sqrt(sum(factor.inflation.tolist())) + 1
+        self.error = _ROUNDING * self.condition
+        self._squares: Array | None = None  # of the residuals, once a pass has measured them
+
+    def refine(self, data: Data, to_the_limit: bool) -> None:
+        """Until every digit is right, or else until `PROMISE` is kept."""
+        contraction = min(0.25, self.error * (1 if self.summary.is_root else self.condition))
+        high, low = self.theta, np.zeros(self.theta.shape)
+        while to_the_limit or not self._is_promised():
+            decrease = self._step(data, high, low)
+            self.theta = high + low
+            self.error *= contraction
+            if self.error * self.condition > _LIMIT:
+                # The step just taken measures the error that there was.
+                measured = np.sqrt(np.abs(decrease)) / self._size()
+                self.error = min(self.error, contraction * float(measured.max()))
+            if not self.error * self.condition > _LIMIT:
+                return
+            high, low = two_sum(high, low)
+
+    def residual_norm(self) -> Array:
+        if self._squares is not None:
+            return np.sqrt(np.maximum(self._squares, 0))
+        w, matrix = self.factor.w, self.summary.matrix
+        combination = np.concatenate([w, -np.eye(len(w))], axis=1)
+        image = product(combination, matrix.T)
+        if self.summary.is_root:
+            centred = column_norms(image.T)
+        else:
+            centred = np.sqrt(np.maximum((image * combination).sum(axis=1), 0))
+        if self.options.intercept:
+            return centred
+        level: Array = math.sqrt(self.summary.weight) * (combination @ self.mean)
+        return np.hypot(centred, level)
+
+    def _step(self, data: Data, high: Array, low: Array) -> Array:
+        """Take the Newton step from `low`, and return the decrease in the objective."""
+        summary, factor = self.summary, self.factor
+        n = summary.features
+        ridge, intercept, M, _ = self.options
+        centre = summary.shift[:n] if intercept else np.zeros(n)
+        sums = backend().compensated_gradient(*data, high, low, centre)
+        gradient = sums[:, :n]
+        if intercept:
+            gradient = gradient - sums[:, n : n + 1] * summary.offset[:n]
+        if ridge:
+            pull = ridge * (high[:, :n] if M is None else high[:, :n] @ M.T @ M)
+            gradient = gradient + pull
+        step = factor.solve(gradient)
+        if ridge and M is None and factor.dependence:
+            step[:, factor.dependence.constant] = 0
+        decrease: Array = np.add.reduce(step * gradient, 1)
+        step = factor.shortest(step)
+        low[:, :n] -= step
+        if intercept:
+            total = sums[:, n]
+            level = total / summary.weight
+            low[:, n] += step.dot(self.mean[:n]) - level
+            decrease += level * total
+        self._squares = sums[:, n + 1] - decrease
+        if ridge:
+            self._squares += 2 * (step * pull).sum(axis=1)
+        return decrease
+
+    def _size(self) -> Array:
+        n = self.summary.features
+        size = np.linalg.norm(self.theta[:, :n] * self.factor.norms, axis=1) + self.norms[n:]
+        if not self.options.intercept:
+            size += math.sqrt(self.summary.weight) * np.abs(self.mean[n:])
+        return np.where(size > 0, size, 1)
+
+    def _is_promised(self) -> bool:
+        """Whether every coefficient, the intercept and the residual norm are within `PROMISE`."""
+        factor, mean, size = self.factor, self.mean, self._size()
+        n, refined = self.summary.features, self._squares is not None
+        w, b = np.abs(self.theta[:, :n]), np.abs(self.theta[:, n])
+        reach = np.sqrt(factor.inflation) / np.where(factor.norms > 0, factor.norms, 1)
+        if factor.dependence:
+            reach[list(factor.dependence.constant)] = 0
+        if (np.outer(self.error * size, reach) > PROMISE * w).any():
+            return False
+        if self.options.intercept:
+            lever = np.linalg.norm(product(mean[None, :n], factor.inverse_root))
+            bound = self.error * size * (lever + self.summary.weight**-0.5)
+            if not refined:
+                bound += EPS * (w @ np.abs(mean[:n]) + np.abs(mean[n:]))
+            if (bound > PROMISE * b).any():
+                return False
+        if refined:
+            return True
+        # The residual is what is left of sums of this size, or of their squares.
+        share = self.residual_norm() / size
+        return bool((PROMISE * (share if self.summary.is_root else share**2) >= _ROUNDING).all())
