@@ -1,5 +1,7 @@
 #include "drivers/sweep.hpp"
 
+#include <thread>
+
 namespace steepest {
 namespace {
 
@@ -86,7 +88,12 @@ void Sweep::wait() {
   context_.next_poll = now + std::chrono::milliseconds(40);
   if (first_look) return;
   const double fraction = std::min(1.0, double(blocks_done_) / double(blocks_));
-  stopped_ = !context_.keep_going(context_.owner, fraction);
+  try {
+    stopped_ = !context_.keep_going(context_.owner, fraction);
+  } catch (...) {
+    // The host is exiting and ends this thread by unwinding it. Workers still use its stack.
+    for (;;) std::this_thread::sleep_for(std::chrono::hours(1));
+  }
 }
 
 }  // namespace steepest

@@ -107,7 +107,18 @@ cdef int read_view(core.View* view, source) except -1:
     return 0
 
 
-cdef cbool keep_going(void* owner, double fraction) except? False with gil:
+cdef extern from "Python.h":
+    bint Py_IsInitialized() nogil
+
+
+cdef cbool keep_going(void* owner, double fraction) except? False nogil:
+    """Once Python is exiting, it ends any daemon thread that asks for the GIL."""
+    if not Py_IsInitialized():
+        return True
+    return report(owner, fraction)
+
+
+cdef cbool report(void* owner, double fraction) except? False with gil:
     """An error raised here, Ctrl-C above all, stops the pass and reaches the caller."""
     cdef Call call = <Call>owner
     PyErr_CheckSignals()
