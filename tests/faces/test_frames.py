@@ -167,6 +167,11 @@ def test_labels_that_are_not_text(rng, labels, kind):
     assert_allclose(fit(frame, y, terms=[labels[0]]).coef, [1])
 
 
+def test_a_column_is_not_taken_for_a_row():
+    model = fit(pd.DataFrame([0, 1]), [1, 3])
+    assert_allclose(model.predict(pd.Series([5, 6, 7])), [11, 13, 15])
+
+
 def test_columns_of_one_name():
     frame = pd.DataFrame([[1, 2, 3], [2, 2, 2]], columns=["a", "b", "b"])
     assert_allclose(fit(frame[["a"]], [1, 2]).predict(frame), [1, 2])

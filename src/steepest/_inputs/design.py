@@ -144,16 +144,23 @@ class Design:
             wanted = [self.names[j] for j in self._positions]
             if wanted == [str(getattr(X, "name", None))]:
                 return read_table(X)
-            if hasattr(getattr(X, "index", None), "equals") and (self.width > 1 or len(X) <= 1000):
-                labels = X.index.tolist()
-                named = self.width > 1 and all(isinstance(label, str) for label in labels)
-                if named or set(wanted) <= set(map(str, labels)):
-                    return read_table(dict(zip(labels, X.tolist(), strict=True)))
+            if self._is_labelled_row(X, wanted):
+                arrays.check_distinct([k for k in map(str, X.index) if k in wanted], "X")
+                return read_table(dict(zip(X.index.tolist(), X.tolist(), strict=True)))
         if self._has_categories and (
             X.dtype.kind in "OU" if isinstance(X, np.ndarray) else isinstance(X, list | tuple | str)
         ):
             return read_rows(X, as_row=self.width > 1)
         return read_table(X, as_row=self.width > 1)
+
+    def _is_labelled_row(self, series: Any, wanted: list[str]) -> bool:
+        index: Any = getattr(series, "index", None)
+        if not hasattr(index, "equals"):
+            return False
+        by_text = index.inferred_type == "string"
+        if self.width == 1:  # a column's row numbers may happen to hold an integer label
+            return bool(by_text and wanted[0] in index)
+        return by_text or set(wanted) <= set(map(str, index.tolist()))
 
     def encode_table(self, table: Table, kept: Numbers | None = None) -> View:
         """`kept` tells which of the user's rows the table holds, for the sake of messages."""
