@@ -1,6 +1,6 @@
 """Ctrl-C cuts each long call short, and the library works afterwards.
 
-Each call here would run for hours, so the KeyboardInterrupt cannot have waited for its end.
+Each call here would outlast the test by far, so the KeyboardInterrupt cannot have waited for its end.
 tools/interrupts.py measures how soon it comes.
 """
 
@@ -10,7 +10,7 @@ from functools import partial
 
 import numpy as np
 import pytest
-from numpy.lib.stride_tricks import as_strided, sliding_window_view
+from numpy.lib.stride_tricks import as_strided
 
 import steepest
 from steepest._backend import View, backend
@@ -22,7 +22,7 @@ def endless_calls():
     m, n = 10**13, 6
     w, ones = np.ones(n), np.ones(n + 1)
     X, y = np.broadcast_to(np.arange(1.0, n + 1), (m, n)), np.broadcast_to(1.0, m)
-    wide = sliding_window_view(rng.normal(size=10**7), 5 * 10**6)
+    wide = np.broadcast_to(rng.normal(size=10**4), (10**8, 10**4))
     small, target = rng.normal(size=(50, n)), rng.normal(size=50)
     descend = partial(steepest.gradient_descent, num_iters=10**13, alpha=1e-12, verbose=False)
     view, one_row = View.of(X), as_strided(np.empty(n), (m, n), (0, 8))
