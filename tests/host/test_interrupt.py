@@ -1,6 +1,6 @@
 """Ctrl-C cuts each long call short, and the library works afterwards.
 
-Each call here would outlast the test by far, so the KeyboardInterrupt cannot have waited for its end.
+Each call would outlast the test by far, so its KeyboardInterrupt cannot have waited for the end.
 tools/interrupts.py measures how soon it comes.
 """
 
