@@ -210,7 +210,8 @@ class Model(Predictor):
         Returns
         -------
         lower, upper : ndarray of shape (m,) or (m, k)
-            NaN if the model has no standard errors, and wherever `predict` gives NaN.
+            NaN if the model has no standard errors, and wherever `predict` gives NaN. If features
+            were redundant in the fit, also for a row in which they do not depend in the same way.
 
         Examples
         --------

@@ -113,12 +113,14 @@ class Predictor:
         """(m, k) from the encoded columns of X."""
         check_not_empty(columns.rows, columns.cols, "X")
         values, finite = backend().predict(self._expand(columns), *self._linear)
-        if not finite:
-            self._design.explain(X)
-            unexplained = columns.take_rows(np.flatnonzero(~np.isfinite(values).all(axis=1)))
-            if not np.isnan(unexplained.block()).any(axis=1).all():
-                raise OverflowError("a prediction is too large for float64")
-        return values
+        if finite:
+            return values
+        if self._design.missing == "drop":
+            suspects = columns.take_rows(np.flatnonzero(~np.isfinite(values).all(axis=1)))
+            if all(np.isnan(block).any(axis=1).all() for _, block in suspects.blocks()):
+                return values
+        self._design.explain(X)
+        raise OverflowError("a prediction is too large for float64")
 
     def _sample(self, X: Any, y: Any, weights: Any = None) -> Sample:
         """The rows that the model can use, with Y as (m, k)."""

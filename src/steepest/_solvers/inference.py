@@ -21,7 +21,7 @@ from steepest._solvers.basis import Basis, substitution
 from steepest._solvers.solution import Solution
 from steepest._solvers.summary import Data
 
-_SAME = 1e-5  # data whose moments are this close to the fit's pass for the fitted data
+_SAME = 1e-5  # a relative difference from the fitted data that counts as none
 
 
 class OtherData(ValueError):
@@ -157,16 +157,25 @@ class Inference:
     # The coefficients.
 
     @cached_property
+    def _null(self) -> Array:
+        """(n, n - rank): the directions in which the slopes can move without changing the fit."""
+        found = self.solution.dependence
+        if self.unfactored or found is None:
+            return np.zeros((self.features, 0))
+        constant = np.equal.outer(range(self.features), found.constant).astype(float)
+        return constant if found.null is None else np.hstack([constant, found.null])
+
+    @cached_property
     def redundant(self) -> Numbers:
-        """(p + 1,): the coefficients that can move without changing the fit."""
-        free = np.zeros(self.features + 1, bool)
-        if self.unfactored or (found := self.solution.dependence) is None:
-            return free
-        free[[j for group in found.groups for j in group]] = True
-        # A constant column's coefficient is held at zero, so it leaves the intercept alone.
-        free[-1] = self._centre[: self.features][free[:-1]].any()
-        free[list(found.constant)] = True
-        return free if self._M is None else self._M[:, free].any(axis=1)
+        """(p + 1,): the coefficients that those directions move, by more than rounding."""
+        null, centre = self._null, self._centre[: self.features]
+        moves = np.vstack([null, -centre @ null])
+        terms = np.vstack([np.abs(null), np.abs(centre) @ np.abs(null)])
+        if self._M is not None:
+            moves, terms = self._M @ moves, np.abs(self._M) @ terms
+        elif self.solution.dependence:
+            moves[-1, : len(self.solution.dependence.constant)] = 0  # their slopes are held at zero
+        return np.any(np.abs(moves) > 1e-6 * terms, axis=1)
 
     @cached_property
     def _root(self) -> Array:
@@ -267,8 +276,17 @@ class Inference:
                 roots = [z] if self.sandwich is None else (S.T @ z for S in self.sandwich[:, :-1])
                 for out, root in zip(variance, roots, strict=True):
                     np.einsum("ij,ij->j", root, root, out=out[rows])
+                if self._null.size:
+                    variance[:, rows][:, self._unsupported(centred, X.noise())] = np.nan
             variance += noise
             return np.sqrt(variance, out=variance).T * (self._quantile(level) * self.sigma)
+
+    def _unsupported(self, centred: Array, eps: Array | float) -> Numbers:
+        """The rows that break a dependence of the fitted rows, which thus say nothing of them."""
+        found, n = self.solution, self.features
+        slack = _SAME * found.norms[:n] / math.sqrt(found.weight) + 4 * eps * np.abs(found.mean[:n])
+        allowed = np.abs(self._null.T) @ (_SAME * np.abs(centred) + slack[:, None])
+        return np.any(np.abs(self._null.T @ centred) > allowed, axis=0)
 
     def measure_sandwich(self, data: Data, kind: str) -> Array:
         """(k, q + 1, q) for q whitened coordinates: each target's S, above a row with its g / σ.

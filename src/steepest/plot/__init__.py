@@ -1,0 +1,11 @@
+"""Pictures of a descent and of a fit. Each takes axes, or makes them, and returns them."""
+
+try:
+    import matplotlib  # noqa: F401
+except ImportError as error:
+    raise ImportError("steepest.plot needs matplotlib: pip install 'steepest[plot]'") from error
+
+from steepest.plot._descent import contour, cost_history, learning_rates
+from steepest.plot._fitted import curve, features, residuals
+
+__all__ = ["contour", "cost_history", "curve", "features", "learning_rates", "residuals"]

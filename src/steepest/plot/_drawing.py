@@ -1,0 +1,139 @@
+"""What the plots share: axes, colours, literal text, and a scatter that suits any size."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba
+from matplotlib.lines import Line2D
+from matplotlib.ticker import LogFormatter, MaxNLocator
+from scipy.spatial import KDTree
+
+from steepest._backend import Array, Numbers
+from steepest._inputs.terms import listing
+
+DATA, MODEL, GUIDE = "C0", "C1", "0.55"
+
+_MOST_POINTS = 2_000  # that are all drawn
+_CELLS = 120  # along each side of a larger cloud
+
+
+def one_axes(ax: Axes | None) -> Axes:
+    if ax is not None and not isinstance(ax, Axes):
+        raise TypeError(f"ax must be one matplotlib Axes, not {type(ax).__name__}")
+    return ax or plt.subplots(figsize=(6.4, 4), layout="constrained")[1]
+
+
+def many_axes(ax: Any, count: int, size: tuple[float, float], sharey: bool = False) -> Numbers:
+    """(count,) axes: those given, or a new grid of panels of this size."""
+    if ax is not None:
+        if len(given := np.ravel(ax)) < count:
+            raise ValueError(f"this plot needs {count} axes, but ax has {len(given)}")
+        return given[:count]
+    rows = math.ceil(count / 4)
+    columns = math.ceil(count / rows)
+    inches = size[0] * columns + 0.6, size[1] * rows
+    _, grid = plt.subplots(
+        rows, columns, figsize=inches, sharey=sharey, squeeze=False, layout="constrained"
+    )
+    for spare in grid.ravel()[count:]:
+        spare.remove()
+    return grid.ravel()[:count]
+
+
+def label(ax: Axes, x: str, y: str) -> None:
+    """Column names are text, even between dollar signs."""
+    ax.set_xlabel(x, parse_math=False)
+    ax.set_ylabel(y, parse_math=False)
+
+
+def legend(
+    ax: Axes, entries: Sequence[tuple[Artist, str]], above: bool = False, **options: Any
+) -> None:
+    """The labels are set afterwards, since matplotlib hides one that starts with an underscore."""
+    if above:  # where it covers no point
+        options |= {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": len(entries)}
+        options |= {"frameon": False, "borderaxespad": 0, "handletextpad": 0.3, "columnspacing": 1}
+    artists = [artist for artist, _ in entries]
+    box = ax.legend(artists, ["-"] * len(entries), fontsize="small", **options)
+    for text, (_, words) in zip(box.get_texts(), entries, strict=True):
+        text.set(text=words, parse_math=False)
+
+
+def bins(values: Array, count: int) -> Numbers:
+    """Each value's place among so many equal parts of their range."""
+    low, high = values.min(), values.max()
+    if low == high:
+        return np.zeros(len(values), np.intp)
+    places: Numbers = ((values - low) / (high - low) * (count - 1e-6)).astype(np.intp)
+    return places
+
+
+def scatter(ax: Axes, x: Array, y: Array, colour: str, size: float = 8) -> Artist:
+    """Draw the points, and return a key for the legend. `size` is a point's area in a crowd.
+
+    Of a large cloud, one point is drawn for each occupied cell of a fine grid, and is the darker
+    the more it stands for. Unlike a random sample, that keeps every outlier; those are drawn bold.
+    """
+    if len(x) <= _MOST_POINTS:
+        area, alpha = (18, 0.8) if len(x) <= 200 else (size + 2, 0.6)
+        ax.scatter(x, y, s=area, color=colour, alpha=alpha, linewidths=0)
+    else:
+        cells = bins(x, _CELLS) * _CELLS + bins(y, _CELLS)
+        counts = np.bincount(cells)
+        chosen = np.empty(len(counts), np.intp)
+        chosen[cells] = np.arange(len(x))
+        x, y, counts = x[chosen[counts > 0]], y[chosen[counts > 0]], counts[counts > 0]
+        # A point is alone if few others lie within a few cells of it.
+        places = np.column_stack([bins(x, _CELLS), bins(y, _CELLS)])
+        alone = (KDTree(places).query(places, [3])[0][:, 0] > 8) & (counts < 3)
+        colours = np.tile(to_rgba(colour), (len(x), 1))
+        colours[:, 3] = np.where(alone, 0.9, 0.35 + 0.65 * np.sqrt((counts - 1) / counts.max()))
+        ax.scatter(x, y, s=np.where(alone, 14, size), c=colours, linewidths=0)
+    return Line2D([], [], color=colour, marker="o", markersize=4, linestyle="")
+
+
+def strips(ax: Axes, codes: Array, levels: Sequence[str], first: int = 0) -> tuple[Array, Array]:
+    """Tick the levels, and spread the rows over a strip on either side of their level's tick."""
+    every = math.ceil(len(levels) / 12)
+    shown = [name if len(name) <= 16 else f"{name[:15]}…" for name in levels[::every]]
+    slant = {"rotation": 40, "ha": "right"} if sum(map(len, shown)) > 16 else {}
+    ax.set_xticks(range(first, first + len(levels), every), shown, parse_math=False, **slant)
+    ax.set_xlim(first - 0.6, first + len(levels) - 0.4)
+    jitter = np.random.default_rng(0).uniform(0.03, 0.3, len(codes))
+    return codes - jitter, codes + jitter
+
+
+def steps(ax: Axes, counts: Numbers, costs: Array, **style: Any) -> Artist:
+    return ax.plot(counts, costs, marker="o" if len(costs) <= 20 else "", markersize=3, **style)[0]
+
+
+class _PlainLog(LogFormatter):
+    """Labels the ticks that matplotlib would, as 300 and not as 3 × 10²."""
+
+    def __call__(self, x: float, pos: int | None = None) -> str:
+        return super().__call__(x, pos) and f"{x:g}"
+
+
+def cost_axes(ax: Axes, log: bool) -> None:
+    label(ax, "iteration", "cost")
+    ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
+    ax.grid(alpha=0.3)
+    if log:
+        ax.set_yscale("log")
+        ax.yaxis.set_major_formatter(_PlainLog())
+        ax.yaxis.set_minor_formatter(_PlainLog(minor_thresholds=(1, 0.4)))
+
+
+def find(columns: Sequence[str | int], names: Sequence[str]) -> list[int]:
+    """The positions of columns given by name or index."""
+    found = []
+    for key in [columns] if isinstance(columns, str | int) else columns:
+        if key not in (names if isinstance(key, str) else range(len(names))):
+            raise ValueError(f"columns has {key!r}, but the choices are {listing(names)}")
+        found.append(names.index(key) if isinstance(key, str) else int(key))
+    return found

@@ -1,0 +1,219 @@
+"""The plots draw the right numbers, whatever the size and form of the data."""
+
+import subprocess
+import sys
+
+import matplotlib
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import steepest
+from steepest import plot
+
+
+@pytest.fixture(autouse=True)
+def rendered():
+    """Whatever a test drew must also render."""
+    matplotlib.use("agg")
+    yield
+    try:
+        for number in plt.get_fignums():
+            plt.figure(number).draw_without_rendering()
+    finally:
+        plt.close("all")
+
+
+@pytest.fixture
+def houses(rng):
+    X = rng.normal(size=(80, 3)) * [400, 1, 20] + [1500, 3, 40]
+    return X, X @ [0.25, -30, -1.5] + 200 + 10 * rng.normal(size=80)
+
+
+def legend(ax):
+    return [text.get_text() for text in ax.get_legend().get_texts()]
+
+
+def points(ax, layer=0):
+    return np.asarray(ax.collections[layer].get_offsets())
+
+
+def line(ax, label):
+    return next(each for each in ax.lines if each.get_label() == label).get_xydata()
+
+
+def test_cost_history(houses):
+    model = steepest.fit(*houses, method="descent")
+    ax = plot.cost_history({"_model": model, "$x^$": [3, 2, 0]})
+    assert_array_equal(ax.lines[0].get_ydata(), model.history)
+    assert_array_equal(ax.lines[1].get_xydata(), [[1, 3], [2, 2], [3, 0]])
+    assert (legend(ax), ax.get_yscale()) == (["_model", "$x^$"], "log")
+    assert plot.cost_history([0, 0]).get_yscale() == "linear"
+
+
+@pytest.mark.usefixtures("backend")
+def test_learning_rates_follow_gradient_descent(houses):
+    X, y = steepest.zscore_normalize_features(houses[0])[0], houses[1]
+    ax = plot.learning_rates(X, y, [0.1, 3, 1e30, 1e300], 500)
+    *_, history = steepest.gradient_descent(X, y, [0, 0, 0], 0, alpha=0.1, verbose=False)
+    first = steepest.compute_cost(X, y, [0, 0, 0], 0)
+    assert_allclose(ax.lines[0].get_ydata(), [first, *history[:500]], rtol=1e-9)
+    assert ["diverges" in text for text in legend(ax)] == [False, True, True, True]
+    assert first < ax.get_ylim()[1] < min(each.get_ydata()[-1] for each in ax.lines[1:])
+
+
+def test_learning_rates_when_there_is_nothing_to_learn():
+    assert not plot.learning_rates([1, 2, 3], [0, 0, 0], 0.1).lines[0].get_ydata().any()
+
+
+def test_contour_of_one_feature_is_the_whole_descent(houses):
+    x, y = houses[0][:, :1], houses[1]
+    axes = plot.contour(x, y, alphas=(1e-7, 0.3), num_iters=7)
+    scaled = steepest.zscore_normalize_features(x)[0]
+    for ax, data, alpha in zip(axes, (x, scaled), (1e-7, 0.3), strict=True):
+        w, b, _ = steepest.gradient_descent(
+            data, y, [0], 0, alpha=alpha, num_iters=7, verbose=False
+        )
+        assert_allclose(line(ax, "descent")[-1], [*w, b], rtol=1e-9)
+        best = steepest.fit(data, y)
+        assert_allclose(line(ax, "minimum")[0], [*best.coef, best.intercept])
+
+
+def test_contours_are_lines_of_equal_cost(houses):
+    X, y = houses
+    scaled = steepest.zscore_normalize_features(X)[0]
+    for ax, data in zip(plot.contour(X, y, [2, 0]), (X, scaled), strict=True):
+        best = steepest.fit(data, y)
+        ring = ax.lines[3].get_xydata()[::50]
+        costs = [
+            steepest.compute_cost(data, y, [w0, best.coef[1], w2], best.intercept)
+            for w2, w0 in ring
+        ]
+        assert_allclose(costs, costs[0], rtol=1e-9)
+
+
+def test_contour_copes_with_diverging_rates_and_timestamps(houses):
+    for ax in plot.contour(*houses, alphas=(1e-6, 1e300), num_iters=10_000):
+        assert "diverges" in ax.get_title()
+        assert np.abs([*ax.get_xlim(), *ax.get_ylim()]).max() < 1e4
+    before, _ = plot.contour(1.7e12 + np.arange(9), np.arange(9) / 2)
+    assert_allclose(line(before, "minimum")[0], [0.5, -8.5e11])
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame, dict])
+def test_frames_and_awkward_names(frame, houses):
+    names = ["$ per $m^", "_rooms"]
+    X, y = frame(dict(zip(names, houses[0].T[:2], strict=True))), houses[1]
+    assert plot.contour(X, y, names[::-1])[0].get_ylabel() == f"weight of {names[0]}"
+    assert [ax.get_xlabel() for ax in plot.features(steepest.fit(X, y), X, y)] == names
+    assert plot.curve(steepest.fit(X, y, terms=names[:1]), X, y).get_xlabel() == names[0]
+    assert len(plot.learning_rates(X, y, [1e-8]).lines[0].get_ydata()) == 101
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+def test_features_with_categories_and_incomplete_rows(intercept, rng):
+    X = pd.DataFrame({"town": ["$a^$", "_b", "c", None] * 10, "size": rng.normal(size=40)})
+    y = pd.Series(rng.normal(size=40), name="$price^$")
+    X.loc[0, "size"] = y[1] = np.nan
+    kept = X.notna().all(axis=1) & y.notna()
+    model = steepest.fit(X, y, missing="drop", intercept=intercept)
+    town, size = plot.features(model, X, y)
+    assert_array_equal(points(size).T, [X["size"][kept], y[kept]])
+    assert_allclose(points(size, 1)[:, 1], model.predict(X[kept]))
+    ticks = np.array([text.get_text() for text in town.get_xticklabels()])
+    assert ticks[points(town)[:, 0].round().astype(int)].tolist() == X["town"][kept].tolist()
+    assert town.get_ylabel() == y.name
+    assert len(points(plot.residuals(model, X, y))) == kept.sum()
+
+
+def test_curve_draws_the_models_own_intervals(houses):
+    x, y = houses[0][:, 0], houses[1]
+    model = steepest.fit(x, y, degree=3).robust(x, y)
+    ax = plot.curve(model, x, y, 0.9)
+    grid, fitted = ax.lines[0].get_data()
+    assert_allclose(fitted, model.predict(grid))
+    for band, kind in zip(ax.collections[1:], ("confidence", "prediction"), strict=True):
+        edge = np.unique(band.get_paths()[0].vertices[:, 1])
+        assert_allclose(edge, np.unique(model.predict_interval(grid, 0.9, kind=kind)))
+
+
+def test_curve_leaves_out_bands_that_are_undefined(houses):
+    x, y = houses[0][:, 0], houses[1]
+    ridge = plot.curve(steepest.fit(x, y, ridge=1), x, y)
+    assert legend(ridge) == ["data", "fit"]
+    assert "ridge" in ridge.get_title()
+    weighted = plot.curve(steepest.fit(x, y, weights=x), x, y)
+    assert legend(weighted) == ["data", "fit", "95% for the mean"]
+
+
+def test_residuals_of_one_target(houses):
+    X, Y = houses[0], np.column_stack([houses[1], houses[1] ** 2])
+    model = steepest.fit(X, Y)
+    predicted = model.predict(X)[:, 1]
+    drawn = points(plot.residuals(model, X, Y, target=1))
+    assert_allclose(drawn.T, [predicted, Y[:, 1] - predicted])
+
+
+def test_a_million_rows_are_thinned_but_keep_their_outliers(rng):
+    x = rng.normal(size=1_000_000)
+    y = x + rng.normal(size=len(x))
+    outliers = [17, 500_000, 999_999]
+    x[outliers], y[outliers] = [0, 4, -4], [15, -5, 6]  # only the first is extreme in y
+    model = steepest.fit(x, y)
+    for ax in plot.curve(model, x, y), *plot.features(model, x, y):
+        assert len(points(ax)) <= 120**2
+        assert np.isin(y[outliers], points(ax)[:, 1]).all()
+    errors = (y - model.predict(x))[outliers]
+    assert np.isin(errors, points(plot.residuals(model, x, y))[:, 1]).all()
+
+
+def test_given_axes_are_used_and_returned(houses):
+    x, y = houses[0][:, 0], houses[1]
+    model, (_, axes) = steepest.fit(x, y), plt.subplots(1, 7)
+    returned = [
+        plot.cost_history([2, 1], ax=axes[0]),
+        plot.learning_rates(x, y, [1e-8], ax=axes[1]),
+        *plot.contour(x, y, ax=axes[2:4]),
+        *plot.features(model, x, y, ax=axes[4]),
+        plot.curve(model, x, y, ax=axes[5]),
+        plot.residuals(model, x, y, ax=axes[6]),
+    ]
+    assert returned == list(axes)
+    assert len(plt.get_fignums()) == 1
+
+
+@pytest.mark.filterwarnings("ignore::steepest.RankWarning")
+def test_bad_input_is_named_and_draws_nothing(houses, rng):
+    X, y = houses
+    model, wide, holed = steepest.fit(X, y), rng.normal(size=(80, 25)), y.copy()
+    holed[4] = np.nan
+    calls = {
+        "no history": lambda: plot.cost_history(model),
+        "one cost for each step": lambda: plot.cost_history(X),
+        "alphas is empty": lambda: plot.learning_rates(X, y, []),
+        "alphas must not be negative": lambda: plot.learning_rates(X, y, [-1]),
+        "alphas must be a pair": lambda: plot.contour(X, y, alphas=0.1),
+        "two different": lambda: plot.contour(X, y, [1, 1]),
+        "no single minimum": lambda: plot.contour(X[:, [0, 0]], y),
+        "change its units": lambda: plot.contour(X * 1e200, y),
+        "columns has 'age'": lambda: plot.features(model, X, y, ["age"]),
+        "1 to 24": lambda: plot.features(steepest.fit(wide, y), wide, y),
+        "needs 3 axes": lambda: plot.features(model, X, y, ax=[]),
+        "one numeric column": lambda: plot.curve(model, X, y),
+        "target must be below 1": lambda: plot.residuals(model, X, y, target=1),
+        "y contains NaN in row 4": lambda: plot.residuals(model, X, holed),
+        "model must be": lambda: plot.residuals(X, y, model),
+    }
+    for message, call in calls.items():
+        with pytest.raises((ValueError, TypeError), match=message):
+            call()
+    assert not plt.get_fignums()
+
+
+def test_missing_matplotlib_names_the_extra():
+    code = "import sys; sys.modules['matplotlib'] = None; import steepest.plot"
+    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert "steepest[plot]" in result.stderr.splitlines()[-1]
