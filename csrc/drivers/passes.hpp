@@ -62,7 +62,8 @@ void statistics(Context&, const View& X, const double* weights, bool skip_nan, d
 bool affine(Context&, const View& X, Affine map, const Part& out);
 
 // w is targets x n and out is m x targets. True if all of it is finite.
-bool predict(Context&, const View& X, const double* w, const double* b, Index targets, double* out);
+bool predict(Context&, const View& X, const double* w, const double* b, Index targets, double* out,
+             const double* shift = nullptr);
 
 // Writes dJ/dw and dJ/db, and returns J.
 double gradient(Context&, const Objective&, const double* w, double b, double* dw, double* db);

@@ -1,11 +1,11 @@
-// X w + b, for one target or several.
+// (X - shift) w + b, for one target or several.
 #include "drivers/loader.hpp"
 #include "drivers/sweep.hpp"
 
 namespace steepest {
 
 bool predict(Context& context, const View& X, const double* w, const double* b, Index targets,
-             double* out) {
+             double* out, const double* shift) {
   const Kernels& kernels = *context.kernels;
   const Orientation orientation = natural_orientation(kernels, X);
   const bool by_rows = orientation == Orientation::rows;
@@ -22,7 +22,7 @@ bool predict(Context& context, const View& X, const double* w, const double* b, 
     double* const first = out + tile.begin * targets;
     double* const to = targets == 1 ? first : spares[tile.seat].data();
     for (Index t = 0; t < targets; ++t) {
-      const Linear f{w + t * X.cols, b[t], nullptr};
+      const Linear f{w + t * X.cols, b[t], shift};
       const Lookahead ahead = t == 0 ? prefetcher.after(tile.begin) : Lookahead{};
       const bool passed = by_rows ? kernels.predict_rows(row_tile, f, to, ahead)
                                   : kernels.predict_columns(column_tile, f, to, ahead);

@@ -103,7 +103,7 @@ struct Kernels {
   bool (*affine_rows)(RowTile, Affine, char* out, Type, Index stride, Lookahead);
   bool (*affine_columns)(ColumnTile, Affine, char* out, Type, Index stride, Lookahead);
 
-  // out[i] = f(x_i), with no shift. True if all are finite.
+  // out[i] = f(x_i). True if all are finite.
   bool (*predict_rows)(RowTile, Linear, double* out, Lookahead);
   bool (*predict_columns)(ColumnTile, Linear, double* out, Lookahead);
 

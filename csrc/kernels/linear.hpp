@@ -12,6 +12,11 @@ struct Count {
   static constexpr int value = Value;
 };
 
+// The instance of a kernel for this tile's type, with or without the shift.
+#define VARIANT(kernel, x, f)                                        \
+  (x.single ? (f.shift ? kernel<float, true> : kernel<float, false>) \
+            : (f.shift ? kernel<double, true> : kernel<double, false>))
+
 template <bool Shifted>
 INLINE Vec less(Vec x, Vec shift) {
   return Shifted ? x - shift : x;
@@ -31,12 +36,12 @@ INLINE Vec predict_group(const RowGroup<T>& x, Index n, const Linear& f, Lookahe
   return sum_each(dots) + f.b;
 }
 
-template <class T>
+template <class T, bool Shifted>
 bool predict_rows_of(RowTile x, Linear f, double* out, Lookahead ahead) {
   FiniteCheck check;
   each_vector(x.rows, [&](Index i, auto rows) INLINED {
     const Vec values =
-        predict_group<false, lines_in<T>(W)>(RowGroup<T>(x, i, rows), x.cols, f, ahead);
+        predict_group<Shifted, lines_in<T>(W)>(RowGroup<T>(x, i, rows), x.cols, f, ahead);
     check.add(values);
     store(out + i, values, rows);
   });
@@ -44,7 +49,7 @@ bool predict_rows_of(RowTile x, Linear f, double* out, Lookahead ahead) {
 }
 
 bool predict_rows(RowTile x, Linear f, double* out, Lookahead ahead) {
-  return (x.single ? predict_rows_of<float> : predict_rows_of<double>)(x, f, out, ahead);
+  return VARIANT(predict_rows_of, x, f)(x, f, out, ahead);
 }
 
 template <class T, bool Shifted>
@@ -78,9 +83,7 @@ void gradient_of_rows(RowTile x, Linear f, const double* y, const double* weight
 
 void gradient_rows(RowTile x, Linear f, const double* y, const double* weights, double* sums,
                    Lookahead ahead) {
-  const auto plain = x.single ? gradient_of_rows<float, false> : gradient_of_rows<double, false>;
-  const auto shifted = x.single ? gradient_of_rows<float, true> : gradient_of_rows<double, true>;
-  (f.shift ? shifted : plain)(x, f, y, weights, sums, ahead);
+  VARIANT(gradient_of_rows, x, f)(x, f, y, weights, sums, ahead);
 }
 
 // Calls body(j, Count<N>) over the columns, four at a time and then the rest at once.
@@ -132,10 +135,10 @@ INLINE void predict_by_columns(const ColumnTile& x, const Linear& f, double* dot
   });
 }
 
-template <class T>
+template <class T, bool Shifted>
 bool predict_columns_of(ColumnTile x, Linear f, double* out, Lookahead ahead) {
   FiniteCheck check;
-  predict_by_columns<T, false, 1>(x, f, out, ahead, [&](Index i, auto rows, Vec values) INLINED {
+  predict_by_columns<T, Shifted, 1>(x, f, out, ahead, [&](Index i, auto rows, Vec values) INLINED {
     check.add(values);
     store(out + i, values, rows);
   });
@@ -143,7 +146,7 @@ bool predict_columns_of(ColumnTile x, Linear f, double* out, Lookahead ahead) {
 }
 
 bool predict_columns(ColumnTile x, Linear f, double* out, Lookahead ahead) {
-  return (x.single ? predict_columns_of<float> : predict_columns_of<double>)(x, f, out, ahead);
+  return VARIANT(predict_columns_of, x, f)(x, f, out, ahead);
 }
 
 template <class T, bool Shifted>
@@ -174,11 +177,7 @@ void gradient_of_columns(ColumnTile x, Linear f, const double* y, const double* 
 
 void gradient_columns(ColumnTile x, Linear f, const double* y, const double* weights, double* sums,
                       double* work, Lookahead ahead) {
-  const auto plain =
-      x.single ? gradient_of_columns<float, false> : gradient_of_columns<double, false>;
-  const auto shifted =
-      x.single ? gradient_of_columns<float, true> : gradient_of_columns<double, true>;
-  (f.shift ? shifted : plain)(x, f, y, weights, sums, work, ahead);
+  VARIANT(gradient_of_columns, x, f)(x, f, y, weights, sums, work, ahead);
 }
 
 }  // namespace

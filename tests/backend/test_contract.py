@@ -102,7 +102,9 @@ def test_affine_has_the_bits_of_the_formula(passes, problems, rng, order, dtype)
 def test_predict(passes, problems, rng):
     for k, (view, X, _, _) in enumerate(problems):
         w, b = rng.normal(size=(1 + k % 3, view.cols)), rng.normal(size=1 + k % 3)
-        values, finite = passes.predict(view, w, b)
+        shift = rng.normal(size=view.cols) if k % 2 else None
+        X = X if shift is None else X - shift
+        values, finite = passes.predict(view, w, b, shift)
         assert finite
         close(values, X @ w.T + b, np.abs(X) @ np.abs(w.T) + np.abs(b), 1e-15)
 

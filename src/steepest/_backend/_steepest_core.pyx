@@ -188,8 +188,8 @@ cdef class Native:
             finite = core.affine(call.context, call.X, map, to)
         return finite
 
-    def predict(self, X, w, b):
-        cdef Call call = self.start(X)
+    def predict(self, X, w, b, shift=None):
+        cdef Call call = self.start(X, None, None, shift)
         cdef Index m = call.X.rows, k = len(b)
         out = empty((m, k))
         cdef const double* slopes = given(w, k * call.X.cols)
@@ -197,7 +197,9 @@ cdef class Native:
         cdef double* to = result(out, m * k)
         cdef bint finite
         with nogil:
-            finite = core.predict(call.context, call.X, slopes, intercepts, k, to)
+            finite = core.predict(
+                call.context, call.X, slopes, intercepts, k, to, call.objective.shift
+            )
         return out, finite
 
     def gradient(self, X, y, w, double b, weights=None, shift=None):

@@ -66,11 +66,13 @@ class Numpy:
                 out[rows] = block
         return finite
 
-    def predict(self, X: View, w: Array, b: Array) -> tuple[Array, bool]:
+    def predict(
+        self, X: View, w: Array, b: Array, shift: Array | None = None
+    ) -> tuple[Array, bool]:
         out = np.empty((X.rows, len(b)))
         finite = True
         with np.errstate(all="ignore"):
-            for rows, block in _matvec_blocks(X):
+            for rows, block in _matvec_blocks(X, shift):
                 values = np.matmul(block, w.T, out=out[rows])
                 values += b
                 finite = finite and bool(np.isfinite(values).all())
@@ -87,8 +89,7 @@ class Numpy:
     ) -> tuple[Array, float]:
         sums, squares = np.zeros(X.cols + 1), 0.0
         with np.errstate(all="ignore"):
-            for rows, block in _matvec_blocks(X) if shift is None else X.blocks():
-                block = block if shift is None else block - shift
+            for rows, block in _matvec_blocks(X, shift):
                 r = block @ w
                 r += b
                 r -= y[rows]
@@ -193,7 +194,9 @@ def _at(values: Array | None, where: slice) -> Array | None:
     return None if values is None else values[where]
 
 
-def _matvec_blocks(X: View) -> Iterator[tuple[slice, Array]]:
+def _matvec_blocks(X: View, shift: Array | None) -> Iterator[tuple[slice, Array]]:
+    if shift is not None:
+        return ((rows, block - shift) for rows, block in X.blocks())
     uncopied = len(X.parts) == 1 and X.parts[0].dtype == np.float64 and X.expansion is None
     return X.blocks(_MATVEC_BLOCK, 8 if X.by_rows else 4096) if uncopied else X.blocks()
 

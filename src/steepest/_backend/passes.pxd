@@ -63,7 +63,8 @@ cdef extern from "drivers/passes.hpp" namespace "steepest" nogil:
 
     void statistics(Context&, const View&, const double*, cbool, double*) except +
     cbool affine(Context&, const View&, Affine, const Part&) except +
-    cbool predict(Context&, const View&, const double*, const double*, Index, double*) except +
+    cbool predict(
+        Context&, const View&, const double*, const double*, Index, double*, const double*) except +
     double gradient(Context&, const Objective&, const double*, double, double*, double*) except +
     cbool step(
         Context&, const Objective&, const double*, double, double*, double*, double*) except +

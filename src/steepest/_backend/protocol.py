@@ -29,8 +29,10 @@ class Backend(Protocol):
         rows or columns, and is either X's own memory or apart from it.
         """
 
-    def predict(self, X: View, w: Array, b: Array) -> tuple[Array, bool]:
-        """X w' + b as (m, k), for w (k, n) and b (k,), and whether all of it is finite."""
+    def predict(
+        self, X: View, w: Array, b: Array, shift: Array | None = None
+    ) -> tuple[Array, bool]:
+        """(X - shift) w' + b as (m, k), for w (k, n) and b (k,), and whether it is all finite."""
 
     def gradient(
         self,

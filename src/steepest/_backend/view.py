@@ -1,7 +1,7 @@
 """A matrix as its owner holds it, and its rows as float64 blocks."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -106,6 +106,10 @@ class View:
         """Whether a row's numbers lie closer together in memory than a column's."""
         row_step, column_step = self.parts[0].strides
         return len(self.parts) == 1 and abs(column_step) <= abs(row_step)
+
+    @property
+    def order(self) -> Literal["C", "F"]:
+        return "C" if self.by_rows else "F"
 
     def noise(self) -> Array | float:
         if self.eps is not None:

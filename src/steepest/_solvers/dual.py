@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 import scipy.linalg
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
-from steepest._backend import Array, View
+from steepest._backend import Array, View, backend
 from steepest._progress import Progress
-from steepest._solvers.algebra import check_room, column_norms, invert_upper
+from steepest._solvers.algebra import check_room, column_norms, product
 from steepest._solvers.factor import MOST_NOISE, RANK_FLOOR, Options
 from steepest._solvers.solution import Dependence, Solution
 from steepest._solvers.statistics import column_statistics
@@ -22,35 +22,49 @@ class _Centred:
 
     def __init__(self, X: View, weights: Array | None, intercept: bool) -> None:
         stats = column_statistics(X, weights)
-        self.X, self.mean = X, stats.mean
+        self.X, self.weights, self.mean = X, weights, stats.mean
         self.weight = float(stats.weight[0])
         self.rows = slice(None) if weights is None else weights > 0
-        self.roots = None if weights is None else np.sqrt(weights[self.rows])
-        self.count = X.rows if self.roots is None else len(self.roots)
+        self.roots = np.ones(X.rows) if weights is None else np.sqrt(weights[self.rows])
+        self.count = len(self.roots)
         self.centre = stats.mean if intercept else np.zeros(X.cols)
         self.sizes = np.hypot(stats.deviation, stats.mean) * np.sqrt(self.weight)
         self.centred_norms = stats.deviation * np.sqrt(self.weight)
         self.norms = np.where(stats.constant, 0, self.centred_norms) if intercept else self.sizes
         # Centred columns are orthogonal to this, but for the rounding of their means.
-        level = np.ones(self.count) if self.roots is None else self.roots
-        self.level = level / np.sqrt(self.weight) * intercept
+        self.level = self.roots / np.sqrt(self.weight) * intercept
 
     def __iter__(self) -> Iterator[tuple[slice, Array]]:
+        """Each block overwrites the one before."""
         n = self.X.cols
-        step = max(256, min(n // 32, 2048), (1 << 16) // self.count)
+        step = min(n, max(256, (1 << 18) // self.count))
+        buffer, order = np.empty(self.count * step), self.X.order
         with Progress("reading the data") as progress:
             for begin in range(0, n, step):
                 at = slice(begin, begin + step)
-                block = self.X.take_columns(begin, begin + step).block()[self.rows]
-                block = block - self.centre[at]
+                source = self.X.take_columns(begin, begin + step).block()[self.rows]
+                block = buffer[: source.size].reshape(source.shape, order=order)
+                np.subtract(source, self.centre[at], out=block)
                 block[:, self.norms[at] == 0] = 0
-                if self.roots is not None:
+                if self.weights is not None:
                     block *= self.roots[:, None]
                 yield at, block
                 progress.update(begin / n)
 
+    def transposed_times(self, a: Array) -> Array:
+        """B'a is the gradient at w = 0 of a fit to the target -a."""
+        y, zero = np.zeros(self.X.rows), np.zeros(self.X.cols)
+        y[self.rows] = -self.X.rows * self.roots * a
+        gradient, _ = backend().gradient(self.X, y, zero, 0.0, None, self.centre)
+        return np.where(self.norms > 0, gradient[:-1], 0)
+
+    def times(self, w: Array) -> Array:
+        slopes = np.ascontiguousarray(w.T)
+        values, _ = backend().predict(self.X, slopes, np.zeros(len(slopes)), self.centre)
+        return self.project(values[self.rows] * self.roots[:, None])
+
     def project(self, a: Array) -> Array:
-        along: Array = np.outer(self.level, self.level @ a)
+        along: Array = np.outer(self.level, product(self.level[None], a))
         return a - along
 
     def dense(self) -> Array:
@@ -69,7 +83,7 @@ def solve_dual(data: Data, options: Options) -> Solution:
     found = _by_cholesky(B, y, noise, options) or _by_qr(B, y, noise, options)
     w, fitted, rank, above_noise = found
     return Solution(
-        theta=np.column_stack([w.T, targets.centre - B.centre @ w]),
+        theta=np.column_stack([w.T, targets.centre - product(B.centre[None], w)[0]]),
         solver="dual",
         rank=rank,
         rows=B.count,
@@ -87,32 +101,34 @@ def _by_cholesky(
     m, ridge = B.count, options.ridge
     if not 1e-100 < B.norms.max() < 1e100:
         return None
-    K = np.zeros((m, m))
+    K = np.zeros((m, m), order="F")  # its upper triangle
     for _, block in B:
-        K += block @ block.T
-    K = B.project(B.project(K).T)
+        flip = block.flags.c_contiguous
+        blas.dsyrk(1.0, block.T if flip else block, 1.0, K, trans=flip, overwrite_c=True)
     size = K.trace() / m + ridge
-    K += np.outer(size * B.level, B.level)  # fills the direction that centring emptied
-    K.flat[:: m + 1] += ridge
-    R, failed = lapack.dpotrf(K.T, overwrite_a=True)
+    # With u the level, K = (I - uu') K (I - uu') + size uu' fills the direction that centring emptied.
+    Ku = blas.dsymv(1.0, K, B.level)
+    blas.dsyr2(1.0, B.level, (size + Ku @ B.level) / 2 * B.level - Ku, a=K, overwrite_a=True)
+    K[np.diag_indices(m)] += ridge
+    R, failed = lapack.dpotrf(K, overwrite_a=True)
     if failed:
         return None
-    T = invert_upper(R)
+    T = lapack.dtrtri(R, overwrite_c=True)[0]
     inverse_trace = np.einsum("ij,ij", T, T)
     condition = inverse_trace * size
     floor = np.maximum(noise, options.tol * B.norms * np.sqrt(m))
-    if not condition < _WORST_CONDITION or inverse_trace * (floor @ floor) / m > MOST_NOISE**2:
+    if (
+        not condition < _WORST_CONDITION
+        or inverse_trace * np.square(floor).sum() / m > MOST_NOISE**2
+    ):
         return None
 
     w, alpha, fitted = np.zeros((B.X.cols, y.shape[1])), np.zeros(y.shape), np.zeros(y.shape)
     for _ in range(1 if condition < 10 * m else 2 if condition < 1e7 else 3):
-        step = B.project(T @ (T.T @ (y - fitted - ridge * alpha)))
+        step = B.project(product(product((y - fitted - ridge * alpha).T, T), T.T).T)
         alpha += step
-        fitted = np.zeros(y.shape)
-        for at, block in B:
-            w[at] += block.T @ step
-            fitted += block @ w[at]
-        fitted = B.project(fitted)
+        w += np.transpose([B.transposed_times(a) for a in step.T])
+        fitted = B.times(w)
     return w, fitted, m - options.intercept, False
 
 
