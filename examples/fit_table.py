@@ -58,7 +58,7 @@ def read_table(path: Path, skip_rows: int) -> Table:
         for column, cell in enumerate(cells, 1):
             if not is_number(cell) or not math.isfinite(float(cell)):
                 hint = "write numbers like 1234.5"
-                if at == rows[0][0]:
+                if at == rows[0][0] and not any(map(is_number, cells)):
                     hint += f", or pass --skip-rows {at} if the table starts further down"
                 raise ValueError(f"line {at}, column {column}: {cell!r:.40} is no number; {hint}")
         if len(cells) != width:
@@ -125,14 +125,15 @@ def report(table: Table, alpha: float | None, steps: int) -> None:
     alpha = stable_alpha(Z) if alpha is None else alpha
     w, b, predictions = with_steepest(X, y, alpha, steps)
 
-    print(f"{len(y):,} rows, {len(w):,} features; {steps:,} steps at alpha {alpha:.3g}\n")
+    print(f"{len(y):,} rows, {len(w):,} features, target {names[-1]}")
+    print(f"{steps:,} steps at alpha {alpha:.3g}\n")
     width = max(map(len, [*names[:-1], "intercept"]))
     print(f"{'':{width}} {'z-scored':>14} {'original units':>16}")
     rows = [*zip(names[:-1], w, w / sigma, strict=True), ("intercept", b, b - mu @ (w / sigma))]
     for name, scaled, original in rows:
         print(f"{name:{width}} {scaled:14.8g} {original:16.8g}")
     print(f"\ncost {steepest.compute_cost(Z, y, w, b):.8g}")
-    print(f"first row: predicted {names[-1]} {predictions[0]:.6g}, actual {y[0]:.6g}\n")
+    print(f"first row: predicted {predictions[0]:.6g}, actual {y[0]:.6g}\n")
 
     info = steepest.backend_info()
     details = f" ({info.isa}, threads: {info.threads})" if info.isa else ""

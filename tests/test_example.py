@@ -30,7 +30,9 @@ def weights(output):
 
 def test_the_default_table(run):
     output = run()
-    assert output.startswith("442 rows, 10 features; 1,000 steps at alpha 0.1\n")
+    assert output.startswith(
+        "442 rows, 10 features, target progression\n1,000 steps at alpha 0.1\n"
+    )
     assert all(f"\n{word} " in output for word in ("bmi", "backend", "steepest", "numpy"))
     assert_allclose(weights(output)[0, -1], 152.133484)  # the target's mean
 

@@ -29,8 +29,22 @@ from steepest._solvers.objective import Objective
 
 HISTORY_LIMIT = 100_000
 
+_FLOAT64 = np.dtype(np.float64)
+
 
 def check_problem(X: Any, y: Any, w: Any, b: Any) -> tuple[View, Names, Numbers, Array, float]:
+    # Clean arrays, all at once: on small data the checks below take as long as the pass.
+    if (
+        type(X) is type(y) is type(w) is np.ndarray
+        and X.dtype is y.dtype is w.dtype is _FLOAT64
+        and y.ndim == w.ndim == 1
+        and X.shape == (m := len(y), n := len(w))
+        and m * n
+        and X.flags.aligned
+        and y.flags.aligned
+        and w.flags.carray
+    ):
+        return View((X,), m, n), None, y, w, as_number(b, "b")
     view, names = as_matrix(X)
     if names:
         check_aligned(X, y=y)

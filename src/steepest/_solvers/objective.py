@@ -28,7 +28,7 @@ class Objective:
 
     def _evaluate(self, theta: Array, y: Numbers) -> tuple[Array, float]:
         gradient, cost = backend().gradient(
-            self.X, y, theta[:-1], theta[-1], self.weights, self.shift
+            self.X, y, theta[:-1], theta.item(-1), self.weights, self.shift
         )
         if self.penalty is not None:
             gradient += self.penalty * theta
@@ -49,17 +49,21 @@ class Objective:
         return steps * saved_per_step > forming and 32 * n * n < memory()
 
     def summarise(self) -> None:
-        """Form the Hessian, [X 1]' diag(weights) [X 1] / m plus the penalty, in one pass."""
+        """Form the Hessian, [X 1]' diag(weights) [X 1] / m plus the penalty, in one pass.
+
+        It stays None if it would come near overflow.
+        """
         weight, shift, offset, H = backend().cross_products(self.X, self.y, self.weights)
-        if not H.trace() < LARGEST_SQUARE or not np.abs(shift).max() < LARGEST_SQUARE**0.5:
+        spread = H.diagonal()
+        if not (np.vdot(spread, spread) < np.inf and np.vdot(shift, shift) < LARGEST_SQUARE):
             return
         mean = shift + offset
         if self.shift is not None:
             mean[:-1] = (shift[:-1] - self.shift) + offset[:-1]
         # y's row and column become the intercept's.
-        mean[-1], H[-1], H[:, -1] = 1, 0, 0
+        mean[-1], H[-1], H[:, -1] = 1.0, 0.0, 0.0
         H += (weight * mean)[:, None] * mean
-        H /= self.X.rows
+        H /= float(self.X.rows)
         if self.penalty is not None:
             H.flat[:: len(H) + 1] += self.penalty
         self.hessian = H
