@@ -128,4 +128,5 @@ def transform(summary: Summary, features: int, L: Array, constant: Array | float
         offset=summary.offset @ L,
         matrix=triangular_root(summary.root() @ L),
         is_root=True,
+        eps=0.0,
     )
