@@ -1,0 +1,262 @@
+"""Fit and predict on Dask arrays and frames, on any of Dask's schedulers.
+
+Each partition is summarised where it lies, and only the summaries travel.
+"""
+
+import copy
+import itertools
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, Literal
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from steepest._accumulator import Accumulator
+from steepest._backend import backend_info, config
+from steepest._inputs.arrays import as_nonnegative
+from steepest._model import Model
+
+try:
+    import dask
+    import dask.array
+except ModuleNotFoundError as error:
+    raise ImportError("steepest.dask needs Dask: pip install 'steepest[dask]'") from error
+
+__all__ = ["fit", "predict"]
+
+_dask: Any = dask  # its annotations are partial
+_BRANCHES = 4  # of the tree in which summaries meet
+
+
+def fit(
+    X: Any,
+    y: Any,
+    *,
+    degree: int = 1,
+    terms: Sequence[Any] | None = None,
+    ridge: float = 0.0,
+    weights: Any = None,
+    intercept: bool = True,
+    missing: Literal["raise", "drop"] = "raise",
+) -> Model:
+    """Fit by exact least squares, on the current Dask scheduler.
+
+    Parameters
+    ----------
+    X : Dask array or frame of shape (m, n) or (m,)
+    y : Dask or in-memory array, series or frame of shape (m,) or (m, k)
+        Rows are matched by position, however they are chunked.
+    weights : like y, of shape (m,), optional
+    degree, terms, ridge, intercept, missing
+        As in `steepest.fit`.
+
+    Returns
+    -------
+    Model
+
+    Examples
+    --------
+    >>> import dask.array as da
+    >>> import steepest.dask
+    >>> x = da.arange(1000, chunks=100)
+    >>> steepest.dask.fit(x, 2 * x + 1).coef.round(9)
+    array([2.])
+    """
+    ridge = as_nonnegative(ridge, "ridge")
+    empty = Accumulator(degree=degree, terms=terms, intercept=intercept, missing=missing)
+    data = {"X": _checked(X), "y": y} | ({} if weights is None else {"weights": weights})
+    data = {name: _whole_rows(value, name) for name, value in data.items()}
+    summarise = partial(_summarise, empty, _required_backend())
+    # Dask already runs a task on each core.
+    with threadpool_limits(1, user_api="blas"):
+        parts = _in_step(summarise, list(data.values()))
+        total = _reduce(parts) if parts else None
+        if total is None:
+            total = _reduce(list(map(_dask.delayed(summarise), *_cut_alike(data))))
+    assert total is not None
+    return total.fit(ridge)
+
+
+def predict(model: Model, X: Any) -> Any:
+    """Predict lazily, partition by partition.
+
+    Parameters
+    ----------
+    model : Model
+    X : Dask array or frame of shape (m, n) or (m,)
+
+    Returns
+    -------
+    Dask array, series or frame of shape (m,) or (m, k)
+        An array for an array. Else a series, or a frame for k targets, with X's index.
+
+    Examples
+    --------
+    >>> import dask.array as da
+    >>> import steepest.dask
+    >>> model = steepest.fit([0, 1, 2], [1, 3, 5])
+    >>> steepest.dask.predict(model, da.arange(4, chunks=2)).compute()
+    array([1., 3., 5., 7.])
+    """
+    if not isinstance(model, Model):
+        raise TypeError(f"model must be a steepest.Model, not a {type(model).__name__}")
+    X = _whole_rows(_checked(X), "X")
+    run = partial(_predict, model, _required_backend())
+    if not _is_array(X):
+        # A series would be read as one row by a model of several inputs.
+        X = X.to_frame() if X.ndim == 1 and model._design.width > 1 else X
+        return X.map_partitions(run, meta=run(X._meta))
+    targets = np.shape(model.intercept)
+    # A 1-D block is a column, even if it is as long as a row.
+    columns = X[:, None] if X.ndim == 1 else X
+    chunks = (X.chunks[0], *((k,) for k in targets))
+    meta = np.empty((0, *targets))
+    return columns.map_blocks(run, chunks=chunks, drop_axis=[] if targets else 1, meta=meta)
+
+
+def _checked(X: Any) -> Any:
+    if not (_is_array(X) or _is_frame(X)):
+        raise TypeError(
+            f"X must be a Dask array or frame, not a {type(X).__name__}; steepest.fit and "
+            "Model.predict take data in memory"
+        )
+    return X
+
+
+def _is_array(value: Any) -> bool:
+    return isinstance(value, dask.array.Array)
+
+
+def _is_frame(value: Any) -> bool:
+    return bool(_dask.is_dask_collection(value)) and hasattr(type(value), "divisions")
+
+
+def _whole_rows(value: Any, name: str) -> Any:
+    """With no chunk that holds only some of the columns."""
+    if not _is_array(value):
+        return value
+    if value.ndim not in (1, 2):
+        raise ValueError(f"{name} must be 1-D or 2-D, but has shape {value.shape}")
+    if value.ndim == 1 or value.numblocks[1] == 1:
+        return value
+    if np.isnan(value.shape[1]):
+        value = value.copy().compute_chunk_sizes()
+    return value.rechunk({1: -1})
+
+
+def _blocks(value: Any) -> list[Any]:
+    return list(value.to_delayed().ravel() if _is_array(value) else value.to_delayed())
+
+
+def _in_step(summarise: Any, data: list[Any]) -> list[Any] | None:
+    """A summary of each partition, if the data may well be cut at the same rows already."""
+    X = data[0]
+    if all(_is_frame(value) and value.divisions == X.divisions for value in data):
+        # As one expression, so that Dask reads a shared source once, and only the columns in use.
+        meta = (None, object)
+        return _blocks(X.map_partitions(summarise, *data[1:], meta=meta, enforce_metadata=False))
+    if not all(_is_array(value) or _is_frame(value) for value in data):
+        return None
+    blocks = list(map(_blocks, data))
+    if len(set(map(len, blocks))) > 1 or len(set(filter(None, map(_lengths, data)))) > 1:
+        return None
+    return list(map(_dask.delayed(summarise), *blocks))
+
+
+def _lengths(value: Any) -> tuple[int, ...] | None:
+    """The rows of each block, if they are known."""
+    return tuple(value.chunks[0]) if _is_array(value) and not np.isnan(value.shape[0]) else None
+
+
+def _cut_alike(data: dict[str, Any]) -> list[list[Any]]:
+    """The blocks of each, cut where X is. Unknown lengths cost a pass of their own."""
+    lazy = {k: _blocks(v) for k, v in data.items() if _is_array(v) or _is_frame(v)}
+    counts = {k: _lengths(data[k]) or list(map(_dask.delayed(len), v)) for k, v in lazy.items()}
+    (counts,) = _dask.compute(counts)
+    spans = list(itertools.pairwise([0, *itertools.accumulate(counts["X"])]))
+    columns = [lazy["X"]]
+    for name, value in list(data.items())[1:]:
+        starts = np.cumsum([0, *(counts[name] if name in lazy else [len(value)])])
+        if starts[-1] != spans[-1][1]:
+            raise ValueError(f"X has {spans[-1][1]} rows, but {name} has {starts[-1]}")
+        if name in lazy:
+            columns.append([_gather(lazy[name], starts, *span) for span in spans])
+        else:
+            columns.append([_dask.delayed(_rows(value, *span), traverse=False) for span in spans])
+    return columns
+
+
+def _gather(blocks: list[Any], starts: Any, begin: int, end: int) -> Any:
+    """Rows begin to end of the blocks, which start at these rows."""
+    sources = np.flatnonzero((starts[:-1] < end) & (starts[1:] > begin)).tolist() or [0]
+    cut = _dask.delayed(_rows)
+    pieces = [cut(blocks[j], max(0, begin - starts[j]), end - starts[j]) for j in sources]
+    return pieces[0] if len(pieces) == 1 else _dask.delayed(_concatenate)(*pieces)
+
+
+def _rows(block: Any, begin: int, end: int) -> Any:
+    return getattr(block, "iloc", block)[begin:end]
+
+
+def _concatenate(*pieces: Any) -> Any:
+    if not hasattr(pieces[0], "iloc"):
+        masked = any(map(np.ma.isMaskedArray, pieces))  # numpy's own would drop the mask
+        return (np.ma if masked else np).concatenate(pieces)
+    import pandas
+
+    return pandas.concat(pieces)
+
+
+def _reduce(parts: list[Any]) -> Accumulator | None:
+    merge = _dask.delayed(_merge)
+    while len(parts) > 1:
+        parts = [merge(*parts[i : i + _BRANCHES]) for i in range(0, len(parts), _BRANCHES)]
+    total: Accumulator | None = parts[0].compute()
+    return total
+
+
+def _required_backend() -> str | None:
+    """A caller on numpy keeps the workers on it. Otherwise each takes the best that it has."""
+    return "numpy" if backend_info().backend == "numpy" else None
+
+
+@contextmanager
+def _as_task(backend: str | None) -> Iterator[None]:
+    try:
+        with config(backend=backend, threads=1, progress=False):
+            yield
+    except ValueError as error:
+        error.add_note("Rows are counted from the start of their Dask partition.")
+        raise
+
+
+def _summarise(empty: Accumulator, backend: str | None, *data: Any) -> Accumulator | None:
+    """None if the blocks turn out to differ in length."""
+    if len(set(map(len, data))) > 1:
+        return None
+    with _as_task(backend):
+        return copy.copy(empty).update(*data)
+
+
+def _merge(*parts: Accumulator | None) -> Accumulator | None:
+    """Into a copy: Dask may run a task again on the same inputs."""
+    whole = [part for part in parts if part is not None]
+    if len(whole) < len(parts):
+        return None
+    total = copy.copy(whole[0])
+    with _as_task(None):
+        for part in whole[1:]:
+            total.merge(part)
+    return total
+
+
+def _predict(model: Model, backend: str | None, X: Any) -> Any:
+    with _as_task(backend):
+        values = model.predict(X) if len(X) else np.empty((0, *np.shape(model.intercept)))
+    if not hasattr(X, "iloc"):
+        return values
+    import pandas
+
+    return (pandas.Series if values.ndim == 1 else pandas.DataFrame)(values, index=X.index)
