@@ -46,24 +46,27 @@ class Numpy:
         factor: Array | None = None,
         offset: Array | None = None,
     ) -> bool:
+        maps = shift, divisor, factor, offset
         if not X.by_rows and X.cols > 16 and X.expansion is None:
             groups = (slice(j, j + 16) for j in range(0, X.cols, 16))
-            maps = shift, divisor, factor, offset
             return all([
                 self.affine(X.take_columns(g.start, g.stop), out[:, g], *(_at(p, g) for p in maps))
                 for g in groups
             ])  # fmt: skip
+        functions = np.subtract, np.divide, np.multiply, np.add
+        steps = [(f, a[None]) for f, a in zip(functions, maps, strict=True) if a is not None]
         finite = True
         with np.errstate(all="ignore"):
             for rows, block in X.blocks():
-                if shift is not None and divisor is not None:
-                    block = np.subtract(block, shift, order="F" if X.cols < 16 else "K")
-                    block /= divisor
-                    if factor is not None and offset is not None:
-                        block *= factor
-                        block += offset
+                if X.by_rows and rows.start == 0:
+                    # numpy broadcasts slowly over short rows.
+                    steps = [(f, np.tile(values, (len(block), 1))) for f, values in steps]
+                result = out[rows] if out.dtype == np.float64 else np.empty_like(block)
+                for function, values in steps:
+                    block = function(block, values[: len(block)], out=result)
                 finite = finite and bool(np.isfinite(block).all())
-                out[rows] = block
+                if not steps or out.dtype != np.float64:
+                    out[rows] = block
         return finite
 
     def predict(
@@ -72,7 +75,8 @@ class Numpy:
         out = np.empty((X.rows, len(b)))
         finite = True
         with np.errstate(all="ignore"):
-            for rows, block in _matvec_blocks(X, shift):
+            # Blocks of one target's product gain nothing from the cache.
+            for rows, block in _matvec_blocks(X, shift, _MATVEC_BLOCK * (64 // min(len(b), 64))):
                 values = np.matmul(block, w.T, out=out[rows])
                 values += b
                 finite = finite and bool(np.isfinite(values).all())
@@ -89,7 +93,7 @@ class Numpy:
     ) -> tuple[Array, float]:
         sums, squares = np.zeros(X.cols + 1), 0.0
         with np.errstate(all="ignore"):
-            for rows, block in _matvec_blocks(X, shift):
+            for rows, block in _matvec_blocks(X, shift, _MATVEC_BLOCK):
                 r = block @ w
                 r += b
                 r -= y[rows]
@@ -194,11 +198,11 @@ def _at(values: Array | None, where: slice) -> Array | None:
     return None if values is None else values[where]
 
 
-def _matvec_blocks(X: View, shift: Array | None) -> Iterator[tuple[slice, Array]]:
+def _matvec_blocks(X: View, shift: Array | None, numbers: int) -> Iterator[tuple[slice, Array]]:
     if shift is not None:
         return ((rows, block - shift) for rows, block in X.blocks())
     uncopied = len(X.parts) == 1 and X.parts[0].dtype == np.float64 and X.expansion is None
-    return X.blocks(_MATVEC_BLOCK, 8 if X.by_rows else 4096) if uncopied else X.blocks()
+    return X.blocks(numbers, 8 if X.by_rows else 4096) if uncopied else X.blocks()
 
 
 def _sample_centres(X: View) -> Array:
@@ -223,16 +227,27 @@ def _about_the_mean(
 
 
 def _moments(block: Array, shift: Array, weights: Array | None, skip_nan: bool) -> list[Array]:
-    x = np.ascontiguousarray(block.T)  # numpy sums pairwise along contiguous memory only
-    d = x - shift[:, None]
+    x = block if block.shape[1] >= 32 else np.asfortranarray(block)  # numpy likes long runs
+    d = x - shift
     if weights is None and not skip_nan:
-        count = np.full(len(x), float(len(block)))
-        return [count, d.sum(1), np.square(d, out=d).sum(1), x.min(1), x.max(1)]
-    w = np.broadcast_to(1.0 if weights is None else weights, x.shape)
+        count = np.full(len(shift), float(len(x)))
+        return [count, _total(d), _total(np.square(d, out=d)), x.min(0), x.max(0)]
+    w = np.broadcast_to(1.0 if weights is None else weights[:, None], x.shape)
     if skip_nan:
         w, d = np.where(np.isnan(x), 0, w), np.where(np.isnan(x), 0, d)
-    low, high = x.min(1, where=w > 0, initial=np.inf), x.max(1, where=w > 0, initial=-np.inf)
-    return [w.sum(1), (w * d).sum(1), (w * d * d).sum(1), low, high]
+    low, high = x.min(0, where=w > 0, initial=np.inf), x.max(0, where=w > 0, initial=-np.inf)
+    return [_total(w), _total(w * d), _total(w * d * d), low, high]
+
+
+def _total(a: Array) -> Array:
+    """Column sums by halves: numpy sums pairwise only along contiguous memory."""
+    total: Array = np.zeros(a.shape[1])
+    while len(a) > 8 and not a.flags.f_contiguous:
+        half, odd = divmod(len(a), 2)
+        total += a[-1] if odd else 0
+        a = a[:half] + a[half : 2 * half]
+    total += a.sum(axis=0)
+    return total
 
 
 def _centred_products(

@@ -20,7 +20,7 @@ def compensated_gradient(
     n, k = X.cols, len(high)
     Y = Y.reshape(X.rows, k)
     total, error, squares = np.zeros((k, n + 1)), np.zeros((k, n + 1)), np.zeros(k)
-    for rows, block in X.blocks(1 << 15, least_rows=32):
+    for rows, block in X.blocks(min(n << 13, 1 << 18), least_rows=32):
         # x is [X 1]', each row scaled by a power of two to below 1.
         x = np.empty((n + 1, len(block)))
         x[:n], x[n] = block.T, 1
