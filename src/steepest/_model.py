@@ -236,9 +236,7 @@ class Model(Predictor):
     def _interval(
         self, columns: View, X: Any, level: float, noise: Array | float
     ) -> tuple[Array, Array]:
-        centre = self._predict(columns, X)
-        margin = self._inference.margins(self._expand(columns), level, noise)
-        return centre - margin, np.add(centre, margin, out=centre)
+        return self._inference.interval(columns, self._predict(columns, X), level, noise)
 
     def robust(
         self,

@@ -353,3 +353,13 @@ def test_bad_arguments_are_named(rng):
         model.predict_interval(X[:1], weights=[-1])
     with pytest.raises(ValueError, match="X contains NaN in row 0"):
         model.predict_interval([1, np.nan, 2])
+
+
+@redundant
+@pytest.mark.parametrize(("degree", "offset"), [(1, 1e4), (2, 100)])
+def test_dependence_blurred_by_float32_still_accepts_its_own_rows(degree, offset, rng):
+    X, y = problem(rng, 200, 2)
+    X = (np.column_stack([X, 3 * X[:, 0]]) + offset).astype(np.float32)
+    model = fitted(X, y, "HC3", degree=degree)
+    assert model.rank < len(model.coef)
+    assert np.isfinite(model.predict_interval(X)).all()

@@ -243,7 +243,7 @@ class Inference:
         found = column_norms(np.linalg.solve(self._T[kept] * norms, back[kept] * norms))
         return np.where(back[~kept].any(axis=0), np.nan, found)
 
-    # Passes over rows. X is expanded in the fitted basis.
+    # Passes over rows. X is expanded in the fitted basis, and `columns` are not.
 
     def _centred(self, X: View, offset: Array | None = None) -> Iterator[tuple[slice, Array]]:
         """Blocks of (X - mean)', whose long rows suit numpy when X is narrow."""
@@ -262,29 +262,34 @@ class Inference:
         z[rank:] = 1 / math.sqrt(self.solution.weight)
         return z
 
-    def margins(self, X: View, level: float, noise: Array | float) -> Array:
-        """(m, k): the half-widths of intervals round the predictions.
+    def interval(
+        self, columns: View, predictions: Array, level: float, noise: Array | float
+    ) -> tuple[Array, Array]:
+        """The ends of an interval round each of the (m, k) predictions, which are overwritten.
 
         `noise` is each row's own variance in units of σ²: 0 for the band of the mean.
         """
+        lower, upper = np.full(predictions.shape, np.nan), predictions
         if self.obstacle:
-            return np.full((X.rows, self.targets), np.nan)
-        variance = np.empty((1 if self.sandwich is None else self.targets, X.rows))
+            return lower, lower.copy()
+        X = columns if self.basis is None else self.basis.expand_to_fit(columns)  # with its eps
+        factor, noises = self._quantile(level) * self.sigma[:, None], np.broadcast_to(noise, X.rows)
         with np.errstate(over="ignore", invalid="ignore"):
             for rows, centred in self._centred(X):
                 z = self._whiten(centred)
                 roots = [z] if self.sandwich is None else (S.T @ z for S in self.sandwich[:, :-1])
-                for out, root in zip(variance, roots, strict=True):
-                    np.einsum("ij,ij->j", root, root, out=out[rows])
+                variance = np.array([np.einsum("ij,ij->j", root, root) for root in roots])
                 if self._null.size:
-                    variance[:, rows][:, self._unsupported(centred, X.noise())] = np.nan
-            variance += noise
-            return np.sqrt(variance, out=variance).T * (self._quantile(level) * self.sigma)
+                    variance[:, self._unsupported(centred, X.noise())] = np.nan
+                margin = (factor * np.sqrt(variance + noises[rows])).T
+                np.subtract(upper[rows], margin, out=lower[rows])
+                upper[rows] += margin
+        return lower, upper
 
     def _unsupported(self, centred: Array, eps: Array | float) -> Numbers:
         """The rows that break a dependence of the fitted rows, which thus say nothing of them."""
         found, n = self.solution, self.features
-        slack = _SAME * found.norms[:n] / math.sqrt(found.weight) + 4 * eps * np.abs(found.mean[:n])
+        slack = (_SAME * found.norms[:n] + 32 * eps * self._sizes[:n]) / math.sqrt(found.weight)
         allowed = np.abs(self._null.T) @ (_SAME * np.abs(centred) + slack[:, None])
         return np.any(np.abs(self._null.T @ centred) > allowed, axis=0)
 
@@ -326,7 +331,9 @@ class Inference:
         allowed = (_SAME + self._rounding) * expected + floor / unit[:, 0]
         if not abs(leverage - q) <= (_SAME + self._rounding) * q:
             raise OtherData("the spread of X differs")
-        if not (np.hypot(np.sqrt(squares) - expected, column_norms(slope.T)) <= allowed).all():
+        # The step to the shortest coefficients tilts the residuals, by the noise that was cut.
+        tilt = 0 if self._null.size else column_norms(slope.T)
+        if not (np.hypot(np.sqrt(squares) - expected, tilt) <= allowed).all():
             raise OtherData("the residuals differ")
         sandwich = np.full((k, q + 1, q), np.nan)
         if q and (kind != "HC3" or least_room > self._rounding):

@@ -101,7 +101,8 @@ def strips(ax: Axes, codes: Array, levels: Sequence[str], first: int = 0) -> tup
     """Tick the levels, and spread the rows over a strip on either side of their level's tick."""
     every = math.ceil(len(levels) / 12)
     shown = [name if len(name) <= 16 else f"{name[:15]}…" for name in levels[::every]]
-    slant = {"rotation": 40, "ha": "right"} if sum(map(len, shown)) > 16 else {}
+    crowded = sum(map(len, shown)) > 16
+    slant: dict[str, Any] = {"rotation": 40, "ha": "right"} if crowded else {}
     ax.set_xticks(range(first, first + len(levels), every), shown, parse_math=False, **slant)
     ax.set_xlim(first - 0.6, first + len(levels) - 0.4)
     jitter = np.random.default_rng(0).uniform(0.03, 0.3, len(codes))

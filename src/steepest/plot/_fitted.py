@@ -131,9 +131,10 @@ def curve(
     bands = [("the mean", 0.0, 0.35), ("a new observation", 1.0, 0.12)]
     weighted = inference.solution.weight != model.n_rows
     for what, noise, shade in () if inference.obstacle else bands[: 2 - weighted]:
-        margin = inference.margins(model._expand(points), level, noise)[:, target]
-        ends = fitted - margin, fitted + margin
-        band = ax.fill_between(grid, *ends, color=draw.MODEL, alpha=shade, linewidth=0, zorder=0)
+        ends = [end[:, target] for end in model._interval(points, X, level, noise)]
+        band = ax.fill_between(
+            grid, ends[0], ends[1], color=draw.MODEL, alpha=shade, linewidth=0, zorder=0
+        )
         if noise:  # its edges show above a cloud that covers it
             ax.plot(grid, np.transpose(ends), color=draw.MODEL, linewidth=0.7, linestyle="--")
         entries.append((band, f"{100 * level:g}% for {what}"))
