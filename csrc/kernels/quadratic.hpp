@@ -37,20 +37,17 @@ void symmetric_product(const double* H, Index size, Index begin, Index end, cons
   add_product(H, size, begin, end, d, out);
 }
 
-Index descend_quadratic(const Quadratic& q, double* d, double* gradient, double* costs,
-                        Index steps) {
+template <class Multiply>
+INLINE Index take_steps(const Quadratic q, Index size, Multiply multiply, double* d,
+                        double* gradient, double* costs, Index steps) {
   for (Index step = 0; step < steps; ++step) {
-    for (Index j = 0; j < q.size; j += W) {
+    for (Index j = 0; j < size; j += W) {
       store(d + j, fma(-load(q.rates + j), load(gradient + j), load(d + j)));
       store(gradient + j, Vec{});
     }
-    if (q.multiply) {
-      q.multiply(q.owner, d, gradient);
-    } else {
-      add_product(q.hessian, q.size, 0, q.size, d, gradient);
-    }
+    multiply();
     Vec change{}, reach{}, steepness{};
-    for (Index j = 0; j < q.size; j += W) {
+    for (Index j = 0; j < size; j += W) {
       const Vec along = load(d + j), slope = load(q.slope + j), g = slope + load(gradient + j);
       store(gradient + j, g);
       change = fma(along, slope + g, change);
@@ -62,6 +59,43 @@ Index descend_quadratic(const Quadratic& q, double* d, double* gradient, double*
     if (!trusted || !__builtin_isfinite(cost) || sum(steepness) <= q.enough) return step + 1;
   }
   return steps;
+}
+
+// A step is one chain of dependent operations, so a small problem is kept out of memory: with
+// its size fixed and its arrays local, the compiler holds it in registers.
+template <int Size>
+Index descend_in_registers(const Quadratic& q, double* d, double* gradient, double* costs,
+                           Index steps) {
+  constexpr int vectors = (Size + W - 1) / W;
+  Vec H[Size][vectors] = {}, x[vectors], g[vectors];
+  for (Index i = 0; i < q.size; ++i) __builtin_memcpy(H[i], q.hessian + i * q.size, 8 * q.size);
+  __builtin_memcpy(x, d, sizeof x);
+  __builtin_memcpy(g, gradient, sizeof g);
+  const auto multiply = [&]() INLINED {
+    UNROLL for (int v = 0; v < vectors; ++v) {
+      Vec part[2] = {H[0][v] * x[0][0], H[1][v] * x[0][1]};
+      UNROLL for (int i = 2; i < Size; ++i) part[i % 2] =
+          fma(H[i][v], splat(x[i / W][i % W]), part[i % 2]);
+      g[v] = part[0] + part[1];
+    }
+  };
+  steps = take_steps(q, Size, multiply, reinterpret_cast<double*>(x), reinterpret_cast<double*>(g),
+                     costs, steps);
+  __builtin_memcpy(d, x, sizeof x);
+  __builtin_memcpy(gradient, g, sizeof g);
+  return steps;
+}
+
+Index descend_quadratic(const Quadratic& q, double* d, double* gradient, double* costs,
+                        Index steps) {
+  if (q.size <= 4) return descend_in_registers<4>(q, d, gradient, costs, steps);
+  if (q.size <= 6) return descend_in_registers<6>(q, d, gradient, costs, steps);
+  if (q.size <= 8) return descend_in_registers<8>(q, d, gradient, costs, steps);
+  const auto multiply = [&]() INLINED {
+    if (q.multiply) return q.multiply(q.owner, d, gradient);
+    add_product(q.hessian, q.size, 0, q.size, d, gradient);
+  };
+  return take_steps(q, q.size, multiply, d, gradient, costs, steps);
 }
 
 }  // namespace

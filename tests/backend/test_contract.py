@@ -163,7 +163,7 @@ def test_compensated_gradient_against_rationals(passes, rng, layout, m, n, weigh
     close(found, expected.astype(float), np.abs(expected).max(axis=0).astype(float) + 1e-9, 1e-11)
 
 
-@pytest.mark.parametrize("n", [1, 6, 7, 8, 21, 400])
+@pytest.mark.parametrize("n", [1, 4, 6, 7, 8, 21, 400])
 def test_both_descents_take_the_same_steps(passes, rng, n):
     X, y, weights, penalty = rng.normal(size=(50, n)), rng.normal(size=50), rng.random(50), 0.1
     A = np.column_stack([X, np.ones(50)])
