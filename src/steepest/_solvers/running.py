@@ -7,6 +7,8 @@ import numpy as np
 from steepest._backend import EPS, Array, Numbers
 from steepest._solvers.statistics import Statistics
 
+_MOST_ROUNDINGS = 10_000  # in a column that counts as constant
+
 
 def merge_moments(
     chunk: Statistics, weight: Numbers | float, mean: Array, deviation: Array | float
@@ -40,4 +42,13 @@ def merge_extremes(
 def usable_span(low: Numbers, high: Numbers) -> Array:
     """high - low in float64, or 1 where that is no more than the values' own rounding."""
     span = np.subtract(high, low, dtype=np.float64)
-    return np.where(span <= 2 * EPS * np.abs(high, dtype=np.float64), 1, span)
+    return np.where(span <= 10 * EPS * np.abs(high, dtype=np.float64), 1, span)
+
+
+def usable_deviation(stats: Statistics) -> Array:
+    """The deviation, or 1 where it is within one rounding of the mean for each row.
+
+    That is scikit-learn's rule, with a cap: in millions of rows it would swallow timestamps.
+    """
+    noise = np.clip(stats.weight, 1, _MOST_ROUNDINGS) * EPS * np.abs(stats.mean)
+    return np.where(stats.deviation <= noise, 1, stats.deviation)

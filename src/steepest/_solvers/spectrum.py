@@ -23,7 +23,7 @@ class Spectrum(NamedTuple):
 
     matrix: Array  # a root F, or F'F
     is_root: bool
-    count: int
+    length: int  # min(m, n)
     unit: float = 1.0
     level: Array | None = None  # one more row of F
 
@@ -35,8 +35,8 @@ class Spectrum(NamedTuple):
             root = gram_root(root / norms / norms[:, None], _RESOLUTION) * norms
         if self.level is not None:
             root = np.vstack([self.level, root])
-        found = scipy.linalg.svdvals(root)[: self.count] * self.unit
-        return np.pad(found, (0, self.count - len(found)))
+        found = scipy.linalg.svdvals(root)[: self.length] * self.unit
+        return np.pad(found, (0, self.length - len(found)))
 
 
 def fit_with_spectrum(data: Data, options: Options) -> tuple[Solution, Spectrum]:

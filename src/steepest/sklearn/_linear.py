@@ -86,7 +86,7 @@ class LinearRegression(FastPredict, linear_model.LinearRegression):  # type: ign
         )
         if not (recognised and (samples := attempt(read_samples, X, y, sample_weight))):
             for stale in ("_spectrum", "singular_", "rank_"):
-                vars(self).pop(stale, None)
+                self.__dict__.pop(stale, None)
             super().fit(X, y, sample_weight)
             as_nonnegative(self.tol, "tol")  # which the parent ignores before version 1.7
             return self
@@ -96,7 +96,7 @@ class LinearRegression(FastPredict, linear_model.LinearRegression):  # type: ign
             solution, self._spectrum = fit_with_spectrum(data, options)
         except NotFinite:
             reject_not_finite(self, matrix, data)
-        vars(self).pop("singular_", None)
+        self.__dict__.pop("singular_", None)
         record_fit(self, matrix, solution.theta, data.Y.ndim == 1)
         self.rank_ = solution.rank
         warn_of_cut(solution, self.tol)

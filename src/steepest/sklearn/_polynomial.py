@@ -56,7 +56,8 @@ class PolynomialFeatures(preprocessing.PolynomialFeatures):  # type: ignore[misc
 
     def fit_transform(self, X: Any, y: Any = None, **fit_params: Any) -> Any:
         """Fit and transform in one pass over X."""
-        matrix = None if fit_params else attempt(read_matrix, X)
+        plain = not fit_params and type(self).fit is PolynomialFeatures.fit  # not overridden
+        matrix = attempt(read_matrix, X) if plain else None
         return (self._fit_shape(matrix) if matrix else self.fit(X, y, **fit_params)).transform(X)
 
     def _fit_shape(self, matrix: Matrix) -> Self:

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from steepest._backend import Array, Numbers
 from steepest._errors import NotFinite
-from steepest._solvers.running import merge_extremes, merge_moments, usable_span
+from steepest._solvers.running import merge_extremes, merge_moments, usable_deviation, usable_span
 from steepest._solvers.statistics import Statistics, column_statistics
 from steepest.sklearn._transformer import float_type, mapped
 from steepest.sklearn._validation import (
@@ -98,7 +98,7 @@ class StandardScaler(preprocessing.StandardScaler):  # type: ignore[misc]
         if self.with_std:
             with np.errstate(over="ignore", under="ignore"):
                 self.var_ = np.square(stats.deviation)
-            self.scale_ = np.where(stats.constant, 1, stats.deviation)
+            self.scale_ = usable_deviation(stats)
         return self
 
     def _deviation(self) -> Array | float:
@@ -258,8 +258,8 @@ class MeanNormalizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Measure X of shape (m, n)."""
         fresh = MeanNormalizer().partial_fit(X)  # so that a rejected X changes nothing
-        vars(self).pop("feature_names_in_", None)
-        vars(self).update(vars(fresh))
+        self.__dict__.pop("feature_names_in_", None)
+        self.__dict__.update(vars(fresh))
         return self
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:

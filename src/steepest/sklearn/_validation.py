@@ -33,7 +33,7 @@ def are_flags(*values: object) -> bool:
 
 
 def is_nonnegative(value: Any) -> bool:
-    return isinstance(value, (float, Real)) and 0 <= value < math.inf
+    return isinstance(value, (float, Real)) and 0 <= float(value) < math.inf
 
 
 def is_integer_or_none(value: Any, least: float = -math.inf) -> bool:
@@ -56,8 +56,7 @@ def read_matrix(X: Any) -> Matrix:
         names = _feature_names(X)
         if (block := frames.single_block(X)) is not None:
             return Matrix(View((block,), *block.shape), block.dtype, names)
-        # A frame of sparse columns counts as a sparse matrix.
-        if not hasattr(X, "sparse") and (found := attempt(frames.as_matrix, X, "X")):
+        if not _has_sparse_columns(X) and (found := attempt(frames.as_matrix, X, "X")):
             return Matrix(found[0], _frame_type(X, found[0]), names)
     array = check_array(_unmasked(X), ensure_all_finite=False, input_name="X")
     if not isinstance(array, np.ndarray):
@@ -65,9 +64,13 @@ def read_matrix(X: Any) -> Matrix:
     return Matrix(arrays.as_matrix(array)[0], array.dtype.newbyteorder("="), names)
 
 
+def _has_sparse_columns(frame: Any) -> bool:
+    return hasattr(type(frame), "sparse") and any(hasattr(t, "fill_value") for t in frame.dtypes)
+
+
 def _feature_names(frame: Any) -> list[str] | None:
     columns = getattr(frame, "column_names" if hasattr(type(frame), "column_names") else "columns")
-    labels = columns if isinstance(columns, list) else columns.tolist()
+    labels = columns.tolist() if hasattr(columns, "tolist") else list(columns)
     kinds = set(map(type, labels))
     if str not in kinds:
         return None
@@ -79,6 +82,8 @@ def _feature_names(frame: Any) -> list[str] | None:
 
 
 def _frame_type(frame: Any, view: View) -> np.dtype[Any]:
+    if all(part.dtype != FLOAT32 for part in view.parts):
+        return FLOAT64
     declared = list(getattr(frame, "dtypes", [None]))
     if all(isinstance(kind, np.dtype) and kind.kind in "biuf" for kind in declared):
         return np.result_type(*set(declared))
