@@ -343,11 +343,14 @@ def test_a_memmap_is_read_in_place(order, dtype, rng, tmp_path):
     expected = steepest.fit(table[:, :-1], table[:, -1])
     mapped = np.load(tmp_path / "table.npy", mmap_mode="r")
     for fit in steepest.fit, lambda X, y: Accumulator().update(X, y).fit():
-        tracemalloc.start()
-        try:
-            model = fit(mapped[:, :-1], mapped[:, -1])
-            peak = tracemalloc.get_traced_memory()[1]
-        finally:
-            tracemalloc.stop()
-        assert peak < table.nbytes / 5
+        peaks = []
+        for rows in mapped[:200_000], mapped:
+            tracemalloc.start()
+            try:
+                model = fit(rows[:, :-1], rows[:, -1])
+                peaks.append(tracemalloc.get_traced_memory()[1])
+            finally:
+                tracemalloc.stop()
+        # Working space is of a fixed size; a copy of even one column would grow with the rows.
+        assert peaks[1] - peaks[0] < 0.05 * table.nbytes / 2
         assert_same(model, expected)

@@ -47,6 +47,14 @@ def test_ill_conditioned_chunks(rng):
     check(X, X @ [1, 2, 3] + 1e-6 * rng.normal(size=4000), 1000, 1e-8)
 
 
+@pytest.mark.parametrize("gap", [1, 1e-4, 0])
+def test_one_close_pair_among_many_columns(rng, gap):
+    X = rng.normal(size=(1000, 130)) * 10 ** rng.uniform(-3, 3, 130)
+    X[:, 70] = X[:, 3] * (1 + gap * rng.normal(size=1000))
+    (summary,) = summaries(X, rng.normal(size=1000), 1000)
+    assert summary.is_root == (gap < 1)
+
+
 def test_a_close_fit_keeps_its_residual(rng):
     X = rng.normal(size=(4000, 3))
     check(X, X @ [1, 2, 3] + 1e-8 * rng.normal(size=4000), 1000, 1e-7)

@@ -19,6 +19,8 @@ from steepest._solvers.summary import Data, Summary, sharpen, summarise
 
 _MOST_INFLATION = 1e4  # a condition of about 100, at which cross-products hold 12 digits
 _FEW_NUMBERS = 2048  # up to here a QR of the rows costs no more than the pass and its test
+# Here a Cholesky factor wakes OpenBLAS's threads, whose spinning would slow the next chunk's pass.
+_QUIET_WIDTHS = range(100, 700)
 
 
 def summarise_chunk(data: Data) -> Summary:
@@ -67,11 +69,22 @@ def _is_well_conditioned(cross: Array) -> bool:
     A = cross.copy()
     squares = A.reshape(-1)[:: len(A) + 1]
     squares += squares == 0  # a constant column has no digits to lose
+    if len(A) in _QUIET_WIDTHS and _inflation_bound(A) < _MOST_INFLATION:
+        return True
     R, failed = lapack.dpotrf(A.T, 0, 1, 1)  # upper, cleaned, in place
     if failed:
         return False
     T = lapack.dtrtri(R, 0, 0, 1)[0]
     return bool((np.einsum("ij,ij->i", T, T) * cross.diagonal()).max() < _MOST_INFLATION)
+
+
+def _inflation_bound(cross: Array) -> float:
+    """LAPACK's estimate of the 1-norm of the unit-scaled inverse, by routines with no threads."""
+    norms = np.sqrt(np.abs(cross.diagonal()))
+    packed = (cross / norms / norms[:, None])[np.tri(len(cross), dtype=bool)]
+    U, failed = lapack.dpptrf(len(cross), packed, overwrite_ap=True)
+    reciprocal = 0.0 if failed else lapack.dppcon(len(cross), U, 1.0)[0]
+    return 1 / reciprocal if reciprocal else math.inf
 
 
 def merge(a: Summary, b: Summary) -> Summary:
