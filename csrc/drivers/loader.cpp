@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <cstdlib>
+#include <numeric>
 
 namespace steepest {
 namespace {
@@ -183,7 +184,8 @@ void sample_centres(const Kernels& kernels, const View& view, double* out) {
   constexpr Index most = 15;
   View sample = view;
   sample.rows = std::min(most, view.rows);
-  const Index step = view.rows / sample.rows;
+  Index step = view.rows / sample.rows;
+  while (std::gcd(step, Index{2 * 3 * 5 * 7}) > 1) --step;  // out of phase with data that repeat
   for (Part& part : sample.parts) {
     part.data += step / 2 * part.row_step;
     part.row_step *= step;

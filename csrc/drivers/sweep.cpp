@@ -8,7 +8,7 @@ namespace {
 constexpr Index least_block_work = 1 << 14;
 constexpr Index work_per_thread = 1 << 16;  // less than this does not repay a wake-up
 constexpr Index most_blocks = 256;
-constexpr Index wave_doubles = 1 << 18;  // partial sums held at once, beyond a block per thread
+constexpr Index ring_doubles = 1 << 18;  // partial sums held at once, if the threads need no more
 constexpr Index work_between_clocks = 1 << 18;
 
 }  // namespace
@@ -21,57 +21,83 @@ Sweep::Sweep(Context& context, Index rows, Index tile_rows, Index row_work, Inde
       sums_stride_(round_up(sums, line_doubles)),
       tiles_(ceil_div(rows, tile_rows)) {
   // A block must outweigh clearing and merging its sums.
-  const Index total = rows * row_work, block_work = std::max(least_block_work, 64 * sums);
+  const Index total = rows * row_work, block_work = std::max(least_block_work, 128 * sums);
   blocks_ = std::clamp<Index>(total / block_work, 1, std::clamp<Index>(tiles_, 1, most_blocks));
   // Few blocks are shared out evenly only if their number is a round one.
   if (blocks_ > 2) blocks_ -= blocks_ % (blocks_ > 16 ? 8 : blocks_ > 4 ? 4 : 2);
   seats_ =
       int(std::clamp<Index>(total / work_per_thread, 1, std::min<Index>(context.threads, blocks_)));
-  const Index per_seat = std::max<Index>(1, wave_doubles / (sums_stride_ * seats_ + 1));
-  wave_ = seats_ == 1 ? 1 : std::min(blocks_, per_seat * seats_);
-  sums_ = Buffer(wave_ * sums_stride_);
-  if (seats_ > 1) queues_.reset(new Queue[seats_]);
+  if (seats_ == 1) {
+    slots_ = 1;
+  } else {
+    slots_ = std::min(blocks_, std::max<Index>(seats_ + 1, ring_doubles / (sums_stride_ + 1)));
+    queues_ = std::vector<Queue>(is_ring() ? 1 : seats_);
+    finished_ = std::vector<std::atomic<Index>>(is_ring() ? slots_ : 0);
+  }
+  sums_ = Buffer(slots_ * sums_stride_);
 }
 
-Index Sweep::run_wave(Index first) {
-  const Index count = std::min(wave_, blocks_ - first);
-  first_block_ = first;
-  blocks_done_ = first;
+void Sweep::run_all() {
+  blocks_done_ = 0;
   if (seats_ == 1) {
-    run_block(0, 0);
-  } else {
-    for (int seat = 0; seat < seats_; ++seat) {
-      queues_[seat].next.store(count * seat / seats_, std::memory_order_relaxed);
-      queues_[seat].end = count * (seat + 1) / seats_;
+    for (Index block = 0; block < blocks_ && !stopped_; blocks_done_ = ++block) {
+      run_block(block, 0);
+      merge_(merger_, sums_.data());
     }
+  } else {
+    const Index queues = Index(queues_.size());
+    for (Index k = 0; k < queues; ++k) {
+      queues_[k].next.store(blocks_ * k / queues, std::memory_order_relaxed);
+      queues_[k].end = blocks_ * (k + 1) / queues;
+    }
+    for (auto& block : finished_) block = -1;
+    merged_.store(0, std::memory_order_relaxed);
     run_on_pool(*this, seats_);
+    for (Index block = merged_; block < blocks_ && !stopped_; ++block) {
+      merge_(merger_, sums_of(block));
+    }
   }
   if (stopped_) throw Interrupted();
-  return count;
 }
 
 void Sweep::work(int seat) {
-  Index done = 0;
-  for (int k = 0; k < seats_; ++k) {
-    Queue& queue = queues_[(seat + k) % seats_];
+  for (std::size_t k = 0; k < queues_.size(); ++k) {
+    Queue& queue = queues_[(seat + k) % queues_.size()];
     while (queue.next < queue.end && !stopped_) {
-      const Index slot = queue.next++;
-      if (slot >= queue.end) break;
-      run_block(slot, seat);
-      // The caller's share stands for everyone's: a common counter would bounce between cores.
-      if (seat == 0) {
-        done = std::min(done + seats_, wave_);
-        blocks_done_ = first_block_ + done;
+      const Index block = queue.next++;
+      if (block >= queue.end) break;
+      while (block >= merged_ + slots_) {
+        if (stopped_) return;
+        if (seat == 0) wait();
+        std::this_thread::yield();
       }
+      run_block(block, seat);
+      if (is_ring()) {
+        finished_[block % slots_] = block;
+        merge_finished();
+      }
+      // The caller's share stands for everyone's: a common counter would bounce between cores.
+      if (seat == 0) blocks_done_ = is_ring() ? block : blocks_done_ + seats_;
     }
   }
 }
 
-void Sweep::run_block(Index slot, int seat) {
-  const Index block = first_block_ + slot;
+void Sweep::merge_finished() {
+  const auto next_is_finished = [this] {
+    const Index block = merged_;
+    return finished_[block % slots_] == block;
+  };
+  // A block that finishes while another thread merges is seen by that thread's next look.
+  while (next_is_finished() && !merging_.exchange(true)) {
+    for (; next_is_finished(); ++merged_) merge_(merger_, sums_of(merged_));
+    merging_ = false;
+  }
+}
+
+void Sweep::run_block(Index block, int seat) {
   const Index begin = tiles_ * block / blocks_ * tile_rows_;
   const Index end = std::min(rows_, tiles_ * (block + 1) / blocks_ * tile_rows_);
-  double* const sums = sums_.data() + slot * sums_stride_;
+  double* const sums = sums_of(block);
   std::fill_n(sums, sums_stride_, 0.0);
   for (Index row = begin; row < end && !stopped_; row += tile_rows_) {
     const Index rows = std::min(tile_rows_, end - row);

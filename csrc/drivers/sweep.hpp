@@ -26,15 +26,15 @@ class Sweep final : Job {
 
   int seats() const { return seats_; }
 
-  // Calls visit(Tile) for each tile, on any thread, and merge(sums) for each block, on this one.
+  // Calls visit(Tile) for each tile, and merge(sums) for each block, in order and one at a time.
+  // Either may run on any thread, and neither may throw.
   template <class Visit, class Merge>
   void run(Visit visit, Merge merge) {
     visitor_ = &visit;
     visit_ = [](void* visitor, const Tile& tile) { (*static_cast<Visit*>(visitor))(tile); };
-    for (Index first = 0; first < blocks_; first += wave_) {
-      const Index count = run_wave(first);
-      for (Index slot = 0; slot < count; ++slot) merge(sums_.data() + slot * sums_stride_);
-    }
+    merger_ = &merge;
+    merge_ = [](void* merger, double* sums) { (*static_cast<Merge*>(merger))(sums); };
+    run_all();
   }
 
   template <class Visit>
@@ -43,27 +43,34 @@ class Sweep final : Job {
   }
 
  private:
-  // Each seat starts on a run of blocks of its own, which keeps them in its cache between passes.
+  // Small sums all have a slot, and are merged at the end. Each seat then starts on a run of blocks
+  // of its own, which keeps them in its cache between passes.
+  // Large sums share a ring of slots. Blocks are then taken in order, and merged as they finish.
   struct alignas(64) Queue {
     std::atomic<Index> next;
     Index end;
   };
 
-  Index run_wave(Index first);
-  void run_block(Index slot, int seat);
+  bool is_ring() const { return slots_ < blocks_; }
+  double* sums_of(Index block) const { return sums_.data() + block % slots_ * sums_stride_; }
+  void run_all();
+  void run_block(Index block, int seat);
+  void merge_finished();
   void work(int seat) override;
   void wait() override;
 
   Context& context_;
   Index rows_, tile_rows_, row_work_, sums_stride_;
-  Index tiles_, blocks_, wave_, first_block_ = 0;
+  Index tiles_, blocks_, slots_, blocks_done_ = 0;
   int seats_;
   Buffer sums_;
-  std::unique_ptr<Queue[]> queues_;
-  void* visitor_ = nullptr;
+  std::vector<Queue> queues_;
+  std::vector<std::atomic<Index>> finished_;  // per slot of a ring, the last block done there
+  void *visitor_ = nullptr, *merger_ = nullptr;
   void (*visit_)(void*, const Tile&) = nullptr;
-  Index blocks_done_ = 0;
-  std::atomic<bool> stopped_{false};
+  void (*merge_)(void*, double*) = nullptr;
+  std::atomic<Index> merged_{0};
+  std::atomic<bool> merging_{false}, stopped_{false};
 };
 
 // One T per seat of the sweep, each built from the same arguments.

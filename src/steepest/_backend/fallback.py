@@ -208,6 +208,8 @@ def _matvec_blocks(X: View, shift: Array | None, numbers: int) -> Iterator[tuple
 def _sample_centres(X: View) -> Array:
     """The median of a few evenly spaced rows, or zero if that lies among their middle values."""
     step = max(1, X.rows // 15)
+    while math.gcd(step, 2 * 3 * 5 * 7) > 1:  # out of phase with data that repeat
+        step -= 1
     sample = X.block(slice(step // 2, 15 * step, step))
     sample = np.sort(np.where(np.isfinite(sample), sample, 0), axis=0)
     quarter = len(sample) // 4
