@@ -356,10 +356,10 @@ def test_bad_arguments_are_named(rng):
 
 
 @redundant
-@pytest.mark.parametrize(("degree", "offset"), [(1, 1e4), (2, 100)])
-def test_dependence_blurred_by_float32_still_accepts_its_own_rows(degree, offset, rng):
+@pytest.mark.parametrize("degree", [1, 2])
+def test_dependence_blurred_by_float32_still_accepts_its_own_rows(degree, rng):
     X, y = problem(rng, 200, 2)
-    X = (np.column_stack([X, 3 * X[:, 0]]) + offset).astype(np.float32)
+    X = (np.column_stack([X, 3 * X[:, 0]]) + 1e4).astype(np.float32)
     model = fitted(X, y, "HC3", degree=degree)
     assert model.rank < len(model.coef)
     assert np.isfinite(model.predict_interval(X)).all()

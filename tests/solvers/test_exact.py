@@ -135,3 +135,13 @@ def test_a_fit_too_large_for_memory_points_to_cg():
     for matrix in X, X.T:
         with pytest.raises(MemoryError, match="method='cg'"):
             steepest.fit(matrix, matrix[:, 0])
+
+
+@pytest.mark.parametrize("degree", [1, 2])
+def test_the_minimum_norm_never_spoils_the_fit(rng, degree):
+    a, b, noise = rng.normal(size=(3, 200))
+    X = np.c_[a + 1e4, 1e-6 * b, 3 * a + 0.1 * b + 7].astype("f4")
+    y = a + 50 * b + noise
+    model = steepest.fit(X, y, degree=degree)
+    assert model.rank == (2 if degree == 1 else 5)
+    assert np.linalg.norm(y - model.predict(X)) < 1.05 * np.linalg.norm(noise)

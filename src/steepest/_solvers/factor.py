@@ -106,6 +106,7 @@ def by_qr(summary: Summary, mean: Array, options: Options) -> Factor:
     live = np.flatnonzero(norms)
     dependence = Dependence(constant=tuple(np.flatnonzero(constant).tolist()))
     T, w = np.zeros((n, 0)), np.zeros((F.shape[1] - n, n))
+    blur = np.zeros(len(w))
     null = np.eye(n)[:, norms == 0] if M is not None else np.zeros((n, 0))
 
     if len(live):
@@ -123,6 +124,7 @@ def by_qr(summary: Summary, mean: Array, options: Options) -> Factor:
         T[columns[:rank]] = inverse / units[:rank, None]
         basic = scipy.linalg.solve_triangular(R[:rank, :rank], z.T[:rank])
         w[:, columns[:rank]] = basic.T / units[:rank]
+        blur = column_norms(basic)  # what the cut-off leaves uncertain in the predictions
         if rank < len(live):
             vectors = _null_vectors(R, inverse)
             left_over = column_norms(R[rank:, rank:])
@@ -137,11 +139,28 @@ def by_qr(summary: Summary, mean: Array, options: Options) -> Factor:
     dependence.near = tuple(np.flatnonzero(inflation > NEAR_DEPENDENCE).tolist())
     factor = Factor(T, w, norms, inflation, "qr", dependence)
     if null.size:
-        factor.null = _projector(null, M)
-        # Columns of very different sizes make the first projection cancel; the next ones mend it.
-        for _ in range(3):
-            factor.w = factor.shortest(factor.w)
+        _shorten(factor, w, null, M)
+        # The cut directions are null only to within the cut-off, and a very long step along them
+        # spoils the fit. In unit-scaled columns the way to the shortest answer is never long.
+        harm = column_norms(product(F[:, :n], (factor.w - w).T))
+        if (harm > np.maximum(10 * blur, 1e-8 * column_norms(F[:, n:]))).any():
+            _shorten(factor, w, null, np.diag(np.where(norms > 0, norms, 1)))
     return factor
+
+
+def _shorten(factor: Factor, w: Array, null: Array, M: Array | None) -> None:
+    """Move w along the null vectors to the least |M w|."""
+    # Elimination with pivoting in M's units gives a well-conditioned basis L of their span.
+    L, U = scipy.linalg.lu(null if M is None else M @ null, permute_l=True)
+    P = np.linalg.solve(L.T @ L, L.T)
+    if M is None:
+        factor.null = L, P
+    else:
+        factor.null = scipy.linalg.solve_triangular(U, null.T, trans="T").T, P @ M
+    # Columns of very different sizes make the first projection cancel; the next ones mend it.
+    for _ in range(3):
+        w = factor.shortest(w)
+    factor.w = w
 
 
 def _invert_leading(R: Array) -> Array:
@@ -173,12 +192,3 @@ def _null_vectors(R: Array, inverse: Array) -> Array:
     slight = np.abs(recipe) * column_norms(R[:, :rank])[:, None] <= error
     recipe[np.where(harmless, doubtful, slight)] = 0
     return np.vstack([-recipe, np.eye(recipe.shape[1])])
-
-
-def _projector(null: Array, M: Array | None) -> tuple[Array, Array]:
-    # Elimination with pivoting in the user's units gives a well-conditioned basis L of the span.
-    L, U = scipy.linalg.lu(null if M is None else M @ null, permute_l=True)
-    P = np.linalg.solve(L.T @ L, L.T)
-    if M is None:
-        return L, P
-    return scipy.linalg.solve_triangular(U, null.T, trans="T").T, P @ M
