@@ -151,7 +151,7 @@ void Loader::expand(Index count) {
 
 Prefetcher::Prefetcher(const View& view, Tiling tiling)
     : rows_(view.rows), distance_(tiling.rows), row_step_(view.parts[0].row_step) {
-  if (view.rows * input_columns(view) < 1 << 18) return;  // in cache already
+  if (view.rows * input_columns(view) < 1 << 16) return;  // not worth the table
   const Index tile_rows = tiling.rows;
   // A small tile is done before its lines could arrive.
   distance_ *= ceil_div(1536, tile_rows * input_columns(view));
