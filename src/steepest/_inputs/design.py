@@ -79,7 +79,7 @@ class Design:
 
     def sample(self, X: Any, y: Any, weights: Any = None) -> Sample:
         """New data with their targets, less the incomplete rows if the design drops them."""
-        table, Y, checked, kept = _complete(self._select(X), X, y, weights, self.missing)
+        table, Y, checked, kept = complete_rows(self._select(X), X, y, weights, self.missing)
         return Sample(self.encode_table(table, kept), Y, checked, kept)
 
     def explain(self, X: Any, y: Any = None) -> None:
@@ -234,7 +234,7 @@ def learn_design(
         arrays.check_distinct(whole.names, "X")
     degree = arrays.as_count(degree, "degree", least=1)
     chosen, positions = choose_terms(whole.names, whole.width, degree, terms)
-    table, Y, checked, kept = _complete(whole.select(positions), X, y, weights, missing)
+    table, Y, checked, kept = complete_rows(whole.select(positions), X, y, weights, missing)
     if not table.rows:
         raise ValueError(
             f"no rows are left: every row has a missing value{_empty(whole, positions)}"
@@ -248,7 +248,7 @@ def learn_design(
     found: tuple[Term, ...] | None = None
     if chosen is not None or degree > 1:
         plain = [Input(name, j) for j, name in enumerate(whole.names or default_names(whole.width))]
-        found = _learn_terms(inputs or plain, _booleans(X, whole.width), degree, chosen)
+        found = learn_terms(inputs or plain, boolean_columns(X, whole.width), degree, chosen)
     design = Design(whole.names, whole.width, inputs, found, missing)
     if inputs is not None and not design.feature_names:
         raise ValueError("X has no features: each of its categories has a single level")
@@ -276,7 +276,7 @@ def _empty(whole: Table, positions: Sequence[int]) -> str:
     return next((f", and column {name!r} of X is empty" for name in empty), "")
 
 
-def _booleans(X: Any, width: int) -> list[bool]:
+def boolean_columns(X: Any, width: int) -> list[bool]:
     """A frame's boolean columns are dummies. An array is numbers, whatever its type."""
     if isinstance(X, Mapping):
         return [np.asarray(column).dtype == bool for column in X.values()]
@@ -287,7 +287,7 @@ def _booleans(X: Any, width: int) -> list[bool]:
     return frames.booleans(X)
 
 
-def _learn_terms(
+def learn_terms(
     inputs: Sequence[Input], booleans: list[bool], degree: int, chosen: list[Term] | None
 ) -> tuple[Term, ...]:
     widths = [len(item.columns) for item in inputs]
@@ -298,13 +298,13 @@ def _learn_terms(
                 f"terms raises {inputs[j].name!r} to the power {power:g}, but a category or a "
                 "boolean column takes only the power 1"
             )
-    found = all_terms(widths, binary, degree) if chosen is None else _spread(chosen, widths)
+    found = all_terms(widths, binary, degree) if chosen is None else spread_terms(chosen, widths)
     # A first level that stands in for the intercept joins no product, as the intercept joins none.
     extra = next((sum(widths[:j]) for j, item in enumerate(inputs) if not item.reference), None)
     return tuple(term for term in found if len(term) == 1 or (extra, 1) not in term)
 
 
-def _spread(terms: list[Term], widths: list[int]) -> tuple[Term, ...]:
+def spread_terms(terms: list[Term], widths: list[int]) -> tuple[Term, ...]:
     """Terms over inputs as terms over columns: a category stands for each of its dummies."""
     starts = [0, *itertools.accumulate(widths)]
     check_count(sum(math.prod(widths[j] for j, _ in term) for term in terms), "terms")
@@ -317,7 +317,7 @@ def _spread(terms: list[Term], widths: list[int]) -> tuple[Term, ...]:
     )
 
 
-def _complete(
+def complete_rows(
     table: Table, X: Any, y: Any, weights: Any, missing: str
 ) -> tuple[Table, Numbers, Array | None, Numbers | None]:
     arrays.check_aligned(X, y=y, weights=weights)

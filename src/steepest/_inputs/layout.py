@@ -15,12 +15,12 @@ from steepest._inputs.design import (
     Design,
     Input,
     Sample,
-    _booleans,
-    _complete,
-    _learn_terms,
-    _spread,
+    boolean_columns,
     choose_terms,
+    complete_rows,
     default_names,
+    learn_terms,
+    spread_terms,
 )
 from steepest._inputs.table import Table, read_table
 from steepest._inputs.terms import all_terms, listing, parse_terms
@@ -85,7 +85,7 @@ class Layout:
         if degree == 1 and self.chosen is None and not self.categories:
             return Design(self.names, self.width, None, None, self.settings.missing)
         if self.chosen is not None:
-            terms = _spread(self.chosen, self.widths)
+            terms = spread_terms(self.chosen, self.widths)
         elif degree > 1:
             terms = all_terms(self.widths, [bool(c.levels) for c in self.columns], degree)
         return self._design(self._inputs([False] * len(self.columns)), terms)
@@ -103,7 +103,7 @@ class Layout:
             booleans = [False] * self.width
             for position, column in zip(self.positions, self.columns, strict=True):
                 booleans[position] = column.boolean
-            terms = _learn_terms(inputs, booleans, degree, self.chosen)
+            terms = learn_terms(inputs, booleans, degree, self.chosen)
         return self._design(inputs, terms)
 
     def _inputs(self, references: list[bool]) -> tuple[Input, ...]:
@@ -224,7 +224,7 @@ def read_chunk(
         here = known.locate(names, width)
         chosen, positions = known.chosen, known.positions
         names, width = known.names or names, known.width
-    table, Y, weights, kept = _complete(whole.select(here), X, y, weights, settings.missing)
+    table, Y, weights, kept = complete_rows(whole.select(here), X, y, weights, settings.missing)
     dropped = whole.rows - table.rows
     if not table.rows or (weights is not None and not weights.any()):
         return dropped, None
@@ -233,7 +233,7 @@ def read_chunk(
     if table.view is None:
         columns = tuple(map(_describe, table.columns(), table.names or default_names(1)))
     if chosen is not None or settings.degree > 1:
-        booleans = _booleans(X, whole.width)
+        booleans = boolean_columns(X, whole.width)
         columns = tuple(c._replace(boolean=booleans[j]) for c, j in zip(columns, here, strict=True))
     targets = read_table(y).names if Y.ndim == 2 and Y.shape[1] > 1 else None
     layout = Layout(settings, names, width, positions, chosen, columns, targets, Y.shape[1:])
