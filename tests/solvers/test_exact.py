@@ -145,3 +145,17 @@ def test_the_minimum_norm_never_spoils_the_fit(rng, degree):
     model = steepest.fit(X, y, degree=degree)
     assert model.rank == (2 if degree == 1 else 5)
     assert np.linalg.norm(y - model.predict(X)) < 1.05 * np.linalg.norm(noise)
+
+
+@pytest.mark.parametrize("size", [1e-250, 1e250])
+def test_only_the_ratios_of_weights_matter(rng, size):
+    X, y, weights = conditioned(rng, 30, 3, 1e7) + 5, rng.normal(size=30), rng.random(30)
+    model = steepest.fit(X, y, weights=weights * size)
+    assert correct_digits(model, X, y, weights=weights * size) >= 14.5
+    assert_allclose(model.stderr, steepest.fit(X, y, weights=weights).stderr, rtol=1e-7)
+
+
+def test_a_stream_keeps_a_coefficient_that_the_ridge_all_but_removes(rng):
+    X, y = rng.normal(size=(30, 3)) * [1, 1e-9, 1e3], rng.normal(size=30)
+    model = steepest.Accumulator().update(X, y).fit(ridge=10)
+    assert correct_digits(model, X, y, ridge=10) >= 12

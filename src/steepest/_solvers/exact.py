@@ -1,5 +1,9 @@
 """Exact least squares: factor the summary, then refine against the data if that gains digits."""
 
+import math
+import sys
+from dataclasses import replace
+
 import numpy as np
 
 from steepest._solvers.dual import solve_dual
@@ -15,9 +19,27 @@ _INFLATION_WHEN_CHEAP, _INFLATION = 1e4, 1e7
 
 
 def fit_exact(data: Data, options: Options) -> Solution:
+    if data.weights is not None and not 1e-30 < (largest := data.weights.max()) < 1e30:
+        return _fit_with_ordinary_weights(data, options, 2.0 ** (math.frexp(largest)[1] // 2))
     if options.M is None and data.X.cols > data.rows:
         return solve_dual(data, options)
     return solve(summarise(data), options, data)
+
+
+def _fit_with_ordinary_weights(data: Data, options: Options, unit: float) -> Solution:
+    """Weights such as likelihoods can be anywhere in the range. They are about `unit`²."""
+    assert data.weights is not None
+    ridge = min(options.ridge / unit / unit, sys.float_info.max)
+    found = fit_exact(
+        data._replace(weights=data.weights / unit / unit), options._replace(ridge=ridge)
+    )
+    return replace(
+        found,
+        weight=found.weight * unit * unit,
+        norms=found.norms * unit,
+        residual_norm=found.residual_norm * unit,
+        inverse_root=None if found.inverse_root is None else found.inverse_root / unit,
+    )
 
 
 def solve(summary: Summary, options: Options, data: Data | None = None) -> Solution:

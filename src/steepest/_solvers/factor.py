@@ -124,6 +124,12 @@ def by_qr(summary: Summary, mean: Array, options: Options) -> Factor:
         T[columns[:rank]] = inverse / units[:rank, None]
         basic = scipy.linalg.solve_triangular(R[:rank, :rank], z.T[:rank])
         w[:, columns[:rank]] = basic.T / units[:rank]
+        if ridge:
+            # A coefficient that the ridge all but removes is lost among the others' rounding, but
+            # the gradient still shows it.
+            scaled = T[live] * norms[live, None]
+            gradient = product(product(w[:, live] * norms[live], unit.T) - F[:, n:].T, unit)
+            w[:, live] -= product(product(gradient, scaled), scaled.T) / norms[live]
         blur = column_norms(basic)  # what the cut-off leaves uncertain in the predictions
         if rank < len(live):
             vectors = _null_vectors(R, inverse)
