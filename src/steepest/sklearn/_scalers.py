@@ -45,7 +45,9 @@ def _measure(scaler: Any, matrix: Matrix, X: Any, weights: Array | None = None) 
 def _read_to_transform(scaler: Any, X: Any, copy: Any, *parameters: Any) -> Matrix | None:
     """None if the parent should transform: in place, or by parameters that `fit` did not make."""
     matrix = attempt(read_matrix, X) if are_flags(copy) and copy else None
-    if matrix is None or any(getattr(p, "shape", None) != (matrix.view.cols,) for p in parameters):
+    if matrix is None or not all(
+        isinstance(p, np.ndarray) and p.shape == (matrix.view.cols,) for p in parameters
+    ):
         return None
     check_features(scaler, matrix, X)
     return matrix
