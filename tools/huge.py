@@ -36,7 +36,7 @@ for n, order in [(1, "C"), (64, "C"), (64, "F")]:
     if n > 1:
         assert_allclose(steepest.predict(X, w, 2)[-2 * PERIOD :], r + target, atol=1e-9)
         out = np.empty(X.shape, np.float32, order)
-        _, mu, sigma = steepest.zscore_normalize_features(X, out=out)
+        mu, sigma = steepest.zscore_normalize_features(X, out=out)[1:]
         assert_allclose(mu, share @ A[:, :n], rtol=1e-12)
         assert_array_equal(out[-2 * PERIOD :], ((A[:, :n] - mu) / sigma).astype(np.float32))
         del out
