@@ -159,3 +159,13 @@ def test_a_stream_keeps_a_coefficient_that_the_ridge_all_but_removes(rng):
     X, y = rng.normal(size=(30, 3)) * [1, 1e-9, 1e3], rng.normal(size=30)
     model = steepest.Accumulator().update(X, y).fit(ridge=10)
     assert correct_digits(model, X, y, ridge=10) >= 12
+
+
+def test_very_many_targets_need_no_matrix_of_their_own_square(rng, monkeypatch):
+    monkeypatch.setattr("steepest._solvers.algebra.memory", lambda: 5e6)
+    X, Y = rng.normal(size=(20, 3)), rng.normal(size=(20, 1000))
+    model = steepest.fit(X, Y)
+    for k in 0, 256, 999:
+        alone = steepest.fit(X, Y[:, k])
+        for figure in "coef", "intercept", "stderr", "r2":
+            assert_allclose(getattr(model, figure)[k], getattr(alone, figure), rtol=1e-13)

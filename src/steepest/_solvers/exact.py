@@ -2,6 +2,7 @@
 
 import math
 import sys
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -13,6 +14,7 @@ from steepest._solvers.solution import Solution
 from steepest._solvers.summary import Data, Summary, sharpen, summarise
 
 CHEAP_PASS = 1 << 17  # numbers; up to here a pass is nearly free, and every digit is won
+_MOST_TARGETS = 256  # in one summary, which also holds their products with each other
 
 # Standard errors from a Cholesky factor lose the digits of the variance inflation.
 _INFLATION_WHEN_CHEAP, _INFLATION = 1e4, 1e7
@@ -23,7 +25,27 @@ def fit_exact(data: Data, options: Options) -> Solution:
         return _fit_with_ordinary_weights(data, options, 2.0 ** (math.frexp(largest)[1] // 2))
     if options.M is None and data.X.cols > data.rows:
         return solve_dual(data, options)
+    if len(groups := target_groups(data)) > 1:
+        return join_targets(fit_exact(group, options) for group in groups)
     return solve(summarise(data), options, data)
+
+
+def target_groups(data: Data) -> list[Data]:
+    """The data, split by targets if there are too many for one summary."""
+    size = max(_MOST_TARGETS, data.X.cols)
+    if data.Y.ndim == 1 or data.Y.shape[1] <= size:
+        return [data]
+    return [data._replace(Y=data.Y[:, j : j + size]) for j in range(0, data.Y.shape[1], size)]
+
+
+def join_targets(solutions: Iterable[Solution]) -> Solution:
+    """One solution from those of several groups of targets on the same features."""
+    first = next(solutions := iter(solutions))
+    n = first.theta.shape[1] - 1
+    parts = [(first.theta, first.mean, first.norms, first.residual_norm)]
+    parts += ((s.theta, s.mean[n:], s.norms[n:], s.residual_norm) for s in solutions)
+    theta, mean, norms, residual_norm = map(np.concatenate, zip(*parts, strict=True))
+    return replace(first, theta=theta, mean=mean, norms=norms, residual_norm=residual_norm)
 
 
 def _fit_with_ordinary_weights(data: Data, options: Options, unit: float) -> Solution:

@@ -7,20 +7,11 @@ import numpy as np
 
 from steepest._backend import Array, Numbers
 from steepest._solvers.algebra import triangular_root
-from steepest._solvers.exact import fit_exact, solve
+from steepest._solvers.exact import fit_exact, solve, target_groups
 from steepest._solvers.factor import Options
 from steepest._solvers.summary import Data, Summary, summarise
 
-_MOST_TARGETS = 256  # in one summary, which also holds their products with each other
 _DECADES = 12  # of penalties served by one factor; half as many digits are at risk
-
-
-def target_groups(data: Data) -> list[Data]:
-    """The data, split by targets if there are too many for one summary."""
-    size = max(_MOST_TARGETS, data.X.cols)
-    if data.Y.ndim == 1 or data.Y.shape[1] <= size:
-        return [data]
-    return [data._replace(Y=data.Y[:, j : j + size]) for j in range(0, data.Y.shape[1], size)]
 
 
 def fit_ridges(data: Data, alphas: Array, intercept: bool, summary: Summary | None = None) -> Array:

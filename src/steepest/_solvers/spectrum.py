@@ -1,7 +1,6 @@
 """An exact fit that keeps what the singular values of X need, to find them only if asked."""
 
 import math
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,9 +8,8 @@ import scipy.linalg
 
 from steepest._backend import Array
 from steepest._solvers.algebra import gram_root
-from steepest._solvers.exact import fit_exact, solve
+from steepest._solvers.exact import fit_exact, join_targets, solve, target_groups
 from steepest._solvers.factor import Options
-from steepest._solvers.ridge_path import target_groups
 from steepest._solvers.solution import Solution
 from steepest._solvers.summary import Data, summarise
 
@@ -48,8 +46,7 @@ def fit_with_spectrum(data: Data, options: Options) -> tuple[Solution, Spectrum]
     summary = summarise(first)
     solution = solve(summary, options, first)
     if others:
-        theta = np.vstack([solution.theta, *(fit_exact(part, options).theta for part in others)])
-        solution = replace(solution, theta=theta)
+        solution = join_targets([solution, *(fit_exact(part, options) for part in others)])
     level = None if options.intercept else math.sqrt(summary.weight) * solution.mean[:n]
     matrix = summary.matrix[:, :n] if summary.is_root else summary.matrix[:n, :n]
     return solution, Spectrum(matrix, summary.is_root, n, level=level)

@@ -74,7 +74,7 @@ class Summary:
 def summarise(data: Data) -> Summary:
     """One pass. Raises NotFinite if the data hold NaN or infinity."""
     X, Y, weights = data
-    check_room(X.cols)
+    check_room(X.cols + Y.size // X.rows)
     weight, shift, offset, cross = backend().cross_products(X, Y, weights)
     summary = Summary(X.cols, data.rows, weight, shift, offset, cross, False, X.noise())
     squares = cross.diagonal()
