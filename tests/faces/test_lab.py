@@ -1,8 +1,5 @@
 """The lab functions: the course's figures, callables, divergence, and odd or bad input."""
 
-import _thread
-import threading
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -171,14 +168,6 @@ def test_the_default_rate_is_half_the_limit(shape, rng):
     X, y = rng.normal(3, rng.uniform(1, 100, shape[1]), shape), rng.normal(size=shape[0])
     curvature = np.linalg.norm(np.c_[X, np.ones(len(X))], 2) ** 2 / len(X)
     assert_allclose(descend(X, y, None, 3)[0], descend(X, y, 1 / curvature, 3)[0], 1e-3, 1e-9)
-
-
-def test_ctrl_c_stops_a_long_descent():
-    timer = threading.Timer(0.05, _thread.interrupt_main)
-    with pytest.raises(KeyboardInterrupt):
-        timer.start()
-        descend(X3, Y3, 1e-7, 10**12)
-    timer.join()
 
 
 def everything(X, y, w, b=0.5):

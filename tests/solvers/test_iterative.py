@@ -1,7 +1,9 @@
 """`fit` by descent and by conjugate gradients, held against the exact solver."""
 
+import gc
 import tracemalloc
 import warnings
+import weakref
 
 import numpy as np
 import pytest
@@ -209,3 +211,16 @@ def test_cg_predicts_as_the_exact_solver_does(seed, m, n, intercept, ridge):
     model = fit(X, y, method="cg", **options)
     assert model.converged
     assert_allclose(model.predict(X), exact(X, y, **options).predict(X), 0, 1e-7)
+
+
+@pytest.mark.parametrize("method", ["exact", "descent", "cg"])
+def test_a_fit_lets_go_of_the_data(rng, method):
+    X = rng.normal(size=(50, 3))
+    alive = weakref.ref(X)
+    gc.disable()
+    try:
+        model = fit(X, rng.normal(size=50), method=method)
+        del X
+        assert alive() is None and model.converged
+    finally:
+        gc.enable()

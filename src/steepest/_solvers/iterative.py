@@ -100,11 +100,13 @@ class _Problem:
             np.append(penalty, 0) if ridge else None,
         )
 
+        units, weight = self.units, self.weight  # a closure over self would keep X alive
+
         @cache
         def inverse_root() -> Array:
             T = solve(summarise(data), Options(ridge, intercept, None), data).inverse_root
             assert T is not None
-            scaled: Array = T * self.units[:, None] * np.sqrt(self.weight)
+            scaled: Array = T * units[:, None] * np.sqrt(weight)
             return scaled
 
         self.inverse_root = inverse_root
