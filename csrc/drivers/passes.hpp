@@ -40,7 +40,7 @@ struct Interrupted : std::exception {};
 struct Context {
   const Kernels* kernels = nullptr;
   int threads = 1;
-  // Called on the calling thread about 20 times a second; false throws Interrupted.
+  // Called on the calling thread about 25 times a second; false throws Interrupted.
   bool (*keep_going)(void* owner, double fraction_done) = nullptr;
   void* owner = nullptr;
 
