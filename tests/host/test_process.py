@@ -138,7 +138,7 @@ def test_without_address_space_for_scratch_each_pass_raises_memory_error():
     code = """
         from steepest._backend import View, backend
         n = 400_000
-        wide, ones = View.of(np.ones((16, n), "f4")), np.ones(n + 1)
+        wide, ones = View.of(np.ones((16, n), "i4")), np.ones(n + 1)
         square, out, native = View.of(np.ones((16, 1500))), np.empty((16, n)), backend()
         y16, slopes = y[:16], ones[:n]
         results_and_passes = [
