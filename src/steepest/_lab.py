@@ -288,7 +288,8 @@ def gradient_descent(
         for step in printing_steps(steps) if verbose else ():
             run.until(step + 1)
             run.print(cost_line(step, descent.cost))
-    return *descent.parameters(), run.history
+    w, b = descent.parameters()
+    return w, b, run.history
 
 
 class CalledDescent(Stepper):

@@ -176,9 +176,10 @@ def _notes(fit: Inference, names: Sequence[str]) -> Iterator[str]:
     elif (fit.stderr == 0).any():
         yield "Tests are undefined where the standard error is zero."
     if fit.redundant.any():
+        redundant = [names[j] for j in np.flatnonzero(fit.redundant[:-1]).tolist()]
         yield (
-            f"Redundant: {listing([names[j] for j in np.flatnonzero(fit.redundant[:-1])])}. Other "
-            "coefficients would fit as well, so their statistics are undefined"
+            f"Redundant: {listing(redundant)}. "
+            "Other coefficients would fit as well, so their statistics are undefined"
             f"{', as are those of the intercept' if fit.redundant[-1] else ''}."
         )
     if not fit.unfactored and (np.isnan(fit.vif) & ~fit.redundant[:-1]).any():

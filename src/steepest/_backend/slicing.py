@@ -1,4 +1,4 @@
-"""The numpy backend's compensated gradient.
+"""Extended precision on numpy: the compensated gradient, and predictions that do not cancel.
 
 numpy has no fused multiply-add, but BLAS multiplies without error when both factors are cut into
 slices of few bits on a common grid (Ozaki's scheme). The few exact partial products are then
@@ -20,14 +20,10 @@ def compensated_gradient(
     n, k = X.cols, len(high)
     Y = Y.reshape(X.rows, k)
     total, error, squares = np.zeros((k, n + 1)), np.zeros((k, n + 1)), np.zeros(k)
-    for rows, block in X.blocks(min(n << 13, 1 << 18), least_rows=32):
-        # x is [X 1]', each row scaled by a power of two to below 1.
-        x = np.empty((n + 1, len(block)))
-        x[:n], x[n] = block.T, 1
-        unit = _ceiling(x)
-        x /= unit
-        slices = [_cut(x, 2.0**-_MATRIX_BITS), _cut(x, 4.0**-_MATRIX_BITS), x]
-
+    # Each block costs some hundred calls, and several times its own size in memory.
+    numbers = max(1 << 15, min(X.rows * n // 256, n << 13, 1 << 18))
+    for rows, block in X.blocks(numbers, least_rows=32):
+        slices, unit = _slices(block)
         pieces = _products(high * unit.T, low * unit.T, slices)
         r, r_low = _sum([-Y[rows].T.astype(np.float64), *pieces])
         weighted, weighted_low = r, r_low
@@ -41,6 +37,21 @@ def compensated_gradient(
     r, r_low = total[:, n:], error[:, n:]
     centred, _ = _sum([total[:, :n], *_two_product(-centre, r), error[:, :n] - centre * r_low])
     return np.column_stack([centred, r, squares])
+
+
+def exact_predict(block: Array, theta: Array) -> Array:
+    """theta [block 1]', as (k, m), rounded once however much it cancels."""
+    slices, unit = _slices(block)
+    return _sum(_products(theta * unit.T, np.zeros(theta.shape), slices))[0]
+
+
+def _slices(block: Array) -> tuple[list[Array], Array]:
+    """Slices that add up to [block 1]' / unit, and those units: powers of two above each column."""
+    x = np.empty((block.shape[1] + 1, len(block)))
+    x[:-1], x[-1] = block.T, 1
+    unit = _ceiling(x)
+    x /= unit
+    return [_cut(x, 2.0**-_MATRIX_BITS), _cut(x, 4.0**-_MATRIX_BITS), x], unit
 
 
 def _ceiling(a: Array) -> Array:

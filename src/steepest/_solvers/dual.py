@@ -106,7 +106,7 @@ def _by_cholesky(
         flip = block.flags.c_contiguous
         blas.dsyrk(1.0, block.T if flip else block, 1.0, K, trans=flip, overwrite_c=True)
     size = K.trace() / m + ridge
-    # With u the level, K = (I - uu') K (I - uu') + size uu' fills the direction that centring emptied.
+    # Centring emptied the level's direction u. Fill it: K = (I - uu') K (I - uu') + size uu'.
     Ku = blas.dsymv(1.0, K, B.level)
     blas.dsyr2(1.0, B.level, (size + Ku @ B.level) / 2 * B.level - Ku, a=K, overwrite_a=True)
     K[np.diag_indices(m)] += ridge

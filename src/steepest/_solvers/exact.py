@@ -80,6 +80,8 @@ def solve(summary: Summary, options: Options, data: Data | None = None) -> Solut
     estimate = Estimate(summary, mean, norms, factor, options)
     if data is not None:
         estimate.refine(data, to_the_limit=cheap)
+        if cheap and estimate.condition > 1e5 and not options.ridge:
+            estimate.refine_inverse(data)
     return Solution(
         estimate.theta,
         factor.solver,

@@ -43,7 +43,7 @@ class Inference:
 
     @property
     def features(self) -> int:
-        return self.solution.theta.shape[1] - 1
+        return len(self.solution.theta[0]) - 1
 
     @property
     def targets(self) -> int:
@@ -175,7 +175,8 @@ class Inference:
             moves, terms = self._M @ moves, np.abs(self._M) @ terms
         elif self.solution.dependence:
             moves[-1, : len(self.solution.dependence.constant)] = 0  # their slopes are held at zero
-        return np.any(np.abs(moves) > 1e-6 * terms, axis=1)
+        moved: Numbers = np.any(np.abs(moves) > 1e-6 * terms, axis=1)
+        return moved
 
     @cached_property
     def _root(self) -> Array:
@@ -194,7 +195,7 @@ class Inference:
             return np.full(self.solution.theta.shape, np.nan)
         B = self._root
         roots = [B] if self.sandwich is None else (B @ S for S in self.sandwich[:, :-1])
-        errors = self.sigma[:, None] * np.array([column_norms(root.T) for root in roots])
+        errors: Array = self.sigma[:, None] * np.array([column_norms(root.T) for root in roots])
         errors[:, self.redundant] = np.nan
         if not self.intercept:
             errors[:, -1] = np.nan
@@ -240,7 +241,7 @@ class Inference:
         back = substitution(basis.terms, 1 / basis.scale, -basis.shift / basis.scale)[:-1, :-1]
         kept = self._T.any(axis=1)
         norms = self._norms[: self.features][kept, None]
-        found = column_norms(np.linalg.solve(self._T[kept] * norms, back[kept] * norms))
+        found = column_norms(np.asarray(np.linalg.solve(self._T[kept] * norms, back[kept] * norms)))
         return np.where(back[~kept].any(axis=0), np.nan, found)
 
     # Passes over rows. X is expanded in the fitted basis, and `columns` are not.
@@ -291,7 +292,8 @@ class Inference:
         found, n = self.solution, self.features
         slack = (_SAME * found.norms[:n] + 32 * eps * self._sizes[:n]) / math.sqrt(found.weight)
         allowed = np.abs(self._null.T) @ (_SAME * np.abs(centred) + slack[:, None])
-        return np.any(np.abs(self._null.T @ centred) > allowed, axis=0)
+        broken: Numbers = np.any(np.abs(self._null.T @ centred) > allowed, axis=0)
+        return broken
 
     def measure_sandwich(self, data: Data, kind: str) -> Array:
         """(k, q + 1, q) for q whitened coordinates: each target's S, above a row with its g / σ.

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from steepest._backend import EPS, Array, backend
-from steepest._backend.slicing import two_sum
-from steepest._solvers.algebra import column_norms, product
+from steepest._backend.slicing import exact_predict, two_sum
+from steepest._solvers.algebra import column_norms, invert_upper, product, triangular_root
 from steepest._solvers.factor import Factor, Options
 from steepest._solvers.summary import Data, Summary
 
@@ -54,6 +54,20 @@ class Estimate:
             if not self.error * self.condition > _LIMIT:
                 return
             high, low = two_sum(high, low)
+
+    def refine_inverse(self, data: Data) -> None:
+        """Win back the digits that standard errors lose to the condition. For small data only.
+
+        X T should have orthonormal columns. Taken exactly, it shows how to correct T.
+        """
+        (X, _, weights), T = data, self.factor.inverse_root
+        weights = np.ones(X.rows) if weights is None else weights
+        counts, intercept = weights > 0, self.options.intercept
+        levels = -(self.mean[: X.cols] @ T) * intercept
+        Q = exact_predict(X.block()[counts], np.column_stack([T.T, levels])).T
+        Q -= np.average(Q, axis=0, weights=weights[counts]) * intercept
+        R = triangular_root(Q * np.sqrt(weights[counts, None]))
+        self.factor.inverse_root = product(T, invert_upper(R))
 
     def residual_norm(self) -> Array:
         if self._squares is not None:
