@@ -45,12 +45,19 @@ def merged(chunks, **settings):
 both_ways = pytest.mark.parametrize("gather", [streamed, merged])
 
 
+def assert_close(found, expected, rtol=1e-7):
+    """Also in shape and type, which numpy 1's assert_allclose cannot check."""
+    found, expected = np.asarray(found), np.asarray(expected)
+    assert (found.shape, found.dtype) == (expected.shape, expected.dtype)
+    assert_allclose(found, expected, rtol)
+
+
 def assert_same(model, expected, rtol=1e-9):
     assert model.feature_names == expected.feature_names
     assert (model.rank, model.n_rows) == (expected.rank, expected.n_rows)
     assert model.n_dropped == expected.n_dropped
     for name in ("coef", "intercept") + ("stderr",) * (not expected.ridge):
-        assert_allclose(getattr(model, name), getattr(expected, name), rtol=rtol, strict=True)
+        assert_close(getattr(model, name), getattr(expected, name), rtol)
 
 
 def houses(rng, rows=120):

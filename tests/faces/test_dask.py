@@ -19,7 +19,7 @@ from numpy.testing import assert_allclose
 
 import steepest
 import steepest.dask
-from tests.faces.test_accumulator import assert_same, houses
+from tests.faces.test_accumulator import assert_close, assert_same, houses
 
 
 @pytest.fixture
@@ -54,7 +54,7 @@ def test_any_chunks_give_the_fit_of_all_rows(backend, problem, data):
     lazy_X, lazy_weights = lazy(X), None if weights is None else lazy(weights)
     model = steepest.dask.fit(lazy_X, lazy(y), weights=lazy_weights, **options)
     assert_same(model, steepest.fit(X, y, weights=weights, **options), 1e-8)
-    assert_allclose(steepest.dask.predict(model, lazy_X).compute(), model.predict(X), strict=True)
+    assert_close(steepest.dask.predict(model, lazy_X).compute(), model.predict(X))
 
 
 def test_unknown_chunks_that_differ_though_they_are_as_many(problem):
@@ -79,7 +79,7 @@ def test_targets_and_weights_in_memory(held, problem):
     assert_same(model, steepest.fit(X[:, 0], y, weights=X[:, 1]))
     predicted = steepest.dask.predict(model, da.from_array(X[:, 0], 250))
     assert predicted.chunks == ((250, 250, 100),)
-    assert_allclose(predicted.compute(), model.predict(X[:, 0]), strict=True)
+    assert_close(predicted.compute(), model.predict(X[:, 0]))
 
 
 @pytest.mark.parametrize(

@@ -183,6 +183,7 @@ def read_only(a):
 
 
 FORMS = {
+    "byte order spelled out": lambda a: a.view(a.dtype.newbyteorder().newbyteorder()),
     "read-only": read_only,
     "strided": lambda a: np.repeat(a, 2, axis=-1)[..., ::2],
     "reversed": lambda a: np.flip(np.flip(a).copy()),

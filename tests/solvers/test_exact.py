@@ -169,3 +169,9 @@ def test_very_many_targets_need_no_matrix_of_their_own_square(rng, monkeypatch):
         alone = steepest.fit(X, Y[:, k])
         for figure in "coef", "intercept", "stderr", "r2":
             assert_allclose(getattr(model, figure)[k], getattr(alone, figure), rtol=1e-13)
+
+
+@pytest.mark.parametrize("rows", [2, 30])
+def test_coefficients_beyond_the_range_are_an_error(rng, rows):
+    with pytest.raises(OverflowError, match="too large"):
+        steepest.fit(rng.normal(size=(rows, 3)) * 1e-200, rng.normal(size=rows) * 1e200)

@@ -33,13 +33,18 @@ def set_default_threads(int threads):
     core.steepest_set_num_threads(threads)
 
 
+cdef inline char type_code(const char* format) noexcept:
+    """Arrays from ctypes or HDF5 spell their byte order out, though it is the native one."""
+    return format[1] if format[0] in b"<=@" else format[0]
+
+
 cdef void* address(array, Index size, bint integers, int flags) except? NULL:
     """The start of `size` contiguous 8-byte numbers; NULL for None."""
     cdef Py_buffer buffer
     if array is None:
         return NULL
     PyObject_GetBuffer(array, &buffer, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT | flags)
-    cdef char code = buffer.format[0]
+    cdef char code = type_code(buffer.format)
     cdef bint fits = buffer.len == 8 * size and (code in b"lq" if integers else code == c"d")
     cdef void* start = buffer.buf
     PyBuffer_Release(&buffer)
@@ -64,7 +69,7 @@ cdef core.Part as_part(array, Index rows, int flags=0) except *:
     cdef Py_buffer buffer
     cdef core.Part part
     PyObject_GetBuffer(array, &buffer, PyBUF_RECORDS_RO | flags)
-    cdef char code = buffer.format[0]
+    cdef char code = type_code(buffer.format)
     cdef bint wide = buffer.itemsize == 8
     cdef bint fits = 1 <= buffer.ndim <= 2 and buffer.shape[0] == rows and code in b"dfilqB?"
     if fits:

@@ -20,6 +20,11 @@ def check_room(size: int) -> None:
         )
 
 
+def check_range(*results: Array) -> None:
+    if not all(np.isfinite(result).all() for result in results):
+        raise OverflowError("the coefficients are too large for float64; scale the data first")
+
+
 def product(a: Array, b: Array) -> Array:
     """a @ b. Large ones go to SciPy's BLAS, beside its LAPACK: numpy ships a second BLAS, and the
     idle threads of one spin while the other works."""

@@ -8,7 +8,7 @@ from scipy.linalg import blas, lapack
 
 from steepest._backend import Array, View, backend
 from steepest._progress import Progress
-from steepest._solvers.algebra import check_room, column_norms, product
+from steepest._solvers.algebra import check_range, check_room, column_norms, product
 from steepest._solvers.factor import MOST_NOISE, RANK_FLOOR, Options
 from steepest._solvers.solution import Dependence, Solution
 from steepest._solvers.statistics import column_statistics
@@ -80,8 +80,10 @@ def solve_dual(data: Data, options: Options) -> Solution:
     targets = _Centred(View.of(data.Y), data.weights, options.intercept)
     y = targets.dense()
     noise = data.X.noise() * B.sizes * (B.norms > 0) * (options.ridge == 0)
-    found = _by_cholesky(B, y, noise, options) or _by_qr(B, y, noise, options)
+    with np.errstate(over="ignore", invalid="ignore"):
+        found = _by_cholesky(B, y, noise, options) or _by_qr(B, y, noise, options)
     w, fitted, rank, above_noise = found
+    check_range(w)
     return Solution(
         theta=np.column_stack([w.T, targets.centre - product(B.centre[None], w)[0]]),
         solver="dual",

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from steepest._solvers.algebra import check_range
 from steepest._solvers.dual import solve_dual
 from steepest._solvers.factor import Options, by_cholesky, by_qr
 from steepest._solvers.refine import Estimate
@@ -75,7 +76,9 @@ def solve(summary: Summary, options: Options, data: Data | None = None) -> Solut
         data = None  # products of such data would leave float64's range
     if factor is None:
         summary = summary if data is None else sharpen(summary, data)
-        factor = by_qr(summary, mean, options)
+        with np.errstate(over="ignore", invalid="ignore"):
+            factor = by_qr(summary, mean, options)
+        check_range(factor.w, factor.inverse_root)
 
     estimate = Estimate(summary, mean, norms, factor, options)
     if data is not None:

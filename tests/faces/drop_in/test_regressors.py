@@ -57,6 +57,8 @@ def test_attributes_match(name, intercept, weighted, targets, dtype, rng, no_par
     expected = stock.fit(X, y, weights).predict(X)
     if name == "RidgeCV" and dtype == np.float32 and expected.dtype != dtype:
         pytest.skip("this scikit-learn's RidgeCV does not yet keep float32")
+    if stock.coef_.dtype.kind == "i":
+        pytest.skip("the RidgeCV of scikit-learn 1.8.0 truncates its coefficients to X's integers")
     no_parent()
     assert_same_fit(model.fit(X, y, weights), stock, 1e-4 if dtype == np.float32 else 1e-9)
     assert_same(model.predict(X), expected)
