@@ -4,10 +4,54 @@
 
 namespace steepest {
 
+namespace {
+
+// Columns to columns, in the order of memory. Going by rows, every thread would wait for every
+// fresh page of the result, and would find it gone from the cache when it came back for the rest.
+bool affine_by_runs(Context& context, const View& X, const Affine& map, const Part& out) {
+  const Kernels& kernels = *context.kernels;
+  const Index run = std::min<Index>(X.rows, 2048), runs = ceil_div(X.rows, run);
+  std::vector<Part> columns;
+  for (const Part& part : X.parts) {
+    for (Index j = 0; j < part.cols; ++j) {
+      columns.push_back({part.data + j * part.col_step, 1, part.row_step, 0, part.type});
+    }
+  }
+  Sweep sweep(context, X.cols * runs, 1, 2 * run, 0);
+  auto spares = per_seat<Buffer>(sweep, run);
+  std::atomic<bool> finite{true};
+  sweep.run([&](const Tile& tile) {
+    const Index j = tile.begin / runs, begin = tile.begin % runs * run;
+    const Index rows = std::min(run, X.rows - begin);
+    const Part& column = columns[j];
+    const void* source = column.data + begin * column.row_step;
+    const bool single = columns_are_ready(column, true);
+    if (!single && !columns_are_ready(column, false)) {
+      double* const spare = spares[tile.seat].data();
+      kernels.widen(static_cast<const char*>(source), column.type, 1, 0, rows, column.row_step,
+                    spare, 0);
+      source = spare;
+    }
+    const auto at = [j](const double* values) { return values ? values + j : nullptr; };
+    char* const to = const_cast<char*>(out.data) + begin * out.row_step + j * out.col_step;
+    if (!kernels.affine_columns({&source, rows, 1, single},
+                                {at(map.shift), at(map.divisor), at(map.factor), at(map.offset)},
+                                to, out.type, 0, {})) {
+      finite = false;
+    }
+  });
+  return finite;
+}
+
+}  // namespace
+
 bool affine(Context& context, const View& X, Affine map, const Part& out) {
   const Kernels& kernels = *context.kernels;
   const Index n = X.cols, item = out.type == Type::f32 ? 4 : 8;
   const bool by_rows = n > 1 && out.col_step == item;
+  if (!by_rows && !stored_by_rows(X) && !X.expansion.outputs && X.rows >= 2048) {
+    return affine_by_runs(context, X, map, out);
+  }
   const Orientation orientation = by_rows ? Orientation::rows : Orientation::columns;
   Tiling tiling = tiling_for(X, orientation, Looks::once);
   if (by_rows && !stored_by_rows(X)) tiling.rows = std::max<Index>(tiling.rows, 64);  // transposed

@@ -12,8 +12,8 @@ class GradientPass {
   GradientPass(Context& context, const Objective& objective)
       : kernels_(*context.kernels),
         objective_(objective),
-        tiling_(
-            tiling_for(*objective.X, natural_orientation(kernels_, *objective.X), Looks::twice)),
+        tiling_(tiling_for(*objective.X, natural_orientation(kernels_, *objective.X),
+                           Looks::by_strips)),
         sweep_(context, objective.X->rows, tiling_.rows, row_work(*objective.X),
                objective.X->cols + line_doubles),
         seats_(per_seat<Seat>(sweep_, *this)),
@@ -40,7 +40,7 @@ class GradientPass {
     explicit Seat(const GradientPass& pass)
         : X(pass.kernels_, *pass.objective_.X, pass.tiling_),
           y(pass.kernels_, *pass.objective_.y, {Orientation::columns, pass.tiling_.rows}),
-          work(pass.tiling_.orientation == Orientation::columns ? pass.tiling_.rows : 0) {}
+          work(pass.tiling_.orientation == Orientation::columns ? 2 * pass.tiling_.rows : 0) {}
     Loader X, y;
     Buffer work;
   };

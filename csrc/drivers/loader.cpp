@@ -17,10 +17,6 @@ bool is_ready(const Part& part, Index step, bool single) {
 
 bool rows_are_ready(const Part& part, bool single) { return is_ready(part, part.col_step, single); }
 
-bool columns_are_ready(const Part& part, bool single) {
-  return is_ready(part, part.row_step, single) && !stored_by_rows(part);
-}
-
 bool all_columns_are_ready(const View& view, bool single) {
   const auto ready = [single](const Part& part) { return columns_are_ready(part, single); };
   return !view.expansion.outputs && std::all_of(view.parts.begin(), view.parts.end(), ready);
@@ -44,13 +40,18 @@ Index tile_rows(const View& view, Orientation orientation, Looks looks, bool sin
   }
   // Columns are read in runs, and short runs waste the memory bus.
   const bool in_place = all_columns_are_ready(view, single);
-  const Index run = !in_place              ? fitting(1 << 15, 128, 1024)
-                    : looks == Looks::once ? 8192
-                                           : fitting(1 << 17, 512, 1024);
+  const Index run = !in_place ? fitting(1 << 15, 128, 1024)
+                    : looks == Looks::once || (looks == Looks::by_strips && width > 128)
+                        ? 8192
+                        : fitting(1 << 17, 512, 1024);
   return std::min(run, round_up(ceil_div(view.rows, 8), 128));  // leaves tiles for the threads
 }
 
 }  // namespace
+
+bool columns_are_ready(const Part& part, bool single) {
+  return is_ready(part, part.row_step, single) && !stored_by_rows(part);
+}
 
 bool stored_by_rows(const View& view) {
   return view.parts.size() == 1 && !view.expansion.outputs && stored_by_rows(view.parts[0]);

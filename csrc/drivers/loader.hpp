@@ -16,10 +16,13 @@ struct Tiling {
   bool single = false;  // hand back float32 memory as it is
 };
 
-// How often a kernel reads each number of a tile.
-enum class Looks { once, twice };
+// How often a kernel reads each number of a tile; the last is twice, but a few rows at a time.
+enum class Looks { once, twice, by_strips };
 
 bool stored_by_rows(const View&);
+
+// Whether a kernel can read these columns in place: contiguous, and float32 or else float64.
+bool columns_are_ready(const Part&, bool single);
 
 // Rows if the view is stored so and they fill most of a vector, else columns.
 Orientation natural_orientation(const Kernels&, const View&);

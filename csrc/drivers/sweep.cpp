@@ -8,7 +8,7 @@ namespace {
 constexpr Index least_block_work = 1 << 14;
 constexpr Index work_per_thread = 1 << 16;  // less than this does not repay a wake-up
 constexpr Index most_blocks = 256;
-constexpr Index ring_doubles = 1 << 18;  // partial sums held at once, if the threads need no more
+constexpr Index ring_doubles = 1 << 16;  // partial sums held at once, if the threads need no more
 constexpr Index work_between_clocks = 1 << 18;
 
 }  // namespace

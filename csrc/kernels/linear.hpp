@@ -112,36 +112,64 @@ struct ColumnGroup {
   }
 };
 
-// Sums (X - shift) w in `dots`, and hands each finished vector to finish(i, rows, f).
-template <class T, bool Shifted, int Passes, class Finish>
-INLINE void predict_by_columns(const ColumnTile& x, const Linear& f, double* dots, Lookahead& ahead,
-                               Finish finish) {
+// Rows [begin, begin + rows) of a column tile, and what a walk over its columns works on.
+struct Strip {
+  Index begin, rows;
+  double* dots;     // the running (X - shift) w of these rows
+  const double* r;  // the weighted residuals of as many rows just before them
+  double* sums;
+};
+
+// If Predicts, hands each vector of the strip's predictions to finish(i, rows, f).
+// If Adds, adds (X - shift)'r to the sums. `Walks` of these read the tile's lookahead between them.
+template <class T, bool Shifted, bool Predicts, bool Adds, int Walks, class Finish>
+INLINE void walk_columns(const ColumnTile& x, const Linear& f, const Strip strip, Lookahead& ahead,
+                         Finish finish) {
   each_column_group(x.cols, [&](Index j, auto count) INLINED {
     constexpr int N = decltype(count)::value;
     const ColumnGroup<T, N, Shifted> group(x, j, f.shift);
+    const ColumnGroup<T, N, false> later(x, least(j + 3 * N, x.cols - N), nullptr);
     const bool first = j == 0, last = j + N == x.cols;
-    Vec w[N];
+    Vec w[N], products[N] = {};
     UNROLL for (int k = 0; k < N; ++k) w[k] = splat(f.w[j + k]);
-    each_vector(x.rows, [&](Index i, auto rows) INLINED {
-      fetch<lines_in<T>((N + Passes - 1) / Passes)>(ahead);
-      Vec dot = first ? Vec{} : load(dots + i, rows);
-      UNROLL for (int k = 0; k < N; ++k) dot = fma(group.at(i, k, rows), w[k], dot);
-      if (last) {
-        finish(i, rows, dot + f.b);
+    each_vector(strip.rows, [&](Index i, auto rows) INLINED {
+      const Index at = strip.begin + i;
+      if constexpr (Predicts && Adds) {
+        UNROLL for (int k = 0; k < N; ++k) __builtin_prefetch(later.column[k] + at);
       } else {
-        store(dots + i, dot, rows);
+        fetch<lines_in<T>((N + Walks - 1) / Walks)>(ahead);
+      }
+      if constexpr (Adds) {
+        const Vec r = load(strip.r + i);
+        UNROLL for (int k = 0; k < N; ++k) {
+          products[k] = fma(group.at(at - strip.rows, k, rows), r, products[k]);
+        }
+      }
+      if constexpr (Predicts) {
+        Vec dot = first ? Vec{} : load(strip.dots + i, rows);
+        UNROLL for (int k = 0; k < N; ++k) dot = fma(group.at(at, k, rows), w[k], dot);
+        if (last) {
+          finish(i, rows, dot + f.b);
+        } else {
+          store(strip.dots + i, dot, rows);
+        }
       }
     });
+    if constexpr (Adds) {
+      UNROLL for (int k = 0; k < N; ++k) strip.sums[j + k] += sum(products[k]);
+    }
   });
 }
 
 template <class T, bool Shifted>
 bool predict_columns_of(ColumnTile x, Linear f, double* out, Lookahead ahead) {
   FiniteCheck check;
-  predict_by_columns<T, Shifted, 1>(x, f, out, ahead, [&](Index i, auto rows, Vec values) INLINED {
-    check.add(values);
-    store(out + i, values, rows);
-  });
+  const Strip all{0, x.rows, out, nullptr, nullptr};
+  walk_columns<T, Shifted, true, false, 1>(x, f, all, ahead,
+                                           [&](Index i, auto rows, Vec values) INLINED {
+                                             check.add(values);
+                                             store(out + i, values, rows);
+                                           });
   return check.passed();
 }
 
@@ -153,24 +181,25 @@ template <class T, bool Shifted>
 void gradient_of_columns(ColumnTile x, Linear f, const double* y, const double* weights,
                          double* sums, double* work, Lookahead ahead) {
   Vec total{}, squares{};
-  predict_by_columns<T, Shifted, 2>(x, f, work, ahead, [&](Index i, auto rows, Vec values) INLINED {
-    const Vec r = keep(values - load(y + i, rows), rows);
-    const Vec weighted = weights ? r * load(weights + i, rows) : r;
+  Strip strip{0, 0, work + (x.rows + W - 1) / W * W, work, sums};
+  const auto finish = [&](Index i, auto rows, Vec values) INLINED {
+    const Vec r = keep(values - load(y + strip.begin + i, rows), rows);
+    const Vec weighted = weights ? r * load(weights + strip.begin + i, rows) : r;
     total += weighted;
     squares = fma(weighted, r, squares);
     store(work + i, weighted);
-  });
-  each_column_group(x.cols, [&](Index j, auto count) INLINED {
-    constexpr int N = decltype(count)::value;
-    const ColumnGroup<T, N, Shifted> group(x, j, f.shift);
-    Vec dots[N] = {};
-    each_vector(x.rows, [&](Index i, auto rows) INLINED {
-      fetch<lines_in<T>((N + 1) / 2)>(ahead);
-      const Vec r = load(work + i);
-      UNROLL for (int k = 0; k < N; ++k) dots[k] = fma(group.at(i, k, rows), r, dots[k]);
-    });
-    UNROLL for (int k = 0; k < N; ++k) sums[j + k] += sum(dots[k]);
-  });
+  };
+  // A tile too large for the cache goes by strips, and the second look at one strip runs beside
+  // the first at the next, so that memory never idles.
+  const Index most = x.rows * x.cols > 1 << 17 ? 128 : x.rows;
+  while (strip.begin < x.rows) {
+    strip.rows = least(most, x.rows - strip.begin);
+    walk_columns<T, Shifted, true, false, 2>(x, f, strip, ahead, finish);
+    for (strip.begin += strip.rows; strip.begin + strip.rows <= x.rows; strip.begin += strip.rows) {
+      walk_columns<T, Shifted, true, true, 2>(x, f, strip, ahead, finish);
+    }
+    walk_columns<T, Shifted, false, true, 2>(x, f, strip, ahead, finish);
+  }
   sums[x.cols] += sum(total);
   sums[x.cols + 1] += sum(squares);
 }

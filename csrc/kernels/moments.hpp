@@ -79,8 +79,10 @@ void moments_of_rows(RowTile x, const double* shift, const double* weights, bool
 template <class T>
 void moments_of_columns(ColumnTile x, const double* shift, const double* weights, bool skip_nan,
                         Moments to, Lookahead ahead) {
+  constexpr Index lead = 512;
   for (Index j = 0; j < x.cols; ++j) {
     const T* const column = column_of<T>(x, j);
+    const T* const next = column_of<T>(x, least(j + 1, x.cols - 1));
     const Vec centre = splat(shift[j]);
     VecMoments m{{}, {}, {}, splat(to.low[j]), splat(to.high[j])};
     Index i = 0;
@@ -89,6 +91,10 @@ void moments_of_columns(ColumnTile x, const double* shift, const double* weights
                             INLINED { return weights ? load(weights + i + k * W) : splat(1); };
     for (; i + 8 * W <= x.rows; i += 8 * W) {
       fetch<lines_in<T>(8)>(ahead);
+      // One stream of loads does not keep the memory busy. Near its end, start on the next column.
+      const T* const later = i + lead < x.rows ? column + i + lead : next + (i + lead - x.rows);
+      UNROLL for (int k = 0; k < lines_in<T>(8); ++k)
+          __builtin_prefetch(later + k * 64 / sizeof(T));
       if (weights || skip_nan) {
         m.add<false, 8>(centre, skip_nan, value, weight);
       } else {

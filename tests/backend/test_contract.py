@@ -28,7 +28,7 @@ LAYOUTS = {
 }
 # Every vector tail in both directions, and enough rows or columns for several tiles and panels.
 SHAPES = [(m, 1 + (5 * m) % 18) for m in range(1, 19)] + [(1, 1), (70, 1), (1500, 2), (1100, 3)]
-SHAPES += [(700, 4), (300, 27), (290, 70), (530, 263)]
+SHAPES += [(700, 4), (300, 27), (290, 70), (530, 263), (4200, 5), (1100, 520)]
 WIDE = np.longdouble
 
 
@@ -127,7 +127,7 @@ def test_gradient_and_step(passes, problems, rng):
 
 def test_cross_products(passes, problems, rng):
     for i, (view, X, y, weights) in enumerate(problems):
-        if view.cols > 100 and not view.parts[0].flags.forc:
+        if view.cols > (300 if view.parts[0].flags.forc else 100):
             continue  # slow in extended precision, and the loader is the same at any width
         Y = y if i % 2 else np.column_stack([y, rng.normal(size=(len(y), 9)) + 4])
         w, Z = ones_or(weights, X), np.column_stack([X, Y])
@@ -236,7 +236,7 @@ def every_pass(view, y):
 
 @pytest.mark.parametrize("isa", AVAILABLE)
 @pytest.mark.parametrize("layout", ["C", "F", "C32"])
-@pytest.mark.parametrize("shape", [(150_001, 3), (20_011, 37), (2_003, 450)])
+@pytest.mark.parametrize("shape", [(150_001, 3), (20_011, 37), (3_003, 450)])
 def test_threads_change_no_bit_and_native_agrees_with_numpy(rng, isa, layout, shape):
     view, y = LAYOUTS[layout](rng.normal(size=shape) + 2), rng.normal(size=shape[0])
     results = []
