@@ -18,7 +18,7 @@ Series: TypeAlias = nw.Series[Any]
 # column in narwhals would cost ten times as much as reading it.
 _PLAIN = frozenset({"Float64", "Float32", "Int64", "Int32", "double", "float", "int64", "int32"})
 _LIKE_FLOAT64 = frozenset(map(np.dtype, ("f8", "i8", "i4", "u1")))  # with its rounding noise
-_SHORT = 4_000  # rows; copying that much of a pandas column costs no more than taking it out
+_SHORT = 8_000  # rows; copying that much of a column costs no more than taking it out
 
 
 def as_frame(data: Any, name: str) -> Frame:
@@ -79,7 +79,10 @@ def split(data: Any, name: str) -> tuple[arrays.Names, int, list[Any]]:
 
 
 def single_block(data: Any) -> Numbers | None:
-    """A pandas frame's values as one array, where that beats reading it column by column."""
+    """A frame's values as one array, where that beats reading it column by column."""
+    if dependencies.is_polars_dataframe(data):
+        plain = 0 < len(data) <= _SHORT and set(data.dtypes) == {dependencies.get_polars().Float64}
+        return data.to_numpy() if plain else None
     if not _is_pandas(data) or is_series(data) or not data.size:
         return None
     kinds = set(data.dtypes.tolist())
