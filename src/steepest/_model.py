@@ -66,6 +66,10 @@ class Model(Predictor):
     (array([2.]), array([0.306]), array([0.0072]))
     """
 
+    # Named here so that the API reference, which skips private base classes, shows them.
+    predict = Predictor.predict
+    score = Predictor.score
+
     @cached_property
     def _inference(self) -> Inference:
         sandwich = self._robust[1] if self._robust else None
