@@ -80,6 +80,7 @@ template <class T>
 void moments_of_columns(ColumnTile x, const double* shift, const double* weights, bool skip_nan,
                         Moments to, Lookahead ahead) {
   constexpr Index lead = 512;
+  constexpr int lines = lines_in<T>(8);
   for (Index j = 0; j < x.cols; ++j) {
     const T* const column = column_of<T>(x, j);
     const T* const next = column_of<T>(x, least(j + 1, x.cols - 1));
@@ -90,11 +91,10 @@ void moments_of_columns(ColumnTile x, const double* shift, const double* weights
     const auto weight = [&](int k)
                             INLINED { return weights ? load(weights + i + k * W) : splat(1); };
     for (; i + 8 * W <= x.rows; i += 8 * W) {
-      fetch<lines_in<T>(8)>(ahead);
+      fetch<lines>(ahead);
       // One stream of loads does not keep the memory busy. Near its end, start on the next column.
       const T* const later = i + lead < x.rows ? column + i + lead : next + (i + lead - x.rows);
-      UNROLL for (int k = 0; k < lines_in<T>(8); ++k)
-          __builtin_prefetch(later + k * 64 / sizeof(T));
+      UNROLL for (int k = 0; k < lines; ++k) __builtin_prefetch(later + k * 64 / sizeof(T));
       if (weights || skip_nan) {
         m.add<false, 8>(centre, skip_nan, value, weight);
       } else {
