@@ -30,6 +30,18 @@ INLINE LongVec times(Vec a, LongVec b) {
   return {product.high, fma(a, b.low, product.low)};
 }
 
+// total += a * b.
+INLINE void add_times(LongVec& total, Vec a, LongVec b) {
+#if defined(STEEPEST_NO_FMA)
+  total.add(times(a, b));
+#else
+  // Knuth's two-sum, in which one FMA finds what both the product and the sum lost of a * b.high.
+  const Vec high = total.high + a * b.high, taken = high - total.high;
+  const Vec lost = (total.high - (high - taken)) + fma(a, b.high, -taken);
+  total = {high, total.low + fma(a, b.low, lost)};
+#endif
+}
+
 template <int S = 1>
 INLINE TwoDouble<double> sum(LongVec v) {
   if constexpr (S < W) {
@@ -65,7 +77,7 @@ void compensated_gradient(ColumnTile x, LongLinear f, const double* y, const dou
     each_vector(x.rows, [&](Index i, auto rows) INLINED {
       fetch<lines_in((N + 1) / 2)>(ahead);
       LongVec r = residual(i);
-      UNROLL for (int k = 0; k < N; ++k) r.add(times(group.at(i, k, rows), w[k]));
+      UNROLL for (int k = 0; k < N; ++k) add_times(r, group.at(i, k, rows), w[k]);
       set_residual(i, r);
     });
   });
@@ -91,7 +103,7 @@ void compensated_gradient(ColumnTile x, LongLinear f, const double* y, const dou
     each_vector(x.rows, [&](Index i, auto rows) INLINED {
       fetch<lines_in((N + 1) / 2)>(ahead);
       const LongVec r = residual(i);
-      UNROLL for (int k = 0; k < N; ++k) dots[k].add(times(group.at(i, k, rows), r));
+      UNROLL for (int k = 0; k < N; ++k) add_times(dots[k], group.at(i, k, rows), r);
     });
     UNROLL for (int k = 0; k < N; ++k) add_to_sum(j + k, dots[k]);
   });

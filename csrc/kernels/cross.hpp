@@ -19,14 +19,17 @@ INLINE void pad_rows(const Panels& z) {
 
 void pack_rows(RowTile x, ColumnTile y, const double* shift, const double* roots, Panels z) {
   const Index full = x.cols / W * W;
-  for (Index i = 0; i < x.rows; ++i) {
-    const double* const row = row_of(x, i);
-    double* out = z.data + i * W;
+  each_vector(x.rows, [&](Index first, auto rows) INLINED {
+    const RowGroup<> group(x, first, rows);
+    double* out = z.data + first * W;
     for (Index j = 0; j < full; j += W, out += z.stride) {
-      const Vec v = load(row + j) - load(shift + j);
-      store(out, roots ? v * roots[i] : v);
+      const Vec centre = load(shift + j);
+      UNROLL for (int i = 0; i < W; ++i) {
+        const Vec v = load(group.row[i] + j) - centre;
+        if (i < rows) store(out + i * W, roots ? v * roots[first + i] : v);
+      }
     }
-  }
+  });
   // The panels left hold the last columns of x, then y. One target is merged in by its lane.
   for (Index j = full; j < z.cols; j += W) {
     double* const out = z.data + j / W * z.stride;
