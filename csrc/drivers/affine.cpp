@@ -53,7 +53,7 @@ bool affine(Context& context, const View& X, Affine map, const Part& out) {
     return affine_by_runs(context, X, map, out);
   }
   const Orientation orientation = by_rows ? Orientation::rows : Orientation::columns;
-  Tiling tiling = tiling_for(X, orientation, Looks::once);
+  Tiling tiling = tiling_for(X, orientation, Looks::in_order);
   if (by_rows && !stored_by_rows(X)) tiling.rows = std::max<Index>(tiling.rows, 64);  // transposed
 
   // Short rows that lie end to end are mapped eight at a time, as one row of whole vectors.

@@ -22,6 +22,12 @@ bool all_columns_are_ready(const View& view, bool single) {
   return !view.expansion.outputs && std::all_of(view.parts.begin(), view.parts.end(), ready);
 }
 
+bool rows_are_dense(const View& view, bool single) {
+  const Part& part = view.parts[0];
+  return stored_by_rows(view) && rows_are_ready(part, single) &&
+         std::abs(part.row_step) < part.cols * part.col_step + 64;
+}
+
 Index input_columns(const View& view) {
   Index total = 0;
   for (const Part& part : view.parts) total += part.cols;
@@ -40,10 +46,10 @@ Index tile_rows(const View& view, Orientation orientation, Looks looks, bool sin
   }
   // Columns are read in runs, and short runs waste the memory bus.
   const bool in_place = all_columns_are_ready(view, single);
-  const Index run = !in_place ? fitting(1 << 15, 128, 1024)
-                    : looks == Looks::once || (looks == Looks::by_strips && width > 128)
-                        ? 8192
-                        : fitting(1 << 17, 512, 1024);
+  const bool must_stay = looks == Looks::twice || (looks == Looks::by_strips && width <= 128);
+  const Index run = !in_place   ? fitting(1 << 15, 128, 1024)
+                    : must_stay ? fitting(1 << 17, 512, 1024)
+                                : 8192;
   return std::min(run, round_up(ceil_div(view.rows, 8), 128));  // leaves tiles for the threads
 }
 
@@ -68,7 +74,13 @@ Tiling tiling_for(const View& view, Orientation orientation, Looks looks) {
   const bool single = orientation == Orientation::rows
                           ? stored_by_rows(view) && rows_are_ready(view.parts[0], true)
                           : all_columns_are_ready(view, true);
-  return {orientation, tile_rows(view, orientation, looks, single), single};
+  const Index rows = tile_rows(view, orientation, looks, single);
+  const bool side_by_side = looks == Looks::once || looks == Looks::by_strips;
+  if (orientation == Orientation::rows && side_by_side && rows_are_dense(view, single)) {
+    const Index most = std::min({(1 << 17) / row_work(view), view.rows / 16, Index{8192}});
+    if (most > 4 * rows) return {orientation, round_up(most, 8) | 8, single, true};
+  }
+  return {orientation, rows, single};
 }
 
 Tiling float64_columns(const View& view) {
@@ -152,6 +164,7 @@ void Loader::expand(Index count) {
 
 Prefetcher::Prefetcher(const View& view, Tiling tiling)
     : rows_(view.rows), distance_(tiling.rows), row_step_(view.parts[0].row_step) {
+  if (tiling.streamed) return;
   if (view.rows * input_columns(view) < 1 << 16) return;  // not worth the table
   const Index tile_rows = tiling.rows;
   // A small tile is done before its lines could arrive.

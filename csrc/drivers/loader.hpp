@@ -13,11 +13,17 @@ enum class Orientation { rows, columns };
 struct Tiling {
   Orientation orientation;
   Index rows;
-  bool single = false;  // hand back float32 memory as it is
+  bool single = false;    // hand back float32 memory as it is
+  bool streamed = false;  // long runs of rows read in place, which the hardware prefetches best
 };
 
-// How often a kernel reads each number of a tile; the last is twice, but a few rows at a time.
-enum class Looks { once, twice, by_strips };
+// How a kernel reads the numbers of a tile.
+enum class Looks {
+  in_order,   // once, from first to last
+  once,       // at several places side by side
+  by_strips,  // the same but twice, a few rows at a time
+  twice,
+};
 
 bool stored_by_rows(const View&);
 

@@ -39,7 +39,7 @@ INLINE Vec predict_group(const RowGroup<T>& x, Index n, const Linear& f, Lookahe
 template <class T, bool Shifted>
 bool predict_rows_of(RowTile x, Linear f, double* out, Lookahead ahead) {
   FiniteCheck check;
-  each_vector(x.rows, [&](Index i, auto rows) INLINED {
+  each_row_group(x.rows, [&](Index i, auto rows) INLINED {
     const Vec values =
         predict_group<Shifted, lines_in<T>(W)>(RowGroup<T>(x, i, rows), x.cols, f, ahead);
     check.add(values);
@@ -57,7 +57,7 @@ void gradient_of_rows(RowTile x, Linear f, const double* y, const double* weight
                       Lookahead ahead) {
   constexpr int lines = lines_in<T>(W / 2);
   Vec total{}, squares{};
-  each_vector(x.rows, [&](Index first, auto rows) INLINED {
+  each_row_group(x.rows, [&](Index first, auto rows) INLINED {
     const RowGroup<T> group(x, first, rows);
     const Vec values = predict_group<Shifted, lines>(group, x.cols, f, ahead);
     const Vec r = keep(values - load(y + first, rows), rows);

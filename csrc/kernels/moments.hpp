@@ -38,10 +38,10 @@ struct VecMoments {
   }
 };
 
-// Adds rows [first, first + Size) to the moments in memory, which are padded to whole vectors.
+// Adds Size rows, `gap` apart, to the moments in memory, which are padded to whole vectors.
 template <class T, bool Plain, int Size>
-INLINE void add_rows(const RowTile& x, Index first, const double* shift, const double* weights,
-                     bool skip_nan, const Moments& to, Lookahead& ahead) {
+INLINE void add_rows(const RowTile& x, Index first, Index gap, const double* shift,
+                     const double* weights, bool skip_nan, const Moments& to, Lookahead& ahead) {
   const T* const rows = row_of<T>(x, first);
   each_vector(x.cols, [&](Index j, auto cols) INLINED {
     fetch<lines_in<T>(Size)>(ahead);
@@ -52,8 +52,8 @@ INLINE void add_rows(const RowTile& x, Index first, const double* shift, const d
                  load(to.high + j)};
     m.add<Plain, Size>(
         load(shift + j, cols), skip_nan,
-        [&](int k) INLINED { return load(rows + k * x.stride + j, cols); },
-        [&](int k) INLINED { return splat(weights ? weights[first + k] : 1); });
+        [&](int k) INLINED { return load(rows + k * gap * x.stride + j, cols); },
+        [&](int k) INLINED { return splat(weights ? weights[first + k * gap] : 1); });
     store(to.weight + j, Plain ? m.weight.high + double(Size) : m.weight.high);
     if constexpr (!Plain) store(to.weight_low + j, m.weight.low);
     store(to.sum + j, m.sum.high);
@@ -68,12 +68,18 @@ INLINE void add_rows(const RowTile& x, Index first, const double* shift, const d
 template <class T>
 void moments_of_rows(RowTile x, const double* shift, const double* weights, bool skip_nan,
                      Moments to, Lookahead ahead) {
-  Index i = 0;
-  if (!weights && !skip_nan) {
-    for (; i + 8 <= x.rows; i += 8) add_rows<T, true, 8>(x, i, shift, nullptr, false, to, ahead);
+  const Index gap = gap_between(8, x.rows);
+  for (Index i = 0; i < gap; ++i) {
+    if (weights || skip_nan) {
+      add_rows<T, false, 8>(x, i, gap, shift, weights, skip_nan, to, ahead);
+    } else {
+      add_rows<T, true, 8>(x, i, gap, shift, nullptr, false, to, ahead);
+    }
   }
-  for (; i + 8 <= x.rows; i += 8) add_rows<T, false, 8>(x, i, shift, weights, skip_nan, to, ahead);
-  for (; i < x.rows; ++i) add_rows<T, false, 1>(x, i, shift, weights, skip_nan, to, ahead);
+  Index i = 8 * gap;
+  for (; i + 8 <= x.rows; i += 8)
+    add_rows<T, false, 8>(x, i, 1, shift, weights, skip_nan, to, ahead);
+  for (; i < x.rows; ++i) add_rows<T, false, 1>(x, i, 1, shift, weights, skip_nan, to, ahead);
 }
 
 template <class T>

@@ -212,12 +212,42 @@ INLINE const T* column_of(const ColumnTile& x, Index j) {
   return static_cast<const T*>(x.columns[j]);
 }
 
+// The distance between `runs` runs of rows that are read side by side, which keeps more of the
+// memory bus busy than one run can. It is odd, lest they all fall on the same cache sets.
+INLINE Index gap_between(Index runs, Index rows) { return rows < runs ? 0 : (rows / runs - 1) | 1; }
+
+// In place of a count: W elements, `gap` apart.
+struct Spaced {
+  Index gap;
+};
+
+template <int... I>
+INLINE Vec gather(const double* p, Index gap, std::integer_sequence<int, I...>) {
+  return Vec{p[I * gap]...};
+}
+INLINE Vec load(const double* p, Spaced lanes) { return gather(p, lanes.gap, Lanes{}); }
+INLINE void store(double* p, Vec v, Spaced lanes) {
+  UNROLL for (int i = 0; i < W; ++i) p[i * lanes.gap] = v[i];
+}
+INLINE Vec keep(Vec v, Spaced) { return v; }
+
+// Calls body(first, rows) over [0, size): spaced groups of W rows, then what is left over.
+template <class Body>
+INLINE void each_row_group(Index size, Body body) {
+  const Index gap = gap_between(W, size);
+  for (Index i = 0; i < gap; ++i) body(i, Spaced{gap});
+  for (Index i = gap * W; i < size; i += W) body(i, least(W, size - i));
+}
+
 // Pointers to W rows from `first` on. Past the tile's end the last row repeats.
 template <class T = double>
 struct RowGroup {
   const T* row[W];
   INLINE RowGroup(const RowTile& x, Index first, Index count) {
     UNROLL for (int i = 0; i < W; ++i) row[i] = row_of<T>(x, first + least(i, count - 1));
+  }
+  INLINE RowGroup(const RowTile& x, Index first, Spaced rows) {
+    UNROLL for (int i = 0; i < W; ++i) row[i] = row_of<T>(x, first + i * rows.gap);
   }
 };
 
