@@ -23,14 +23,15 @@ class GradientPass {
     const Index m = objective_.X->rows, n = objective_.X->cols;
     const Linear f{w, b, objective_.shift};
     double total = 0, squares = 0;
-    std::fill_n(dw, n, 0.0);
-    sweep_.run([&](const Tile& tile) { visit(tile, f); },
+    const Index slopes = dw ? n : 0;
+    std::fill_n(dw, slopes, 0.0);
+    sweep_.run([&](const Tile& tile) { visit(tile, f, dw != nullptr); },
                [&](const double* sums) {
-                 for (Index j = 0; j < n; ++j) dw[j] += sums[j];
+                 for (Index j = 0; j < slopes; ++j) dw[j] += sums[j];
                  total += sums[n];
                  squares += sums[n + 1];
                });
-    for (Index j = 0; j < n; ++j) dw[j] /= double(m);
+    for (Index j = 0; j < slopes; ++j) dw[j] /= double(m);
     *db = total / double(m);
     return squares / double(2 * m);
   }
@@ -45,16 +46,17 @@ class GradientPass {
     Buffer work;
   };
 
-  void visit(const Tile& tile, const Linear& f) {
+  void visit(const Tile& tile, const Linear& f, bool slopes) {
     Seat& seat = seats_[tile.seat];
     const double* const y = seat.y.first_column(tile.begin, tile.rows);
     const double* const weights = objective_.weights ? objective_.weights + tile.begin : nullptr;
     const Lookahead ahead = prefetcher_.after(tile.begin);
     if (tiling_.orientation == Orientation::rows) {
-      kernels_.gradient_rows(seat.X.rows(tile.begin, tile.rows), f, y, weights, tile.sums, ahead);
+      kernels_.gradient_rows(seat.X.rows(tile.begin, tile.rows), f, y, weights, slopes, tile.sums,
+                             ahead);
     } else {
-      kernels_.gradient_columns(seat.X.columns(tile.begin, tile.rows), f, y, weights, tile.sums,
-                                seat.work.data(), ahead);
+      kernels_.gradient_columns(seat.X.columns(tile.begin, tile.rows), f, y, weights, slopes,
+                                tile.sums, seat.work.data(), ahead);
     }
   }
 

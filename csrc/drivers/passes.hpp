@@ -65,7 +65,7 @@ bool affine(Context&, const View& X, Affine map, const Part& out);
 bool predict(Context&, const View& X, const double* w, const double* b, Index targets, double* out,
              const double* shift = nullptr);
 
-// Writes dJ/dw and dJ/db, and returns J.
+// Writes dJ/dw, unless `dw` is null, and dJ/db, and returns J.
 double gradient(Context&, const Objective&, const double* w, double b, double* dw, double* db);
 
 // Writes w - rate dJ/dw, updates b likewise, and writes J. True if all of them are finite.

@@ -107,12 +107,12 @@ struct Kernels {
   bool (*predict_rows)(RowTile, Linear, double* out, Lookahead);
   bool (*predict_columns)(ColumnTile, Linear, double* out, Lookahead);
 
-  // With r = f(x) - y: sums += [weights r (x - shift), weights r, weights r^2].
+  // With r = f(x) - y: sums += [weights r (x - shift) if `slopes`, weights r, weights r^2].
   // `sums` has room for a vector more, and `work` for twice the rows, in whole vectors.
-  void (*gradient_rows)(RowTile, Linear, const double* y, const double* weights, double* sums,
-                        Lookahead);
-  void (*gradient_columns)(ColumnTile, Linear, const double* y, const double* weights, double* sums,
-                           double* work, Lookahead);
+  void (*gradient_rows)(RowTile, Linear, const double* y, const double* weights, bool slopes,
+                        double* sums, Lookahead);
+  void (*gradient_columns)(ColumnTile, Linear, const double* y, const double* weights, bool slopes,
+                           double* sums, double* work, Lookahead);
   // The same sums in two doubles, (high, low) pairs.
   void (*compensated_gradient)(ColumnTile, LongLinear, const double* y, const double* weights,
                                double* sums, double* work, Lookahead);

@@ -53,8 +53,8 @@ bool predict_rows(RowTile x, Linear f, double* out, Lookahead ahead) {
 }
 
 template <class T, bool Shifted>
-void gradient_of_rows(RowTile x, Linear f, const double* y, const double* weights, double* sums,
-                      Lookahead ahead) {
+void gradient_of_rows(RowTile x, Linear f, const double* y, const double* weights, bool slopes,
+                      double* sums, Lookahead ahead) {
   constexpr int lines = lines_in<T>(W / 2);
   Vec total{}, squares{};
   each_row_group(x.rows, [&](Index first, auto rows) INLINED {
@@ -64,6 +64,7 @@ void gradient_of_rows(RowTile x, Linear f, const double* y, const double* weight
     const Vec weighted = weights ? r * load(weights + first, rows) : r;
     total += weighted;
     squares = fma(weighted, r, squares);
+    if (!slopes) return;
     Vec factor[W];
     UNROLL for (int i = 0; i < W; ++i) factor[i] = splat(weighted[i]);
     each_vector(x.cols, [&](Index j, auto cols) INLINED {
@@ -81,9 +82,9 @@ void gradient_of_rows(RowTile x, Linear f, const double* y, const double* weight
   sums[x.cols + 1] += sum(squares);
 }
 
-void gradient_rows(RowTile x, Linear f, const double* y, const double* weights, double* sums,
-                   Lookahead ahead) {
-  VARIANT(gradient_of_rows, x, f)(x, f, y, weights, sums, ahead);
+void gradient_rows(RowTile x, Linear f, const double* y, const double* weights, bool slopes,
+                   double* sums, Lookahead ahead) {
+  VARIANT(gradient_of_rows, x, f)(x, f, y, weights, slopes, sums, ahead);
 }
 
 // Calls body(j, Count<N>) over the columns, four at a time and then the rest at once.
@@ -179,7 +180,7 @@ bool predict_columns(ColumnTile x, Linear f, double* out, Lookahead ahead) {
 
 template <class T, bool Shifted>
 void gradient_of_columns(ColumnTile x, Linear f, const double* y, const double* weights,
-                         double* sums, double* work, Lookahead ahead) {
+                         bool slopes, double* sums, double* work, Lookahead ahead) {
   Vec total{}, squares{};
   Strip strip{0, 0, work + (x.rows + W - 1) / W * W, work, sums};
   const auto finish = [&](Index i, auto rows, Vec values) INLINED {
@@ -191,10 +192,11 @@ void gradient_of_columns(ColumnTile x, Linear f, const double* y, const double* 
   };
   // A tile too large for the cache goes by strips, and the second look at one strip runs beside
   // the first at the next, so that memory never idles.
-  const Index most = x.rows * x.cols > 1 << 17 ? 128 : x.rows;
+  const Index most = slopes && x.rows * x.cols > 1 << 17 ? 128 : x.rows;
   while (strip.begin < x.rows) {
     strip.rows = least(most, x.rows - strip.begin);
     walk_columns<T, Shifted, true, false, 2>(x, f, strip, ahead, finish);
+    if (!slopes) break;
     for (strip.begin += strip.rows; strip.begin + strip.rows <= x.rows; strip.begin += strip.rows) {
       walk_columns<T, Shifted, true, true, 2>(x, f, strip, ahead, finish);
     }
@@ -204,9 +206,9 @@ void gradient_of_columns(ColumnTile x, Linear f, const double* y, const double* 
   sums[x.cols + 1] += sum(squares);
 }
 
-void gradient_columns(ColumnTile x, Linear f, const double* y, const double* weights, double* sums,
-                      double* work, Lookahead ahead) {
-  VARIANT(gradient_of_columns, x, f)(x, f, y, weights, sums, work, ahead);
+void gradient_columns(ColumnTile x, Linear f, const double* y, const double* weights, bool slopes,
+                      double* sums, double* work, Lookahead ahead) {
+  VARIANT(gradient_of_columns, x, f)(x, f, y, weights, slopes, sums, work, ahead);
 }
 
 }  // namespace

@@ -112,6 +112,7 @@ class Problem {
     const Objective objective{&X, &Y, weights, shift};
     const std::vector<double> expected = plain_gradient(w, b, shift);
     expect_near(gradient(context, objective, w, b, dw, &db), expected[n + 1], "cost");
+    expect_near(gradient(context, objective, w, b, nullptr, &db), expected[n + 1], "cost alone");
     expect(step(context, objective, w, 0.125, new_w, &new_b, &cost), "step is finite");
     for (Index j = 0; j < n; ++j) {
       expect_near(dw[j], expected[j], "dJ/dw");

@@ -51,17 +51,12 @@ def check_problem(X: Any, y: Any, w: Any, b: Any) -> tuple[View, Names, Numbers,
     return view, names, as_column(y, view.rows), as_coefficients(w, view.cols), as_number(b, "b")
 
 
-def evaluate(X: Any, y: Any, w: Any, b: Any) -> tuple[Array, float]:
-    """[dj_dw, dj_db] and the cost."""
+def finite_gradient(X: Any, y: Any, w: Any, b: Any) -> Array:
+    """[dj_dw, dj_db]."""
     view, names, y, w, b = check_problem(X, y, w, b)
     gradient, cost = backend().gradient(view, y, w, b)
     if not math.isfinite(cost):
         explain_not_finite(view, names, y=y, w=w)
-    return gradient, cost
-
-
-def finite_gradient(X: Any, y: Any, w: Any, b: Any) -> Array:
-    gradient, _ = evaluate(X, y, w, b)
     if not np.isfinite(gradient).all():
         raise OverflowError("the gradient is too large for float64; scale the data first")
     return gradient
@@ -113,7 +108,11 @@ def compute_cost(X: ArrayLike, y: ArrayLike, w: ArrayLike, b: float) -> np.float
     >>> float(compute_cost([[1, 2], [3, 4]], [3, 5], [1, 1], 0))
     1.0
     """
-    return np.float64(evaluate(X, y, w, b)[1])
+    view, names, targets, w, b = check_problem(X, y, w, b)
+    cost = backend().cost(view, targets, w, b)
+    if not math.isfinite(cost):
+        explain_not_finite(view, names, y=targets, w=w)
+    return np.float64(cost)
 
 
 def compute_gradient(

@@ -122,7 +122,7 @@ def test_gradient_and_step(passes, problems, rng):
         gradient, cost = passes.gradient(view, y, w, 0.5)
         new_w, new_b, old_cost, finite = passes.step(view, y, w, 0.5, 0.25)
         assert_array_equal(np.append(new_w, new_b), np.append(w, 0.5) - 0.25 * gradient)
-        assert finite and old_cost == cost
+        assert finite and old_cost == cost == passes.cost(view, y, w, 0.5)
 
 
 def test_cross_products(passes, problems, rng):

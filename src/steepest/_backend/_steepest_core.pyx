@@ -218,6 +218,14 @@ cdef class Native:
             cost = core.gradient(call.context, call.objective, at, b, to, to + n)
         return out, cost
 
+    def cost(self, X, y, w, double b):
+        cdef Call call = self.start(X, y)
+        cdef const double* at = given(w, call.X.cols)
+        cdef double cost, db
+        with nogil:
+            cost = core.gradient(call.context, call.objective, at, b, NULL, &db)
+        return cost
+
     def step(self, X, y, w, double b, double rate):
         cdef Call call = self.start(X, y)
         cdef Index n = call.X.cols

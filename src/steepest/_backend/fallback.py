@@ -93,15 +93,16 @@ class Numpy:
     ) -> tuple[Array, float]:
         sums, squares = np.zeros(X.cols + 1), 0.0
         with np.errstate(all="ignore"):
-            for rows, block in _matvec_blocks(X, shift, _MATVEC_BLOCK):
-                r = block @ w
-                r += b
-                r -= y[rows]
+            for rows, block, r in _residuals(X, y, w, b, shift):
                 weighted = r if weights is None else r * weights[rows]
                 sums[:-1] += weighted @ block
                 sums[-1] += weighted.sum()
                 squares += float(weighted @ r)
         return sums / X.rows, squares / (2 * X.rows)
+
+    def cost(self, X: View, y: Numbers, w: Array, b: float) -> float:
+        with np.errstate(all="ignore"):
+            return sum(float(r @ r) for _, _, r in _residuals(X, y, w, b, None)) / (2 * X.rows)
 
     def step(
         self, X: View, y: Numbers, w: Array, b: float, rate: float
@@ -203,6 +204,16 @@ def _matvec_blocks(X: View, shift: Array | None, numbers: int) -> Iterator[tuple
         return ((rows, block - shift) for rows, block in X.blocks())
     uncopied = len(X.parts) == 1 and X.parts[0].dtype == np.float64 and X.expansion is None
     return X.blocks(numbers, 8 if X.by_rows else 4096) if uncopied else X.blocks()
+
+
+def _residuals(
+    X: View, y: Numbers, w: Array, b: float, shift: Array | None
+) -> Iterator[tuple[slice, Array, Array]]:
+    for rows, block in _matvec_blocks(X, shift, _MATVEC_BLOCK):
+        r = block @ w
+        r += b
+        r -= y[rows]
+        yield rows, block, r
 
 
 def _sample_centres(X: View) -> Array:

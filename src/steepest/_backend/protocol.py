@@ -45,6 +45,9 @@ class Backend(Protocol):
     ) -> tuple[Array, float]:
         """[dJ/dw, dJ/db] and J = sum(weights r²) / 2m, where r = (X - shift) w + b - y."""
 
+    def cost(self, X: View, y: Numbers, w: Array, b: float) -> float:
+        """J alone."""
+
     def step(
         self, X: View, y: Numbers, w: Array, b: float, rate: float
     ) -> tuple[Array, float, float, bool]:
