@@ -45,12 +45,12 @@ Index tile_rows(const View& view, Orientation orientation, Looks looks, bool sin
     return std::max(fitting(1024, 8, 512) / 64 * 64, fitting(1 << 15, 32, 128));
   }
   // Columns are read in runs, and short runs waste the memory bus.
-  const bool in_place = all_columns_are_ready(view, single);
+  const Index eighth = round_up(ceil_div(view.rows, 8), 128);  // leaves tiles for the threads
+  if (!all_columns_are_ready(view, single)) return std::min(fitting(1 << 15, 128, 1024), eighth);
   const bool must_stay = looks == Looks::twice || (looks == Looks::by_strips && width <= 128);
-  const Index run = !in_place   ? fitting(1 << 15, 128, 1024)
-                    : must_stay ? fitting(1 << 17, 512, 1024)
-                                : 8192;
-  return std::min(run, round_up(ceil_div(view.rows, 8), 128));  // leaves tiles for the threads
+  const Index half = round_up(ceil_div(view.rows, 2), 8);
+  return std::min(must_stay ? fitting(1 << 17, 512, 1024) : 8192,
+                  std::max(eighth, std::min<Index>(half, 512)));
 }
 
 }  // namespace
@@ -80,7 +80,8 @@ Tiling tiling_for(const View& view, Orientation orientation, Looks looks) {
     const Index most = std::min({(1 << 17) / row_work(view), view.rows / 16, Index{8192}});
     if (most > 4 * rows) return {orientation, round_up(most, 8) | 8, single, true};
   }
-  return {orientation, rows, single};
+  const bool in_place = orientation == Orientation::columns && all_columns_are_ready(view, single);
+  return {orientation, rows, single, in_place};
 }
 
 Tiling float64_columns(const View& view) {
@@ -178,8 +179,7 @@ Prefetcher::Prefetcher(const View& view, Tiling tiling)
   for (const Part& part : view.parts) {
     if (part.row_step != row_step_) continue;  // one offset must serve the whole table
     if (!stored_by_rows(part)) {
-      if (columns_are_ready(part, tiling.single) && tile_rows >= 512)
-        continue;  // the hardware does it better
+      if (columns_are_ready(part, tiling.single) && tile_rows >= 512) continue;  // as if streamed
       for (Index j = 0; j < part.cols; ++j) {
         add_run(part.data + j * part.col_step, tile_rows, part.row_step);
       }

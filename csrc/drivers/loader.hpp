@@ -14,7 +14,7 @@ struct Tiling {
   Orientation orientation;
   Index rows;
   bool single = false;    // hand back float32 memory as it is
-  bool streamed = false;  // long runs of rows read in place, which the hardware prefetches best
+  bool streamed = false;  // long runs read in place, which the hardware prefetches best
 };
 
 // How a kernel reads the numbers of a tile.

@@ -83,7 +83,7 @@ def single_block(data: Any) -> Numbers | None:
     if dependencies.is_polars_dataframe(data):
         plain = 0 < len(data) <= _SHORT and set(data.dtypes) == {dependencies.get_polars().Float64}
         return data.to_numpy() if plain else None
-    if not _is_pandas(data) or is_series(data) or not data.size:
+    if not _is_pandas(data) or is_series(data) or 0 in data.shape:
         return None
     kinds = set(data.dtypes.tolist())
     if len(data) <= _SHORT and kinds <= _LIKE_FLOAT64:
