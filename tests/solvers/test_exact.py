@@ -82,6 +82,23 @@ def test_several_targets_are_separate_fits(rng, condition):
         assert digits(np.append(intercept, coef), exact_fit(X, y)) >= 14.5
 
 
+@pytest.mark.parametrize("intercept", [True, False])
+def test_one_delicate_target_among_easy_ones_keeps_its_digits(rng, intercept):
+    X = conditioned(rng, 40, 4, 2) + 0.1
+    basis = np.linalg.qr(np.c_[np.ones(40), X])[0]
+    noise = rng.normal(size=(40, 8))
+    W = rng.uniform(1, 2, (4, 8))
+    W[2, 5] = 1e-9
+    Y = X @ W + intercept * np.arange(2, 10) + (noise - basis @ (basis.T @ noise))
+    X_long, Y_long = np.tile(X, (1024, 1)), np.tile(Y, (1024, 1))
+    model = steepest.fit(X_long, Y_long, intercept=intercept)
+    for k, y in enumerate(Y.T):
+        found = np.append(model.intercept[k], model.coef[k]) if intercept else model.coef[k]
+        assert digits(found, exact_fit(X, y, intercept)) >= 11
+        alone = steepest.fit(X_long, Y_long[:, k], intercept=intercept)
+        assert_allclose(model.stderr[k], alone.stderr, rtol=1e-11)
+
+
 @pytest.mark.parametrize("ridge", [1e-9, 3.0])
 def test_ridge_on_dependent_and_constant_columns(rng, ridge):
     X = np.c_[np.eye(3)[np.arange(30) % 3], rng.normal(size=30), np.full(30, 0.1)]

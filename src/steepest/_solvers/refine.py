@@ -1,10 +1,11 @@
 """Iterative refinement: Newton steps with a compensated gradient, and the bound that ends them."""
 
+import copy
 import math
 
 import numpy as np
 
-from steepest._backend import EPS, Array, backend
+from steepest._backend import EPS, Array, Numbers, backend
 from steepest._backend.slicing import exact_predict, two_sum
 from steepest._solvers.algebra import column_norms, invert_upper, product, triangular_root
 from steepest._solvers.factor import Factor, Options
@@ -41,9 +42,28 @@ class Estimate:
 
     def refine(self, data: Data, to_the_limit: bool) -> None:
         """Until every digit is right, or else until `PROMISE` is kept."""
+        if to_the_limit:
+            return self._iterate(data, to_the_limit)
+        doubtful = np.flatnonzero(self._doubtful())
+        if 3 * len(doubtful) >= len(self.theta):  # one pass for all costs less than one for each
+            self._iterate(data, to_the_limit)
+        elif len(doubtful):
+            n, squares = self.summary.features, self.residual_norm() ** 2
+            for j in doubtful:
+                one, columns = copy.copy(self), np.r_[:n, n + j]
+                one.theta, one.mean, one.norms = (
+                    self.theta[[j]],
+                    self.mean[columns],
+                    self.norms[columns],
+                )
+                one._iterate(data._replace(Y=data.Y[:, j]), to_the_limit)
+                self.theta[j], squares[j] = one.theta[0], one.residual_norm()[0] ** 2
+            self._squares = squares
+
+    def _iterate(self, data: Data, to_the_limit: bool) -> None:
         contraction = min(0.25, self.error * (1 if self.summary.is_root else self.condition))
         high, low = self.theta, np.zeros(self.theta.shape)
-        while to_the_limit or not self._is_promised():
+        while True:
             decrease = self._step(data, high, low)
             self.theta = high + low
             self.error *= contraction
@@ -52,6 +72,8 @@ class Estimate:
                 measured = np.sqrt(np.abs(decrease)) / self._size()
                 self.error = min(self.error, contraction * float(measured.max()))
             if not self.error * self.condition > _LIMIT:
+                return
+            if not to_the_limit and not self._doubtful().any():
                 return
             high, low = two_sum(high, low)
 
@@ -120,25 +142,23 @@ class Estimate:
             size += math.sqrt(self.summary.weight) * np.abs(self.mean[n:])
         return np.where(size > 0, size, 1)
 
-    def _is_promised(self) -> bool:
-        """Whether every coefficient, the intercept and the residual norm are within `PROMISE`."""
+    def _doubtful(self) -> Numbers:
+        """The targets with a coefficient, intercept or residual norm that may break `PROMISE`."""
         factor, mean, size = self.factor, self.mean, self._size()
         n, refined = self.summary.features, self._squares is not None
         w, b = np.abs(self.theta[:, :n]), np.abs(self.theta[:, n])
         reach = np.sqrt(factor.inflation) / np.where(factor.norms > 0, factor.norms, 1)
         if factor.dependence:
             reach[list(factor.dependence.constant)] = 0
-        if (np.outer(self.error * size, reach) > PROMISE * w).any():
-            return False
+        doubtful: Numbers = np.asarray((np.outer(self.error * size, reach) > PROMISE * w).any(1))
         if self.options.intercept:
             lever = np.linalg.norm(product(mean[None, :n], factor.inverse_root))
             bound = self.error * size * (lever + self.summary.weight**-0.5)
             if not refined:
                 bound += EPS * (w @ np.abs(mean[:n]) + np.abs(mean[n:]))
-            if (bound > PROMISE * b).any():
-                return False
-        if refined:
-            return True
-        # The residual is what is left of sums of this size, or of their squares.
-        share = self.residual_norm() / size
-        return bool((PROMISE * (share if self.summary.is_root else share**2) >= _ROUNDING).all())
+            doubtful |= bound > PROMISE * b
+        if not refined:
+            # The residual is what is left of sums of this size, or of their squares.
+            share = self.residual_norm() / size
+            doubtful |= ~(PROMISE * (share if self.summary.is_root else share**2) >= _ROUNDING)
+        return doubtful
