@@ -101,8 +101,11 @@ class Numpy:
         return sums / X.rows, squares / (2 * X.rows)
 
     def cost(self, X: View, y: Numbers, w: Array, b: float) -> float:
+        squares = 0.0
         with np.errstate(all="ignore"):
-            return sum(float(r @ r) for _, _, r in _residuals(X, y, w, b, None)) / (2 * X.rows)
+            for _, _, r in _residuals(X, y, w, b, None):
+                squares += float(r @ r)  # as `gradient` rounds it; the built-in sum may not
+        return squares / (2 * X.rows)
 
     def step(
         self, X: View, y: Numbers, w: Array, b: float, rate: float
