@@ -22,10 +22,14 @@ bool all_columns_are_ready(const View& view, bool single) {
   return !view.expansion.outputs && std::all_of(view.parts.begin(), view.parts.end(), ready);
 }
 
+// No whole cache line lies unused between one row and the next.
+bool rows_adjoin(const Part& part) {
+  return std::abs(part.row_step) < std::abs(part.cols * part.col_step) + 64;
+}
+
 bool rows_are_dense(const View& view, bool single) {
   const Part& part = view.parts[0];
-  return stored_by_rows(view) && rows_are_ready(part, single) &&
-         std::abs(part.row_step) < part.cols * part.col_step + 64;
+  return stored_by_rows(view) && rows_are_ready(part, single) && rows_adjoin(part);
 }
 
 Index input_columns(const View& view) {
@@ -183,7 +187,7 @@ Prefetcher::Prefetcher(const View& view, Tiling tiling)
       for (Index j = 0; j < part.cols; ++j) {
         add_run(part.data + j * part.col_step, tile_rows, part.row_step);
       }
-    } else if (std::abs(part.row_step) < std::abs(part.cols * part.col_step) + 64) {
+    } else if (rows_adjoin(part)) {
       add_run(part.data, tile_rows * std::abs(part.row_step), part.row_step < 0 ? -1 : 1);
     } else {
       for (Index i = 0; i < std::min(tile_rows, rows_); ++i) {

@@ -44,21 +44,23 @@ class Estimate:
         """Until every digit is right, or else until `PROMISE` is kept."""
         if to_the_limit:
             return self._iterate(data, to_the_limit)
-        doubtful = np.flatnonzero(self._doubtful())
+        doubtful = np.flatnonzero(self._doubtful()).tolist()
         if 3 * len(doubtful) >= len(self.theta):  # one pass for all costs less than one for each
             self._iterate(data, to_the_limit)
-        elif len(doubtful):
-            n, squares = self.summary.features, self.residual_norm() ** 2
+        elif doubtful:
+            squares = self.residual_norm() ** 2
             for j in doubtful:
-                one, columns = copy.copy(self), np.r_[:n, n + j]
-                one.theta, one.mean, one.norms = (
-                    self.theta[[j]],
-                    self.mean[columns],
-                    self.norms[columns],
-                )
-                one._iterate(data._replace(Y=data.Y[:, j]), to_the_limit)
-                self.theta[j], squares[j] = one.theta[0], one.residual_norm()[0] ** 2
+                self.theta[j], squares[j] = self._refine_alone(data, j)
             self._squares = squares
+
+    def _refine_alone(self, data: Data, target: int) -> tuple[Array, float]:
+        """One target's refined θ, and its residual sum of squares."""
+        n = self.summary.features
+        one, columns = copy.copy(self), np.r_[:n, n + target]
+        one.theta = self.theta[[target]]
+        one.mean, one.norms = self.mean[columns], self.norms[columns]
+        one._iterate(data._replace(Y=data.Y[:, target]), to_the_limit=False)
+        return one.theta[0], one.residual_norm()[0] ** 2
 
     def _iterate(self, data: Data, to_the_limit: bool) -> None:
         contraction = min(0.25, self.error * (1 if self.summary.is_root else self.condition))
