@@ -1,0 +1,56 @@
+"""Every kind of file and pickle that 0.2.0 saved opens whole, and gives what it gave."""
+
+import io
+import json
+import pickle
+import tarfile
+
+import joblib
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import steepest
+from tests.api.saved.make_version_2 import ARCHIVE, measure
+
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::steepest.RankWarning", "ignore::sklearn.exceptions.InconsistentVersionWarning"
+)
+
+with tarfile.open(ARCHIVE) as archive:
+    OLD = {member.name: archive.extractfile(member).read() for member in archive}
+EXPECTED = json.loads(OLD.pop("expected.json"))
+FILES = [name for name in EXPECTED if f"{name}.steepest" in OLD]
+
+
+def assert_as_recorded(name, thing):
+    found = measure(name, thing)
+    assert found.keys() == EXPECTED[name].keys()
+    for key, expected in EXPECTED[name].items():
+        if np.asarray(expected).dtype.kind in "fi":
+            assert_allclose(found[key], expected, rtol=1e-9, atol=1e-11, err_msg=key)
+        else:
+            assert np.asarray(found[key]).tolist() == expected, key
+
+
+@pytest.mark.usefixtures("backend")
+@pytest.mark.parametrize("name", EXPECTED)
+def test_a_pickle_gives_what_it_gave(name):
+    old = pickle.loads(OLD[f"{name}.pickle"])
+    assert repr(old) == repr(joblib.load(io.BytesIO(OLD[f"{name}.joblib"])))
+    assert_as_recorded(name, pickle.loads(pickle.dumps(old)))
+
+
+@pytest.mark.usefixtures("backend")
+@pytest.mark.parametrize("name", FILES)
+def test_a_file_gives_what_it_gave(name, tmp_path):
+    path = tmp_path / "old.steepest"
+    path.write_bytes(OLD[f"{name}.steepest"])
+    old = steepest.load(path)
+    old.save(path)
+    assert repr(steepest.load(path)) == repr(old)
+    assert_as_recorded(name, old)
+    if isinstance(old, steepest.Model):
+        assert old.feature_names[0] in str(old.summary())
+    if isinstance(old, steepest.Fits):
+        assert_allclose(old.table()["r2"], old.r2.T.ravel())
