@@ -8,7 +8,7 @@ import numpy as np
 
 from steepest._backend import Array, Numbers, Term
 
-VERSION = 2
+VERSION = 3
 
 Header: TypeAlias = dict[str, Any]
 T = TypeVar("T")

@@ -5,8 +5,7 @@ import math
 from steepest._io.fields import VERSION, Fields, Header, target_count, typed
 from steepest._solvers.gram import from_square, weight_unit
 
-# By kind, the header fields that the format has gained, and what each is taken to be if absent.
-# A new field that older readers may safely ignore needs a line here, and no new version.
+# By kind, the header fields that an older file may lack, and what each is then taken to be.
 _DEFAULTS: dict[str, Header] = {
     "model": {
         "target_names": None,
@@ -24,11 +23,15 @@ _DEFAULTS: dict[str, Header] = {
 def upgrade(fields: Fields) -> Fields:
     for version in range(fields.header["version"], VERSION):
         fields = _STEPS[version](fields)
-    defaults = _DEFAULTS.get(fields.header["kind"], {})
-    arrays: dict[str, object] = dict(fields.arrays)
+    return fields
+
+
+def _from_2_to_3(old: Fields) -> Fields:
+    header: Header = _DEFAULTS.get(old.header["kind"], {}) | old.header | {"version": 3}
+    arrays: dict[str, object] = dict(old.arrays)
     if "weight" in arrays and "log_weights" not in arrays:
-        arrays["log_weights"] = _log_weights(fields)
-    return Fields(defaults | fields.header, arrays)
+        arrays["log_weights"] = _log_weights(old)
+    return Fields(header, arrays)
 
 
 def _log_weights(old: Fields) -> float:
@@ -84,4 +87,4 @@ def _gram_from_1_to_2(old: Fields) -> dict[str, object]:
     }
 
 
-_STEPS = {1: _from_1_to_2}  # each leads from its version to the next
+_STEPS = {1: _from_1_to_2, 2: _from_2_to_3}  # each leads from its version to the next
