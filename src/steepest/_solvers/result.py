@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from steepest._backend import Array
+from steepest._backend import Array, Numbers
 
 
 @dataclass(slots=True)
@@ -14,6 +14,19 @@ class Dependence:
     null: Array | None = None  # (n, len(groups)): those directions
     above_noise: bool = False  # a cut direction was more than rounding noise: `tol` cut it
     near: tuple[int, ...] = ()  # kept, with a variance inflation above 1e12
+
+
+@dataclass(slots=True)
+class Decay:
+    """For rows that were weighted by their age, which says nothing of their noise.
+
+    _solvers/many/decay.py has the formulas. What is not known is NaN.
+    """
+
+    root: Array  # (q, q): the whitened coefficients have the covariance σ² root root'
+    rows: float  # each counted by what is left of its weight
+    divisor: float  # the residual squares over this are an unbiased σ²
+    df: float
 
 
 @dataclass(slots=True)
@@ -39,3 +52,7 @@ class Solution:
     log_weights: float = 0.0  # Σ log w over the rows that counted, as given; NaN if not known
     # (k, n): M w with its zeros and bounds exact, which the product would round. None without M.
     user_coef: Array | None = None
+    decay: Decay | None = None
+    # (n + 1,): the user's coefficients that read as NaN. Only one of many fits has this, and it
+    # predicts NaN for a row that breaks its `dependence`.
+    undetermined: Numbers | None = None
