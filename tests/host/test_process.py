@@ -67,6 +67,35 @@ def test_a_fork_during_a_pass_gets_a_working_pool():
     assert run(THREADED_PROBLEM, FORK, THREAD_IDS, code, **FOUR) == "True"
 
 
+@posix_only
+@pytest.mark.parametrize(
+    ("held_in", "call"),
+    [
+        ("vars(steepest.Fits)['rank'].func", "fits.rank.size"),
+        ("stream_state.add", "total.update(X[:50, :2], y[:50]).n_rows"),
+    ],
+)
+def test_a_fork_inherits_no_lock_from_a_thread_that_is_inside_a_call(held_in, call):
+    code = f"""
+        import threading
+        from steepest._model import stream_state
+        fits = steepest.fit_groups(X[:100, :2], y[:100], by=np.arange(100) % 2)
+        total = steepest.Accumulator().update(X[:50, :2], y[:50])
+        inside, forked = threading.Event(), threading.Event()
+
+        def hold(frame, event, _):
+            if event == "call" and frame.f_code is {held_in}.__code__:
+                inside.set()
+                forked.wait()
+
+        threading.setprofile(hold)
+        threading.Thread(target=lambda: {call}).start()
+        print(inside.wait(60), holds_in_a_fork(lambda: {call}))
+        forked.set()
+    """
+    assert run(THREADED_PROBLEM, FORK, code, **FOUR) == "True True"
+
+
 @linux_only
 def test_workers_start_only_when_needed_and_take_no_signals():
     code = """

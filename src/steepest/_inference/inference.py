@@ -2,12 +2,12 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import scipy  # which loads scipy.special on first use
 
 from steepest._backend import EPS, Array, Numbers, View
+from steepest._cached import cached_property
 from steepest._inference.absorbed import Absorbed
 from steepest._inference.constant import constant_combination
 from steepest._inference.covariance import Sandwich

@@ -7,13 +7,13 @@ whitened coordinates. The statistic is then a squared length.
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
 
 from steepest._backend import Array, Numbers
+from steepest._cached import cached_property
 from steepest._inference.inference import Inference
 from steepest._solvers import tolerances
 

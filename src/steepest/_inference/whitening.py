@@ -9,11 +9,11 @@ in range.
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from steepest._backend import EPS, Array, Numbers, View
+from steepest._cached import cached_property
 from steepest._solvers import tolerances
 from steepest._solvers.result import Solution
 from steepest._solvers.shifted_basis import Basis

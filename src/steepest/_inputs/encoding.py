@@ -3,7 +3,6 @@
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -11,6 +10,7 @@ import numpy as np
 from steepest._backend import Numbers, Term, View, backend
 from steepest._backend.design_matrix import Categorical
 from steepest._backend.dummies import FEW_DUMMIES, assemble, dummies, places_of_numbers
+from steepest._cached import cached_property
 from steepest._inputs import arrays
 from steepest._inputs.categories import Category, as_labels, require_numbers
 from steepest._inputs.formula import AS_VALUES, Formula, Spelling, column_names, read_weights

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from steepest._backend import Numbers, backend
 from steepest._backend.sorting import Grouping
+from steepest._cached import cached_property
 from steepest._inputs.keys import key_columns, spelled
 from steepest._inputs.labels import read_labels
 from steepest._inputs.terms import listing

@@ -3,10 +3,10 @@
 import numbers
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, NamedTuple
 
 from steepest._backend import Term
+from steepest._cached import cached_property
 from steepest._errors import warn
 from steepest._inputs import arrays
 from steepest._inputs.categories import check_is_text, check_level_count, sort_levels

@@ -93,7 +93,7 @@ class Accumulator:
     def _start(self, settings: DesignSettings, state: _State) -> Self:
         self._settings = settings
         self._state = state
-        self._lock = threading.Lock()
+        self._locks: dict[int, threading.Lock] = {}  # by process: a fork may inherit one held
         return self
 
     def _fields(self) -> Fields:
@@ -198,7 +198,7 @@ class Accumulator:
         return self._add(*other._state)
 
     def _add(self, stream: StreamState | None, gaps: Gaps) -> Self:
-        with self._lock:
+        with self._locks.setdefault(os.getpid(), threading.Lock()):
             old = self._state
             total = old.stream or stream
             if old.stream and stream:

@@ -3,12 +3,12 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, Literal, Self
 
 from numpy.typing import ArrayLike
 
 from steepest._backend import Array, Numbers, View
+from steepest._cached import cached_property
 from steepest._inference import likelihood
 from steepest._inference.inference import Inference
 from steepest._inputs.arrays import as_level

@@ -1,12 +1,12 @@
 """What a model does with rows: read them, predict them, and hold that against their targets."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from steepest._backend import Array, Numbers, View
+from steepest._cached import cached_property
 from steepest._errors import NotFinite
 from steepest._inference.inference import Inference
 from steepest._inputs.arrays import as_count, as_level, as_weights, check_aligned

@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
-from functools import cached_property
 
 import numpy as np
 import scipy.linalg
@@ -12,6 +11,7 @@ from scipy.linalg import blas, lapack
 from steepest._backend import Array, Numbers, backend_info
 from steepest._backend.machine import memory
 from steepest._backend.pools import threadpoolctl
+from steepest._cached import cached_property
 
 CHOLESKY_MATRICES, QR_MATRICES = 6, 12  # that an exact fit holds at its peak, on any threads
 _SERIAL_SIZES = range(24, 700)  # BLAS starts threads for these, which gain little or nothing

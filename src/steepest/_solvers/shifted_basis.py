@@ -8,7 +8,7 @@ import itertools
 import math
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import TypeAlias
 
 import numpy as np
@@ -17,6 +17,7 @@ from steepest._backend import EPS, Array, Expansion, View
 from steepest._backend.design_matrix import DesignMatrix
 from steepest._backend.dummies import numbers_of, places_of_numbers, with_dummies
 from steepest._backend.matrix import FEW_TERMS
+from steepest._cached import cached_property
 from steepest._solvers.coded_terms import CodedTerms
 from steepest._solvers.moments import column_statistics, is_constant
 from steepest._solvers.span import Freedom, Span

@@ -6,11 +6,11 @@ With the features 1, g[b], x·g[a] and x·g[b], shifting x brings up g[a], which
 import itertools
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
 from typing import NamedTuple, Self
 
 from steepest._backend import Term
 from steepest._backend.matrix import cached_for_few_terms
+from steepest._cached import cached_property
 
 
 class Freedom(NamedTuple):

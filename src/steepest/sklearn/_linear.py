@@ -1,12 +1,12 @@
 """`LinearRegression` and `Ridge`."""
 
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 from sklearn import linear_model
 
 from steepest._backend import Array, Numbers
+from steepest._cached import cached_property
 from steepest._errors import NotFinite
 from steepest._inputs.arrays import as_nonnegative, as_numbers
 from steepest._inputs.values import is_sparse

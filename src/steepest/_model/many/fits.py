@@ -4,7 +4,6 @@ import operator
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -12,6 +11,7 @@ import scipy  # which loads scipy.special on first use
 from numpy.typing import ArrayLike
 
 from steepest._backend import Array, Numbers
+from steepest._cached import cached_property
 from steepest._inputs.arrays import as_count, as_level
 from steepest._io import archive, pickles
 from steepest._model.many import listing, saving

@@ -1,13 +1,13 @@
 """Where `Fits` gets what it was not given at once: from the rows again, or from a saved file."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from steepest._backend import Array, BackendInfo, Numbers, config
 from steepest._backend.machine import memory
 from steepest._backend.sorting import Grouping
+from steepest._cached import cached_property
 from steepest._errors import NotFinite
 from steepest._solvers.gram import Data
 from steepest._solvers.many.general import Want, solve_one, take
