@@ -80,6 +80,7 @@ def test_a_fork_inherits_no_lock_from_a_thread_that_is_inside_a_call(held_in, ca
         import threading
         from steepest._model import stream_state
         fits = steepest.fit_groups(X[:100, :2], y[:100], by=np.arange(100) % 2)
+        vars(fits).pop("rank", None)
         total = steepest.Accumulator().update(X[:50, :2], y[:50])
         inside, forked = threading.Event(), threading.Event()
 
@@ -90,7 +91,7 @@ def test_a_fork_inherits_no_lock_from_a_thread_that_is_inside_a_call(held_in, ca
 
         threading.setprofile(hold)
         threading.Thread(target=lambda: {call}).start()
-        print(inside.wait(60), holds_in_a_fork(lambda: {call}))
+        print(inside.wait(20), holds_in_a_fork(lambda: {call}))
         forked.set()
     """
     assert run(THREADED_PROBLEM, FORK, code, **FOUR) == "True True"
