@@ -274,10 +274,46 @@ def test_coefficients_with_their_intervals(houses):
         plot.coefficients(model, target=1)
 
 
-def test_curve_of_a_formula(houses):
+@pytest.mark.parametrize(
+    "terms",
+    ["log(size)", "poly(size, 2)", "size + sqrt(size)", "size * C(size > 1500)", "I(size**2)"],
+)
+def test_curve_of_a_formula_is_over_its_raw_column(terms, houses):
     frame = pd.DataFrame({"age": 1, "size": houses[0][:, 0], "price": houses[1]})
-    model = steepest.fit("price ~ log(size)", frame)
+    frame.loc[2, "price"] = frame.loc[5, "size"] = np.nan
+    model = steepest.fit(f"price ~ {terms}", frame, missing="drop")
     ax = plot.curve(model, frame)
     x, fitted = ax.lines[0].get_xydata().T
-    assert ax.get_xlabel() == "log(size)"
-    assert_allclose(fitted, model.intercept + model.coef * x)
+    assert ax.get_xlabel() == "size"
+    assert_allclose(ax.collections[0].get_offsets(), frame.dropna()[["size", "price"]])
+    assert_allclose(fitted, model.predict({"size": x}))
+
+
+def test_curve_keeps_to_the_rows_if_a_term_has_no_value_between_them():
+    data = {"x": [-4.0, -3, -2, 2, 3, 5], "y": [3, 2, 1, 1, 2, 4]}
+    ax = plot.curve(steepest.fit("y ~ log(x * x - 1)", data), data)
+    assert_array_equal(ax.lines[0].get_xdata(), data["x"])
+
+
+@pytest.mark.parametrize("terms", ["I(x * z)", "C(z)", "x | z"])
+def test_curve_refuses_two_columns_or_a_category(terms):
+    data = {"x": [0, 1, 2, 3, 4, 5], "z": [1, 2] * 3, "y": [3, 2, 1, 1, 2, 4]}
+    with pytest.raises(ValueError, match="one numeric column"):
+        plot.curve(steepest.fit(f"y ~ {terms}", data), data)
+
+
+@pytest.mark.parametrize("terms", ["x + g", "x | g"])
+@pytest.mark.parametrize("unseen", ["nan", "average"])
+def test_plots_of_rows_with_an_unseen_level(terms, unseen):
+    data = pd.DataFrame({"x": np.arange(9.0), "g": list("abababacd"), "y": np.arange(9) ** 2 % 7})
+    model = steepest.fit(f"y ~ {terms}", data[:7])
+    predicted = model.predict(data, unseen=unseen)
+    expected = np.column_stack([predicted, data.y - predicted])[~np.isnan(predicted)]
+    ax = plot.residuals(model, data, unseen=unseen)
+    assert_allclose(ax.collections[0].get_offsets(), expected, atol=1e-13)
+    panel = plot.features(model, data, unseen=unseen)[-1]
+    places = panel.collections[0].get_offsets()[:, 0]
+    assert len(places) == len(expected)
+    if (terms, unseen) == ("x + g", "average"):
+        assert [tick.get_text() for tick in panel.get_xticklabels()] == ["a", "b", "(unseen)"]
+        assert_array_equal(places.round(), [0, 1, 0, 1, 0, 1, 0, 2, 2])

@@ -115,3 +115,39 @@ def test_dask_takes_the_same_choice(rng):
     model, new = steepest.fit(X, y), X.assign(town=X.town.where(X.index % 5 > 0, "z"))
     lazy = steepest.dask.predict(model, dd.from_pandas(new, npartitions=3), unseen="average")
     assert_allclose(lazy.compute(scheduler="sync"), model.predict(new, unseen="average"))
+
+
+@pytest.mark.parametrize("unseen", ["nan", "average"])
+@pytest.mark.parametrize("options", [*OPTIONS, {"absorb": "town"}], ids=str)
+def test_residuals_of_rows_with_an_unseen_level(rng, options, unseen):
+    X, y = table(rng, 200)
+    model = steepest.fit(X, y, missing="drop", **options)
+    ordinary = model.residuals(X, y)
+    X.loc[[3, 7], "town"], X.loc[1, "size"], y[2] = "z", np.nan, np.nan
+    found = model.residuals(X, y, unseen=unseen)
+    assert_allclose(found, y - model.predict(X, unseen=unseen), atol=1e-9)
+    assert_allclose(found[8:], ordinary[8:], rtol=1e-12, atol=1e-12)
+    with pytest.raises(ValueError, match="did not see"):
+        model.residuals(X, y)
+
+
+@pytest.mark.parametrize("kind", ["prediction", "confidence"])
+def test_an_interval_is_nan_only_for_the_unseen_level(rng, kind):
+    X, y = table(rng, 200)
+    model = steepest.fit(X, y)
+    expected = np.array(model.predict_interval(X, kind=kind))
+    X.loc[3, "town"], expected[:, 3] = "z", np.nan
+    assert_allclose(model.predict_interval(X, kind=kind, unseen="nan"), expected)
+
+
+def test_the_interval_of_the_average_level_is_that_at_the_levels_shares(rng):
+    X, y = table(rng, 200)
+    model = steepest.fit(X, y)
+    dummies = pd.get_dummies(X, drop_first=True, dtype=float)
+    by_hand = steepest.fit(dummies, y)
+    towns = dummies.filter(like="town").columns
+    X.loc[3, "town"], dummies.loc[3, towns] = "z", dummies[towns].mean()
+    found = model.predict_interval(X, kind="confidence", unseen="average")
+    assert_allclose(found, by_hand.predict_interval(dummies, kind="confidence"), rtol=1e-10)
+    with pytest.raises(ValueError, match="how far a new level lies"):
+        model.predict_interval(X, unseen="average")

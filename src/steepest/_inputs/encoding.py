@@ -28,7 +28,7 @@ from steepest._inputs.table import Table, read_rows, read_table
 from steepest._inputs.table import find_by_name as find_by_name
 from steepest._inputs.terms import check_domain, default_names, listing, term_name
 from steepest._inputs.values import Names, check_distinct, is_frame
-from steepest._inputs.variables import Evaluator
+from steepest._inputs.variables import Evaluator, Variable
 
 _NO_TARGET: Any = object()  # where None stands for the model's own
 _DROP_HINT = "; missing='drop' leaves incomplete rows out"
@@ -161,8 +161,12 @@ class Design:
         targets = self.spelling.targets_called(names)
         return tuple(t.name for t in targets), Evaluator(self._read(X), among).targets(targets)
 
-    def encode_rows(self, rows: Rows) -> Sample:
-        return Sample(self.encode_table(rows.table, rows.kept), rows.Y, rows.weights)
+    def encode_rows(self, rows: Rows, unseen: dict[int, Numbers] | None = None) -> Sample:
+        return Sample(self.encode_table(rows.table, rows.kept, unseen), rows.Y, rows.weights)
+
+    def source(self, X: Any, name: str) -> Numbers:
+        """A numeric column that the formula reads, before any transform."""
+        return Evaluator(self._named(self._read(X))).numbers(Variable(name, name))
 
     def explain(self, X: Any, y: Any = _NO_TARGET) -> None:
         """Raise the error that accounts for a NaN or infinity met in these data, if they do."""
@@ -242,15 +246,16 @@ class Design:
         return Table.of([labels.get(j) or next(others) for j in positions], None, table.rows)
 
     def _variables(self, table: Table, among: Numbers | bool) -> Table:
-        """A formula's variables. Only a lone column that is used as it is needs no name."""
         assert self.formula is not None
         if not self.formula.variables:
             return no_columns(table.rows)
+        return Evaluator(self._named(table), among).table(self.formula.variables)
+
+    def _named(self, table: Table) -> Table:
+        """For a formula. Only a lone column that is used as it is needs no name."""
         if not table.names and table.width == 1 and self.names == tuple(self._wanted[:1]):
-            table = replace(table, names=self.names)
-        if table.names == self.names and not set(self._wanted) <= set(self.names or ()):
-            return table  # the variables themselves, as a plot asks for them
-        return Evaluator(table, among).table(self.formula.variables)
+            return replace(table, names=self.names)
+        return table
 
     @cached_property
     def _width(self) -> int:

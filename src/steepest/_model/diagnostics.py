@@ -7,12 +7,20 @@ import numpy as np
 from steepest._backend import Array, Numbers, backend
 from steepest._inference.influence import measure_influence
 from steepest._inputs.rows import Sample
+from steepest._model.prediction import Compared
+from steepest._model.predictor import Predictor
 from steepest._model.robust import Fitted, as_fitted, classical, explaining, refuse_dask
+from steepest._model.unseen import Unseen, in_any
 
 
-def residuals(model: Fitted, X: Any, y: Any, absorb: Any = None) -> Array:
+def residuals(
+    model: Fitted, predictor: Predictor, X: Any, y: Any, unseen: Unseen, absorb: Any
+) -> Array:
     """y less its prediction, on any data: (m,) or (m, k)."""
     refuse_dask("subtract steepest.dask.predict(model, X) from y, or compute() the data", X, y)
+    if unseen != "raise":
+        rows = predictor.compare(X, y, unseen, absorb)
+        return model._per_row(_spread(_with_unseen_levels(model, rows), rows.kept))
     sample, codes, kept = model._sample(X, y, None, absorb)
     values = _about_the_means(model, sample)
     if values is None or not np.isfinite(values).all():
@@ -21,6 +29,16 @@ def residuals(model: Fitted, X: Any, y: Any, absorb: Any = None) -> Array:
         if not np.isfinite(values).all():
             model._design.fail(X, y)
     return model._per_row(_spread(values, kept))
+
+
+def _with_unseen_levels(model: Fitted, rows: Compared) -> Array:
+    """The other rows get the same bits as they would alone."""
+    values: Array = rows.sample.Y - rows.predicted
+    accurate = _about_the_means(model, rows.sample)
+    if accurate is not None:
+        seen = ~in_any(rows.unseen)[..., None]
+        np.copyto(values, accurate, where=seen & np.isfinite(accurate))
+    return values
 
 
 def _about_the_means(model: Fitted, sample: Sample) -> Array | None:

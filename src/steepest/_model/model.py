@@ -283,7 +283,13 @@ class Model:
         return self._predictor.score(X, y, weights, unseen, absorb)
 
     def observations(
-        self, X: ArrayLike, y: ArrayLike | None = None, target: int = 0
+        self,
+        X: ArrayLike,
+        y: ArrayLike | None = None,
+        target: int = 0,
+        *,
+        unseen: Unseen = "raise",
+        absorb: Any = None,
     ) -> Observations:
         """Get the rows that the model can use, with one target and its predictions, as for a plot.
 
@@ -293,13 +299,17 @@ class Model:
             As for `score`.
         target : int, default 0
             Which column of a 2-D y.
+        unseen, absorb
+            As for `score`. With ``unseen="average"``, new levels share a last one, "(unseen)".
 
         Returns
         -------
         object
             `observed` and `predicted` have a value for each row. `names` lists the columns that
             the model reads, and `levels` has each one's levels, or None for numbers. `column(j)`
-            gives the values of column j, and a category's as indexes into its levels.
+            gives the values of column j, and a category's as indexes into its levels. With a
+            formula, those columns are its variables, such as ``log(x)``. `sources` names the
+            columns of X behind them, and `source(j)` gives the values of a numeric one.
 
         Examples
         --------
@@ -309,7 +319,7 @@ class Model:
         >>> rows.levels, rows.column(0), rows.predicted
         ((('a', 'b'),), array([0., 1., 0., 1.]), array([2., 6., 2., 6.]))
         """
-        return self._predictor.observations(X, y, target)
+        return self._predictor.observations(X, y, target, unseen, absorb)
 
     @cached_property
     def _inference(self) -> Inference:
@@ -559,6 +569,7 @@ class Model:
         *,
         kind: Literal["prediction", "confidence"] = "prediction",
         weights: ArrayLike | None = None,
+        unseen: Unseen = "raise",
     ) -> tuple[Array, Array]:
         """Compute an interval round each prediction.
 
@@ -572,6 +583,9 @@ class Model:
         weights : array_like of shape (m,), optional
             The new rows' precision weights. Only "prediction" depends on them. By default, the one
             weight that the fitted rows had; if theirs were unequal, these must be given.
+        unseen : {"raise", "nan", "average"}, default "raise"
+            As for `predict`. "average" needs ``kind="confidence"``: the interval is then for the
+            average over the fitted levels, and says nothing of the new level's own effect.
 
         Returns
         -------
@@ -588,7 +602,7 @@ class Model:
         >>> np.round(model.predict_interval([2], kind="confidence"), 2).ravel()
         array([3.83, 6.57])
         """
-        lower, upper = self._predictor.interval(self._inference, X, level, kind, weights)
+        lower, upper = self._predictor.interval(self._inference, X, level, kind, weights, unseen)
         return self._per_row(lower), self._per_row(upper)
 
     def robust(
@@ -642,13 +656,22 @@ class Model:
         weights = self._fitted_weights(weights)
         return replace(self, _robust=measure(self, X, y, kind, cluster, lags, weights, absorb))
 
-    def residuals(self, X: ArrayLike, y: ArrayLike | None = None, *, absorb: Any = None) -> Array:
+    def residuals(
+        self,
+        X: ArrayLike,
+        y: ArrayLike | None = None,
+        *,
+        unseen: Unseen = "raise",
+        absorb: Any = None,
+    ) -> Array:
         """Compute y minus its prediction, on the fitted rows or any others.
 
         Parameters
         ----------
-        X, y, absorb
+        X, y
             As for `score`.
+        unseen, absorb
+            As for `predict`.
 
         Returns
         -------
@@ -662,7 +685,7 @@ class Model:
         >>> steepest.fit(x, y).residuals(x, y).round(6)
         array([-0.2,  0.8, -1.2,  0.8, -0.2])
         """
-        return diagnostics.residuals(self, X, y, absorb)
+        return diagnostics.residuals(self, self._predictor, X, y, unseen, absorb)
 
     def influence(
         self,

@@ -1,7 +1,7 @@
 """Predictions on new rows, and their comparison with the targets."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -36,11 +36,17 @@ def predict_rows(
 
 
 def usable_rows(
-    design: Design, n_targets: int, X: Any, y: Any, weights: Any, also_missing: Numbers | None
+    design: Design,
+    n_targets: int,
+    X: Any,
+    y: Any,
+    weights: Any = None,
+    also_missing: Numbers | None = None,
+    unseen: dict[int, Numbers] | None = None,
 ) -> tuple[Sample, Numbers | None]:
     """The rows that are not dropped and have weight, with Y as (m, k). Also their mask, if any."""
     rows = design.rows(X, y, weights, also_missing)
-    sample = design.encode_rows(rows)
+    sample = design.encode_rows(rows, unseen)
     check_not_empty(sample.X.rows, 1, "X")
     Y = _as_columns(sample.Y, n_targets)
     if sample.weights is None or sample.weights.all():
@@ -51,8 +57,7 @@ def usable_rows(
     kept = sample.weights > 0
     if not all(np.isfinite(part[~kept]).all() for part in (*stored_numbers(sample.X), Y)):
         design.fail(X, y)
-    used = np.ones(len(kept), bool) if rows.kept is None else rows.kept.copy()
-    used[used] = kept
+    used = _narrowed(rows.kept, kept)
     return Sample(sample.X.take_rows(kept), Y[kept], sample.weights[kept]), used
 
 
@@ -87,21 +92,67 @@ def mean_r2(Y: Numbers, weights: Array | None, residuals: Array) -> float:
     return float(1 - np.where(target.constant, missed, unexplained).mean())
 
 
+class Compared(NamedTuple):
+    """Usable rows beside their predictions."""
+
+    sample: Sample
+    predicted: Array
+    kept: Numbers | None  # their mask among the rows given
+    unseen: dict[int, Numbers]  # by input, a mask of those with a level that the fit did not see
+
+    def where_predicted(self) -> "Compared":
+        used = ~np.isnan(self.predicted[:, 0])
+        if used.all():
+            return self
+        if not used.any():
+            raise ValueError("no row is left: each has an unseen level or a gap")
+        sample = Sample(self.sample.X.take_rows(used), self.sample.Y[used], None)
+        unseen = {j: mask[used] for j, mask in self.unseen.items() if mask[used].any()}
+        return Compared(sample, self.predicted[used], _narrowed(self.kept, used), unseen)
+
+
+def _narrowed(kept: Numbers | None, still_kept: Numbers) -> Numbers:
+    """A mask of all the rows, from one of those that were `kept`."""
+    if kept is None:
+        return still_kept
+    narrowed = kept.copy()
+    narrowed[kept] = still_kept
+    return narrowed
+
+
 class Observations:
     """What `Model.observations` returns."""
 
-    def __init__(self, design: Design, columns: View, observed: Array, predicted: Array) -> None:
+    def __init__(self, design: Design, X: Any, rows: Compared, target: int) -> None:
+        self._design, self._X, self._rows = design, X, rows
         self._inputs: Sequence[Input] = design.inputs or [
             Input(name, j) for j, name in enumerate(design.columns)
         ]
-        self._columns = columns
+        self._columns = rows.sample.X
         self.names = tuple(item.name for item in self._inputs)
-        self.levels = tuple(item.levels for item in self._inputs)
-        self.observed = observed
-        self.predicted = predicted
+        self.sources = tuple(design.formula.sources) if design.formula else self.names
+        self.levels = tuple(
+            (*item.levels, "(unseen)") if item.levels and j in rows.unseen else item.levels
+            for j, item in enumerate(self._inputs)
+        )
+        self.observed = rows.sample.Y[:, target].astype(np.float64)
+        self.predicted = rows.predicted[:, target]
+
+    def source(self, j: int) -> Array:
+        """The values of the numeric column `sources[j]`, before any transform."""
+        if not self._design.formula:
+            return self.column(j)
+        values, kept = self._design.source(self._X, self.sources[j]), self._rows.kept
+        return values.copy() if kept is None else values[kept]
 
     def column(self, j: int) -> Array:
         """The values of input j. For a category, each row's index among its levels."""
+        values = self._decoded(j)
+        if j in self._rows.unseen:
+            values[self._rows.unseen[j]] = len(self._inputs[j].levels or ())
+        return values
+
+    def _decoded(self, j: int) -> Array:
         item, earlier = self._inputs[j], self._inputs[:j]
         if blocks := categorical_blocks(self._columns):
             if item.levels is None:

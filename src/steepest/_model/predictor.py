@@ -1,11 +1,12 @@
 """What a model does with rows: read them, predict them, and hold that against their targets."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from steepest._backend import Array, Numbers, View
+from steepest._backend import Array, Numbers, View, backend
 from steepest._cached import cached_property
 from steepest._errors import NotFinite
 from steepest._inference.inference import Inference
@@ -15,13 +16,14 @@ from steepest._inputs.keys import missing_rows
 from steepest._inputs.rows import Sample
 from steepest._model.fixed_effects import FixedEffects
 from steepest._model.prediction import (
+    Compared,
     Observations,
     mean_r2,
     predict_rows,
     r2_where_predicted,
     usable_rows,
 )
-from steepest._model.unseen import Unseen, collector, predict_average
+from steepest._model.unseen import Unseen, averaged_rows, collector, in_any
 from steepest._solvers.result import Solution
 from steepest._solvers.shifted_basis import Basis
 
@@ -44,16 +46,25 @@ class Predictor:
         """From the encoded columns of X."""
         return predict_rows(self.design, self.basis, *self._linear, columns, X)
 
-    def predict(self, X: Any, unseen: Unseen, absorb: Any) -> Array:
+    def _averaged(self, columns: View, masks: dict[int, Numbers]) -> Iterator[tuple[Numbers, View]]:
+        means = self.solution.mean if self.effects is None else self.effects.feature_means
+        return averaged_rows(self.design, self.basis, means, columns, masks)
+
+    def _by_features(self, X: Any, unseen: Unseen) -> tuple[Array, View, dict[int, Numbers]]:
+        """Predictions without the effects, the encoded columns, and masks of unseen levels."""
         masks = collector(unseen)
         columns = self.design.encode(X, masks)
         values = self._without_effects(columns, X)
         if masks and unseen == "nan":
-            values[np.logical_or.reduce([*masks.values()])] = np.nan
+            values[in_any(masks)] = np.nan
         elif masks and columns.cols:
-            found = self.solution
-            means = found.mean if self.effects is None else self.effects.feature_means
-            predict_average(self.design, self.basis, found.theta, means, columns, masks, values)
+            for run, averaged in self._averaged(columns, masks):
+                features = averaged if self.basis is None else self.basis.expand(averaged)
+                values[run] = backend().predict(features, *self._linear)[0]
+        return values, columns, masks or {}
+
+    def predict(self, X: Any, unseen: Unseen, absorb: Any) -> Array:
+        values, *_ = self._by_features(X, unseen)
         if self.effects is not None:
             keys = self.effects.read(X, absorb)
             lacking = missing_rows(keys, self.design.missing, "absorb")
@@ -93,22 +104,40 @@ class Predictor:
         except NotFinite:
             self.design.fail(X, y)
 
-    def observations(self, X: Any, y: Any, target: int) -> Observations:
-        sample, codes, _ = self.sample(X, y)
-        if as_count(target, "target") >= sample.Y.shape[1]:
-            raise ValueError(f"target must be below {sample.Y.shape[1]}, but is {target}")
-        observed = sample.Y[:, target].astype(np.float64)
-        if not np.isfinite(observed).all():
+    def compare(self, X: Any, y: Any, unseen: Unseen, absorb: Any) -> Compared:
+        masks = collector(unseen)
+        if masks is None:
+            sample, codes, kept = self.sample(X, y, None, absorb)
+            predicted = self.fitted(sample, codes, X)
+        else:
+            sample, kept = usable_rows(self.design, len(self.solution.theta), X, y, unseen=masks)
+            predicted = self.predict(X, unseen, absorb)
+            predicted = predicted if kept is None else predicted[kept]
+        if not np.isfinite(sample.Y).all():
             self.design.fail(X, y)
-        predicted = self.fitted(sample, codes, X)[:, target]
-        return Observations(self.design, sample.X, observed, predicted)
+        return Compared(sample, predicted, kept, masks or {})
+
+    def observations(
+        self, X: Any, y: Any, target: int, unseen: Unseen, absorb: Any
+    ) -> Observations:
+        if as_count(target, "target") >= (targets := len(self.solution.theta)):
+            raise ValueError(f"target must be below {targets}, but is {target}")
+        rows = self.compare(X, y, unseen, absorb).where_predicted()
+        return Observations(self.design, X, rows, target)
 
     def interval(
-        self, fit: Inference, X: Any, level: float, kind: str, weights: Any
+        self, fit: Inference, X: Any, level: float, kind: str, weights: Any, unseen: Unseen
     ) -> tuple[Array, Array]:
         if kind not in ("prediction", "confidence"):
             raise ValueError(f"kind must be 'prediction' or 'confidence', not {kind!r}")
-        level, columns = as_level(level), self.design.encode(X)
+        if kind == "prediction" and unseen == "average":
+            raise ValueError(
+                "the fit cannot tell how far a new level lies from the average, so it has no "
+                "prediction interval there: pass unseen='nan', or kind='confidence' for the "
+                "uncertainty of the average itself"
+            )
+        level = as_level(level)
+        values, columns, masks = self._by_features(X, unseen)
         noise: Array | float | None = fit.row_noise
         if weights is not None:
             weights = self.design.weights(X, weights)
@@ -123,4 +152,9 @@ class Predictor:
                 "the fitted rows had unequal weights, so a prediction interval needs those of the "
                 "new rows: pass weights= on the same scale, or kind='confidence' for their mean"
             )
-        return fit.interval(columns, self._without_effects(columns, X), level, noise)
+        if not (masks and unseen == "average" and columns.cols):
+            return fit.interval(columns, values, level, noise)
+        lower, upper = fit.interval(columns, values.copy(), level, noise)
+        for run, averaged in self._averaged(columns, masks):
+            lower[run], upper[run] = fit.interval(averaged, values[run], level, noise)
+        return lower, upper

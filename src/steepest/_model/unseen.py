@@ -1,10 +1,11 @@
 """Predictions for rows with a level that the fit did not see."""
 
+from collections.abc import Iterator
 from typing import Literal, TypeAlias, get_args
 
 import numpy as np
 
-from steepest._backend import Array, Numbers, View, backend
+from steepest._backend import Array, Numbers, View
 from steepest._inputs.encoding import Design, column_ranges
 from steepest._solvers.shifted_basis import Basis
 
@@ -38,24 +39,23 @@ def level_shares(design: Design, basis: Basis | None, means: Array, j: int) -> A
     return (means[features] + basis.shift[columns]) / basis.scale[columns]
 
 
-def predict_average(
-    design: Design,
-    basis: Basis | None,
-    theta: Array,
-    means: Array,
-    columns: View,
-    masks: dict[int, Numbers],
-    values: Array,
-) -> None:
-    """Overwrite the `values` of the masked rows with their mean over the fitted levels.
+def in_any(masks: dict[int, Numbers]) -> Numbers:
+    """The rows that have an unseen level of some category."""
+    mask: Numbers = np.logical_or.reduce([*masks.values()])
+    return mask
 
-    A prediction is linear in each category's dummies, so that is the prediction at their shares.
+
+def averaged_rows(
+    design: Design, basis: Basis | None, means: Array, columns: View, masks: dict[int, Numbers]
+) -> Iterator[tuple[Numbers, View]]:
+    """Runs of the masked rows, and their columns with the fitted levels' shares as dummies.
+
+    A prediction is linear in each category's dummies, so theirs is the mean over those levels.
     """
     assert design.inputs is not None
     ranges = column_ranges(design.inputs)
     shares = {j: level_shares(design, basis, means, j) for j in masks}
-    slopes, intercepts = theta[:, :-1].copy(), theta[:, -1].copy()
-    rows = np.flatnonzero(np.logical_or.reduce([*masks.values()]))
+    rows = np.flatnonzero(in_any(masks))
     step = max(1, _DENSE_RUN // columns.cols)
     for begin in range(0, len(rows), step):
         run = rows[begin : begin + step]
@@ -64,5 +64,4 @@ def predict_average(
             # 0 × the old value keeps the NaN of a row that lacks something else.
             part = block[:, ranges[j].start : ranges[j].stop]
             part[mask[run]] = 0 * part[mask[run]] + shares[j]
-        features = View.of(block) if basis is None else basis.expand(View.of(block))
-        values[run] = backend().predict(features, slopes, intercepts)[0]
+        yield run, View.of(block)

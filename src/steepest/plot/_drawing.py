@@ -148,7 +148,8 @@ def strips(ax: Axes, codes: Array, levels: Sequence[str], first: int = 0) -> tup
     slant: dict[str, Any] = {"rotation": 40, "ha": "right"} if crowded else {}
     ax.set_xticks(range(first, first + len(levels), every), shown, parse_math=False, **slant)
     ax.set_xlim(first - 0.6, first + len(levels) - 0.4)
-    jitter = np.random.default_rng(0).uniform(0.03, 0.3, len(codes))
+    # Data simulated from the same seed would line up with the jitter, so it is not a common one.
+    jitter = np.random.default_rng(0x5712_1B5E).uniform(0.03, 0.3, len(codes))
     return codes - jitter, codes + jitter
 
 

@@ -12,9 +12,11 @@ from steepest._inputs import arrays
 from steepest._inputs.values import is_frame
 from steepest._model.model import Model
 from steepest._model.prediction import Observations
+from steepest._model.unseen import Unseen
 from steepest.plot import _drawing as draw
 
 MOST_PANELS = 24
+_CURVE_POINTS = 300
 
 
 def features(
@@ -24,6 +26,8 @@ def features(
     columns: Sequence[str | int] | None = None,
     *,
     target: int = 0,
+    unseen: Unseen = "raise",
+    absorb: Any = None,
     ax: Any = None,
 ) -> Numbers:
     """Plot the target and the prediction against each column that the model reads.
@@ -38,6 +42,8 @@ def features(
         Which of the model's columns to draw, if not all. The limit is 24.
     target : int, default 0
         Which column of a 2-D y.
+    unseen, absorb
+        As for `steepest.Model.score`.
     ax : sequence of Axes, optional
         One for each column.
 
@@ -52,7 +58,7 @@ def features(
     >>> [ax.get_xlabel() for ax in steepest.plot.features(steepest.fit(X, y), X, y)]
     ['size', 'town']
     """
-    rows = _observe(model, X, y, target)
+    rows = _observe(model, X, y, target, unseen, absorb)
     names = rows.names
     chosen = range(len(names)) if columns is None else draw.find(columns, names)
     if not 0 < len(chosen) <= MOST_PANELS:
@@ -90,8 +96,9 @@ def curve(
 ) -> Axes:
     """Plot a model of one numeric column over its data, with its bands.
 
-    The inner band is for the mean, and the outer one for a new observation. A weighted fit has
-    no outer band, since that would depend on the observation's weight.
+    The model may have any terms in that column, such as ``poly(x, 2)`` or ``x + sqrt(x)``. The
+    inner band is for the mean, and the outer one for a new observation. A weighted fit has no
+    outer band, since that would depend on the observation's weight.
 
     Parameters
     ----------
@@ -116,20 +123,26 @@ def curve(
     'dose'
     """
     level = arrays.as_level(level)
-    rows = _observe(model, X, y, target)
-    if len(rows.names) != 1 or rows.levels[0] is not None:
+    draw.check_model(model)
+    rows = None if model.effects else _observe(model, X, y, target)
+    if rows is None or len(rows.sources) != 1 or all(rows.levels):
         raise ValueError("curve needs a model of one numeric column; use steepest.plot.features")
-    x = rows.column(0)
-    grid = np.linspace(x.min(), x.max(), 300)
-    # The model reads just one of X's columns, so the grid can stand in all of them.
-    points: Any = np.tile(grid[:, None], model.n_columns)
-    if is_frame(X) or isinstance(X, dict):
-        points = {rows.names[0]: grid}
+    name, x = rows.sources[0], rows.source(0)
+
+    def as_input(grid: Array) -> Any:
+        if is_frame(X) or isinstance(X, dict) or rows.sources != rows.names:
+            return {name: grid}
+        return np.tile(grid[:, None], model.n_columns)  # of which the model reads just one
 
     def of_target(values: Array) -> Array:
-        return values.reshape(len(grid), -1)[:, target]
+        return values.reshape(len(values), -1)[:, target]
 
-    fitted = of_target(model.predict(points))
+    grid = np.linspace(x.min(), x.max(), _CURVE_POINTS)
+    try:
+        fitted = of_target(model.predict(as_input(grid)))
+    except (ValueError, OverflowError):  # a term has no value somewhere between the rows
+        grid = np.unique(np.quantile(x, np.linspace(0, 1, _CURVE_POINTS), method="nearest"))
+        fitted = of_target(model.predict(as_input(grid)))
     ax = draw.one_axes(ax)
     entries = [(draw.scatter(ax, x, rows.observed, draw.DATA), "data")]
     entries.append((ax.plot(grid, fitted, color=draw.MODEL)[0], "fit"))
@@ -141,7 +154,7 @@ def curve(
         if model.has_equal_weights:
             bands.append(("prediction", "a new observation", 0.12))
     for kind, what, shade in bands:
-        lower, upper = map(of_target, model.predict_interval(points, level, kind=kind))
+        lower, upper = map(of_target, model.predict_interval(as_input(grid), level, kind=kind))
         band = ax.fill_between(
             grid, lower, upper, color=draw.MODEL, alpha=shade, linewidth=0, zorder=0
         )
@@ -149,7 +162,7 @@ def curve(
             edges = np.column_stack([lower, upper])
             ax.plot(grid, edges, color=draw.MODEL, linewidth=0.7, linestyle="--")
         entries.append((band, f"{100 * level:g}% for {what}"))
-    draw.label(ax, rows.names[0], _name(model, y, target))
+    draw.label(ax, name, _name(model, y, target))
     draw.legend(ax, entries)
     return ax
 
@@ -160,6 +173,8 @@ def residuals(
     y: ArrayLike | str | None = None,
     *,
     target: int = 0,
+    unseen: Unseen = "raise",
+    absorb: Any = None,
     ax: Axes | None = None,
 ) -> Axes:
     """Plot the residuals against the predictions, with their local mean.
@@ -175,6 +190,8 @@ def residuals(
         By default, the column of X that the model was fitted to.
     target : int, default 0
         Which column of a 2-D y.
+    unseen, absorb
+        As for `steepest.Model.score`.
     ax : Axes, optional
 
     Returns
@@ -188,7 +205,7 @@ def residuals(
     >>> steepest.plot.residuals(steepest.fit(x, y), x, y).get_xlabel()
     'predicted y'
     """
-    rows = _observe(model, X, y, target)
+    rows = _observe(model, X, y, target, unseen, absorb)
     predicted = rows.predicted
     errors = rows.observed - predicted
     ax = draw.one_axes(ax)
@@ -200,9 +217,11 @@ def residuals(
     return ax
 
 
-def _observe(model: Model, X: Any, y: Any, target: int) -> Observations:
+def _observe(
+    model: Model, X: Any, y: Any, target: int, unseen: Unseen = "raise", absorb: Any = None
+) -> Observations:
     draw.check_model(model)
-    return model.observations(X, y, target)
+    return model.observations(X, y, target, unseen=unseen, absorb=absorb)
 
 
 def _name(model: Model, y: Any, target: int) -> str:
