@@ -128,7 +128,8 @@ def test_a_saved_version_2_model():
     old = steepest.load(SAVED / "absorbed-v2.steepest")
     model = fit(d, ["worker", "firm"]).robust(d, d.y, cluster="worker")
     assert_allclose(old.predict(d), model.predict(d), atol=1e-10)
-    assert_allclose(old.pvalues, model.pvalues, rtol=1e-8)
+    # It keeps the errors that it had, which counted the five singletons as clusters.
+    assert_allclose(old.pvalues, [3.672782552192e-18, 8.933910646566e-15], rtol=1e-8)
 
 
 def test_arrays_take_their_levels_as_an_argument():

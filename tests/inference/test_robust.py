@@ -32,13 +32,14 @@ def test_unequal_noise(backend, case):
 
 
 @pytest.mark.parametrize("run", [7, ROWS])
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", [case for case in CASES if "absorbed" not in case])
 def test_newey_west_with_windows_shorter_and_longer_than_a_run(backend, monkeypatch, case, run):
     monkeypatch.setattr(newey_west, "_RUN_SCORES", 0)
     monkeypatch.setattr(newey_west, "_MIN_RUN_ROWS", run)
     found = problem(case)
     for lags in 0, 1, 6, 7, 30, found.model.n_rows - 1:
-        assert_as_statsmodels(found, {"lags": lags}, "HAC", maxlags=lags)
+        for times in None, np.arange(ROWS):
+            assert_as_statsmodels(found, {"lags": lags, "on": times}, "HAC", maxlags=lags)
 
 
 @pytest.mark.parametrize("case", [case for case in CASES if "absorbed" not in case])

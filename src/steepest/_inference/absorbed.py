@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steepest._backend import Array
+from steepest._backend import Array, Numbers
 from steepest._inference.clusters import Coded
+from steepest._solvers.absorb.projection import Levels, level_weights
 
 
 class Absorbed(NamedTuple):
@@ -18,6 +19,31 @@ class Absorbed(NamedTuple):
     # Of each target before absorbing, with the weights scaled as the solver had them.
     total_norms: Array  # (k,), about the mean
     total_means: Array  # (k,)
+
+
+def singletons(categories: Sequence[Coded]) -> Numbers | None:
+    """A mask of the rows that are alone in a level, or are so once those are gone, if any are.
+
+    Each such row is fitted exactly by an effect of its own, and says nothing of the slopes.
+    """
+    counts = [level_weights(Levels(np.ascontiguousarray(c), n), None) for c, n in categories]
+    if not any((each == 1).any() for each in counts):
+        return None
+    numbers = np.arange(len(categories[0][0]))
+    # Where one row is left in a level, the sum of its rows' numbers is that row's.
+    sums = [np.zeros(count, np.int64) for _, count in categories]
+    for total, (codes, _) in zip(sums, categories, strict=True):
+        np.add.at(total, codes, numbers)
+    alone = np.zeros(len(numbers), bool)
+    found = [total[count == 1] for total, count in zip(sums, counts, strict=True)]
+    while (rows := np.unique(np.concatenate(found))).size:
+        alone[rows], found = True, []
+        for total, count, (codes, _) in zip(sums, counts, categories, strict=True):
+            levels = codes[rows]
+            np.subtract.at(count, levels, 1.0)
+            np.subtract.at(total, levels, rows)
+            found.append(total[levels[count[levels] == 1]])
+    return alone
 
 
 def nested_rank(categories: Sequence[Coded], clusters: Sequence[Coded], rank: int) -> int:

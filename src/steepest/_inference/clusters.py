@@ -16,6 +16,15 @@ def count_clusters(clusters: Sequence[Coded], weights: Array | None) -> tuple[in
     return tuple(int(np.count_nonzero(np.bincount(codes, weights))) for codes, _ in clusters)
 
 
+def without_rows(way: Coded, left_out: Numbers | None) -> Coded:
+    """The codes of the other rows, renumbered so that each occurs."""
+    if left_out is None:
+        return way
+    codes = way[0][~left_out]
+    ranks = np.cumsum(np.bincount(codes) > 0, dtype=np.int32)
+    return ranks[codes] - 1, int(ranks[-1])
+
+
 def with_intersection(clusters: Sequence[Coded]) -> list[Coded]:
     """One way as it is. Two are followed by a third, whose clusters are the pairs that occur."""
     if len(clusters) == 1:

@@ -1,7 +1,7 @@
 """The statistics of a fit, each computed on first use."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy  # which loads scipy.special on first use
@@ -43,11 +43,19 @@ class Inference:
     clusters: tuple[int, ...] | None = None
     lasso: float = 0.0
     standardize: bool = False
+    periods: int | None = None  # the distinct times of a panel with Newey-West errors
 
     @property
     def is_constrained(self) -> bool:
         """Whether a penalty or a bound keeps the fit from being that of least squares."""
         return bool(self.ridge or self.lasso) or self.solution.solver == "active-set"
+
+    @property
+    def classical(self) -> "Inference":
+        """The same fit without robust errors."""
+        if self.sandwich is None:
+            return self
+        return replace(self, sandwich=None, clusters=None, periods=None)
 
     @cached_property
     def whitening(self) -> Whitening:
@@ -111,6 +119,8 @@ class Inference:
     @property
     def df_tests(self) -> int | None:
         """The degrees of freedom of t, of intervals, and of F's denominator."""
+        if self.periods:
+            return self.periods - 1
         return min(self.clusters) - 1 if self.clusters else self.df_residual
 
     @property

@@ -3,12 +3,19 @@
 Two rows j apart lie together in lags + 1 - j windows of lags + 1 rows, counting the windows that
 hang over either end. So with M the sum of the scores in a window, Bartlett's weights
 1 - j / (lags + 1) give the meat Σ M M' / (lags + 1).
+
+In a panel the units lie end to end on one line, a window apart. M changes only where a row enters
+or leaves the window, so a gap of any length is one step.
 """
+
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from steepest._backend import Array, backend
+from steepest._backend import Array, Numbers, backend
 from steepest._backend.scores import ScoreSums, WhitenedFit
+from steepest._inference.clusters import Coded
 from steepest._inference.covariance import sum_of_outer_products
 from steepest._inference.scores import Scores, dense_parts, lone_rows
 from steepest._solvers.gram import Data
@@ -17,11 +24,40 @@ from steepest._solvers.gram import Data
 _RUN_SCORES, _MIN_RUN_ROWS = 1 << 19, 256
 
 
-def read_with_lags(fit: WhitenedFit, data: Data, lags: int) -> Scores:
+class Timeline(NamedTuple):
+    rows: Numbers  # by unit, and then by time
+    places: Numbers  # of those rows on the line. Two are equal only if a unit repeats a time
+    periods: int  # the distinct times
+
+    @classmethod
+    def of(cls, times: Coded, units: Numbers | int, lags: int) -> "Timeline":
+        """From the rank of each row's time, and its unit's code."""
+        ranks, periods = times
+        places = np.multiply(units, periods + lags, dtype=np.int64) + ranks
+        rows = np.argsort(places, kind="stable")
+        return cls(rows, places[rows], periods)
+
+
+def read_with_lags(fit: WhitenedFit, data: Data, lags: int, timeline: Timeline | None) -> Scores:
     """As `read_scores`, with that meat. Every row must have weight."""
-    k, q, window, windows = len(fit.unit), fit.size, lags + 1, data.X.rows + lags
-    sums, spare = ScoreSums.zeros(fit, 0, []), ScoreSums.zeros(fit, None, [])
-    run = min(windows, max(_MIN_RUN_ROWS, _RUN_SCORES // max(1, k * q)))
+    sums, window = ScoreSums.zeros(fit, 0, []), lags + 1
+    run = max(_MIN_RUN_ROWS, _RUN_SCORES // max(1, len(fit.unit) * fit.size))
+    if timeline is None:
+        windows = _over_rows(fit, data, window, run, sums)
+    else:
+        windows = _over_time(fit, data, window, run, sums, timeline)
+    for moving in windows:
+        for meat, of_target in zip(sums.meat, moving.swapaxes(0, 1), strict=True):
+            meat += sum_of_outer_products(of_target) / window
+    return Scores(sums, lone_rows(fit, data, sums))
+
+
+def _over_rows(
+    fit: WhitenedFit, data: Data, window: int, run: int, sums: ScoreSums
+) -> Iterator[Array]:
+    """Runs of M, (windows, k, q), for rows that follow each other in time."""
+    k, q, windows = len(fit.unit), fit.size, data.X.rows + window - 1
+    spare, run = ScoreSums.zeros(fit, None, []), min(windows, run)
     # The scores that leave the window lie before those that enter it, and overlap them if they can.
     gap = min(window, run)
     held, total = np.empty((gap + run, k, q)), np.zeros((k, q))
@@ -33,11 +69,43 @@ def read_with_lags(fit: WhitenedFit, data: Data, lags: int) -> Scores:
         if window > run:
             _write_scores(fit, data, begin - window, leaving, spare)
         backend().moving_sums(entering, leaving, total)
-        for meat, moving in zip(sums.meat, leaving.swapaxes(0, 1), strict=True):
-            meat += sum_of_outer_products(moving) / window
+        yield leaving
         if window <= run:
             held[:gap] = held[count : count + gap]
-    return Scores(sums, lone_rows(fit, data, sums))
+
+
+def _over_time(
+    fit: WhitenedFit, data: Data, window: int, run: int, sums: ScoreSums, timeline: Timeline
+) -> Iterator[Array]:
+    """Runs of M, each times the root of the number of windows that have it."""
+    entries, exits = timeline.places, timeline.places + window
+    steps = np.sort(np.concatenate([entries, exits]), kind="stable")  # a merge of two runs
+    lengths = np.diff(steps, append=steps[-1] + 1)
+    steps, lengths = steps[lengths > 0], lengths[lengths > 0]
+    spare, total = ScoreSums.zeros(fit, None, []), np.zeros((len(fit.unit), fit.size))
+
+    def scores_at(places: Numbers, among: Numbers, sums: ScoreSums) -> Array:
+        chosen = slice(*np.searchsorted(places, [among[0], among[-1] + 1]))
+        out = np.zeros((len(among), *total.shape))
+        if (rows := timeline.rows[chosen]).size:
+            out[np.searchsorted(among, places[chosen])] = _scores_of(fit, data, rows, sums)
+        return out
+
+    for begin in range(0, len(steps), run):
+        among = steps[begin : begin + run]
+        moving = scores_at(exits, among, spare)
+        backend().moving_sums(scores_at(entries, among, sums), moving, total)
+        moving *= np.sqrt(lengths[begin : begin + run])[:, None, None]
+        yield moving
+    if len(timeline.rows) < data.X.rows:  # the checks of the fit need the singletons too
+        _scores_of(fit, data, np.delete(np.arange(data.X.rows), timeline.rows), sums)
+
+
+def _scores_of(fit: WhitenedFit, data: Data, rows: Numbers, sums: ScoreSums) -> Array:
+    weights = None if data.weights is None else data.weights[rows]
+    out = np.empty((len(rows), len(fit.unit), fit.size))
+    _write_scores(fit, Data(data.X.take_rows(rows), data.Y[rows], weights), 0, out, sums)
+    return out
 
 
 def _write_scores(fit: WhitenedFit, data: Data, first: int, out: Array, sums: ScoreSums) -> None:

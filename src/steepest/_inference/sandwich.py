@@ -1,6 +1,7 @@
 """The robust estimators and their small-sample corrections. Each gives a stored `Sandwich`.
 
 They take the fitted rows, with X expanded in the fitted basis and less any absorbed effects.
+The `singletons` among them have scores of zero, and no correction counts them, as in fixest.
 """
 
 from collections.abc import Sequence
@@ -17,7 +18,7 @@ from steepest._inference.clusters import (
 )
 from steepest._inference.covariance import Sandwich, clustered, heteroskedastic
 from steepest._inference.inference import CLIPPED_NOTE, Inference
-from steepest._inference.newey_west import read_with_lags
+from steepest._inference.newey_west import Timeline, read_with_lags
 from steepest._inference.scores import Scores, check_size, checked, scores, size_of
 from steepest._solvers.gram import Data
 
@@ -26,48 +27,61 @@ POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}
 
 
 @np.errstate(all="ignore")
-def by_rows(fit: Inference, data: Data, kind: str) -> Array:
+def by_rows(fit: Inference, data: Data, kind: str, singletons: int = 0) -> Array:
     if POWERS[kind] and fit.absorbed:
         raise ValueError(
             f"{kind} needs each row's leverage on the absorbed categories, which is not computed. "
             "Use kind='HC1' or cluster=, or fit the categories as features"
         )
-    return of_row_sums(fit, scores(fit.whitening, data, fit.sigma, POWERS[kind]), kind)
+    return of_row_sums(fit, scores(fit.whitening, data, fit.sigma, POWERS[kind]), kind, singletons)
 
 
-def of_row_sums(fit: Inference, found: Scores, kind: str) -> Array:
+def of_row_sums(fit: Inference, found: Scores, kind: str, singletons: int = 0) -> Array:
     assert fit.df_residual
-    return heteroskedastic(found, fit.solution.rows / fit.df_residual if kind == "HC1" else 1)
+    rows = fit.solution.rows - singletons
+    return heteroskedastic(found, rows / fit.df_residual if kind == "HC1" else 1)
 
 
 @np.errstate(all="ignore")
-def by_lags(fit: Inference, data: Data, lags: int) -> Array:
-    """Newey and West's estimator, with no correction for small samples."""
+def by_lags(
+    fit: Inference, data: Data, lags: int, timeline: Timeline | None = None, is_panel: bool = False
+) -> Array:
+    """Newey and West's estimator. Only a panel gets a correction for small samples: fixest's."""
     check_size(fit.solution, *size_of(data))
-    if lags >= data.rows:
+    if timeline is None and lags >= data.rows:
         raise ValueError(f"lags must be below the {data.rows:,} fitted rows, but is {lags:,}")
-    found = checked(fit.whitening, fit.sigma, lambda each: read_with_lags(each, data, lags))
-    return heteroskedastic(found, 1)
+    found = checked(
+        fit.whitening, fit.sigma, lambda each: read_with_lags(each, data, lags, timeline)
+    )
+    if timeline is None or not is_panel:
+        return heteroskedastic(found, 1)
+    assert fit.df_residual
+    for_rows = (len(timeline.rows) - 1) / fit.df_residual
+    return heteroskedastic(found, for_rows * timeline.periods / (timeline.periods - 1))
 
 
 @np.errstate(all="ignore")
-def by_clusters(fit: Inference, data: Data, clusters: Sequence[Coded], nested: int = 0) -> Array:
+def by_clusters(
+    fit: Inference, data: Data, clusters: Sequence[Coded], nested: int = 0, singletons: int = 0
+) -> Array:
     """`nested` is how much of the absorbed rank the correction leaves out."""
     ways = with_intersection(clusters)
     counts, power = count_clusters(ways, data.weights), None
     if len(ways) > 1 and 2 * counts[-1] > data.rows:  # as in a panel, with a row for most pairs
         ways[-1], power = without_singletons(ways[-1]), 0
     found = scores(fit.whitening, data, fit.sigma, power, ways)
-    return of_cluster_sums(fit, found, counts, nested)
+    return of_cluster_sums(fit, found, counts, nested, singletons)
 
 
-def of_cluster_sums(fit: Inference, found: Scores, counts: Sequence[int], nested: int = 0) -> Array:
+def of_cluster_sums(
+    fit: Inference, found: Scores, counts: Sequence[int], nested: int = 0, singletons: int = 0
+) -> Array:
     assert fit.df_residual
     if (fewest := min(counts)) < 2:
         raise ValueError(f"clustered errors need at least 2 clusters, not {fewest}")
     if fit.absorbed:  # fixest corrects every way by the fewest; statsmodels, each by its own
         counts = [fewest] * len(counts)
-    for_rows = (fit.solution.rows - 1) / (fit.df_residual + nested)
+    for_rows = (fit.solution.rows - singletons - 1) / (fit.df_residual + nested)
     stored = clustered(found, [for_rows * count / (count - 1) for count in counts])
     if len(counts) > 1 and Sandwich.of(stored).is_clipped:
         warn(CLIPPED_NOTE, RuntimeWarning)

@@ -128,6 +128,11 @@ def as_level(level: Any) -> float:
     number = as_number(level, "level")
     if not 0 < number < 1:
         raise ValueError(f"level must lie between 0 and 1, such as 0.95, but is {number:g}")
+    if number < 0.5:
+        raise ValueError(
+            f"level is the chance that an interval covers the truth, so it must be at least 0.5. "
+            f"For an alpha of {number:g}, pass {1 - number:.15g}"
+        )
     return number
 
 

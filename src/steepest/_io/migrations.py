@@ -12,6 +12,7 @@ _DEFAULTS: dict[str, Header] = {
         "absorbed": None,
         "clusters": None,
         "lags": None,
+        "periods": None,
         "lasso": 0.0,
         "standardize": False,
         "spelling": None,

@@ -9,7 +9,6 @@ import itertools
 import math
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -167,7 +166,7 @@ class _Pair(NamedTuple):
             if _is_within_by_name(small, large) and not (gain < -NEGLIGIBLE_SHARE * total).any():
                 return cls(fit, df, np.maximum(gain, 0), None)
         else:
-            classical = Wald(replace(fit, sandwich=None, clusters=None))
+            classical = Wald(fit.classical)
             for lacking in filter(None, map(zeros, _lacking(small, large))):
                 fvalue, rank, _ = classical.test(lacking)
                 slack = SAME_DATA * np.abs(gain) + NEGLIGIBLE_SHARE * total
@@ -182,7 +181,7 @@ class _Pair(NamedTuple):
         """F, p and a note. A classical test takes σ from the fit `noise`."""
         fit, undefined = self.larger, np.full(len(self.gain), np.nan)
         if fit.robust is None:
-            noise = replace(noise, sandwich=None, clusters=None)
+            noise = noise.classical
             ratio = fit.sigma / np.where(noise.perfect, np.nan, noise.sigma)
             F = self.gain / self.df * ratio**2
             note = "F is undefined: a fit is perfect" if np.isnan(F).any() else None

@@ -16,7 +16,8 @@ from steepest._inference.absorbed import Absorbed
 from steepest._inputs.encoding import UNSEEN_HINT
 from steepest._inputs.keys import Key, missing_rows, read_keys
 from steepest._inputs.terms import listing
-from steepest._solvers.absorb.projection import Levels, project, within
+from steepest._model.connections import Connections, gather
+from steepest._solvers.absorb.projection import Levels, Projection, project, within
 from steepest._solvers.gram import Data
 from steepest._solvers.least_squares import least_squares
 from steepest._solvers.moments import column_statistics
@@ -35,6 +36,11 @@ class FixedEffects:
     # (levels, k), on y given the slopes. Over the fitted rows, each has a weighted mean of zero.
     of_targets: tuple[Array, ...]
     feature_means: Array  # (n,), before absorbing
+    # None if every combination of levels is determined, or the model's file did not say.
+    connections: Connections | None
+    # What `compare` knows the data by. They are NaN if the model's file lacks them.
+    category_r2: Array  # (categories, k): the R² of each category by itself
+    explained_products: Array  # (n, k): the effects' part of the centred X'WY
 
     def read(self, X: Any, absorb: Any) -> list[Key]:
         """The categories of new rows: from `absorb`, or else from X by name."""
@@ -56,7 +62,8 @@ class FixedEffects:
     def codes(self, keys: Sequence[Key], needed: Numbers | None = None) -> list[Numbers]:
         """Each row's index among the fitted levels, -1 where it lacks one.
 
-        A level that the fit did not see is an error in the rows that `needed` masks.
+        In the rows that `needed` masks, a level that the fit did not see is an error, and so are
+        levels that it did not connect.
         """
         found = []
         for key, levels in zip(keys, self.levels, strict=True):
@@ -70,15 +77,32 @@ class FixedEffects:
                         f"in row {row}, which the fit did not see. {UNSEEN_HINT}"
                     )
             found.append(codes)
+        if self.connections and (needed is None or needed.any()):
+            apart = self.connections.undetermined(found) & (True if needed is None else needed)
+            if apart.any():
+                row = int(apart.argmax())
+                levels_of_row = (f"{key.name} = {key.levels[key.codes[row]]}" for key in keys)
+                raise ValueError(
+                    f"row {row} has {' and '.join(levels_of_row)}, which no fitted rows connect, "
+                    f"so the sum of their effects is unknown. {UNSEEN_HINT}"
+                )
         return found
 
-    def add_to(self, predictions: Array, codes: Sequence[Numbers], unknown: float = np.nan) -> None:
-        """`unknown` is the effect in a row without a code."""
+    def add_to(
+        self, predictions: Array, codes: Sequence[Numbers], unknown: float | None = None
+    ) -> None:
+        """`unknown` is for rows that lack a code or a connection: NaN, or 0 for the average.
+
+        It is None if there are no such rows.
+        """
+        if self.connections and unknown is not None:
+            apart = self.connections.undetermined(codes)
+            if apart.any():
+                theirs = [each[apart] for each in codes]
+                predictions[apart] += unknown or self.connections.average(self.of_targets, theirs)
+                codes = [np.where(apart, -1, each) for each in codes]
         for effects, each in zip(self.of_targets, codes, strict=True):
-            added = effects[each]
-            if each.min(initial=0) < 0:
-                added[each < 0] = unknown
-            predictions += added
+            predictions += gather(effects, each, np.nan if unknown is None else unknown)
 
     def within(self, data: Data, codes: Sequence[Numbers]) -> Data:
         categories = [Levels(*pair) for pair in zip(codes, self.absorbed.counts, strict=True)]
@@ -113,8 +137,25 @@ def fit_within(
     names, counts = tuple(key.name for key in keys), tuple(c.count for c in categories)
     absorbed = Absorbed(names, counts, projection.rank, *total)
     levels = tuple(key.levels for key in keys)
-    of_columns = tuple(projection.effects)
-    return solution, FixedEffects(absorbed, levels, of_columns, tuple(effects), means)
+    return solution, FixedEffects(
+        absorbed,
+        levels,
+        of_columns=tuple(projection.effects),
+        of_targets=tuple(effects),
+        feature_means=means,
+        connections=Connections.of(projection.null, projection.totals) if projection.null else None,
+        category_r2=_category_r2(projection, absorbed.total_norms),
+        explained_products=projection.explained,
+    )
+
+
+def _category_r2(projection: Projection, norms: Array) -> Array:
+    """Σ (a level's sum of y)² / its weight, over the squared norm of y."""
+    r2 = []
+    for sums, totals in zip(projection.target_sums, projection.totals, strict=True):
+        scaled = sums / np.where(norms > 0, norms, np.inf)
+        r2.append(np.einsum("ij,ij->j", scaled, scaled / totals[:, None]))
+    return np.array(r2)
 
 
 def _within(data: Data, categories: Sequence[Levels], effects: Sequence[Array]) -> Data:

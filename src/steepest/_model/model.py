@@ -210,7 +210,8 @@ class Model:
             else a row.
         unseen : {"raise", "nan", "average"}, default "raise"
             What a level that the fit did not see gives: an error, NaN, or the mean effect of that
-            category over the fitted rows.
+            category over the fitted rows. Absorbed levels that no fitted rows connect count as
+            unseen together.
         absorb : array_like or a list of those, optional
             The rows' levels of the absorbed categories, if X has no columns of their names.
 
@@ -337,6 +338,7 @@ class Model:
             clusters,
             self.lasso,
             self.standardize,
+            robust.periods if robust else None,
         )
 
     @property
@@ -613,6 +615,8 @@ class Model:
         *,
         cluster: Any = None,
         lags: int | None = None,
+        on: Any = None,
+        by: Any = None,
         weights: ArrayLike | None = None,
         absorb: Any = None,
     ) -> Self:
@@ -631,7 +635,12 @@ class Model:
             By column name, or a label for each row. The noise may be correlated within a cluster.
         lags : int, optional
             For Newey and West's errors: the noise may be correlated between rows up to so far
-            apart. The rows must then be in the order of time.
+            apart in time. Without `on`, the rows must be in the order of time.
+        on : str or array_like, optional
+            For `lags`: each row's time, as numbers or dates. A lag is a step from one of the times
+            that occur to the next. A model that absorbed categories needs it.
+        by : str, array_like or a list of those, optional
+            For `lags` in a panel: each row's unit. Only rows of one unit are paired.
         absorb
             As for `predict`.
 
@@ -654,7 +663,8 @@ class Model:
         array([0.163])
         """
         weights = self._fitted_weights(weights)
-        return replace(self, _robust=measure(self, X, y, kind, cluster, lags, weights, absorb))
+        found = measure(self, X, y, kind, cluster, lags, weights, absorb, on, by)
+        return replace(self, _robust=found)
 
     def residuals(
         self,

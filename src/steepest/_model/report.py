@@ -205,9 +205,10 @@ def robust_notes(fit: Inference, kind: str | None, lags: int | None) -> Iterator
             f"with {counted(fit.df_tests or 0, 'degree')} of freedom."
         )
     elif lags is not None:
+        df = f", with {counted(fit.periods - 1, 'degree')} of freedom" if fit.periods else ""
         yield (
             "Errors, tests and intervals are robust to unequal noise, and to its correlation over "
-            f"{counted(lags, 'lag')} (Newey-West)."
+            f"{counted(lags, 'lag')} (Newey-West){df}."
         )
     elif kind:
         yield f"Errors, tests and intervals are robust to unequal noise ({kind})."

@@ -2,15 +2,19 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from functools import reduce
 from typing import Any, NamedTuple, NoReturn, Protocol
+
+import numpy as np
 
 from steepest._backend import Array, Numbers, View
 from steepest._errors import NotFinite
-from steepest._inference.absorbed import nested_rank
+from steepest._inference.absorbed import nested_rank, singletons
+from steepest._inference.clusters import Coded, with_intersection, without_rows
 from steepest._inference.inference import Inference
+from steepest._inference.newey_west import Timeline
 from steepest._inference.sandwich import POWERS, by_clusters, by_lags, by_rows
-from steepest._inference.scores import OtherData
+from steepest._inference.scores import OtherData, check_size, size_of
 from steepest._inputs.arrays import as_count
 from steepest._inputs.encoding import Design
 from steepest._inputs.keys import Key, read_keys
@@ -27,6 +31,7 @@ class Robust(NamedTuple):
     sandwich: Array  # as `Inference` takes it
     clusters: tuple[int, ...] | None = None  # how many there are, each way
     lags: int | None = None
+    periods: int | None = None  # the distinct times, if the lags were in a panel
 
 
 class Fitted(Protocol):
@@ -55,24 +60,104 @@ def measure(
     lags: int | None = None,
     weights: Any = None,
     absorb: Any = None,
+    on: Any = None,
+    by: Any = None,
 ) -> Robust:
-    refuse_dask("use steepest.dask.robust(model, X, y)", X, y, weights, cluster)
+    refuse_dask("use steepest.dask.robust(model, X, y)", X, y, weights, cluster, on, by)
     kind = robust_kind(kind, cluster, model._effects is not None, lags)
     lags = None if lags is None else as_count(lags, "lags")
     fit = classical(model, "robust errors are")
+    _check_time_arguments(lags, on, by, fit.absorbed is not None)
     sample, codes, kept = model._sample(X, y, weights, absorb)
     data = as_fitted(model, sample, codes)
     with explaining(model, X, y):
+        check_size(fit.solution, *size_of(data))
+        categories = list(zip(codes, fit.absorbed.counts, strict=True)) if fit.absorbed else []
+        alone = singletons(categories) if categories and kind != "HC0" else None
+        if alone is not None and alone.all():
+            raise OtherData("each of their rows has a level to itself")
         if lags is not None:
-            return Robust(kind, by_lags(fit, data, lags), lags=lags)
+            timeline = None if on is None else _timeline(X, on, by, lags, kept, alone)
+            is_panel = by is not None or fit.absorbed is not None
+            periods = timeline.periods if timeline and is_panel else None
+            return Robust(kind, by_lags(fit, data, lags, timeline, is_panel), None, lags, periods)
         if cluster is None:
-            return Robust(kind, by_rows(fit, data, kind))
-        clusters, nested = [key.coded for key in cluster_keys(X, cluster, kept)], 0
-        if fit.absorbed is not None:
-            categories = list(zip(codes, fit.absorbed.counts, strict=True))
-            nested = nested_rank(categories, clusters, fit.absorbed.rank)
-        counts = tuple(count for _, count in clusters)
-        return Robust(kind, by_clusters(fit, data, clusters, nested), counts)
+            return Robust(kind, by_rows(fit, data, kind, _count(alone)))
+        clusters = [key.coded for key in cluster_keys(X, cluster, kept)]
+        return _clustered(fit, data, clusters, categories, alone)
+
+
+def _count(mask: Numbers | None) -> int:
+    return 0 if mask is None else int(np.count_nonzero(mask))
+
+
+def _clustered(
+    fit: Inference,
+    data: Data,
+    clusters: list[Coded],
+    categories: list[Coded],
+    alone: Numbers | None,
+) -> Robust:
+    """The singleton rows, which `alone` masks, count for nothing."""
+    clusters, nested = [without_rows(way, alone) for way in clusters], 0
+    if fit.absorbed:
+        categories = [without_rows(each, alone) for each in categories]
+        nested = nested_rank(categories, clusters, fit.absorbed.rank - _count(alone))
+    if alone is not None:  # their scores are zero, so they may join any cluster
+        for j, (codes, count) in enumerate(clusters):
+            clusters[j] = np.zeros(len(alone), np.int32), count
+            clusters[j][0][~alone] = codes
+    sandwich = by_clusters(fit, data, clusters, nested, _count(alone))
+    return Robust("cluster", sandwich, tuple(count for _, count in clusters))
+
+
+def _check_time_arguments(lags: int | None, on: Any, by: Any, absorbed: bool) -> None:
+    if lags is None and (on is not None or by is not None):
+        raise ValueError("on and by are for Newey-West errors, which need lags= too")
+    if on is None and by is not None:
+        raise ValueError("by needs on=, the time of each row within its unit")
+    if lags is not None and on is None and absorbed:
+        raise ValueError(
+            "with absorbed categories, lags needs on=, the time of each row. In a panel, also "
+            "pass by=, its unit, so that no lag runs from one unit into the next"
+        )
+
+
+def _timeline(
+    X: Any, on: Any, by: Any, lags: int, kept: Numbers | None, alone: Numbers | None
+) -> Timeline:
+    """Of the rows that are `kept`, less those among them that are `alone`."""
+    time, *others = _complete_keys(X, on, "on", "a time", kept)
+    if others:
+        raise ValueError(f"on must give one column of times, not {1 + len(others)}")
+    ranks, periods = without_rows(_in_order_of_time(time), alone)
+    if periods < max(2, lags + 1):
+        raise ValueError(
+            f"Newey-West errors need more distinct times than lags, and at least two. There are "
+            f"{periods:,} in {time.name!r}, and lags is {lags:,}"
+        )
+    units: Numbers | int = 0
+    if by is not None:
+        ways = [key.coded for key in _complete_keys(X, by, "by", "a unit", kept)]
+        units, _ = without_rows(reduce(lambda *two: with_intersection(two)[-1], ways), alone)
+    timeline = Timeline.of((ranks, periods), units, lags)
+    if alone is not None:
+        timeline = timeline._replace(rows=np.flatnonzero(~alone)[timeline.rows])
+    if (repeats := np.diff(timeline.places) == 0).any():
+        repeated = time.levels[time.codes[timeline.rows[repeats.argmax()]]]
+        advice = ". In a panel, pass by=, each row's unit" if by is None else " in one unit of by"
+        raise ValueError(f"the time {repeated} occurs more than once in {time.name!r}{advice}")
+    return timeline
+
+
+def _in_order_of_time(time: Key) -> Coded:
+    if time.levels.dtype.kind not in "iufmM":
+        raise ValueError(
+            f"on must hold numbers or dates, but {time.name!r} has labels such as "
+            f"{str(time.levels[0])!r}, whose order in time is unknown"
+        )
+    ranks = np.argsort(np.argsort(time.levels, kind="stable"), kind="stable")
+    return ranks[time.codes], len(ranks)
 
 
 def robust_kind(kind: str | None, cluster: Any, absorbed: bool, lags: int | None = None) -> str:
@@ -102,7 +187,7 @@ def classical(model: Fitted, what: str) -> Inference:
     fit = model._inference
     if fit.why_no_stderr:
         raise ValueError(f"{what} undefined: {fit.why_no_stderr}")
-    return fit if fit.sandwich is None else replace(fit, sandwich=None, clusters=None)
+    return fit.classical
 
 
 def as_fitted(model: Fitted, sample: Sample, codes: Sequence[Numbers]) -> Data:
@@ -133,15 +218,21 @@ def not_the_fitted_data(error: OtherData) -> NoReturn:
 
 def cluster_keys(X: Any, cluster: Any, kept: Numbers | None) -> list[Key]:
     """The clusters of the rows that are `kept`, each way."""
-    keys = read_keys(X, cluster, "cluster")
+    keys = _complete_keys(X, cluster, "cluster", "a cluster", kept)
     if len(keys) > 2:
         raise ValueError(f"errors can be clustered one or two ways, not {len(keys)}")
+    return keys
+
+
+def _complete_keys(X: Any, given: Any, argument: str, what: str, kept: Numbers | None) -> list[Key]:
+    """The labels of the rows that are `kept`, of which none may be missing."""
+    keys = read_keys(X, given, argument)
     for key in keys:
         if key.codes.min(initial=0) < 0:
             lacking = (key.codes < 0) & (True if kept is None else kept)
             if lacking.any():
                 raise ValueError(
-                    f"cluster has a missing value in row {lacking.argmax()}, column {key.name!r}; "
-                    "every fitted row needs a cluster"
+                    f"{argument} has a missing value in row {lacking.argmax()}, column "
+                    f"{key.name!r}; every fitted row needs {what}"
                 )
     return [key.take_rows(kept).compact() for key in keys]

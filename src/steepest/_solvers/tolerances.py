@@ -261,6 +261,9 @@ SCHUR_RIDGE = 1e-13
 SINGULAR_SCHUR_RIDGE = 1e-6
 # A random vector's part in the null space has a size near 1. What the solver leaves is far less.
 PROBE_TOL, NULL_SIZE = 1e-12, 1e-3
+# Null effects of a size near 1 add up to less than this in a row whose levels are connected. In any
+# other row, all NULL_PROBES of them do so with a chance of about its cube.
+CONNECTED = 1e-5
 
 # Refined conjugate gradients
 

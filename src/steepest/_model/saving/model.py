@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from steepest._backend import Array
 from steepest._inference.absorbed import Absorbed
 from steepest._inputs.encoding import Design
@@ -15,6 +17,7 @@ from steepest._io.fields import (
     target_count,
     typed,
 )
+from steepest._model.connections import Connections
 from steepest._model.fixed_effects import FixedEffects
 from steepest._model.penalty import Penalty
 from steepest._model.robust import Robust
@@ -22,6 +25,7 @@ from steepest._model.saving.design import design_header, read_design
 from steepest._solvers.result import Dependence, Solution
 from steepest._solvers.shifted_basis import Basis
 from steepest._solvers.span import Span
+from steepest._solvers.tolerances import NULL_PROBES
 
 
 def model_fields(model: Any) -> Fields:
@@ -52,6 +56,7 @@ def model_fields(model: Any) -> Fields:
         "robust": robust and robust.kind,
         "clusters": robust and robust.clusters,
         "lags": robust and robust.lags,
+        "periods": robust and robust.periods,
         "absorbed": absorbed,
     }
     arrays = {
@@ -83,9 +88,13 @@ def _effects_fields(effects: FixedEffects) -> tuple[Header, dict[str, Array]]:
         "total_norms": absorbed.total_norms,
         "total_means": absorbed.total_means,
         "feature_means": effects.feature_means,
+        "category_r2": effects.category_r2,
+        "explained_products": effects.explained_products,
     }
     for j, pair in enumerate(zip(effects.of_columns, effects.of_targets, strict=True)):
         arrays[f"column_effects_{j}"], arrays[f"effects_{j}"] = pair
+    for j, pair in enumerate(zip(*effects.connections or (), strict=True)):
+        arrays[f"null_effects_{j}"], arrays[f"level_shares_{j}"] = pair
     return {"categories": categories, "rank": int(absorbed.rank)}, arrays
 
 
@@ -185,8 +194,28 @@ def _effects(fields: Fields, p: int) -> FixedEffects | None:
     )
     of_columns = (fields.array(f"column_effects_{j}", c, p + k) for j, c in enumerate(counts))
     of_targets = (fields.array(f"effects_{j}", c, k) for j, c in enumerate(counts))
-    means = fields.array("feature_means", p)
-    return FixedEffects(absorbed, levels, tuple(of_columns), tuple(of_targets), means)
+
+    def if_known(name: str, *shape: int) -> Array:
+        return fields.array(name, *shape) if name in fields.arrays else np.full(shape, np.nan)
+
+    return FixedEffects(
+        absorbed,
+        levels,
+        of_columns=tuple(of_columns),
+        of_targets=tuple(of_targets),
+        feature_means=fields.array("feature_means", p),
+        connections=_connections(fields, counts),
+        category_r2=if_known("category_r2", len(counts), k),
+        explained_products=if_known("explained_products", p, k),
+    )
+
+
+def _connections(fields: Fields, counts: tuple[int, ...]) -> Connections | None:
+    if "null_effects_0" not in fields.arrays:
+        return None
+    null = (fields.array(f"null_effects_{j}", c, NULL_PROBES) for j, c in enumerate(counts))
+    shares = (fields.array(f"level_shares_{j}", c) for j, c in enumerate(counts))
+    return Connections(tuple(null), tuple(shares))
 
 
 def _robust(fields: Fields, intercept: bool) -> Robust | None:
@@ -197,4 +226,5 @@ def _robust(fields: Fields, intercept: bool) -> Robust | None:
     sandwich = fields.array("sandwich", target_count(header), q + 1, q)
     clusters = header["clusters"] and tuple(map(index, header["clusters"]))
     lags = None if header["lags"] is None else index(header["lags"])
-    return Robust(typed(header["robust"], str), sandwich, clusters, lags)
+    periods = None if header["periods"] is None else index(header["periods"])
+    return Robust(typed(header["robust"], str), sandwich, clusters, lags, periods)

@@ -3,7 +3,7 @@
 By Frisch-Waugh-Lovell, a fit to what is left has the slopes and residuals of the fit with dummies.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -20,10 +20,11 @@ from steepest._solvers.tolerances import (
     EFFECTS_ROUNDING,
     EFFECTS_SOLVE_TOL,
     EVEN_WEIGHTS,
+    NULL_PROBES,
     SMALL_EFFECTS_CHANGE,
 )
 
-__all__ = ["Levels", "Projection", "project", "within"]
+__all__ = ["Levels", "Projection", "level_weights", "project", "within"]
 
 # Each round gains digits, or the problem is beyond float64.
 _MAX_ROUNDS = 20
@@ -40,6 +41,13 @@ class Projection(NamedTuple):
     effects: list[Array]
     totals: list[Array]  # for each category, the weight of each level, in ordinary weights
     rank: int  # of all the dummies together
+    # For each category, (levels, NULL_PROBES): random effects that add up to zero in every row. The
+    # list is empty if only constants do, so that the rows determine every combination of levels.
+    null: list[Array]
+    # For each category, (levels, k): the weighted sum of the targets less their means.
+    target_sums: list[Array]
+    # (n, k): the part of the centred cross-products X'WY that the effects account for.
+    explained: Array
 
 
 def project(data: Data, categories: Sequence[Levels]) -> Projection:
@@ -49,22 +57,57 @@ def project(data: Data, categories: Sequence[Levels]) -> Projection:
         raise ValueError(f"{len(categories)} categories can be absorbed in at most {most:,} rows")
     data = data.with_ordinary_weights()[0]
     categories = [Levels(np.ascontiguousarray(codes), count) for codes, count in categories]
-    needed = _needed(categories, data.weights)
+    needed, coarse = _needed(categories, data.weights)
+    n, sums_of_targets = data.X.cols, []
     effects = [np.zeros((levels.count, data.X.cols + data.targets)) for levels in categories]
     with serial_blas():  # so that no bit depends on its threads
         dummies = _Dummies([categories[i] for i in needed], data.weights)
         for columns, X, Y in _column_groups(data):
             shift = _typical_row(X, Y, data.weights)
-            found = dummies.effects(X, Y, shift)
-            for i, values in zip(needed, np.split(found, dummies.starts[1:-1]), strict=True):
+            found, sums = dummies.effects(X, Y, shift)
+            for i, values in zip(needed, dummies.split(found), strict=True):
                 effects[i][:, columns] = values
             effects[0][:, columns] += shift
-    known = dict(zip(needed, np.split(dummies.totals, dummies.starts[1:-1]), strict=True))
-    totals = [
-        known[i] if i in known else _level_weights(levels, data.weights)
-        for i, levels in enumerate(categories)
-    ]
-    return Projection(effects, totals, dummies.rank)
+            sums_of_targets.append(sums[:, max(0, n - columns.start) :])
+    centred = dummies.centre(np.hstack(sums_of_targets))
+    totals = dict(zip(needed, dummies.split(dummies.totals), strict=True))
+    target_sums = dict(zip(needed, dummies.split(centred), strict=True))
+    explained = sum(np.einsum("li,lj->ij", effects[i][:, :n], target_sums[i]) for i in needed)
+    for i, (fine, group) in coarse.items():
+        count = categories[i].count
+        totals[i] = np.bincount(group, totals[fine], count)
+        target_sums[i] = np.transpose([np.bincount(group, s, count) for s in target_sums[fine].T])
+
+    order = range(len(categories))
+    constants_only = sum(levels.count - 1 for levels in categories) + 1 == dummies.rank
+    null = {} if constants_only else _null_effects(dummies, needed, coarse)
+    return Projection(
+        effects,
+        [totals[i] for i in order],
+        dummies.rank,
+        [null[i] for i in sorted(null)],
+        [target_sums[i] for i in order],
+        np.asarray(explained),
+    )
+
+
+class _Coarse(NamedTuple):
+    """A category that only groups the levels of another."""
+
+    fine: int  # the index of that other
+    group: Numbers  # of each of its levels
+
+
+def _null_effects(
+    dummies: "_Dummies", needed: Sequence[int], coarse: Mapping[int, _Coarse]
+) -> dict[int, Array]:
+    assert dummies.structure is not None
+    random = np.random.default_rng(1)
+    null = dict(zip(needed, dummies.split(dummies.structure.null_effects(random)), strict=True))
+    for i, (fine, group) in coarse.items():  # an effect can move from a group to its members
+        null[i] = random.standard_normal((group.max() + 1, NULL_PROBES))
+        null[fine] -= null[i][group]
+    return null
 
 
 def within(X: View, categories: Sequence[Levels], effects: Sequence[Array]) -> View:
@@ -90,37 +133,51 @@ class _Dummies:
             weights.max() <= EVEN_WEIGHTS * weights.min(where=weights > 0, initial=np.inf)
         )
         self.rank = categories[0].count
-        self.system = None
+        self.system: ReducedSystem | None = None
+        self.structure: ReducedSystem | None = None  # the system that knows the null space
         if len(categories) == 1:
-            self.totals = _level_weights(categories[0], weights)
+            self.totals = level_weights(categories[0], weights)
             return
-        self.system = ReducedSystem(categories, weights)
+        self.system = self.structure = ReducedSystem(categories, weights)
         self.totals = self.system.totals
         if len(categories) > 2 and weights is None:
             self.system.hold_redundant_levels()
         elif len(categories) > 2 and weights is not None:
             # The rank depends only on which rows count, and is clearest when they count alike.
-            unweighted = ReducedSystem(categories, np.sign(weights))
-            unweighted.hold_redundant_levels()
-            self.system.hold(unweighted.free)
+            self.structure = ReducedSystem(categories, np.sign(weights))
+            self.structure.hold_redundant_levels()
+            self.system.hold(self.structure.free)
         self.rank += int(np.count_nonzero(self.system.free))
+
+    def split(self, values: Array) -> list[Array]:
+        """Values for all the levels, by category."""
+        return np.split(values, self.starts[1:-1])
+
+    def centre(self, sums: Array) -> Array:
+        """Columns' sums by level, had the columns a mean of zero."""
+        first = slice(self.starts[1])
+        means = np.einsum("ij->j", sums[first]) / self.totals[first].sum()
+        return sums - self.totals[:, None] * means
 
     def _solve(self, sums: Array) -> Array:
         if self.system is None:
             return sums / self.totals[:, None]
         return self.system.solve(sums, EFFECTS_SOLVE_TOL)
 
-    def effects(self, X: View, Y: Numbers | None, shift: Array) -> Array:
-        """Those of [X Y] - shift, by iterative refinement on residuals taken from the data."""
+    def effects(self, X: View, Y: Numbers | None, shift: Array) -> tuple[Array, Array]:
+        """Those of [X Y] - shift, and its sums by level.
+
+        They are found by iterative refinement on residuals taken from the data.
+        """
         weight = self.totals[: self.starts[1]].sum()
-        sums, sizes = backend().level_sums(X, Y, self.weights, shift, self.categories, None)
+        raw_sums, sizes = backend().level_sums(X, Y, self.weights, shift, self.categories, None)
         if not np.isfinite(sizes).all():
             if backend().all_finite(X) and (Y is None or np.isfinite(Y).all()):
                 raise OverflowError("the data are too large for float64; scale them first")
             raise NotFinite
         # In units of each column's mean size no square overflows, and its norm is about √weight.
         unit = np.ldexp(1.0, np.frexp(sizes / weight)[1] - 1)
-        sums /= unit
+        sums = raw_sums / unit
         effects = self._solve(sums)
         previous = np.sqrt(np.abs(dots(effects, sums)))
         norm = np.sqrt(weight + np.einsum("i,ij,ij->j", self.totals, effects, effects))
@@ -137,35 +194,42 @@ class _Dummies:
             if self.even:  # the next change would be about change² / previous
                 done |= change**2 <= EPS * norm * previous
             if done.all():
-                return effects
+                return effects, raw_sums
             previous = change
         raise not_converged()
 
 
-def _level_weights(levels: Levels, weights: Array | None) -> Array:
+def level_weights(levels: Levels, weights: Array | None) -> Array:
     ones = View.of(np.broadcast_to(1.0, len(levels.codes)))
     return backend().level_sums(ones, None, weights, np.zeros(1), [levels], None)[0][:, 0]
 
 
-def _needed(categories: Sequence[Levels], weights: Array | None) -> list[int]:
-    """The categories, largest first, without those that only group the levels of another."""
+def _needed(
+    categories: Sequence[Levels], weights: Array | None
+) -> tuple[list[int], dict[int, _Coarse]]:
+    """The categories to solve for, largest first, and those that only group one of these."""
     counted = slice(None) if weights is None or weights.all() else weights > 0
 
-    def groups(coarse: Levels, fine: Levels) -> bool:
+    def grouping(coarse: Levels, fine: Levels) -> Numbers | None:
         group = np.empty(fine.count, np.int32)
         inner, outer = fine.codes[counted], coarse.codes[counted]
         for rows in (slice(_NESTING_ROWS), slice(None)):
             group[inner[rows]] = outer[rows]
             if not np.array_equal(group[inner[rows]], outer[rows]):
-                return False
-        return True
+                return None
+        return group
 
     needed: list[int] = []
+    coarse: dict[int, _Coarse] = {}
     for i in sorted(range(len(categories)), key=lambda i: -categories[i].count):
         # Grouping the largest needs no search: each level is then a connected group of its own.
-        if not any(groups(categories[i], categories[j]) for j in needed[1:]):
+        for j in needed[1:]:
+            if (group := grouping(categories[i], categories[j])) is not None:
+                coarse[i] = _Coarse(j, group)
+                break
+        else:
             needed.append(i)
-    return needed
+    return needed, coarse
 
 
 def _column_groups(data: Data) -> Iterator[tuple[slice, View, Numbers | None]]:

@@ -14,7 +14,13 @@ from scipy.sparse import csgraph
 
 from steepest._backend import Array, Numbers, backend
 from steepest._backend.effects import EFFECT_COLUMNS, Levels, Table
-from steepest._solvers.tolerances import NULL_SIZE, PROBE_TOL, SCHUR_RIDGE, SINGULAR_SCHUR_RIDGE
+from steepest._solvers.tolerances import (
+    NULL_PROBES,
+    NULL_SIZE,
+    PROBE_TOL,
+    SCHUR_RIDGE,
+    SINGULAR_SCHUR_RIDGE,
+)
 
 # Forming and factoring S costs about so many steps of conjugate gradients, at the least.
 _STEPS_BEFORE_FACTORING = 20
@@ -61,10 +67,13 @@ class ReducedSystem:
 
         # In each connected group, a constant can move between a category and the first.
         self.free = np.ones(size, bool)
+        self._groups: list[Numbers] = []  # for each of the others, the group of each level
+        self._hidden_null: Array | float = 0.0  # what `hold_redundant_levels` finds besides
         tables, totals = [], []
         for levels, start in zip(others, starts, strict=False):
             table, labels = _crosstab(first, levels, weights)
             tables.append(table)
+            self._groups.append(labels)
             totals.append(table.T @ np.ones(first.count))
             heaviest_first = np.argsort(-totals[-1], kind="stable")
             held = heaviest_first[np.unique(labels[heaviest_first], return_index=True)[1]]
@@ -128,9 +137,22 @@ class ReducedSystem:
             R, pivots = scipy.linalg.qr((probes * root).T, mode="r", pivoting=True)
             found = np.count_nonzero(np.abs(R.diagonal()) > NULL_SIZE)
             self.free[pivots[:found]] = False
+            if found:
+                self._hidden_null += probes[:, :NULL_PROBES] * np.sqrt(self._rows)
             if found <= EFFECT_COLUMNS - _SPARE_PROBES:
                 return self.hold(self.free)
             self._factorise_again()
+
+    def null_effects(self, random: np.random.Generator) -> Array:
+        """(all levels, NULL_PROBES): random effects that add up to zero in every row."""
+        constants = [
+            random.standard_normal((groups.max() + 1, NULL_PROBES))[groups]
+            for groups in self._groups
+        ]
+        others = np.concatenate(constants) + self._hidden_null
+        no_sums = np.zeros((len(self._first_totals), NULL_PROBES))
+        first = backend().back_substitute(self._C, self._first_totals, no_sums, others)
+        return np.concatenate([first, others])
 
     def _times(self, effects: Array) -> Array:
         product = self._B @ effects + backend().eliminate(

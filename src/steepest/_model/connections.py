@@ -1,0 +1,81 @@
+"""Which combinations of absorbed levels the fitted rows determine.
+
+Some sets of effects add up to zero in every fitted row, as when a constant moves from the workers
+to the firms of a group that no worker leaves. Adding such a set changes no fitted value. So a new
+row's total effect is known only if they all add up to zero in it too. A few random ones stand for
+them all.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from steepest._backend import Array, Numbers
+from steepest._solvers.tolerances import CONNECTED
+
+
+class Connections(NamedTuple):
+    """Each field has an entry for each category. In codes, -1 stands for the average level."""
+
+    null: tuple[Array, ...]  # (levels, probes): those random effects, with a weighted mean of zero
+    shares: tuple[Array, ...]  # (levels,): of the weight of the fitted rows
+
+    @classmethod
+    def of(cls, null: Sequence[Array], totals: Sequence[Array]) -> "Connections":
+        shares = [each / each.sum() for each in totals]
+        pairs = zip(null, shares, strict=True)
+        centred = (each - np.einsum("i,ij->j", share, each) for each, share in pairs)
+        return cls(tuple(centred), tuple(shares))
+
+    def _gaps(self, codes: Sequence[Numbers]) -> Array:
+        gaps = np.zeros((len(codes[0]), self.null[0].shape[1]))
+        for null, each in zip(self.null, codes, strict=True):
+            gaps += gather(null, each, 0)
+        return gaps
+
+    def undetermined(self, codes: Sequence[Numbers]) -> Numbers:
+        """A mask of the rows whose effects have no known sum."""
+        gaps = self._gaps(codes)
+        apart: Numbers = np.einsum("ij,ij->i", gaps, gaps) > CONNECTED**2
+        return apart
+
+    def average(self, effects: Sequence[Array], codes: Sequence[Numbers]) -> Array:
+        """The total effect of rows that are `undetermined`.
+
+        An unseen level gets the mean effect of the levels that are connected with the row's others.
+        If there are none, the total is that of the average row, which is zero.
+        """
+        known = sum(gather(values, each, 0) for values, each in zip(effects, codes, strict=True))
+        wanted = -self._gaps(codes)
+        totals = np.zeros((len(wanted), effects[0].shape[1]))
+        for values, each, null, shares in zip(effects, codes, self.null, self.shares, strict=True):
+            if not (rows := np.flatnonzero(each < 0)).size:
+                continue
+            of_levels, of_rows = np.split(_classes(np.vstack([null, wanted[rows]])), [len(null)])
+            count = len(null) + len(rows)
+            weight = np.bincount(of_levels, shares, count)[of_rows]
+            sums = np.transpose([np.bincount(of_levels, shares * v, count) for v in values.T])
+            met = weight > 0
+            totals[rows[met]] = (
+                np.asarray(known)[rows[met]] + sums[of_rows[met]] / weight[met, None]
+            )
+        return totals
+
+
+def gather(effects: Array, codes: Numbers, unknown: float) -> Array:
+    """Each row's effect, and `unknown` where it has no code."""
+    found: Array = effects.take(codes, axis=0)
+    if codes.min(initial=0) < 0:
+        found[codes < 0] = unknown
+    return found
+
+
+def _classes(points: Array) -> Numbers:
+    """A label for each point, shared by those that nearly agree in every coordinate."""
+    labels = np.zeros(len(points), np.intp)
+    for values in points.T:
+        order = np.lexsort((values, labels))
+        starts = (np.diff(labels[order]) != 0) | (np.diff(values[order]) > CONNECTED)
+        labels[order] = np.append(0, np.cumsum(starts))
+    return labels
