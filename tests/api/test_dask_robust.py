@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 
 import steepest
 import steepest.dask
-from steepest._inputs.keys import Key, joined
+from steepest._inputs.key import Key, joined
 from tests.inference.problems import problem
 
 ROWS = 600
@@ -81,7 +81,7 @@ def test_a_lone_row_is_found_in_its_partition(backend, rng):
 def test_labels_match_whatever_type_a_partition_gives_them():
     codes = np.array([0, 1], np.int32)
     both = joined(Key("id", np.array([7, 8]), codes), Key("id", np.array([8.0, 9.5]), codes))
-    assert both.levels[both.codes].tolist() == ["7", "8", "8", "9.5"]
+    assert both.levels[both.codes].tolist() == [7, 8, 8, 9.5]
     assert len(both.levels) == 3
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from steepest._inputs.groups import GroupKeys, read_groups
+from steepest._inputs.key import read_key
 
 pd, pl, pa = map(pytest.importorskip, ["pandas", "polars", "pyarrow"])
 
@@ -49,7 +50,7 @@ def test_any_key_is_grouped_and_found(kind, holder, shuffled):
     groups = read_groups(X, by)
     assert rows_of(groups) == [np.flatnonzero(codes == c).tolist() for c in range(len(levels))]
     assert (groups.grouping.order is not None) == shuffled
-    assert groups.keys[0].dtype.kind == dict(zip(LEVELS, "iifUbMMMm", strict=True))[kind]
+    assert groups.keys[0].labels().tolist() == levels
     loaded = GroupKeys(groups.names, groups.keys)
     assert [loaded.find(level) for level in levels] == list(range(len(levels)))
     assert loaded.find_rows(X, by).tolist() == groups.codes.tolist() == codes.tolist()
@@ -76,7 +77,7 @@ def test_several_keys_sort_lexicographically(frame):
     rows = list(zip(*(column.tolist() for column in columns.values()), strict=True))
     distinct = sorted(set(rows))
     groups = read_groups(frame(columns), list(columns))
-    assert list(zip(*(key.tolist() for key in groups.keys), strict=True)) == distinct
+    assert list(zip(*(key.labels().tolist() for key in groups.keys), strict=True)) == distinct
     assert groups.codes.tolist() == list(map(distinct.index, rows))
     assert groups.find(distinct[7]) == 7
     new = {name: [label, label] for name, label in zip(columns, distinct[7], strict=True)}
@@ -85,13 +86,13 @@ def test_several_keys_sort_lexicographically(frame):
 
 
 def test_look_ups_cross_types_but_round_nothing():
-    numbers = GroupKeys(("id",), (np.array([7, 2**62 + 1]),))
+    numbers = GroupKeys(("id",), (read_key([7, 2**62 + 1]),))
     assert numbers.find(7.0) == 0
     assert numbers.find_rows({"id": [7.5, 7.0, None]}).tolist() == [-1, 0, -1]
     for absent in (7.5, float(2**62), None, "seven", (7, 7)):
         with pytest.raises(KeyError):
             numbers.find(absent)
-    days = GroupKeys(("day",), (np.array(["2024-01-30", "2024-01-31"], "datetime64[ns]"),))
+    days = GroupKeys(("day",), (read_key(np.array(["2024-01-30", "2024-01-31"], "M8[ns]")),))
     assert days.find("2024-01-31") == days.find(DAY.date()) == days.find(pd.Timestamp(DAY)) == 1
 
 

@@ -1,5 +1,6 @@
 """Read X, y and the weights as complete rows and their `Schema`. To `fit`, all is one chunk."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from functools import lru_cache
@@ -9,9 +10,10 @@ import numpy as np
 
 from steepest._backend import Numbers, View
 from steepest._backend.matrix import FEW_TERMS
-from steepest._inputs.categories import Category, check_level_count
+from steepest._inputs.categories import check_level_count
 from steepest._inputs.encoding import Design
 from steepest._inputs.formula import AS_VALUES, Spelling
+from steepest._inputs.key import Key
 from steepest._inputs.rows import Rows, complete_rows, no_columns, select, target_names
 from steepest._inputs.schema import NUMBERS, Column, DesignSettings, Schema, check_plain_text
 from steepest._inputs.spellings import Arguments
@@ -128,11 +130,12 @@ def _features(table: Table, spelling: Spelling, settings: DesignSettings) -> Tab
     return table.without(hidden | ({spelling.weights} - asked))
 
 
-def _describe(column: Numbers | Category) -> Column:
-    if not isinstance(column, Category):
+def _describe(column: Numbers | Key) -> Column:
+    if not isinstance(column, Key):
         return NUMBERS
-    levels = column.present()
-    return Column(levels, tuple(column.levels) if column.declared else levels, column.declared)
+    names = tuple(column.names())
+    levels = tuple(itertools.compress(names, column.occurring()))
+    return Column(levels, names if column.declared else levels, column.declared)
 
 
 def _targets_among(
@@ -148,8 +151,8 @@ def _targets_among(
     return [j for j, k in pairs if _is_same(columns[j], Y[:, k])]
 
 
-def _is_same(column: Numbers | Category, values: Numbers) -> bool:
-    if isinstance(column, Category):
+def _is_same(column: Numbers | Key, values: Numbers) -> bool:
+    if isinstance(column, Key):
         return False
     return np.array_equal(column[:100], values[:100]) and np.array_equal(column, values)
 
@@ -158,7 +161,7 @@ def _check_values(known: Schema, table: Table) -> None:
     """A category with no value in a chunk reads as numbers, but its fault is that it is missing."""
     for j in known.categories:
         column = table.columns()[j]
-        if not isinstance(column, Category) and np.isnan(column).all():
+        if not isinstance(column, Key) and np.isnan(column).all():
             raise ValueError(
                 f"X has only missing values in column {known.name(j)!r}; missing='drop' leaves "
                 "incomplete rows out"

@@ -12,8 +12,10 @@ from steepest._backend.design_matrix import Categorical
 from steepest._backend.dummies import FEW_DUMMIES, assemble, dummies, places_of_numbers
 from steepest._cached import cached_property
 from steepest._inputs import arrays
-from steepest._inputs.categories import Category, as_labels, require_numbers
+from steepest._inputs.categories import require_numbers
 from steepest._inputs.formula import AS_VALUES, Formula, Spelling, column_names, read_weights
+from steepest._inputs.key import Key, read_key
+from steepest._inputs.levels import as_objects
 from steepest._inputs.naming import Origin, factors_of, origins
 from steepest._inputs.rows import (
     Rows,
@@ -241,9 +243,7 @@ class Design:
             return select(table, positions)
         # Where the fit saw a category, any object is a label: an interval, a period, a boolean.
         pairs = zip(self.inputs, positions, strict=True)
-        labels = {j: as_labels(table.unread[j]) for item, j in pairs if item.levels}
-        others = iter(select(table, [j for j in positions if not labels.get(j)], labels).columns())
-        return Table.of([labels.get(j) or next(others) for j in positions], None, table.rows)
+        return select(table, positions, {j for item, j in pairs if item.levels})
 
     def _variables(self, table: Table, among: Numbers | bool) -> Table:
         assert self.formula is not None
@@ -332,21 +332,18 @@ class Design:
     def _codes(
         self,
         item: Input,
-        column: Numbers | Category,
+        column: Numbers | Key,
         table: Table,
         kept: Numbers | None,
         allow_unseen: bool,
     ) -> tuple[Numbers, Numbers | None, Numbers | None]:
         """Each row's index among the dummies, or -1. Also masks of missing and of unseen levels."""
         assert item.levels is not None
-        if not isinstance(column, Category):
-            column = Category.of(column)
-        if tuple(column.levels) == item.levels and column.codes.min(initial=0) >= 0:
+        column = read_key(column, item.name)
+        if tuple(column.names()) == item.levels and column.codes.min(initial=0) >= 0:
             return np.subtract(column.codes, int(item.reference), dtype=np.int32), None, None
-        index = {level: k - item.reference for k, level in enumerate(item.levels)}
-        if index.keys() <= {"False", "True"}:  # booleans beside a gap are read as numbers
-            index |= {str(int(level == "True")): k for level, k in index.items()}
-        recode = np.array([*(index.get(level, -2) for level in column.levels), -2], np.int32)
+        places = column.places_in(Key.of_levels(item.name, as_objects(item.levels)))
+        recode = np.append(np.where(places < 0, -2, places - item.reference), -2).astype(np.int32)
         codes: Numbers = recode[column.codes]
         if codes.min(initial=0) > -2:
             return codes, None, None
@@ -366,7 +363,7 @@ class Design:
                 f"X has a missing value in row {row}, column {item.name!r}{_DROP_HINT}"
             )
         raise ValueError(
-            f"column {item.name!r} of X has the level {column.levels[column.codes[at]]!r} in row "
+            f"column {item.name!r} of X has the level {column.name_at(at)!r} in row "
             f"{row}, which the fit did not see; it saw {listing(item.levels)}. {UNSEEN_HINT}"
         )
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from steepest._inputs.categories import level_name
+from steepest._inputs.levels import level_name
 from steepest._inputs.variables import ELEMENTARY, FUNCTIONS, POLY, Expression, Variable, sources
 
 _HIGHEST_DEGREE = 100

@@ -8,7 +8,8 @@ import numpy as np
 from narwhals import dependencies
 
 from steepest._backend import READABLE, Numbers, View
-from steepest._inputs.categories import Category, level_name, require_numbers
+from steepest._inputs.categories import require_numbers
+from steepest._inputs.key import Key, read_key
 from steepest._inputs.values import (
     Names,
     as_real_array,
@@ -142,23 +143,15 @@ def _objects_in(column: Any) -> str:
     return str(dependencies.get_pandas().api.types.infer_dtype(column))
 
 
-def read(column: Any, label: str) -> Numbers | Category:
+def read(column: Any, label: str) -> Numbers | Key:
     """A series as numbers, with NaN where one is missing, or as a category."""
     kind = _type_of(column)
     if isinstance(kind, np.dtype):
         if kind.kind == "O" and _objects_in(column) == "string":
-            codes, values = column.factorize()
-            return Category.in_order(values.tolist(), codes, False)
+            return _category(column)
         return as_real_array(column.to_numpy(), label)
-    if _is_pandas(column) and kind.name == "category":
-        codes = column.array.codes
-        if not len(codes) or (codes[0] < 0 and codes.max() < 0):
-            return np.full(len(codes), np.nan)
-        return Category(list(map(level_name, kind.categories.tolist())), codes, True)
-    if _is_pandas(column) and kind.name in ("str", "string"):
-        codes, values = column.array.factorize()
-        if len(values):
-            return Category.in_order(np.asarray(values).tolist(), codes, False)
+    if _is_pandas(column) and kind.name in ("category", "str", "string"):
+        return _category(column)
     if not _is_pandas(column) and str(kind) in _PLAIN:
         return as_real_array(column.to_numpy(), label)
 
@@ -169,7 +162,7 @@ def read(column: Any, label: str) -> Numbers | Category:
     if kind.is_temporal():
         raise TypeError(date_advice(label))
     if kind in (nw.String, nw.Categorical, nw.Enum):
-        return _category(series, kind != nw.String)
+        return _category(column)
     if kind.is_decimal() or kind == nw.Int128 or (kind == nw.Boolean and nulls):
         series = series.cast(nw.Float64)
     elif kind.is_integer() and nulls:  # Arrow refuses a cast that rounds
@@ -179,49 +172,11 @@ def read(column: Any, label: str) -> Numbers | Category:
     return as_real_array(series.to_numpy(), label)
 
 
-def items(column: Any) -> list[Any]:
-    """A series as Python's own values, which round no integer."""
-    series: Series = nw.from_native(column, series_only=True)
-    return series.to_list()
-
-
-def _category(series: Series, declared: bool) -> Category:
-    """The levels come in the order that the type declares, or else sorted."""
-    native = series.to_native()
-    if series.implementation.is_polars():
-        if isinstance(series.dtype, nw.Enum):
-            return Category(list(series.dtype.categories), _physical(native), declared)
-        seen = native.unique().drop_nulls()
-        levels = sorted(seen.to_list())
-        enum = dependencies.get_polars().Enum(levels)
-        if not declared:
-            return Category(levels, _physical(native.cast(enum)), declared)
-        # Polars numbers the levels of all its categoricals together, in the order of their arrival.
-        theirs = _physical(seen)
-        recode = np.full(theirs.max() + 2, -1, np.int32)
-        recode[theirs] = _physical(seen.cast(str).cast(enum))
-        return Category(levels, recode[_physical(native)], declared)
-    if series.implementation.is_pandas_like() and not declared:
-        codes, values = native.factorize()
-        return Category.in_order(values.tolist(), codes, declared)
-    encoded = series.to_arrow()
-    encoded = encoded.combine_chunks() if _is_arrow(encoded, "ChunkedArray") else encoded
-    encoded = encoded.dictionary_encode()
-    codes = encoded.indices.cast("int32").fill_null(-1).to_numpy()
-    values = encoded.dictionary.to_pylist()
-    if None in values:
-        codes = np.where(codes == values.index(None), -1, codes)
-    if encoded.type.ordered:
-        return Category(list(map(level_name, values)), codes, declared)
-    return Category.in_order(values, codes, declared)
-
-
-def _physical(column: Any) -> Numbers:
-    """The codes of a Polars enum or categorical, with -1 for a null."""
-    codes: Numbers = (
-        column.to_physical().cast(dependencies.get_polars().Int32).fill_null(-1).to_numpy()
-    )
-    return codes
+def _category(column: Any) -> Numbers | Key:
+    """A column without any value is numbers, all of them missing."""
+    key = read_key(column)
+    is_empty = not len(key.codes) or (key.codes[0] < 0 and key.codes.max() < 0)
+    return np.full(len(key.codes), np.nan) if is_empty else key
 
 
 def booleans(data: Any) -> list[bool]:

@@ -1,18 +1,18 @@
 """The rows of each key, or of each combination of several keys, and the look-up of a key."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from steepest._backend import Numbers, backend
 from steepest._backend.sorting import Grouping
 from steepest._cached import cached_property
-from steepest._inputs.keys import key_columns, spelled
-from steepest._inputs.labels import read_labels
+from steepest._inputs.key import Key, ordinals, plain_values, read_key
+from steepest._inputs.key_columns import key_columns
 from steepest._inputs.terms import listing
+from steepest._inputs.times import Zone
 
 _MOST_COMBINATIONS = 1 << 62  # they are numbered in int64
 
@@ -22,11 +22,15 @@ class GroupKeys:
     """The groups without their rows, which is all that a result keeps of them."""
 
     names: tuple[str, ...]
-    keys: tuple[Numbers, ...]  # for each name, each group's label
+    keys: tuple[Key, ...]  # for each name, with a row for each group
 
     @property
     def count(self) -> int:
-        return len(self.keys[0])
+        return len(self.keys[0].codes)
+
+    def labels(self) -> dict[str, Numbers]:
+        """For each name, each group's label in the type that it came in."""
+        return {name: key.labels() for name, key in zip(self.names, self.keys, strict=True)}
 
     def find(self, key: Any) -> int:
         """The group of a label, or of a tuple with one for each name. KeyError if there is none."""
@@ -35,11 +39,10 @@ class GroupKeys:
             raise KeyError(f"a key has one label for each of {listing(self.names)}, not {key!r}")
         matches = np.ones(self.count, bool)
         for ours, part in zip(self.keys, parts, strict=True):
-            label = read_labels([part])
-            if label.lacking is not None:
-                raise KeyError(key)
-            ours, theirs = _comparable(ours, label.at(np.arange(1)))
-            matches &= ours == theirs
+            try:
+                matches &= ours.codes == read_key([part], ours.name).among(ours)[0]
+            except ValueError as error:  # only one side has a time zone
+                raise KeyError(f"{key!r}: {error}") from None
         if not matches.any():
             raise KeyError(key)
         return int(matches.argmax())
@@ -55,8 +58,9 @@ class GroupKeys:
         if set(new.names) == set(self.names):
             theirs = tuple(new.keys[new.names.index(name)] for name in self.names)
         # Old and new keys are grouped together, so that equal ones get the same code.
-        both = map(np.concatenate, map(_comparable, self.keys, theirs))
-        codes = _codes(_group([read_labels(each).ordinals() for each in both]))
+        pairs = zip(self.keys, theirs, strict=True)
+        both = [np.append(ours.codes, key.among(ours)) for ours, key in pairs]
+        codes = _codes(_group(list(map(ordinals, both))))
         old = np.full(len(codes), -1)
         old[codes[: self.count]] = np.arange(self.count)
         found: Numbers = np.append(old[codes[self.count :]], -1)[new.codes]
@@ -92,23 +96,50 @@ class Groups(GroupKeys):
         return Groups(self.names, self.keys, Grouping(bounds, order), lacking)
 
 
+class _Column(NamedTuple):
+    """Numbers and times sort as they are, so only each group's first row needs a code."""
+
+    values: Numbers  # those, or else the codes of `key`
+    zone: Zone = None
+    key: Key | None = None
+
+    @classmethod
+    def of(cls, column: Any, name: str) -> "_Column":
+        if (plain := plain_values(column)) is not None:
+            return cls(*plain)
+        key = read_key(column, name)
+        return cls(key.codes, key=key)
+
+    def gaps(self) -> Numbers | None:
+        if self.key is not None:
+            return self.values < 0 if self.values.min(initial=0) < 0 else None
+        if self.values.dtype.kind in "fmM" and (mask := np.isnan(self.values)).any():
+            return np.asarray(mask)
+        return None
+
+    def at(self, rows: Numbers) -> Key:
+        if self.key is not None:
+            return self.key.take_rows(rows).compact()
+        return read_key(self.values[rows])._replace(zone=self.zone)
+
+
 def read_groups(X: Any, by: Any, missing: str = "raise") -> Groups:
     """`by` is a column's name, a label for each row, a table of such labels, or a list of those."""
-    columns = {name: read_labels(column) for name, column in key_columns(X, by, "by").items()}
-    gaps = {name: each.lacking for name, each in columns.items() if each.lacking is not None}
+    columns = {name: _Column.of(column, name) for name, column in key_columns(X, by, "by").items()}
+    gaps = {name: mask for name, each in columns.items() if (mask := each.gaps()) is not None}
     if gaps and missing != "drop":
         name, mask = next(iter(gaps.items()))
         raise ValueError(f"by has a missing value in row {mask.argmax()}, column {name!r}")
-    ordinals = [each.ordinals() for each in columns.values()]
+    digits = [ordinals(each.values) for each in columns.values()]
     lacking = np.logical_or.reduce(list(gaps.values())) if gaps else None
     if lacking is None:
-        bounds, order = _group(ordinals)
+        bounds, order = _group(digits)
     else:
         present = np.flatnonzero(~lacking)
-        bounds, order = _group([each[present] for each in ordinals])
+        bounds, order = _group([each[present] for each in digits])
         order = present if order is None else present[order]
     firsts = bounds[:-1] if order is None else order[bounds[:-1]]
-    keys = tuple(each.at(firsts) for each in columns.values())
+    keys = tuple(each.at(firsts)._replace(name=name) for name, each in columns.items())
     return Groups(tuple(columns), keys, Grouping(bounds, order), lacking)
 
 
@@ -136,22 +167,3 @@ def _codes(grouping: Grouping, rows: int | None = None) -> Numbers:
     codes = np.full(len(order) if rows is None else rows, -1, np.int64)
     codes[order] = in_order
     return codes
-
-
-def _comparable(ours: Numbers, theirs: Numbers) -> tuple[Numbers, Numbers]:
-    """Both in one kind of type, so that 7 finds 7.0, and "2024-01-31" finds that day."""
-    kinds = ours.dtype.kind + theirs.dtype.kind
-    if kinds == "MU":
-        with suppress(ValueError):
-            return ours, theirs.astype("datetime64")
-    if kinds == "ff":
-        return ours, theirs.astype(ours.dtype)
-    if kinds[0] == kinds[1]:
-        return ours, theirs
-    if set(kinds) <= set("biuf"):
-        with np.errstate(invalid="ignore", over="ignore"):
-            cast = theirs.astype(ours.dtype)
-        if cast.tolist() == theirs.tolist():
-            return ours, cast
-        ours, theirs = (each.astype(int) if each.dtype == bool else each for each in (ours, theirs))
-    return spelled(ours), spelled(theirs)

@@ -9,7 +9,7 @@ import numpy as np
 from steepest._backend import Array, Numbers, View, backend
 from steepest._errors import warn
 from steepest._inputs import arrays
-from steepest._inputs.categories import Category
+from steepest._inputs.key import Key
 from steepest._inputs.table import Table, read_table
 from steepest._inputs.values import Names, is_frame
 
@@ -145,10 +145,10 @@ def _forget_levels(table: Table, weightless: Numbers) -> Table:
     """Rows of weight zero bring no level of their own: they borrow that of a row that counts."""
     columns = list(table.columns())
     for j, column in enumerate(columns):
-        if isinstance(column, Category):
+        if isinstance(column, Key):
             codes = column.codes
             borrowed = np.where(
                 weightless & (codes >= 0), codes[~weightless].max(initial=-1), codes
             )
-            columns[j] = column._replace(codes=borrowed)
+            columns[j] = column._replace(codes=borrowed, all_occur=False)
     return Table.of(columns, table.names, table.rows)

@@ -13,7 +13,9 @@ from steepest._inputs.categories import check_is_text, check_level_count, sort_l
 from steepest._inputs.coding import Block, code_categories, spread
 from steepest._inputs.encoding import Design, Input, column_ranges, find_by_name
 from steepest._inputs.formula import AS_VALUES, Spelling
+from steepest._inputs.levels import find_times_by_name
 from steepest._inputs.terms import all_terms, choose_terms, label_of, listing, parse_terms
+from steepest._inputs.times import spell_times
 from steepest._inputs.values import Names, check_distinct
 from steepest._inputs.variables import Variable
 
@@ -66,6 +68,7 @@ class Column(NamedTuple):
             return Column(
                 boolean=self.boolean and other.boolean, is_target=self.is_target and other.is_target
             )
+        other = other.spelled_like(self, label)
         order, declared = self.order, self.declared or other.declared
         if order != other.order:
             order = sort_levels({*order, *other.order}, by_value=declared)
@@ -73,6 +76,21 @@ class Column(NamedTuple):
         levels = tuple(level for level in order if level in seen)
         check_level_count(levels, declared, label)
         return Column(levels, order, declared)
+
+    def spelled_like(self, other: "Column", label: str) -> "Column":
+        """With the other's names for the times that both have, which may be of different zones."""
+        if not (self.levels and other.levels and self.declared) or self.order == other.order:
+            return self
+        ours = sorted(set(self.order) - set(other.order))
+        theirs = sorted(set(other.order) - set(self.order))
+        if not (ours and theirs and spell_times(ours + theirs)):
+            return self
+        places = find_times_by_name(ours, theirs, label)
+        names = {name: theirs[k] for name, k in zip(ours, places, strict=True) if k >= 0}
+        if len(set(names.values())) < len(names):  # text that the user keeps apart
+            return self
+        levels, order = (tuple(names.get(n, n) for n in each) for each in (self.levels, self.order))
+        return self._replace(levels=levels, order=order)
 
 
 NUMBERS = Column()

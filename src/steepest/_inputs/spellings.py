@@ -11,7 +11,7 @@ from steepest._inputs.formula import (
     plain_variables,
     read_weights,
 )
-from steepest._inputs.keys import copies_in, names_in
+from steepest._inputs.key_columns import copies_in, names_in
 from steepest._inputs.parsing import parse, unlearnt
 from steepest._inputs.table import Table, read_table
 from steepest._inputs.values import check_distinct

@@ -8,7 +8,7 @@ import numpy as np
 
 from steepest._backend import DesignMatrix, Numbers, View, backend
 from steepest._inputs import arrays
-from steepest._inputs.categories import Category
+from steepest._inputs.key import Key, read_key
 from steepest._inputs.sparse import read_sparse
 from steepest._inputs.terms import listing
 from steepest._inputs.values import (
@@ -32,11 +32,11 @@ class Table:
     width: int
     view: View | None = None
     unread: list[Any] | None = None
-    read: list[Numbers | Category] | None = None
+    read: list[Numbers | Key] | None = None
 
     @classmethod
-    def of(cls, columns: list[Numbers | Category], names: Names, rows: int) -> "Table":
-        numbers = [column for column in columns if not isinstance(column, Category)]
+    def of(cls, columns: list[Numbers | Key], names: Names, rows: int) -> "Table":
+        numbers = [column for column in columns if not isinstance(column, Key)]
         view = View.of(*numbers) if len(numbers) == len(columns) else None
         return cls(names, rows, len(columns), view, None, columns)
 
@@ -52,16 +52,17 @@ class Table:
             )
 
     def select(self, positions: Sequence[int], categorical: Container[int] = ()) -> "Table":
-        """These columns, read. At the positions known to be `categorical`, nothing is rounded."""
+        """These columns, read. At the positions known to be `categorical`, any value is a label."""
         if self.unread is None and positions == range(self.width):
             return self
         self.require_dense("terms")
         names = self.names and tuple(self.names[j] for j in positions)
         if self.unread is not None:
+            keys = names or [f"x{j}" for j in positions]
             labels = [f"column {key!r} of X" for key in names or positions]
             read = [
-                (_read_levels if j in categorical else _read)(self.unread[j], label)
-                for j, label in zip(positions, labels, strict=True)
+                read_key(self.unread[j], name) if j in categorical else _read(self.unread[j], label)
+                for j, name, label in zip(positions, keys, labels, strict=True)
             ]
             return Table.of(read, names, self.rows)
         if self.view is None or len(self.view.parts) > 1:
@@ -82,7 +83,7 @@ class Table:
         names = tuple(self.names[j] for j in kept)
         return Table(names, self.rows, len(kept), unread=[columns[j] for j in kept])
 
-    def columns(self) -> list[Numbers | Category]:
+    def columns(self) -> list[Numbers | Key]:
         if self.read is not None:
             return self.read
         assert self.view is not None
@@ -94,10 +95,10 @@ class Table:
         """A mask of the rows that have a missing value."""
         if self.view is not None:
             return backend().nan_rows(self.view)
-        numbers = [column for column in self.columns() if not isinstance(column, Category)]
+        numbers = [column for column in self.columns() if not isinstance(column, Key)]
         flags = backend().nan_rows(View.of(*numbers)) if numbers else np.zeros(self.rows, bool)
         for column in self.columns():
-            if isinstance(column, Category):
+            if isinstance(column, Key):
                 flags |= column.codes < 0
         return flags
 
@@ -107,7 +108,7 @@ class Table:
             _, columns, values = self.view.sparse[0].entries()
             counts: list[int] = np.bincount(columns[np.isnan(values)], None, self.width).tolist()
             return counts
-        masks = (c.codes < 0 if isinstance(c, Category) else np.isnan(c) for c in self.columns())
+        masks = (c.codes < 0 if isinstance(c, Key) else np.isnan(c) for c in self.columns())
         return [int(mask.sum()) for mask in masks]
 
     def take_rows(self, kept: Numbers) -> "Table":
@@ -119,10 +120,7 @@ class Table:
             parts = tuple(_compress(part, kept) for part in self.view.parts)
             view = View(parts, rows, self.width, None, self.view.eps)
             return Table(self.names, rows, self.width, view)
-        columns = [
-            c._replace(codes=c.codes[kept]) if isinstance(c, Category) else c[kept]
-            for c in self.columns()
-        ]
+        columns = [c.take_rows(kept) if isinstance(c, Key) else c[kept] for c in self.columns()]
         return Table.of(columns, self.names, rows)
 
 
@@ -246,30 +244,18 @@ def _as_array(values: Any) -> Numbers:
     return np.atleast_1d(values if typed else np.array(values, object))
 
 
-def _read_levels(column: Any, label: str) -> Numbers | Category:
-    """As `_read`, but integers that float64 would confuse become the levels that they spell."""
-    read = _read(column, label)
-    if isinstance(read, Category) or not may_be_rounded(read):
-        return read
-    from steepest._inputs import frames
-
-    items = column.tolist() if isinstance(column, np.ndarray) else frames.items(column)
-    index: dict[Any, int] = {}
-    codes = [-1 if is_missing(v) else index.setdefault(v, len(index)) for v in items]
-    return Category.in_order(list(index), np.array(codes), True)
-
-
-def _read(column: Any, label: str) -> Numbers | Category:
-    if isinstance(column, Category):
+def _read(column: Any, label: str) -> Numbers | Key:
+    if isinstance(column, Key):
         return column
     if not isinstance(column, np.ndarray):
         from steepest._inputs import frames
 
         return frames.read(column, label)
-    if column.dtype.kind in "OUT":
+    if column.dtype.kind == "U" and len(column):
+        return read_key(column)
+    if column.dtype.kind in "OT":
         items = column.tolist()
-        levels = sorted({item for item in items if isinstance(item, str)})
-        if levels and all(isinstance(item, str) or is_missing(item) for item in items):
-            index = {level: k for k, level in enumerate(levels)}
-            return Category(levels, np.array([index.get(item, -1) for item in items]))
+        has_text = any(issubclass(kind, str) for kind in set(map(type, items)))
+        if has_text and all(isinstance(item, str) or is_missing(item) for item in items):
+            return read_key(items)
     return arrays.as_numbers(column, label)

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from steepest._backend import Array, Numbers
-from steepest._inputs.categories import Category, as_labels, require_numbers, sort_levels
+from steepest._inputs.categories import require_numbers, sort_levels
+from steepest._inputs.key import Key, read_key
 from steepest._inputs.table import Table, find_by_name
 
 # A column's name, a number, or a key of FUNCTIONS followed by its arguments.
@@ -132,14 +133,7 @@ class Evaluator:
         column = (self._table.unread or self._table.columns())[j]
         if not variable.categorical:
             return column
-        try:
-            return _declared(self._table.select([j], categorical={j}).columns()[0])
-        except TypeError:  # dates, intervals, or objects of several types
-            array = np.asarray(column)
-            array = array.astype("M8[us]") if array.dtype.kind == "M" else array  # one spelling
-            labels = as_labels(array.astype(object))
-            assert labels is not None
-            return _declared(labels)
+        return _declared(column)
 
     def _source(self, name: str) -> Array:
         if name not in self._read:
@@ -163,12 +157,16 @@ class Evaluator:
         return values
 
 
-def _declared(column: Numbers | Category) -> Numbers | Category:
+def _declared(column: Any) -> Numbers | Key:
     """As a categorical type, whose levels have one order however the rows are cut into chunks."""
-    if not isinstance(column, Category):
-        return column if np.isnan(column).all() else Category.of(column)._replace(declared=True)
-    if column.declared or (levels := sort_levels(column.levels, True)) == tuple(column.levels):
-        return column._replace(declared=True)
-    index = {level: k for k, level in enumerate(levels)}
-    recode = np.array([*(index[level] for level in column.levels), -1], np.int32)
-    return Category(levels, recode[column.codes], True)
+    key = read_key(column)
+    if not key.occurring().any():
+        return np.full(len(key.codes), np.nan)
+    if key.declared:
+        return key
+    if key.levels.dtype == bool:
+        key = key._replace(levels=key.levels.astype(np.int8))
+    if key.levels.dtype.kind not in "iufM":
+        index = {name: k for k, name in enumerate(key.names())}
+        key = key.reordered(np.array([index[name] for name in sort_levels(index, True)]))
+    return key._replace(declared=True)

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
-from steepest._backend import Array, Numbers, Term
+from steepest._backend import Array, Term
 
 VERSION = 3
 
@@ -106,25 +106,3 @@ def target_names(header: Header) -> tuple[str, ...] | None:
     if names is not None and len(names) != count:
         raise ValueError(f"it has {len(names)} names for {count} targets")
     return names
-
-
-def level_fields(levels: Numbers) -> Header:
-    """An array of levels as JSON. Dates, which it lacks, are counts of their type's unit."""
-    kind = levels.dtype.kind
-    values = levels.astype(np.int64) if kind in "mM" else levels
-    values = values.astype(str) if kind == "f" else values  # JSON has no infinity either
-    values = np.char.decode(levels, "latin-1") if kind == "S" else values
-    return {"type": kind if kind in "SU" else levels.dtype.str, "levels": values.tolist()}
-
-
-def read_levels(header: Header) -> Numbers:
-    kind = np.dtype(typed(header["type"], str))
-    if kind.kind not in "biufmMSU" or kind.itemsize > 16:
-        raise ValueError(f"levels cannot have the type {kind}")
-    values = typed(header["levels"], list)
-    if kind.kind == "S":
-        values = [typed(value, str).encode("latin-1") for value in values]
-    levels = np.array(values, kind)
-    if levels.ndim != 1:
-        raise ValueError("the levels are not a plain list")
-    return levels

@@ -32,7 +32,21 @@ def _from_2_to_3(old: Fields) -> Fields:
     arrays: dict[str, object] = dict(old.arrays)
     if "weight" in arrays and "log_weights" not in arrays:
         arrays["log_weights"] = _log_weights(old)
+    if absorbed := header.get("absorbed"):
+        categories = list(map(_key_from_2_to_3, absorbed["categories"]))
+        header["absorbed"] = absorbed | {"categories": categories}
+    if header.get("keys"):
+        header["keys"] = list(map(_key_from_2_to_3, header["keys"]))
     return Fields(header, arrays)
+
+
+def _key_from_2_to_3(old: Header) -> Header:
+    """Version 2 had types for text and bytes, and turned zoned times into UTC without a trace."""
+    kind, levels = typed(old["type"], str), old["levels"]
+    if kind == "S":
+        levels = [["bytes", level] for level in levels]
+    zone = "" if "M8" in kind else None
+    return old | {"type": "O" if kind in ("S", "U") else kind, "levels": levels, "zone": zone}
 
 
 def _log_weights(old: Fields) -> float:

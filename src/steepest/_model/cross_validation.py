@@ -6,13 +6,13 @@ from typing import Any, Literal, TypeAlias
 from numpy.typing import ArrayLike
 
 from steepest._errors import NotFinite
-from steepest._inputs.keys import missing_rows
+from steepest._inputs.key_columns import missing_rows
 from steepest._inputs.schema import DesignSettings
 from steepest._inputs.spellings import resolve
 from steepest._inputs.values import is_dask
 from steepest._model.candidates import Candidates
 from steepest._model.fit import read_data
-from steepest._model.fold_labels import check_rows_suffice, deal, fold_count, in_order, read_labels
+from steepest._model.fold_labels import check_rows_suffice, deal, fold_count, read_labels
 from steepest._model.penalty import Bounds, Penalty
 from steepest._model.search import Features, check_room, search
 from steepest._model.selection import Selection
@@ -99,7 +99,7 @@ def cross_validate(
         check_rows_suffice(count, data.rows)
         codes = deal(data.X.rows, count, data.weights)
     else:
-        codes, count = in_order(key.take_rows(kept).compact(data.weights)).coded
+        codes, count = key.take_rows(kept).compact(data.weights).in_order().coded
     check_room(len(design.terms or ()) or data.X.cols, data.targets, count, candidates)
     basis, expanded = None, data
     try:

@@ -11,7 +11,7 @@ from steepest._errors import NotFinite
 from steepest._inputs.arrays import as_targets
 from steepest._inputs.chunks import read_chunk, read_plain
 from steepest._inputs.encoding import Design
-from steepest._inputs.keys import Key
+from steepest._inputs.key import Key
 from steepest._inputs.schema import DesignSettings
 from steepest._inputs.spellings import Arguments, resolve
 from steepest._model.fit_warnings import warn_of_dependence, warn_unless_converged

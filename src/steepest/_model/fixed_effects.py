@@ -14,7 +14,8 @@ import numpy as np
 from steepest._backend import EPS, Array, Numbers, View, backend
 from steepest._inference.absorbed import Absorbed
 from steepest._inputs.encoding import UNSEEN_HINT
-from steepest._inputs.keys import Key, missing_rows, read_keys
+from steepest._inputs.key import Key
+from steepest._inputs.key_columns import missing_rows, read_keys
 from steepest._inputs.terms import listing
 from steepest._model.connections import Connections, gather
 from steepest._solvers.absorb.projection import Levels, Projection, project, within
@@ -30,7 +31,7 @@ from steepest._solvers.tolerances import EXPLAINED_BY_EFFECTS, WITHIN_ROUNDINGS
 @dataclass(frozen=True)
 class FixedEffects:
     absorbed: Absorbed
-    levels: tuple[Numbers, ...]
+    levels: tuple[Key, ...]  # each with a row for each level
     # For each category. They are (levels, n + k), of the columns of [X Y] as the solver saw them.
     of_columns: tuple[Array, ...]
     # (levels, k), on y given the slopes. Over the fitted rows, each has a weighted mean of zero.
@@ -73,7 +74,7 @@ class FixedEffects:
                 if unseen.any():
                     row = int(unseen.argmax())
                     raise ValueError(
-                        f"column {key.name!r} has the level {str(key.levels[key.codes[row]])!r} "
+                        f"column {key.name!r} has the level {key.name_at(row)!r} "
                         f"in row {row}, which the fit did not see. {UNSEEN_HINT}"
                     )
             found.append(codes)
@@ -81,7 +82,7 @@ class FixedEffects:
             apart = self.connections.undetermined(found) & (True if needed is None else needed)
             if apart.any():
                 row = int(apart.argmax())
-                levels_of_row = (f"{key.name} = {key.levels[key.codes[row]]}" for key in keys)
+                levels_of_row = (f"{key.name} = {key.name_at(row)}" for key in keys)
                 raise ValueError(
                     f"row {row} has {' and '.join(levels_of_row)}, which no fitted rows connect, "
                     f"so the sum of their effects is unknown. {UNSEEN_HINT}"
@@ -136,7 +137,7 @@ def fit_within(
         solution.theta[:, n] += mean
     names, counts = tuple(key.name for key in keys), tuple(c.count for c in categories)
     absorbed = Absorbed(names, counts, projection.rank, *total)
-    levels = tuple(key.levels for key in keys)
+    levels = tuple(key.distinct() for key in keys)
     return solution, FixedEffects(
         absorbed,
         levels,

@@ -7,7 +7,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from steepest._backend import Array, Numbers
 from steepest._inputs.arrays import as_count
-from steepest._inputs.keys import Key, read_keys
+from steepest._inputs.key import Key
+from steepest._inputs.key_columns import read_keys
 
 MOST_FOLDS = 10_000
 _DECK = 4096  # about so many labels are shuffled, however many rows there are
@@ -42,14 +43,6 @@ def read_labels(X: Any, folds: Any) -> Key:
     if others:
         raise ValueError(f"folds must be one column of labels, not {len(others) + 1}")
     return key
-
-
-def in_order(key: Key) -> Key:
-    """With its levels sorted. No row may be missing."""
-    levels, recode = np.unique(key.levels, return_inverse=True)
-    if np.array_equal(levels, key.levels):
-        return key
-    return key._replace(levels=levels, codes=recode.astype(np.int32)[key.codes])
 
 
 def deal(rows: int, count: int, weights: Array | None = None) -> Numbers:

@@ -9,13 +9,14 @@ import numpy as np
 from steepest._backend import Numbers
 from steepest._errors import NotFinite
 from steepest._inputs.chunks import read_chunk
-from steepest._inputs.keys import Key, joined, missing_rows
+from steepest._inputs.key import Key, joined
+from steepest._inputs.key_columns import missing_rows
 from steepest._inputs.rows import Gaps, Sample
 from steepest._inputs.schema import DesignSettings
 from steepest._inputs.spellings import resolve
 from steepest._model.accumulator import Accumulator
 from steepest._model.candidates import Candidates
-from steepest._model.fold_labels import check_rows_suffice, deal, in_order, read_labels
+from steepest._model.fold_labels import check_rows_suffice, deal, read_labels
 from steepest._model.penalty import Penalty
 from steepest._model.search import Features, check_room, search
 from steepest._model.selection import Selection
@@ -39,7 +40,7 @@ class FoldAccumulator:
     settings: DesignSettings
     candidates: Candidates
     count: int | None  # None if the rows have labels
-    labels: Numbers = field(default_factory=lambda: np.arange(0))  # sorted
+    labels: Key = field(default_factory=lambda: _numbered(np.arange(0)))  # sorted
     states: tuple[StreamState, ...] = ()  # for each label
     gaps: Gaps = field(default_factory=Gaps)
 
@@ -61,14 +62,15 @@ class FoldAccumulator:
             return self
         if key is None:
             assert self.count is not None
-            labels = np.arange(min(self.count, rows.weighted))
+            labels = _numbered(np.arange(min(self.count, rows.weighted)))
             codes = deal(rows.table.rows, self.count, rows.weights)
         else:
-            _, labels, codes, _ = in_order(key.take_rows(rows.kept).compact(rows.weights))
+            key = key.take_rows(rows.kept).compact(rows.weights).in_order()
+            labels, codes = key.distinct(), key.codes
         sample = schema.stored.encode_rows(rows)
-        self._check_room(len(schema.stored.feature_names), sample.Y[0].size, len(labels))
+        self._check_room(len(schema.stored.feature_names), sample.Y[0].size, len(labels.levels))
         try:
-            parts = (_take(sample, np.flatnonzero(codes == j)) for j in range(len(labels)))
+            parts = (_take(sample, np.flatnonzero(codes == j)) for j in range(len(labels.levels)))
             states = tuple(state_of_chunk(schema, part, None) for part in parts)
         except NotFinite:
             schema.stored.fail(X, y)
@@ -78,19 +80,19 @@ class FoldAccumulator:
         self.gaps = self.gaps.merge(other.gaps)
         return self._add(other.labels, other.states)
 
-    def _add(self, labels: Numbers, states: tuple[StreamState, ...]) -> Self:
+    def _add(self, labels: Key, states: tuple[StreamState, ...]) -> Self:
         if not (self.states and states):
             self.labels, self.states = (labels, states) if states else (self.labels, self.states)
             return self
         if self.count:  # the deal goes on where it stopped, so the folds stay of one size
-            labels = (labels + self.rows) % self.count
-        key = joined(*(Key("", each, np.arange(len(each))) for each in (self.labels, labels)))
+            labels = _numbered((labels.levels + self.rows) % self.count)
+        key = joined(self.labels, labels)
         gram = states[0].gram
         self._check_room(gram.features, len(gram.corner), len(key.levels))
         merged: dict[int, StreamState] = {}
         for code, state in zip(key.codes.tolist(), self.states + states, strict=True):
             merged[code] = add(merged[code], state) if code in merged else state
-        self.labels, self.states = key.levels, tuple(merged[code] for code in sorted(merged))
+        self.labels, self.states = key.distinct(), tuple(merged[code] for code in sorted(merged))
         return self
 
     def _check_room(self, features: int, targets: int, folds: int) -> None:
@@ -114,6 +116,10 @@ class FoldAccumulator:
             one_target=not total.schema.target_shape,
             dropped=self.gaps.rows,
         )
+
+
+def _numbered(folds: Numbers) -> Key:
+    return Key.of_levels("folds", folds)
 
 
 def _take(sample: Sample, rows: Numbers) -> Sample:

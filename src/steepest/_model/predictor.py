@@ -12,7 +12,7 @@ from steepest._errors import NotFinite
 from steepest._inference.inference import Inference
 from steepest._inputs.arrays import as_count, as_level, as_weights, check_aligned
 from steepest._inputs.encoding import Design
-from steepest._inputs.keys import missing_rows
+from steepest._inputs.key_columns import missing_rows
 from steepest._inputs.rows import Sample
 from steepest._model.fixed_effects import FixedEffects
 from steepest._model.prediction import (

@@ -17,7 +17,8 @@ from steepest._inference.sandwich import POWERS, by_clusters, by_lags, by_rows
 from steepest._inference.scores import OtherData, check_size, size_of
 from steepest._inputs.arrays import as_count
 from steepest._inputs.encoding import Design
-from steepest._inputs.keys import Key, read_keys
+from steepest._inputs.key import Key
+from steepest._inputs.key_columns import read_keys
 from steepest._inputs.rows import Sample
 from steepest._inputs.values import is_dask
 from steepest._model.fixed_effects import FixedEffects

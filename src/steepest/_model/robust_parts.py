@@ -12,7 +12,7 @@ from steepest._errors import NotFinite
 from steepest._inference.clusters import Coded, with_intersection
 from steepest._inference.sandwich import POWERS, of_cluster_sums, of_row_sums
 from steepest._inference.scores import OtherData, Scores, check_size, checked, read_scores, size_of
-from steepest._inputs.keys import Key, joined
+from steepest._inputs.key import Key, joined
 from steepest._model.model import Model
 from steepest._model.robust import (
     Robust,

@@ -252,6 +252,12 @@ def reordered(state: StreamState, like: Schema) -> StreamState:
     """With the columns and the targets in another schema's order."""
     old = state.schema
     order, targets = like.match(old)
+    columns = list(old.columns)
+    for i in like.categories:
+        columns[order[i]] = columns[order[i]].spelled_like(like.columns[i], like.label(i))
+    if tuple(columns) != old.columns:
+        old = replace(old, columns=tuple(columns))
+        state = replace(state, schema=old)
     schema = replace(
         like,
         names=like.names or old.names,

@@ -11,6 +11,7 @@ from steepest._backend.sorting import Grouping
 from steepest._errors import NotFinite
 from steepest._inputs.arrays import as_count, as_nonnegative, as_number
 from steepest._inputs.groups import GroupKeys, Groups, read_groups
+from steepest._inputs.key import Key
 from steepest._inputs.schema import DesignSettings
 from steepest._inputs.spellings import Arguments, resolve
 from steepest._inputs.values import is_dask, is_sparse
@@ -88,7 +89,9 @@ def fit_groups(
     weights = None if weights is None else unstacked(weights, shape, "weights")
     given = Arguments(unstacked(stack, shape, "X"), unstacked(y, shape, "y"), weights)
     groups = Groups(
-        ("group",), (np.arange(g),), Grouping(np.arange(g + 1, dtype=np.int64) * m, None)
+        ("group",),
+        (Key.of_levels("group", np.arange(g)),),
+        Grouping(np.arange(g + 1, dtype=np.int64) * m, None),
     )
     try:
         return _fit_groups(settings, given, groups, ridge, min_rows)

@@ -7,6 +7,7 @@ import numpy as np
 
 from steepest._backend import Array, Numbers
 from steepest._inputs.groups import GroupKeys
+from steepest._inputs.levels import as_objects, for_frames
 from steepest._model.many.positions import group_of_rows
 from steepest._model.many.subject import Subject
 from steepest._model.table import Table, counted
@@ -17,8 +18,8 @@ from steepest._solvers.many.solutions import Solutions
 def as_records(groups: GroupKeys) -> Numbers:
     """The labels of one key, or a structured array of several."""
     if len(groups.names) == 1:
-        return groups.keys[0]
-    columns = dict(zip(groups.names, groups.keys, strict=True))
+        return groups.keys[0].labels()
+    columns = groups.labels()
     records = np.empty(groups.count, [(name, labels.dtype) for name, labels in columns.items()])
     for name, labels in columns.items():
         records[name] = labels
@@ -28,7 +29,7 @@ def as_records(groups: GroupKeys) -> Numbers:
 def rows_by_key(subject: Subject) -> dict[Any, Numbers]:
     if subject.rolling is None or subject.keys is None:
         return {}
-    (bounds, order), columns = subject.rolling.grouping, subject.keys.keys
+    (bounds, order), columns = subject.rolling.grouping, [*subject.keys.labels().values()]
     rows = np.arange(bounds[-1]) if order is None else order.copy()
     keys = columns[0] if len(columns) == 1 else zip(*columns, strict=True)
     runs = itertools.starmap(slice, itertools.pairwise(bounds))
@@ -59,13 +60,15 @@ def table(
         columns |= {free(f"stderr({name})"): stderr[..., j].T for name, j in places.items()}
     columns |= {(r2 := free("r2")): found.r2.T, free("n_rows"): found.rows, free("rank"): rank}
     copies = {name: values.copy() for name, values in columns.items()}
-    return Table(targets.stack(copies), styles={r2: "share"})
+    listed = Table(targets.stack(copies), styles={r2: "share"})
+    listed.update({name: for_frames(listed[name]) for name in labels})
+    return listed
 
 
 def _key_columns(subject: Subject) -> dict[str, Numbers]:
     if subject.keys is None:
         return {}
-    columns = dict(zip(subject.keys.names, subject.keys.keys, strict=True))
+    columns = subject.keys.labels()
     if subject.rolling is None:
         return columns
     grouping = subject.rolling.grouping
@@ -79,7 +82,7 @@ def _with_gap(labels: Numbers) -> Numbers:
     """With a missing value at the end."""
     if labels.dtype.kind in "fmM":
         return np.append(labels, np.array([None], labels.dtype))
-    return np.array([*labels.tolist(), None], object)
+    return as_objects([*labels.tolist(), None])
 
 
 def heading(subject: Subject, count: int, targets: Targets) -> str:

@@ -8,6 +8,7 @@ import numpy as np
 from steepest._backend import Array, Expansion, Numbers, View
 from steepest._inputs.encoding import Design
 from steepest._inputs.groups import GroupKeys, read_groups
+from steepest._inputs.key_columns import key_names
 from steepest._inputs.table import read_table
 from steepest._inputs.terms import listing
 from steepest._inputs.values import check_not_empty
@@ -66,14 +67,14 @@ def _by_key(
     )
     if is_bare or read_table(X).rows != rows:  # it has no columns by name, or is a single row
         X = np.empty((rows, 1))
-    if by is None and not set(keys.names) <= set(read_table(X).names or ()):
+    if by is None and not set(keys.names) <= set(key_names(X)):
         raise ValueError(f"pass the rows' keys as `by`, or as columns of X: {listing(keys.names)}")
     fits = keys.find_rows(X, by)
     if (unknown := fits < 0).any():
         new = read_groups(X, list(keys.names) if by is None else by, missing)
         if not allow_unseen and (unknown := unknown & (new.codes >= 0)).any():
             row = int(unknown.argmax())
-            key = ", ".join(str(labels[new.codes[row]]) for labels in new.keys)
+            key = ", ".join(each.name_at(new.codes[row]) for each in new.keys)
             raise ValueError(
                 f"row {row} has the key {key!r:.80}, which was not fitted; pass unseen='nan' to "
                 "get NaN for such rows"

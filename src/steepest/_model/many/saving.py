@@ -7,10 +7,12 @@ import numpy as np
 from steepest._backend import Numbers
 from steepest._backend.sorting import Grouping
 from steepest._inputs.groups import GroupKeys
-from steepest._io.fields import Fields, index, level_fields, read_levels, target_count, typed
+from steepest._inputs.key import read_key
+from steepest._io.fields import Fields, index, target_count, typed
 from steepest._model.many.sources import Saved
 from steepest._model.many.subject import Rolling, Subject
 from steepest._model.saving import design_header, read_design
+from steepest._model.saving.key import key_fields, saved_labels
 from steepest._solvers.many.solutions import Details, Solutions
 
 
@@ -18,7 +20,6 @@ def fits_fields(subject: Subject, found: Solutions) -> Fields:
     """`found` has its errors and its details."""
     details, keys, rolling = found.details, subject.keys, subject.rolling
     assert details is not None
-    columns = keys and zip(keys.names, keys.keys, strict=True)
     header = {
         "kind": "fits",
         **design_header(subject.design),
@@ -26,7 +27,7 @@ def fits_fields(subject: Subject, found: Solutions) -> Fields:
         "ridge": float(subject.ridge),
         "target_shape": [] if subject.one_target else [found.theta.shape[1]],
         "fits": len(found.theta),
-        "keys": columns and [{"name": name, **level_fields(labels)} for name, labels in columns],
+        "keys": keys and list(map(key_fields, keys.keys)),
         "rolling": rolling and {"window": rolling.window, "half_life": rolling.half_life},
     }
     arrays = {
@@ -114,10 +115,11 @@ def _counts(fields: Fields, name: str, size: int, most: int = 1 << 53) -> Number
 def _keys(saved: Any) -> GroupKeys | None:
     if saved is None:
         return None
-    labels = tuple(map(read_levels, saved))
-    if len(set(map(len, labels))) != 1:
+    columns = map(saved_labels, saved)
+    keys = tuple(read_key(labels, name)._replace(zone=zone) for name, labels, zone in columns)
+    if len({len(key.codes) for key in keys}) != 1:
         raise ValueError("its keys are not of one length")
-    return GroupKeys(tuple(typed(column["name"], str) for column in saved), labels)
+    return GroupKeys(tuple(key.name for key in keys), keys)
 
 
 def _rolling(fields: Fields, rows: int, keys: GroupKeys | None) -> Rolling:

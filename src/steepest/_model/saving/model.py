@@ -7,13 +7,12 @@ import numpy as np
 from steepest._backend import Array
 from steepest._inference.absorbed import Absorbed
 from steepest._inputs.encoding import Design
+from steepest._inputs.key import Key
 from steepest._io.fields import (
     Fields,
     Header,
     index,
     indexes,
-    level_fields,
-    read_levels,
     target_count,
     typed,
 )
@@ -22,6 +21,7 @@ from steepest._model.fixed_effects import FixedEffects
 from steepest._model.penalty import Penalty
 from steepest._model.robust import Robust
 from steepest._model.saving.design import design_header, read_design
+from steepest._model.saving.key import key_fields, saved_labels
 from steepest._solvers.result import Dependence, Solution
 from steepest._solvers.shifted_basis import Basis
 from steepest._solvers.span import Span
@@ -80,10 +80,7 @@ def model_fields(model: Any) -> Fields:
 
 def _effects_fields(effects: FixedEffects) -> tuple[Header, dict[str, Array]]:
     absorbed = effects.absorbed
-    categories = [
-        {"name": name, **level_fields(levels)}
-        for name, levels in zip(absorbed.names, effects.levels, strict=True)
-    ]
+    categories = list(map(key_fields, effects.levels))
     arrays = {
         "total_norms": absorbed.total_norms,
         "total_means": absorbed.total_means,
@@ -183,10 +180,10 @@ def _effects(fields: Fields, p: int) -> FixedEffects | None:
     saved, k = fields.header["absorbed"], target_count(fields.header)
     if saved is None:
         return None
-    levels = tuple(map(read_levels, saved["categories"]))
-    counts = tuple(map(len, levels))
+    levels = tuple(Key.of_levels(*saved_labels(category)) for category in saved["categories"])
+    counts = tuple(len(key.levels) for key in levels)
     absorbed = Absorbed(
-        names=tuple(typed(category["name"], str) for category in saved["categories"]),
+        names=tuple(key.name for key in levels),
         counts=counts,
         rank=index(saved["rank"], sum(counts) + 1),
         total_norms=fields.array("total_norms", k),

@@ -1,0 +1,389 @@
+"""A column of labels: a category, an absorbed effect, a cluster, a group or a fold.
+
+`read_key` makes one of any column, and is the only code that numbers labels.
+"""
+
+import sys
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from steepest._backend import Numbers, backend
+from steepest._inputs import levels as _levels
+from steepest._inputs import times
+from steepest._inputs.times import Zone
+from steepest._inputs.values import is_frame, is_missing
+
+_SPARSEST_IDS = 8  # integers whose range is at most this many times their count index a table
+_RUN_ROWS = 1 << 14  # numpy indexes fastest by intp, and so many of those stay in the cache
+_LARGEST = np.iinfo(np.int64).max
+
+
+class Key(NamedTuple):
+    """A key may have millions of levels, so they stay an array."""
+
+    name: str
+    levels: Numbers  # distinct; sorted, unless their type declares another order
+    codes: Numbers  # int32: each row's index in `levels`, -1 where it is missing
+    all_occur: bool = False  # whether each level is known to have a row
+    declared: bool = False  # by a categorical type
+    zone: Zone = None  # of times, which `levels` then holds in UTC
+
+    @classmethod
+    def of_levels(cls, name: str, levels: Numbers, zone: Zone = None) -> "Key":
+        """With one row for each of these distinct levels."""
+        return cls(name, levels, np.arange(len(levels), dtype=np.int32), True, zone=zone)
+
+    @property
+    def coded(self) -> tuple[Numbers, int]:
+        return self.codes, len(self.levels)
+
+    def distinct(self) -> "Key":
+        """With one row for each level, which is all that a result keeps."""
+        return Key.of_levels(self.name, self.levels, self.zone)
+
+    def names(self) -> list[str]:
+        """The levels as text."""
+        return _levels.spell(self.levels, self.zone)
+
+    def name_at(self, row: int) -> str:
+        return _levels.spell(self.levels[[self.codes[row]]], self.zone)[0]
+
+    def labels(self) -> Numbers:
+        """Each row's label, in the type that it came in. No row may be missing."""
+        levels = self.levels
+        if self.zone:
+            levels = _levels.as_objects(times.to_objects(levels, self.zone))
+        labels: Numbers = levels[self.codes]
+        return labels
+
+    def take_rows(self, kept: Numbers | None) -> "Key":
+        """The rows in a mask or at some positions."""
+        return self if kept is None else self._replace(codes=self.codes[kept], all_occur=False)
+
+    def occurring(self, weights: Numbers | None = None) -> Numbers:
+        """A mask of the levels that have a row with weight."""
+        if self.all_occur and (weights is None or weights.all()):
+            return np.ones(len(self.levels), bool)
+        occurs = np.zeros(len(self.levels) + 1, bool)  # the last is for the missing rows
+        step = max(_RUN_ROWS, len(occurs))
+        for begin in range(0, len(self.codes), step):
+            rows = slice(begin, begin + step)
+            codes = self.codes[rows] if weights is None else self.codes[rows][weights[rows] > 0]
+            occurs[codes.astype(np.intp)] = True
+            if occurs[:-1].all():
+                break
+        return occurs[:-1]
+
+    def compact(self, weights: Numbers | None = None) -> "Key":
+        """With only the levels of rows that have weight. Rows of other levels get the first."""
+        occurs = self.occurring(weights)
+        if occurs.all():
+            return self._replace(all_occur=True)
+        places = np.where(occurs, np.cumsum(occurs, dtype=np.int32) - 1, 0)
+        codes = _recoded(self.codes, places)
+        return self._replace(levels=self.levels[occurs], codes=codes, all_occur=True)
+
+    def reordered(self, order: Numbers) -> "Key":
+        """The same labels, with `levels[order]` as the levels."""
+        return self._replace(levels=self.levels[order], codes=_recoded(self.codes, order.argsort()))
+
+    def in_order(self) -> "Key":
+        """With the levels sorted, whatever order their type declares."""
+        levels, places = _levels.ranks(self.levels)
+        return self._replace(levels=levels, codes=_recoded(self.codes, places))
+
+    def places_in(self, other: "Key") -> Numbers:
+        """Each level's index among the levels of another key, -1 where it has none."""
+        return _levels.find(self.levels, self.zone, other.levels, other.zone, self.name)
+
+    def among(self, other: "Key") -> Numbers:
+        """Each row's index among the levels of another key, -1 where it has none."""
+        return _recoded(self.codes, self.places_in(other))
+
+
+def joined(first: Key, second: Key) -> Key:
+    """The rows of one and then of the other. Equal levels become one, and all are sorted."""
+    places = second.places_in(first)
+    is_new = places < 0
+    places[is_new] = len(first.levels) + np.arange(np.count_nonzero(is_new))
+    added, zone = second.levels[is_new], first.zone
+    if not len(added):
+        levels = first.levels
+    elif added.dtype == first.levels.dtype:
+        levels = np.concatenate([first.levels, added])
+    else:
+        both = (first.distinct(), Key.of_levels("", added, second.zone))
+        levels, zone = _levels.from_objects([label for key in both for label in key.labels()])
+    codes = np.append(first.codes, _recoded(second.codes, places))
+    return Key(first.name, levels, codes, zone=zone).in_order()
+
+
+def read_key(column: Any, name: str = "") -> Key:
+    """From an array, a list, or a series of pandas, Polars or Arrow."""
+    if isinstance(column, Key):
+        key = column
+    elif (plain := plain_values(column)) is not None:
+        key = _from_plain(plain[0])._replace(zone=plain[1])
+    elif not is_frame(column) and not _is_of("pyarrow", "Array", column):
+        key = _from_array(column)
+    elif hasattr(column, "iloc"):
+        key = _from_pandas(column)
+    elif _is_of("polars", "Series", column):
+        key = _from_polars(column)
+    else:
+        key = _from_arrow(column)
+    return key._replace(name=name)
+
+
+def plain_values(column: Any) -> tuple[Numbers, Zone] | None:
+    """A column of numbers or times as an array with its zone, unless a mask marks gaps in it."""
+    zone = None
+    if _is_of("polars", "Series", column):
+        kind = column.dtype
+        is_number = kind.is_float() or (kind.is_integer() and not str(kind).endswith("128"))
+        is_plain = is_number or str(kind).startswith(("Boolean", "Date", "Duration"))
+        if not is_plain or column.null_count():
+            return None
+        values, zone = column.to_numpy(), getattr(kind, "time_zone", None)
+    elif _is_of("pyarrow", "Array", column) or _is_of("pyarrow", "ChunkedArray", column):
+        if not _is_plain_arrow(column.type) or column.null_count:
+            return None
+        values, zone = column.to_numpy(zero_copy_only=False), getattr(column.type, "tz", None)
+    elif hasattr(column, "iloc") and getattr(column.dtype, "tz", None) is not None:
+        values, zone = column.dt.tz_convert(None).to_numpy(), times.zone_name(column.dtype.tz)
+    elif isinstance(getattr(column, "dtype", None), np.dtype) and not np.ma.is_masked(column):
+        values = np.asarray(column)
+    else:
+        return None
+    if values.dtype.kind not in "biufmM":
+        return None
+    return values if values.dtype.isnative else values.astype(values.dtype.newbyteorder("=")), zone
+
+
+def ordinals(values: Numbers) -> Numbers:
+    """Numbers or times as contiguous int64, which are equal or less where those are."""
+    if values.dtype.kind == "f":
+        # Floats sort as their bits do, but backwards if negative. Adding zero removes -0.
+        bits = np.add(values, 0.0, dtype=np.float64).view(np.int64)
+        return np.bitwise_xor(bits, _LARGEST, out=bits, where=bits < 0)
+    if values.dtype == np.uint64:
+        return values.view(np.int64) ^ ~_LARGEST
+    if values.dtype.kind in "mM":
+        values = values.view(np.int64)
+    return np.require(values, np.int64, ["C", "A"])
+
+
+def _is_of(library: str, kind: str, column: Any) -> bool:
+    """Judged without importing the library."""
+    return isinstance(column, getattr(sys.modules.get(library), kind, ()))
+
+
+def _recoded(codes: Numbers, places: Numbers) -> Numbers:
+    """places[codes] as int32, where -1 stays."""
+    if np.array_equal(places, np.arange(len(places))):
+        return codes.astype(np.int32, copy=False)
+    return np.append(places, -1).astype(np.int32).take(codes)
+
+
+def _from_codes(codes: Numbers, values: Key, all_occur: bool = True) -> Key:
+    """Rows that are indexes into the rows of `values`, or -1."""
+    return values._replace(codes=_recoded(codes, values.codes), all_occur=all_occur)
+
+
+def _from_categories(codes: Numbers, categories: Key, ordered: bool = True) -> Key:
+    """Those of a categorical type, which may be unused, repeated or missing."""
+    if ordered:
+        present = categories.codes[categories.codes >= 0]
+        categories = categories.reordered(np.unique(present, return_index=True)[1].argsort())
+    return _from_codes(codes, categories, all_occur=False)._replace(declared=True)
+
+
+def _with_gaps(present: Key, gaps: Numbers) -> Key:
+    """The rows outside a mask, spread over all rows."""
+    codes = np.full(len(gaps), -1, np.int32)
+    codes[~gaps] = present.codes
+    return present._replace(codes=codes)
+
+
+def _from_plain(values: Numbers) -> Key:
+    if (key := _from_ids(values)) is not None:
+        return key
+    if values.dtype.kind in "fmM" and (gaps := np.isnan(values)).any():
+        return _with_gaps(_from_plain(values[~gaps]), gaps)
+    if (values[1:] > values[:-1]).all():
+        return Key.of_levels("", values.copy())
+    is_float = values.dtype.kind == "f"
+    bits = np.add(values, 0.0, dtype=np.float64) if is_float else values  # which removes -0
+    codes, distinct = backend().factorize(bits.view(f"i{bits.itemsize}"))
+    levels, places = _levels.ranks(distinct.view(bits.dtype).astype(values.dtype))
+    return Key("", levels, _recoded(codes, places), all_occur=True)
+
+
+def _from_ids(values: Numbers) -> Key | None:
+    """Whole numbers that lie close together need no hashing and no sorting."""
+    if values.dtype.kind in "mM" or not len(values):
+        return None
+    low, high = values.min().item(), values.max().item()
+    exact = 2**53 if values.dtype.kind == "f" else 2**62
+    if not (high - low < min(_SPARSEST_IDS * len(values), 2**31) and -exact < low <= high < exact):
+        return None
+    whole = values
+    if values.dtype.kind == "f" and not np.array_equal(whole := values.astype(np.int64), values):
+        return None
+    codes = np.empty(len(values), np.int32)
+    np.subtract(whole, int(low), out=codes, dtype=np.int64, casting="unsafe")
+    return Key("", np.arange(int(low), int(high) + 1).astype(values.dtype), codes).compact()
+
+
+def _from_array(column: Any) -> Key:
+    if np.ma.is_masked(column):
+        return _with_gaps(read_key(column.compressed()), column.mask)
+    if isinstance(column, list | tuple):
+        return _from_objects(column)
+    values = np.asarray(column)
+    if values.dtype.kind in "US" and len(values):
+        codes, distinct = backend().factorize(values)
+        return _from_codes(codes, _from_distinct(distinct.tolist()))
+    if values.dtype.kind in "cV":
+        raise TypeError(f"a key must hold real numbers, text or dates, not {values.dtype}")
+    return _from_objects(values.tolist())
+
+
+def _from_objects(items: Sequence[Any]) -> Key:
+    try:
+        index = dict.fromkeys(items, -1)
+    except TypeError:
+        raise _nested() from None
+    present = [item for item in index if type(item) is str or not _is_gap(item)]
+    if any(map(times.is_zoned, present[:1])):  # Python equates the two passes of a repeated hour
+        gaps = np.array(list(map(_is_gap, items)))
+        values, zone = _levels.from_objects([item for item in items if not _is_gap(item)])
+        if zone:
+            return _with_gaps(_from_plain(values), gaps)._replace(zone=zone)
+    index.update(zip(present, range(len(present)), strict=True))
+    codes = np.fromiter(map(index.__getitem__, items), np.int32, len(items))
+    return _from_codes(codes, _from_distinct(present))
+
+
+def _is_gap(item: Any) -> bool:
+    return is_missing(item) or bool(item != item)
+
+
+def _from_distinct(items: Sequence[Any]) -> Key:
+    values, zone = _levels.from_objects(items)
+    levels, places = _levels.ranks(values)
+    return Key("", levels, places.astype(np.int32), all_occur=True, zone=zone)
+
+
+def _nested() -> TypeError:
+    return TypeError("a key holds lists or records; give each part a column of its own")
+
+
+def _from_pandas(column: Any) -> Key:
+    kind = column.dtype
+    if kind.name == "category":
+        categories = kind.categories
+        if categories.inferred_type == "string":
+            return _from_names(column.array.codes, categories.tolist())
+        return _from_categories(column.array.codes, read_key(categories.to_series()))
+    if hasattr(kind, "pyarrow_dtype"):
+        return read_key(column.array.__arrow_array__())
+    if isinstance(kind, np.dtype):
+        if sys.modules["pandas"].api.types.infer_dtype(column) != "string":
+            return _from_array(column.to_numpy())
+        codes, values = column.factorize()
+    else:
+        codes, values = column.array.factorize()
+    if kind.kind in "biuf" and hasattr(kind, "numpy_dtype"):
+        return _from_codes(codes, read_key(values.to_numpy(kind.numpy_dtype)))
+    return _from_codes(codes, _from_distinct(np.asarray(values, object).tolist()))
+
+
+def _from_names(codes: Numbers, names: Sequence[str]) -> Key:
+    """A categorical type that lists distinct text."""
+    return Key("", _levels.as_objects(names), codes.astype(np.int32, copy=False), declared=True)
+
+
+def _from_polars(column: Any) -> Key:
+    polars, kind = sys.modules["polars"], column.dtype
+    if kind == polars.Object:
+        return _from_objects(column.to_list())
+    if kind.is_nested():
+        raise _nested()
+    if kind == polars.Enum:
+        codes = column.to_physical().cast(polars.Int32).fill_null(-1).to_numpy()
+        return _from_names(codes, kind.categories.to_list())
+    if kind == polars.Categorical:  # all of them share one numbering, in the order of arrival
+        seen = column.unique().drop_nulls()
+        places = np.full((seen.to_physical().max() or 0) + 1, -1, np.int32)
+        values = _from_distinct(seen.to_list())
+        places[seen.to_physical().to_numpy()] = values.codes
+        codes = column.to_physical().cast(polars.Int32).fill_null(-1).to_numpy()
+        return values._replace(codes=_recoded(codes, places), declared=True)
+    if kind == polars.String and (key := _from_hashes(column)) is not None:
+        return key
+    if column.null_count():
+        return _with_gaps(read_key(column.drop_nulls()), column.is_null().to_numpy())
+    return _from_objects(column.to_list())
+
+
+def _from_hashes(column: Any) -> Key | None:
+    """Polars hashes text far faster than it numbers it. None if two labels share a hash."""
+    codes, hashes = backend().factorize(column.hash().to_numpy())
+    rows = np.empty(len(hashes), np.int64)
+    rows[codes] = np.arange(len(codes))
+    distinct = column.gather(rows)
+    if not distinct.gather(codes).equals(column):
+        return None
+    order = distinct.arg_sort(nulls_last=True).to_numpy()[: len(rows) - distinct.null_count()]
+    places = np.full(len(rows), -1)
+    places[order] = np.arange(len(order))
+    levels = _levels.as_objects(distinct.gather(order).to_list())
+    return Key("", levels, _recoded(codes, places), all_occur=True)
+
+
+def _is_plain_arrow(kind: Any) -> bool:
+    plain = ("int", "uint", "halffloat", "float", "double", "bool", "date", "timestamp", "duration")
+    return str(kind).startswith(plain)
+
+
+def _from_arrow(column: Any) -> Key:
+    import pyarrow
+
+    if not isinstance(column, pyarrow.ChunkedArray):
+        column = pyarrow.chunked_array([column] if isinstance(column, pyarrow.Array) else column)
+    if pyarrow.types.is_dictionary(column.type):
+        return _from_dictionaries(column)
+    if pyarrow.types.is_nested(column.type):
+        raise _nested()
+    if str(column.type) == "string_view":
+        column = column.cast(pyarrow.large_string())
+    if str(column.type) in ("string", "large_string") and len(column):
+        encoded = column.dictionary_encode().combine_chunks()
+        return _from_codes(_indices(encoded), _from_distinct(encoded.dictionary.to_pylist()))
+    if _is_plain_arrow(column.type):
+        return _with_gaps(read_key(column.drop_null()), column.is_null().to_numpy())
+    return _from_objects(column.to_pylist())
+
+
+def _from_dictionaries(column: Any) -> Key:
+    """Each chunk has its own, which Arrow cannot unify if it holds a null."""
+    import pyarrow
+
+    dictionaries: list[Any] = []
+    codes, start = [np.empty(0, np.int32)], 0
+    for chunk in column.chunks:
+        if not (dictionaries and dictionaries[-1].equals(chunk.dictionary)):
+            start += len(dictionaries[-1]) if dictionaries else 0
+            dictionaries.append(chunk.dictionary)
+        own = _indices(chunk)
+        codes.append(np.where(own < 0, own, own + start) if start else own)
+    values = read_key(pyarrow.chunked_array(dictionaries, column.type.value_type))
+    return _from_categories(np.concatenate(codes), values, column.type.ordered)
+
+
+def _indices(encoded: Any) -> Numbers:
+    codes: Numbers = encoded.indices.cast("int32").fill_null(-1).to_numpy()
+    return codes

@@ -1,0 +1,128 @@
+"""Which columns of labels an argument such as `absorb`, `cluster`, `by` or `folds` gives."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from steepest._backend import Numbers
+from steepest._inputs import arrays
+from steepest._inputs.key import Key, read_key
+from steepest._inputs.table import find_by_name, read_table
+from steepest._inputs.terms import label_of, listing
+from steepest._inputs.values import is_frame
+
+
+def is_name(value: Any) -> bool:
+    return isinstance(value, str | int | np.integer)
+
+
+def names_in(given: Any, X: Any) -> list[str]:
+    """The columns of X that an argument such as `absorb` names."""
+    return [label_of(item) for item in _items(given, X) if is_name(item)]
+
+
+def copies_in(given: Any, X: Any) -> list[str]:
+    """The columns of X that such an argument holds with their names, as `df["shop"]` does."""
+    tables = [item for item in _items(given, X) if _is_labelled(item)]
+    if not (tables and _is_labelled(X) and read_table(X).names):
+        return []
+    own = dict(_columns(X))
+    columns = (pair for table in tables for pair in _columns(table))
+    return [name for name, column in columns if name and _is_same(own.get(name), column)]
+
+
+def _is_labelled(value: Any) -> bool:
+    return is_frame(value) or isinstance(value, Mapping)
+
+
+def _is_same(a: Any, b: Any) -> bool:
+    return a is b or (type(a) is type(b) and hasattr(a, "equals") and bool(a.equals(b)))
+
+
+def read_keys(X: Any, given: Any, argument: str) -> list[Key]:
+    return [read_key(column, name) for name, column in key_columns(X, given, argument).items()]
+
+
+def key_columns(X: Any, given: Any, argument: str) -> dict[str, Any]:
+    """From a column's name, a label for each row, a table of such labels, or a list of those."""
+    items, table = _items(given, X), read_table(X)
+    found: list[tuple[str, Any]] = []
+    for item in items:
+        if is_name(item):
+            name = label_of(item)
+            found.append((name, column_of(X, name, argument)))
+            continue
+        arrays.check_aligned(X, **{argument: item})
+        for label, column in _columns(item):
+            found.append((label or f"{argument}{len(found)}", column))
+    for _, column in found:
+        if table.width and len(column) != table.rows:
+            raise ValueError(f"X has {table.rows} rows, but {argument} has {len(column)}")
+    if not found or len(dict(found)) < len(found):
+        raise ValueError(f"{argument} must give one or more columns, each once")
+    return dict(found)
+
+
+def missing_rows(keys: Sequence[Key], missing: str, argument: str) -> Numbers | None:
+    """A mask of the rows that lack a key, which is an error unless they are to be dropped."""
+    lacking = [key for key in keys if key.codes.min(initial=0) < 0]
+    if lacking and missing != "drop":
+        raise ValueError(
+            f"{argument} has a missing value in row {lacking[0].codes.argmin()}, column "
+            f"{lacking[0].name!r}"
+        )
+    return np.any([key.codes < 0 for key in lacking], axis=0) if lacking else None
+
+
+def key_names(X: Any) -> tuple[str, ...]:
+    """The names that can give a key: those of X's columns, and of the levels of a pandas index."""
+    return (*(read_table(X).names or ()), *_index_levels(X))
+
+
+def _index_levels(X: Any) -> dict[str, int]:
+    names = X.index.names if hasattr(X, "iloc") else ()
+    return {label_of(name): j for j, name in enumerate(names) if name is not None}
+
+
+def column_of(X: Any, name: str, argument: str) -> Any:
+    """A column of a table as its own library holds it, or else a level of its index."""
+    table = read_table(X)
+    if name not in (table.names or ()) and name in (levels := _index_levels(X)):
+        return X.index.get_level_values(levels[name]).to_series()
+    if not table.names:
+        raise ValueError(f"{argument} names the column {name!r}, but X has no column names")
+    if name not in table.names:
+        raise ValueError(f"{argument} names the column {name!r}, but X has {listing(key_names(X))}")
+    (j,) = find_by_name("X", [name], table.names)
+    if table.unread is not None:
+        return table.unread[j]
+    return X.iloc[:, j] if hasattr(X, "iloc") else table.select([j]).columns()[0]
+
+
+def _items(given: Any, X: Any) -> list[Any]:
+    """A list is of keys if it holds columns or a few of X's names, and else of the rows' labels."""
+    if not isinstance(given, list | tuple):
+        return [] if given is None else [given]
+    if all(is_name(item) for item in given):
+        named = any(label_of(item) in key_names(X) for item in given[:1])
+        return list(given) if named or len(given) != read_table(X).rows else [given]
+    return (
+        list(given)
+        if any(hasattr(item, "__len__") and not is_name(item) for item in given)
+        else [given]
+    )
+
+
+def _columns(given: Any) -> list[tuple[str | None, Any]]:
+    if isinstance(given, Mapping):
+        return [(label_of(name), column) for name, column in given.items()]
+    if is_frame(given):
+        from steepest._inputs import frames
+
+        names, _, columns = frames.split(given, "a key")
+        return list(zip(names or [None] * len(columns), columns, strict=True))
+    array = given if isinstance(given, np.ndarray) else np.array(given, object)
+    if array.ndim not in (1, 2):
+        raise ValueError(f"a key is a column's name or a label for each row, not {given!r:.40}")
+    return [(None, column) for column in (array.T if array.ndim == 2 else [array])]
