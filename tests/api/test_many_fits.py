@@ -120,14 +120,16 @@ def test_bad_groups_stop_no_other_and_warn_once(rng):
         fits = fit_groups(X, y, by, missing="drop")
     assert len(told) == 1
     assert (fits.rank.tolist(), fits.n_rows[2]) == ([1, 1, 0, 2, 0, 1], 0)
+    assert np.argwhere(~np.isnan(fits.coef)).tolist() == [[0, 1], [3, 0], [3, 1]]
     for i in 0, 1, 3, 4, 5:
         rows = by == fits.keys[i]
-        assert_allclose(fits.coef[i], quietly(fit, X[rows], y[rows]).coef, rtol=1e-10, atol=1e-14)
+        model = quietly(fit, X[rows], y[rows])
+        assert_allclose(fits.predict(X, by)[rows], model.predict(X[rows]), rtol=1e-10, atol=1e-14)
     assert_array_equal(np.isnan(fits.predict(X, by)), by == "empty")
     with pytest.raises(ValueError, match="no fit for empty"):
         fits["empty"]
     strict = quietly(fit_groups, X, y, by, missing="drop", min_rows=4)
-    assert np.isnan(strict.intercept).tolist() == [False, False, True, False, True, True]
+    assert np.isnan(strict.r2).tolist() == [False, False, True, False, True, True]
 
 
 @both_backends
@@ -193,7 +195,12 @@ def test_rolling_within_groups_is_a_loop_of_fit(reach, options):
         weights = 0.5 ** (np.arange(len(rows))[::-1] / reach.get("half_life", np.inf))
         settings = options | {"weights": weights * (rows["w"] if "weights" in options else 1)}
         rows = rows.drop(columns=["shop", *["w"] * ("weights" in options)])
-        assert_same(fits, i, fit(rows, "sold", missing="drop", **settings))
+        model = fit(rows, "sold", missing="drop", **settings)
+        if "half_life" in reach:  # test_decay.py has its errors
+            assert_allclose(fits.coef[i], model.coef, rtol=1e-9)
+            assert_allclose(fits.r2[i], model.r2, rtol=1e-9)
+        else:
+            assert_same(fits, i, model)
 
 
 @both_backends
@@ -244,6 +251,54 @@ def test_changed_data_are_noticed(rng, call, value):
     assert_allclose(copy[last].stderr, copy.stderr[-1], rtol=1e-12)
     with pytest.raises(ValueError, match="read-only"):
         fits.coef[0] = 0
+
+
+@pytest.mark.parametrize("call", [fit_groups, fit_rolling])
+@pytest.mark.parametrize(
+    "change",
+    ["weights", "one weight", "no weight", "residuals", "two residuals", "shift", "idle feature"],
+)
+def test_changes_that_leave_the_coefficients_alone_are_noticed(call, change):
+    x, by = np.tile([-1.0, -1, 1, 1], 128), np.arange(512) // 4
+    noise, w = np.tile([-1.0, 1], 256), np.ones(512)
+    y = noise + x * (change != "idle feature")
+    fits = call(x, y, by=by, weights=w, min_rows=4)
+    if change == "weights":
+        w *= 4
+    elif change in ("one weight", "no weight"):
+        w[-4:] = 4 * (change == "one weight")
+    elif change == "residuals":
+        y += noise
+    elif change == "two residuals":
+        y[-2:] += noise[-2:]
+    elif change == "shift":
+        x += 8
+        y += 8
+    else:
+        x *= 2
+    for ask in lambda: fits.stderr, lambda: fits[fits.keys[-1]], lambda: pickle.dumps(fits):
+        with pytest.raises(RuntimeError, match="data have changed"):
+            ask()
+
+
+@pytest.mark.parametrize("call", [fit_groups, fit_rolling])
+def test_the_keys_may_be_overwritten(rng, call):
+    x, y, by = rng.normal(size=12), rng.normal(size=12), np.arange(12) % 2
+    fits, expected = call(x, y, by=by), call(x, y, by=by.copy())
+    by[:] = 7
+    assert str(fits.table(stderr=True)) == str(expected.table(stderr=True))
+
+
+def test_a_rolling_fit_refuses_rows_in_another_order():
+    table = shops()
+    fits, by_shop = fit_rolling("sold ~ price", table, 6, by="shop"), table.sort_values("shop")
+    for copy in fits, pickle.loads(pickle.dumps(fits)):
+        for X, by in (by_shop, None), (by_shop[["price"]], by_shop["shop"].to_numpy()):
+            with pytest.raises(ValueError, match=r"row 0 has another .*shop"):
+                copy.predict(X, by, lag=1)
+        assert_array_equal(copy.predict(table[["price"]], table["shop"]), fits.predict(table))
+    with pytest.raises(ValueError, match="no groups"):
+        fit_rolling("sold ~ price", table, 6).predict(table, "shop")
 
 
 MADE = {

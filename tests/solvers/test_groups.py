@@ -60,7 +60,9 @@ def check(X, y, sizes=SIZES, order=None, **named):
         assert found.rank[i] == model.rank
         error = np.hypot.reduce(found.theta[i] - expected.theta, axis=1)
         assert (error <= 1e-11 * np.hypot.reduce(expected.theta, axis=1)).all()
-        rebuilt = Inference(*take(found, i, span), model.has_intercept, model.ridge)
+        rebuilt = Inference(
+            *take(found, i, span, model.has_intercept), model.has_intercept, model.ridge
+        )
         np.testing.assert_array_equal(rebuilt.redundant, expected.redundant)
         assert rebuilt.solution.log_weights == pytest.approx(expected.solution.log_weights)
         assert rebuilt.solution.uniform_weights == expected.solution.uniform_weights

@@ -1,5 +1,7 @@
 """Rolling fits against a loop of `fit`."""
 
+from dataclasses import astuple
+
 import numpy as np
 import pytest
 
@@ -10,7 +12,7 @@ from steepest._errors import NotFinite
 from steepest._solvers.gram import Data
 from steepest._solvers.many import doubtful_windows, windows
 from steepest._solvers.many.general import solve_one, take
-from steepest._solvers.many.windows import Window, solve_windows, window_data
+from steepest._solvers.many.windows import Window, solve_window, solve_windows, window_data
 from steepest._solvers.options import SolverOptions
 from steepest._solvers.span import Span
 
@@ -82,6 +84,19 @@ def powers(degree):
     return Span([((0, power),) for power in range(1, degree + 1)], True)
 
 
+def decayed_errors(model, X, weights, half_life):
+    """The sandwich, from each row in the whitened coordinates of a fit with those weights."""
+    fit, decay = model._inference.whitening, 2 ** (-np.arange(len(X))[::-1] / half_life)
+    x = model._expand(View.of(X.reshape(len(X), -1))).block() - fit.centre[: fit.features]
+    if fit.intercept:
+        x -= np.average(x, axis=0, weights=weights / weights.max())
+    z = fit.whiten(x.T) * np.sqrt(weights) / fit.solution.weight_unit
+    divisor = decay @ ((weights > 0) - np.square(z).sum(axis=0))
+    norms = np.hypot.reduce(fit.B @ z * np.sqrt(decay), axis=1)
+    errors = fit.solution.residual_norm[:, None] / np.sqrt(divisor) * norms
+    return np.where(np.isnan(model._inference.stderr), np.nan, errors)
+
+
 def check(X, y, window, weights=None, by=None, degree=1, every=41, ridge=0.0, intercept=True):
     m = len(y)
     data, options = Data(View.of(X), y, weights), SolverOptions(ridge, intercept)
@@ -107,7 +122,10 @@ def check(X, y, window, weights=None, by=None, degree=1, every=41, ridge=0.0, in
         error = np.linalg.norm(fits.theta[i] - theta, axis=1)
         assert (error <= 1e-11 * np.linalg.norm(theta, axis=1)).all(), i
         np.testing.assert_allclose(fits.r2[i], model.r2, rtol=1e-10, atol=1e-11)
-        np.testing.assert_allclose(fits.stderr[i], model._inference.stderr, rtol=1e-8)
+        stderr = model._inference.stderr
+        if window.half_life and not ridge:
+            stderr = decayed_errors(model, X[rows], w, window.half_life)
+        np.testing.assert_allclose(fits.stderr[i], stderr, rtol=1e-8)
     return fits
 
 
@@ -180,8 +198,11 @@ def test_details_are_those_of_the_general_solver(name, either):
     data, options = Data(View.of(X), y, weights), SolverOptions()
     fits = solve_windows(data, None, one_group(400), WINDOWS[name], options, "details")
     for i in range(30, 400, 41):
-        found, _ = take(fits, i, None)
+        found, _ = take(fits, i, None, True)
         wanted, _ = solve_one(window_data(data, one_group(400), WINDOWS[name], i), None, options)
+        if name == "half-life":
+            wanted, _ = solve_window(data, None, one_group(400), WINDOWS[name], options, i)
+            np.testing.assert_allclose(astuple(found.decay)[1:], astuple(wanted.decay)[1:], 1e-9)
         for field in SOLUTION_ARRAYS:
             np.testing.assert_allclose(getattr(found, field), getattr(wanted, field), 1e-9, 1e-12)
         assert found.uniform_weights == wanted.uniform_weights

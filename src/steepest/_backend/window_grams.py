@@ -110,7 +110,7 @@ class _Blocks:
         self, X: View, Y: Numbers, weights: Array | None, windows: Windows, precise: bool
     ) -> None:
         self.precise = precise
-        self.X, self.Y, self.weights = X, Y.reshape(X.rows, -1), weights
+        self.X, self.Y, self.weights = X, Y if Y.ndim > 1 else Y[:, None], weights
         self.p, self.half_life = X.cols + self.Y.shape[1], windows.half_life
         bounds, reach, sizes = windows.bounds, windows.reach, np.diff(windows.bounds)
         longest = int(sizes.max(initial=1))

@@ -89,6 +89,8 @@ class Inference:
         """Why no coefficient has a standard error, if none has."""
         if self.why_no_inverse:
             return self.why_no_inverse
+        if self.solution.decay is not None and math.isnan(self.solution.decay.rows):
+            return "this decaying fit was saved without what they need, so it must be fitted again"
         if not self.df_residual:
             return "there are no residual degrees of freedom"
         return None
@@ -101,10 +103,12 @@ class Inference:
         return self.why_no_stderr
 
     @property
-    def df_residual(self) -> int | None:
+    def df_residual(self) -> float | None:
         found = self.solution
         if self.is_constrained or found.rank is None or found.history is not None:
             return None
+        if found.decay is not None:
+            return 0 if math.isnan(found.decay.df) else found.decay.df
         return max(0, found.rows - found.rank - self.constant_rank)
 
     @property
@@ -117,7 +121,7 @@ class Inference:
         return self.df_residual or math.nan
 
     @property
-    def df_tests(self) -> int | None:
+    def df_tests(self) -> float | None:
         """The degrees of freedom of t, of intervals, and of F's denominator."""
         if self.periods:
             return self.periods - 1
@@ -151,6 +155,11 @@ class Inference:
 
     @cached_property
     def robust(self) -> Sandwich | None:
+        if self.solution.decay is not None and not self.why_no_stderr:
+            root = self.solution.decay.root
+            roots = np.broadcast_to(root, (self.targets, *root.shape))
+            g = self.whitening.coefficients / np.where(self.perfect, np.nan, self.sigma)[:, None]
+            return Sandwich(roots, g, root[:, :0])
         return None if self.sandwich is None else Sandwich.of(self.sandwich)
 
     @property
@@ -178,7 +187,23 @@ class Inference:
 
     @cached_property
     def sigma(self) -> Array:
-        return self.solution.residual_norm / math.sqrt(self._df)
+        return self.solution.residual_norm / math.sqrt(self._divisor)
+
+    @property
+    def _divisor(self) -> float:
+        """The mean of the residual squares, in units of σ²."""
+        decay = self.solution.decay
+        return self._df if decay is None else decay.divisor
+
+    @property
+    def _total_divisor(self) -> float:
+        """The same for a fit of nothing but the constant, if there is one."""
+        found = self.solution
+        if found.decay is None or self.why_no_stderr:
+            return found.rows - self.has_constant
+        mean = (found.mean - self.whitening.centre)[: self.features, None]
+        constant = math.sqrt(found.weight) * self.whitening.whiten(mean)[:, 0] * self.has_constant
+        return found.decay.rows - float(np.square(constant @ found.decay.root).sum())
 
     @cached_property
     def _total(self) -> Array:
@@ -230,7 +255,7 @@ class Inference:
 
     @property
     def adjusted_r2(self) -> Array:
-        return 1 - self._unexplained * (self.solution.rows - self.has_constant) / self._df
+        return 1 - self._unexplained * self._total_divisor / self._divisor
 
     @cached_property
     def fvalue(self) -> Array:
@@ -270,9 +295,9 @@ class Inference:
     @property
     def redundant(self) -> Numbers:
         """(p + 1,): the coefficients that the data leave undetermined."""
-        return (
-            np.zeros(self.features + 1, bool) if self.why_no_inverse else self.whitening.redundant
-        )
+        known = self.solution.undetermined
+        known = np.zeros(self.features + 1, bool) if known is None else known
+        return known if self.why_no_inverse else known | self.whitening.redundant
 
     @cached_property
     def stderr(self) -> Array:
@@ -340,7 +365,8 @@ class Inference:
     def row_noise(self) -> float | None:
         """The variance of a row like the fitted ones, in units of σ². None if they differ."""
         found = self.solution
-        return found.rows / found.weight if found.uniform_weights else None
+        rows = found.rows if found.decay is None else found.decay.rows
+        return rows / found.weight if found.uniform_weights else None
 
     def interval(
         self, columns: View, predictions: Array, level: float, noise: Array | float

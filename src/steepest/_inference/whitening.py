@@ -86,6 +86,17 @@ class Whitening:
         return B if self.to_user is None else self.to_user @ B
 
     @cached_property
+    def coefficients(self) -> Array:
+        """(k, q): g. The slopes are T g, and a move along `null`."""
+        found, rank = self.solution, self.T.shape[1]
+        norms = self.norms[: self.features, None]
+        norms = np.where(norms > 0, norms, 1)
+        slopes = found.theta[:, :-1].T
+        g = np.linalg.solve(np.hstack([self.T, self.null]) * norms, slopes * norms)[:rank]
+        of_mean = math.sqrt(found.weight) * found.mean[self.features :]
+        return np.vstack([g, of_mean])[: self.size].T
+
+    @cached_property
     def null(self) -> Array:
         """(n, n - rank): the directions in which the slopes can move without changing the fit."""
         found = self.solution.dependence

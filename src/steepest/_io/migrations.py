@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from steepest._io.fields import VERSION, Fields, Header, target_count, typed
 from steepest._solvers.gram import from_square, weight_unit
 
@@ -37,7 +39,22 @@ def _from_2_to_3(old: Fields) -> Fields:
         header["absorbed"] = absorbed | {"categories": categories}
     if header.get("keys"):
         header["keys"] = list(map(_key_from_2_to_3, header["keys"]))
+    rolling = header["kind"] == "fits" and header["rolling"]
+    if rolling and rolling["half_life"] is not None:
+        arrays |= _unknown_decay(old)
     return Fields(header, arrays)
+
+
+def _unknown_decay(old: Fields) -> dict[str, object]:
+    """Version 2 took decay for precision, and did not keep the sums that the right errors need."""
+    fits, targets, size = old.arrays["stderr"].shape
+    shapes = {
+        "stderr": (fits, targets, size),
+        "log_weights": (fits,),
+        "decay_meat": (fits, size, size),
+        "decay_counts": (fits, 3),
+    }
+    return {name: np.broadcast_to(np.nan, shape) for name, shape in shapes.items()}
 
 
 def _key_from_2_to_3(old: Header) -> Header:

@@ -90,7 +90,7 @@ class Model:
         The sum of the squared residuals, each times its weight.
     loglik, aic, bic : float or ndarray of shape (k,)
         The Gaussian log-likelihood, and Akaike's and Schwarz's criteria, as in statsmodels.
-    df_residual : int or None
+    df_residual : int, float or None
         The residuals' degrees of freedom. None for a penalised or an iterative fit, or if a
         coefficient is held at a bound.
     why_no_stderr : str or None
@@ -414,7 +414,7 @@ class Model:
         return self._per_target(likelihood.bic(self._inference))
 
     @property
-    def df_residual(self) -> int | None:
+    def df_residual(self) -> float | None:
         return self._inference.df_residual
 
     @property

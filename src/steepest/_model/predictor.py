@@ -24,6 +24,7 @@ from steepest._model.prediction import (
     usable_rows,
 )
 from steepest._model.unseen import Unseen, averaged_rows, collector, in_any
+from steepest._solvers.many.estimable import open_rows
 from steepest._solvers.result import Solution
 from steepest._solvers.shifted_basis import Basis
 
@@ -44,7 +45,15 @@ class Predictor:
 
     def _without_effects(self, columns: View, X: Any) -> Array:
         """From the encoded columns of X."""
-        return predict_rows(self.design, self.basis, *self._linear, columns, X)
+        values = predict_rows(self.design, self.basis, *self._linear, columns, X)
+        return self._where_estimable(values, columns)
+
+    def _where_estimable(self, values: Array, columns: View) -> Array:
+        """One of many fits gives NaN for a row about which its own rows say nothing."""
+        if self.solution.undetermined is not None and self.solution.dependence is not None:
+            features = columns if self.basis is None else self.basis.expand(columns)
+            values[open_rows(self.solution, features)] = np.nan
+        return values
 
     def _averaged(self, columns: View, masks: dict[int, Numbers]) -> Iterator[tuple[Numbers, View]]:
         means = self.solution.mean if self.effects is None else self.effects.feature_means
@@ -60,7 +69,8 @@ class Predictor:
         elif masks and columns.cols:
             for run, averaged in self._averaged(columns, masks):
                 features = averaged if self.basis is None else self.basis.expand(averaged)
-                values[run] = backend().predict(features, *self._linear)[0]
+                predicted = backend().predict(features, *self._linear)[0]
+                values[run] = self._where_estimable(predicted, averaged)
         return values, columns, masks or {}
 
     def predict(self, X: Any, unseen: Unseen, absorb: Any) -> Array:
@@ -99,6 +109,8 @@ class Predictor:
                 return r2_where_predicted(self.design.rows(X, y, weights), predicted)
             sample, codes, _ = self.sample(X, y, weights, absorb)
             residuals = self.fitted(sample, codes, X)
+            if self.solution.undetermined is not None and np.isnan(residuals).any():
+                return np.nan
             residuals -= sample.Y
             return mean_r2(sample.Y, sample.weights, residuals)
         except NotFinite:

@@ -156,7 +156,7 @@ def _overall(fit: Inference) -> list[Grid]:
         ("adjusted R-squared", fit.adjusted_r2, show_share),
         *([("within R-squared", fit.within_r2, show_share)] if fit.absorbed else []),
         ("residual std error", fit.unit_sigma, show_figure),
-        (f"F({fit.df_model}, {df})" if df else "F", fit.fvalue, show_ratio),
+        (f"F({fit.df_model}, {round(df, 1)})" if df else "F", fit.fvalue, show_ratio),
         ("p of F", fit.f_pvalue, show_probability),
     ]
     return [

@@ -188,6 +188,11 @@ def classical(model: Fitted, what: str) -> Inference:
     fit = model._inference
     if fit.why_no_stderr:
         raise ValueError(f"{what} undefined: {fit.why_no_stderr}")
+    if fit.solution.decay is not None:
+        raise ValueError(
+            f"{what} undefined for a fit with a half-life; use `fit` on its rows, with their "
+            "decays as weights"
+        )
     return fit.classical
 
 

@@ -203,6 +203,9 @@ SAFE_PIVOT = 1e-3
 # One of many fits, solved again by itself, is taken to have the same data if each coefficient
 # agrees to this share. Otherwise all are solved again, and their bits decide.
 SAME_FIT = 1e-9
+# The rounding that the variances of a decaying fit may have if they come from Grams, which is what
+# a Cholesky factor at CHOLESKY_VIF leaves. With more than the second in its divisor, σ is unknown.
+DECAY_ERROR, DECAY_DIVISOR_ERROR = 1e-8, 1e-3
 
 # Absorbed categories
 

@@ -63,8 +63,8 @@ def fit_groups(
     Warns
     -----
     RankWarning
-        Once, if any groups have too few rows, or features that depend on each other. The latter
-        get the shortest coefficients that fit.
+        Once, if any groups have too few rows, or features that depend on each other. A
+        coefficient that a group's rows do not determine is NaN.
 
     Examples
     --------
@@ -139,7 +139,8 @@ def fit_rolling(
     window : int, optional
         Fit i uses so many rows, of which row i is the last. By default it uses all up to row i.
     half_life : float, optional
-        In place of a window: a row's weight halves with every so many rows that follow it.
+        In place of a window: a row's weight halves with every so many rows that follow it. Old
+        rows matter less, but are not taken to be noisier, and the standard errors allow for that.
     min_rows : int, optional
         A fit with fewer rows that count is NaN. By default, fits begin once the window is full,
         and each needs as many rows as it has coefficients.
@@ -157,7 +158,7 @@ def fit_rolling(
     -----
     RankWarning
         Once, if any windows after the first fit have too few rows, or any have features that
-        depend on each other. The latter get the shortest coefficients that fit.
+        depend on each other. A coefficient that a window's rows do not determine is NaN.
 
     Examples
     --------
@@ -265,7 +266,7 @@ def _subject(
 
 def _solve(batch: Batch, subject: Subject, given: Arguments) -> Fits:
     try:
-        found = batch.solve("coef")
+        source = Live.of(batch)
     except NotFinite:
         subject.design.fail(given.X, given.asked_y)
-    return Fits(subject, found, Live(batch, found))
+    return Fits(subject, source.first, source)

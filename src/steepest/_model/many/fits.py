@@ -3,7 +3,7 @@
 import operator
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -16,12 +16,13 @@ from steepest._inputs.arrays import as_count, as_level
 from steepest._io import archive, pickles
 from steepest._model.many import listing, saving
 from steepest._model.many.predictions import Equations, predict
-from steepest._model.many.sources import Live, Saved
+from steepest._model.many.sources import Live, Saved, where_determined
 from steepest._model.many.subject import Subject
 from steepest._model.model import Model
 from steepest._model.penalty import Penalty
 from steepest._model.table import Report, Table, counted
 from steepest._model.targets import Targets
+from steepest._solvers.many.estimable import NullSpaces
 from steepest._solvers.many.solutions import Solutions
 
 
@@ -31,6 +32,7 @@ class Fits:
 
     ``fits[key]`` is one of them as a whole `Model`, and iteration gives the keys. With 1-D y, the
     k axis is absent. The arrays are read-only, and NaN for a fit that had too few rows.
+    A coefficient that a fit's own rows do not determine is NaN too.
 
     Attributes
     ----------
@@ -51,9 +53,9 @@ class Fits:
 
     Notes
     -----
-    The fits refer to your data and do not copy them. Standard errors, whole models, predictions
-    with terms and saved files are computed from those data when you ask for them. If you have
-    overwritten the data by then, you get a RuntimeError.
+    The fits refer to your data and do not copy them. Standard errors, whole models, saved files
+    and some predictions are computed from those data when you ask for them. If you have
+    overwritten the data or the weights by then, you get a RuntimeError.
 
     Examples
     --------
@@ -75,17 +77,21 @@ class Fits:
     def _per_target(self, values: Array) -> Array:
         return _read_only(values[:, 0] if self._subject.one_target else values)
 
+    @cached_property
+    def _theta(self) -> Array:
+        return where_determined(self._found.theta, self._found)
+
     @property
     def coef(self) -> Array:
-        return self._per_target(self._found.theta[..., :-1])
+        return self._per_target(self._theta[..., :-1])
 
     @property
     def intercept(self) -> Array:
-        return self._per_target(self._found.theta[..., -1])
+        return self._per_target(self._theta[..., -1])
 
     @property
     def stderr(self) -> Array:
-        return self._per_target(self._source.stderr[..., :-1])
+        return self._per_target(self._source.errors.stderr[..., :-1])
 
     @property
     def r2(self) -> Array:
@@ -198,19 +204,29 @@ class Fits:
         >>> steepest.fit_rolling([0, 1, 2, 3, 4], [1, 4, 4, 8, 9]).conf_int()[-1].round(2)
         array([[1.03, 2.97]])
         """
-        df, which = np.unique(self.n_rows - self.rank - self.has_intercept, return_inverse=True)
-        t = -scipy.special.stdtrit(np.where(df > 0, df, np.nan), (1 - as_level(level)) / 2)
+        tail, df = (1 - as_level(level)) / 2, self._source.errors.df
+        df = self.n_rows - self.rank - self.has_intercept if df is None else df
+        df, which = np.unique(df, return_inverse=True)
+        t = -scipy.special.stdtrit(np.where(df > 0, df, np.nan), tail)
         margin = (self.stderr.T * t[which]).T
         return np.stack([self.coef - margin, self.coef + margin], axis=-1)
 
     @cached_property
     def _equations(self) -> Equations:
-        if self._subject.design.terms is None:
-            return Equations(self._found.theta)
-        details = self._source.detailed().details
+        found = self._found
+        is_short = (found.rank < len(self.feature_names)) & ~np.isnan(found.theta[:, 0, -1])
+        is_short &= found.undetermined is not None
+        if self._subject.design.terms is None and not is_short.any():
+            return Equations(found.theta)
+        detailed = self._source.detailed("roots")
+        details = detailed.details
         assert details is not None
-        theta = np.where(np.isnan(self._found.theta), np.nan, details.theta)
-        return Equations(theta, details.scale, details.shift)
+        theta = np.where(np.isnan(found.theta), np.nan, details.theta)
+        if not is_short.any():
+            return Equations(theta, details.scale, details.shift)
+        spaces = NullSpaces.among(detailed, np.flatnonzero(is_short))
+        places = np.where(is_short, is_short.cumsum() - 1, -1)
+        return Equations(theta, details.scale, details.shift, spaces, places)
 
     def predict(
         self,
@@ -225,10 +241,11 @@ class Fits:
         Parameters
         ----------
         X : array_like, data frame or dict of shape (m, n), or a stack of shape (g, m, n)
-            As for `Model.predict`. A rolling fit needs a row for each of its fits. For later rows,
-            use ``fits[-1].predict``.
+            As for `Model.predict`. A rolling fit needs a row for each of its fits, in their order.
+            For later rows, use ``fits[-1].predict``.
         by : str, array_like or a list of those, optional
-            The rows' keys, if X has no columns of their names. Not for a rolling fit.
+            The rows' keys, if X has no columns of their names. A rolling fit checks by them that
+            the rows are in the fitted order.
         lag : int, default 0
             For a rolling fit: predict each row by the fit so many rows before it in its group.
             With 0, that fit has seen the row's own y. A forecast needs 1 or more.
@@ -238,7 +255,8 @@ class Fits:
         Returns
         -------
         ndarray of shape (m,) or (m, k), or for a stack (g, m) or (g, m, k)
-            NaN if the row's fit is NaN, and for incomplete rows if ``missing="drop"``.
+            NaN if the row's fit is NaN or does not determine the prediction, and for incomplete
+            rows if ``missing="drop"``.
 
         Examples
         --------
@@ -280,8 +298,9 @@ class Fits:
         a       0.50000   2.5000  0.8929       3     1
         b        8.5000  -2.5000  0.8929       3     1
         """
-        errors = self._source.stderr if stderr else None
-        return listing.table(self._subject, self._found, self.rank, errors, self._targets)
+        errors = self._source.errors.stderr if stderr else None
+        shown = replace(self._found, theta=self._theta)
+        return listing.table(self._subject, shown, self.rank, errors, self._targets)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fits to a file that `steepest.load` reads. It holds their sums, not the rows.

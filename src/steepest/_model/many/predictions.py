@@ -5,16 +5,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from steepest._backend import Array, Expansion, Numbers, View
+from steepest._backend import EPS, Array, Expansion, Numbers, View
 from steepest._inputs.encoding import Design
 from steepest._inputs.groups import GroupKeys, read_groups
 from steepest._inputs.key_columns import key_names
 from steepest._inputs.table import read_table
 from steepest._inputs.terms import listing
 from steepest._inputs.values import check_not_empty
-from steepest._model.many.positions import earlier_rows
+from steepest._model.many.positions import earlier_rows, group_of_rows
 from steepest._model.many.stacks import as_stack, unstacked
 from steepest._model.many.subject import Subject
+from steepest._solvers.many.estimable import NullSpaces
 
 
 class Equations(NamedTuple):
@@ -23,6 +24,8 @@ class Equations(NamedTuple):
     theta: Array  # (g, k, p + 1)
     scale: Array | None = None  # (g, inputs)
     shift: Array | None = None
+    null_spaces: NullSpaces | None = None  # of the fits of short rank
+    places: Numbers | None = None  # (g,): each fit's index among those, or -1
 
 
 def predict(
@@ -30,8 +33,10 @@ def predict(
 ) -> Array:
     """`Fits.predict` documents the arguments. The result has a last axis of targets."""
     design, count, stack = subject.design, len(equations.theta), as_stack(X)
-    if subject.rolling and (by is not None or stack is not None):
-        raise ValueError("a rolling fit predicts rows by position, so it takes no key or stack")
+    if subject.rolling and stack is not None:
+        raise ValueError("a rolling fit predicts rows by position, so it takes no stack")
+    if by is not None and subject.keys is None:
+        raise ValueError("this rolling fit has no groups, so it takes no key")
     if lag and not subject.rolling:
         raise ValueError("only a rolling fit takes a lag")
     if stack is not None:
@@ -49,6 +54,8 @@ def predict(
                 f"a rolling fit predicts row i by fit i, so X needs {count:,} rows, not "
                 f"{columns.rows:,}; for later rows, use fits[-1].predict"
             )
+        if subject.keys is not None:
+            _check_order(subject.keys, group_of_rows(subject.rolling.grouping), X, by)
         fits = earlier_rows(subject.rolling.grouping, lag)
     else:
         assert subject.keys is not None
@@ -59,15 +66,37 @@ def predict(
     return values if stack is None else values.reshape(*stack.shape[:2], -1)
 
 
-def _by_key(
-    keys: GroupKeys, X: Any, by: Any, rows: int, missing: str, allow_unseen: bool
-) -> Numbers:
+def _check_order(keys: GroupKeys, groups: Numbers, X: Any, by: Any) -> None:
+    """Rows that were sorted by key may have lost their order in time, so none are matched up."""
+    X = _key_table(X, len(groups))
+    if by is None and not _has_keys(X, keys):
+        return
+    moved = keys.find_rows(X, by) != np.where(groups < keys.count, groups, -1)
+    if moved.any():
+        raise ValueError(
+            f"a rolling fit predicts row i by fit i, but row {moved.argmax()} has another "
+            f"{listing(keys.names)} than the row that was fitted there; pass the rows in the order "
+            "in which they were fitted, and sort them afterwards"
+        )
+
+
+def _has_keys(X: Any, keys: GroupKeys) -> bool:
+    return set(keys.names) <= set(key_names(X))
+
+
+def _key_table(X: Any, rows: int) -> Any:
+    """X, or a stand-in if it has no columns by name or is a single row."""
     is_bare = isinstance(X, np.ndarray) or (
         isinstance(X, list | tuple) and not isinstance(X[0], Mapping)
     )
-    if is_bare or read_table(X).rows != rows:  # it has no columns by name, or is a single row
-        X = np.empty((rows, 1))
-    if by is None and not set(keys.names) <= set(key_names(X)):
+    return np.empty((rows, 1)) if is_bare or read_table(X).rows != rows else X
+
+
+def _by_key(
+    keys: GroupKeys, X: Any, by: Any, rows: int, missing: str, allow_unseen: bool
+) -> Numbers:
+    X = _key_table(X, rows)
+    if by is None and not _has_keys(X, keys):
         raise ValueError(f"pass the rows' keys as `by`, or as columns of X: {listing(keys.names)}")
     fits = keys.find_rows(X, by)
     if (unknown := fits < 0).any():
@@ -86,10 +115,10 @@ def _predict_each(
     design: Design, equations: Equations, columns: View, fits: Numbers, X: Any
 ) -> Array:
     """(m, k): row i by the fit fits[i], or NaN where that is -1. X serves to explain a NaN."""
-    theta, scale, shift = equations
+    theta, scale, shift, null_spaces, places = equations
     expansion = None if design.terms is None else Expansion(columns.cols, design.terms)
     values = np.empty((columns.rows, theta.shape[1]))
-    explained = False
+    explained, noise = False, columns.noise() if expansion is None else EPS
     for rows, given in columns.blocks():
         chosen, block = fits[rows], given
         own = theta.take(chosen, axis=0)
@@ -106,4 +135,7 @@ def _predict_each(
                 explained = True
             if not (np.isnan(given[suspect]).any(axis=1) | np.isnan(own[suspect, 0, -1])).all():
                 raise OverflowError("a prediction is too large for float64")
+        if null_spaces is not None and places is not None:
+            at = np.flatnonzero((chosen >= 0) & (places[chosen] >= 0))
+            values[rows][at[null_spaces.are_broken(block[at], places[chosen[at]], noise)]] = np.nan
     return values

@@ -50,6 +50,9 @@ def fits_fields(subject: Subject, found: Solutions) -> Fields:
         "roots": details.roots,
         "excess": details.excess,
         "own_weight_unit": details.weight_unit,
+        "undetermined": found.undetermined,
+        "decay_meat": details.meat,
+        "decay_counts": details.decay_counts,
         "bounds": rolling and rolling.grouping.bounds,
         "order": rolling and rolling.grouping.order,
     }
@@ -72,7 +75,11 @@ def read_fits(fields: Fields) -> dict[str, Any]:
         dropped=_counts(fields, "dropped", g) if "dropped" in fields.arrays else None,
     )
     found = _solutions(fields, subject, g)
-    return {"_subject": subject, "_found": found, "_source": Saved(found, subject.span)}
+    return {
+        "_subject": subject,
+        "_found": found,
+        "_source": Saved(found, subject.span, subject.intercept),
+    }
 
 
 def _solutions(fields: Fields, subject: Subject, g: int) -> Solutions:
@@ -93,7 +100,7 @@ def _solutions(fields: Fields, subject: Subject, g: int) -> Solutions:
         excess=_counts(fields, "excess", g, p),
         weight_unit=array("own_weight_unit", g),
     )
-    return Solutions(
+    found = Solutions(
         theta=array("user_theta", g, k, p + 1),
         rows=_counts(fields, "rows", g),
         rank=_counts(fields, "rank", g, p),
@@ -103,6 +110,13 @@ def _solutions(fields: Fields, subject: Subject, g: int) -> Solutions:
         stderr=array("stderr", g, k, p + 1),
         details=details,
     )
+    if "undetermined" in fields.arrays:
+        found.undetermined = array("undetermined", g, p + 1) != 0
+    if subject.rolling and subject.rolling.half_life is not None and not subject.ridge:
+        details.meat = array("decay_meat", g, p + 1, p + 1)
+        details.decay_counts = array("decay_counts", g, 3)
+        found.df = details.decay_counts[:, 2]
+    return found
 
 
 def _counts(fields: Fields, name: str, size: int, most: int = 1 << 53) -> Numbers:

@@ -43,10 +43,18 @@ def _warn(
         lack = "no rows" if min_rows == 1 else f"fewer than {min_rows:,} rows"
         notes.append(f"{_some(fits, short)} {lack} that count, and so NaN")
     if deficient is not None and deficient.any():
-        notes.append(
-            f"{_some(fits, deficient)} too few rows, or features that are constant or depend on "
-            "each other, and so the minimum-norm answer"
-        )
+        undetermined = fits._found.undetermined
+        assert undetermined is not None
+        if (is_open := undetermined.any(axis=1)).any():
+            notes.append(
+                f"{_some(fits, is_open)} too few rows, or features that are constant or depend on "
+                "each other, and so NaN for some coefficients"
+            )
+        if (settled := deficient & ~is_open).any():
+            notes.append(
+                f"{_some(fits, settled)} features that are redundant in all the rows, and so the "
+                "minimum-norm answer"
+            )
     if notes:
         total = counted(len(fits), noun)
         warn(f"of {total}, {'; '.join(notes)}. `n_rows` and `rank` show which", RankWarning)

@@ -1,6 +1,7 @@
 """Where `Fits` gets what it was not given at once: from the rows again, or from a saved file."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,29 +11,32 @@ from steepest._backend.sorting import Grouping
 from steepest._cached import cached_property
 from steepest._errors import NotFinite
 from steepest._solvers.gram import Data
+from steepest._solvers.many.estimable import common_moves, undetermined
 from steepest._solvers.many.general import Want, solve_one, take
 from steepest._solvers.many.groups import solve_groups
 from steepest._solvers.many.solutions import Solutions
-from steepest._solvers.many.windows import Window, solve_windows, window_data
+from steepest._solvers.many.windows import Window, solve_window, solve_windows, window_data
 from steepest._solvers.options import SolverOptions
 from steepest._solvers.result import Solution
 from steepest._solvers.shifted_basis import Basis
 from steepest._solvers.span import Span
-from steepest._solvers.tolerances import SAME_FIT
+from steepest._solvers.tolerances import PERFECT_FIT, SAME_FIT
 from steepest._solvers.user_units import user_theta
 
 _CHANGED = (
     "the data have changed since they were fitted, and Fits reads them again for standard errors, "
-    "whole models, predictions with terms, and saving; fit again, or fit a copy of the data"
+    "whole models, some predictions, and saving; fit again, or fit a copy of the data"
 )
+_SHORT_NUMBERS = 1 << 23  # in the roots of the fits of short rank that are examined together
+_SAMPLED_ROWS = 64
 
 
-def check_room(fits: int, features: int, targets: int, want: Want) -> None:
+def check_room(fits: int, features: int, targets: int, want: Want, decays: bool = False) -> None:
     """Refuse `Solutions` that would not fit in memory."""
-    thetas = {"coef": 1, "stderr": 2, "details": 3}[want]
+    thetas = {"coef": 1, "stderr": 2, "roots": 2, "details": 3}[want]
     numbers = targets * (thetas * (features + 1) + 2) + 2
-    if want == "details":
-        numbers += features * (features + 4) + 2 * targets + 3
+    if want in ("roots", "details") or (decays and want == "stderr"):
+        numbers += features * (features + 4) + 2 * targets + 3 + decays * (features + 2) ** 2
     if (needed := 8 * fits * numbers) > memory():
         raise MemoryError(
             f"the results of {fits:,} fits of {features:,} features need about "
@@ -61,7 +65,8 @@ class Batch:
     def solve(self, want: Want) -> Solutions:
         data, span, grouping, options = self.data, self.span, self.grouping, self.options
         count = len(grouping.bounds) - 1 if self.window is None else data.X.rows
-        check_room(count, self.features, data.targets, want)
+        decays = self.window is not None and self.window.half_life is not None
+        check_room(count, self.features, data.targets, want, decays)
         if self.window is None:
             return solve_groups(data, span, grouping, options, want, self.min_rows)
         found = solve_windows(data, span, grouping, self.window, options, want)
@@ -72,6 +77,51 @@ class Batch:
                     values[self.unfitted] = np.nan
         return found
 
+    def solve_fit(self, i: int) -> tuple[Solution, Basis | None]:
+        """From that fit's rows alone."""
+        if self.window is None:
+            return solve_one(self.rows_of(i), self.span, self.options, with_null=True)
+        return solve_window(self.data, self.span, self.grouping, self.window, self.options, i)
+
+    def undetermined(self, found: Solutions) -> Numbers | None:
+        """(g, p + 1). Only the fits of short rank are solved again, for their null spaces."""
+        if self.options.ridge:  # it settles every coefficient
+            return None
+        p, rank = self.features, found.rank
+        mask, common = np.zeros((len(rank), p + 1), bool), np.zeros((p + 1, 0))
+        short = np.flatnonzero(rank < p)
+        if not len(short := short[~np.isnan(found.theta[short, 0, -1])]):
+            return mask
+        if rank.max() < p:
+            common = common_moves(self.data, self.span, self.options)
+            short = short[rank[short] < p - common.shape[1]]
+        step = max(1, _SHORT_NUMBERS // (p + 2) ** 2)
+        for begin in range(0, len(short), step):
+            which, fits = self._with_roots(short[begin : begin + step])
+            mask[which] = undetermined(fits, self.span, self.options.intercept, common)
+        return mask
+
+    def _with_roots(self, which: Numbers) -> tuple[Numbers, Solutions]:
+        """These fits, in the order of the first result."""
+        data, span, options, (bounds, order) = self.data, self.span, self.options, self.grouping
+        if self.window is not None:
+            only = which if order is None else np.flatnonzero(np.isin(order, which, kind="table"))
+            fits = solve_windows(data, span, self.grouping, self.window, options, "roots", only)
+            return only if order is None else order[only], fits
+        lengths = bounds[which + 1] - bounds[which]
+        own = np.append(0, lengths.cumsum())
+        rows = np.arange(own[-1]) + np.repeat(bounds[which] - own[:-1], lengths)
+        grouping = Grouping(own, rows if order is None else order[rows])
+        return which, solve_groups(data, span, grouping, options, "roots")
+
+    def sample(self) -> bytes:
+        """Some rows, evenly spread. They show a change to a whole column, whatever it cancels."""
+        X, Y, weights = self.data
+        rows = slice(0, X.rows, -(-X.rows // _SAMPLED_ROWS) or 1)
+        indexes = np.r_[rows]
+        parts = X.take_rows(indexes).block(), Y[rows], *([] if weights is None else [weights[rows]])
+        return b"".join(part.tobytes() for part in parts)
+
     def rows_of(self, i: int) -> Data:
         if self.window is not None:
             return window_data(self.data, self.grouping, self.window, i)
@@ -81,42 +131,84 @@ class Batch:
         return Data(X.take_rows(rows), Y[rows], None if weights is None else weights[rows])
 
 
+class Errors(NamedTuple):
+    stderr: Array
+    df: Array | None  # as in `Solutions`
+
+    @classmethod
+    def of(cls, found: Solutions) -> "Errors":
+        assert found.stderr is not None
+        return cls(where_determined(found.stderr, found), found.df)
+
+
+def where_determined(values: Array, found: Solutions) -> Array:
+    """Values shaped like `theta`, with NaN for the coefficients that the rows leave open."""
+    if found.undetermined is None or not found.undetermined.any():
+        return values
+    return np.where(found.undetermined[:, None], np.nan, values)
+
+
 @dataclass(frozen=True)
 class Live:
     """A reference to the rows, which their owner may overwrite."""
 
     batch: Batch
     first: Solutions
+    sample: bytes  # of the rows as they were fitted
+
+    @classmethod
+    def of(cls, batch: Batch) -> "Live":
+        first = batch.solve("coef")
+        first.undetermined = batch.undetermined(first)
+        return cls(batch, first, batch.sample())
+
+    def _check_sample(self) -> None:
+        if self.batch.sample() != self.sample:
+            raise RuntimeError(_CHANGED)
 
     def _again(self, want: Want) -> Solutions:
-        pinned = self.batch.backend
+        self._check_sample()
+        pinned, first = self.batch.backend, self.first
         try:
             with config(backend=pinned.backend, isa=pinned.isa):
                 found = self.batch.solve(want)
         except NotFinite:
             raise RuntimeError(_CHANGED) from None
-        if not np.array_equal(found.theta, self.first.theta, equal_nan=True):
-            raise RuntimeError(_CHANGED)
+        for name in "theta", "residual_norm", "r2", "rows", "weight_unit":
+            if not np.array_equal(getattr(found, name), getattr(first, name), equal_nan=True):
+                raise RuntimeError(_CHANGED)
+        found.undetermined = first.undetermined
         return found
 
     @cached_property
-    def stderr(self) -> Array:
-        stderr = self._again("stderr").stderr
-        assert stderr is not None
-        return stderr
+    def errors(self) -> Errors:
+        return Errors.of(self._again("stderr"))
 
-    def detailed(self) -> Solutions:
-        return self._again("details")
+    def detailed(self, want: Want = "details") -> Solutions:
+        return self._again(want)
 
     def one(self, i: int) -> tuple[Solution, Basis | None]:
         """From that fit's rows alone. Only if it then differs are all the others solved again."""
+        self._check_sample()
+        first = self.first
         try:
-            found = solve_one(self.batch.rows_of(i), self.batch.span, self.batch.options)
+            if self.batch.data.weights is not None and self.batch.rows_of(i).rows != first.rows[i]:
+                raise RuntimeError(_CHANGED)
+            solution, basis = self.batch.solve_fit(i)
         except NotFinite:
             raise RuntimeError(_CHANGED) from None
-        if not np.allclose(user_theta(*found), self.first.theta[i], rtol=SAME_FIT, atol=0):
+        residual_norm = solution.residual_norm * (solution.weight_unit / first.weight_unit)
+        now = np.append(user_theta(solution, basis), residual_norm)
+        then = np.append(first.theta[i], first.residual_norm[i])
+        # The residuals of a perfect fit are rounding, which differs from one solver to the next.
+        rounding = PERFECT_FIT * np.hypot(solution.norms, solution.weight**0.5 * solution.mean)
+        rounding = rounding[-len(residual_norm) :] * (solution.weight_unit / first.weight_unit)
+        allowed = SAME_FIT * np.abs(then) + np.append(np.zeros(solution.theta.size), rounding)
+        if not (np.abs(now - then) <= allowed).all():
             self._again("coef")
-        return found
+        if first.undetermined is not None:
+            solution.undetermined = first.undetermined[i].copy()
+        return solution, basis
 
 
 @dataclass(frozen=True)
@@ -125,14 +217,14 @@ class Saved:
 
     found: Solutions
     span: Span | None
+    intercept: bool
 
-    @property
-    def stderr(self) -> Array:
-        assert self.found.stderr is not None
-        return self.found.stderr
+    @cached_property
+    def errors(self) -> Errors:
+        return Errors.of(self.found)
 
-    def detailed(self) -> Solutions:
+    def detailed(self, want: Want = "details") -> Solutions:
         return self.found
 
     def one(self, i: int) -> tuple[Solution, Basis | None]:
-        return take(self.found, i, self.span)
+        return take(self.found, i, self.span, self.intercept)

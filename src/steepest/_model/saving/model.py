@@ -22,7 +22,7 @@ from steepest._model.penalty import Penalty
 from steepest._model.robust import Robust
 from steepest._model.saving.design import design_header, read_design
 from steepest._model.saving.key import key_fields, saved_labels
-from steepest._solvers.result import Dependence, Solution
+from steepest._solvers.result import Decay, Dependence, Solution
 from steepest._solvers.shifted_basis import Basis
 from steepest._solvers.span import Span
 from steepest._solvers.tolerances import NULL_PROBES
@@ -32,7 +32,7 @@ def model_fields(model: Any) -> Fields:
     design = model._design
     basis = model._basis
     solution = model._solution
-    dependence = solution.dependence
+    dependence, decay = solution.dependence, solution.decay
     robust = model._robust
     absorbed, effects = _effects_fields(model._effects) if model._effects else (None, {})
     header = {
@@ -73,6 +73,9 @@ def model_fields(model: Any) -> Fields:
         "inverse_root": solution.inverse_root,
         "directions": dependence and dependence.null,
         "history": solution.history,
+        "undetermined": solution.undetermined,
+        "decay_root": decay and decay.root,
+        "decay_counts": decay and np.array([decay.rows, decay.divisor, decay.df]),
         "sandwich": robust and robust.sandwich,
     }
     return Fields(header, arrays | effects)
@@ -159,7 +162,14 @@ def _solution(fields: Fields, p: int) -> Solution:
         weight_unit=fields.number("weight_unit"),
         log_weights=fields.number("log_weights"),
         uniform_weights=typed(header["uniform_weights"], bool),
+        decay=_decay(fields) if "decay_root" in fields.arrays else None,
+        undetermined=array("undetermined", p + 1) != 0 if "undetermined" in fields.arrays else None,
     )
+
+
+def _decay(fields: Fields) -> Decay:
+    q = fields.header["rank"] + fields.header["intercept"]
+    return Decay(fields.array("decay_root", q, q), *fields.array("decay_counts", 3).tolist())
 
 
 def _dependence(fields: Fields, p: int) -> Dependence | None:

@@ -33,9 +33,8 @@ def solve_doubtful(
         while done < len(positions):
             run = positions[done : np.searchsorted(positions, _end_of_run(series, positions[done]))]
             solve = _from_rows if len(run) < _FEWEST_SHARING else _from_shared_gram
-            for place, found in zip(
-                series.places(run).tolist(), solve(series, span, options, run.tolist()), strict=True
-            ):
+            each = solve(series, span, options, run.tolist(), fits.details is not None)
+            for place, found in zip(series.places(run).tolist(), each, strict=True):
                 put(fits, place, *found, options)
                 done += 1
                 progress.update(done / len(positions))
@@ -52,19 +51,19 @@ def _end_of_run(series: Series, begin: int) -> int:
 
 
 def _from_rows(
-    series: Series, span: Span | None, options: SolverOptions, run: list[int]
+    series: Series, span: Span | None, options: SolverOptions, run: list[int], with_null: bool
 ) -> Iterator[tuple[Solution, Basis | None]]:
-    return (solve_one(series.window_at(last), span, options) for last in run)
+    return (solve_one(series.window_at(last), span, options, with_null) for last in run)
 
 
 def _from_shared_gram(
-    series: Series, span: Span | None, options: SolverOptions, run: list[int]
+    series: Series, span: Span | None, options: SolverOptions, run: list[int], with_null: bool
 ) -> Iterator[tuple[Solution, Basis | None]]:
     """The rows that all these windows have are read once. Each then adds its two ends."""
     begin, end = series.first(run[-1]), run[0] + 1
     shared = series.take(slice(begin, end), run[-1])
     if not shared.rows:
-        yield from _from_rows(series, span, options, run)
+        yield from _from_rows(series, span, options, run, with_null)
         return
     basis = None if span is None else basis_for(shared, span, options.ridge)
     if basis is not None and basis.to_user is not None:

@@ -1,35 +1,47 @@
 """One fit by the general solver, and its way into and out of the arrays of many."""
 
+from collections.abc import Iterator
 from dataclasses import fields
 from typing import Literal, TypeAlias
 
 import numpy as np
 
 from steepest._backend import Array
+from steepest._solvers.algebra import gram_root
 from steepest._solvers.basis_choice import basis_for
 from steepest._solvers.gram import Data
 from steepest._solvers.least_squares import least_squares
 from steepest._solvers.many import statistics
+from steepest._solvers.many.bases import substitutions
+from steepest._solvers.many.singular import null_space
 from steepest._solvers.many.solutions import Details, Solutions
 from steepest._solvers.options import SolverOptions
-from steepest._solvers.result import Dependence, Solution
+from steepest._solvers.result import Decay, Dependence, Solution
 from steepest._solvers.shifted_basis import Basis
 from steepest._solvers.span import Span
 from steepest._solvers.user_units import user_theta
 
-Want: TypeAlias = Literal["coef", "stderr", "details"]
+# "roots" are the details without the errors, and "details" are both.
+Want: TypeAlias = Literal["coef", "stderr", "roots", "details"]
+
+_RUN_NUMBERS = 1 << 18  # in the roots of the fits whose statistics are found together
 
 
 def solve_one(
-    data: Data, span: Span | None, options: SolverOptions
+    data: Data, span: Span | None, options: SolverOptions, with_null: bool = False
 ) -> tuple[Solution, Basis | None]:
-    """What `fit` finds. `data.X` is not expanded, and at least one row must count."""
-    if span is None:
-        return least_squares(data, options), None
-    basis = basis_for(data, span, options.ridge)
-    M = None if basis.to_user is None else basis.to_user[:-1, :-1]
-    expanded = data._replace(X=basis.expand_to_fit(data.X))
-    return least_squares(expanded, options._replace(M=M)), basis
+    """What `fit` finds. `data.X` is not expanded, and at least one row must count.
+
+    `with_null` asks for the `dependence` even of a fit of more features than rows.
+    """
+    basis = None if span is None else basis_for(data, span, options.ridge)
+    if basis is not None:
+        M = None if basis.to_user is None else basis.to_user[:-1, :-1]
+        data, options = data._replace(X=basis.expand_to_fit(data.X)), options._replace(M=M)
+    solution = least_squares(data, options)
+    if with_null and solution.solver == "dual" and not options.ridge:
+        solution.dependence = _dependence(null_space(data, options.intercept, solution.rank or 0))
+    return solution, basis
 
 
 def empty_solutions(
@@ -53,8 +65,10 @@ def empty_solutions(
         r2=unknown(count, k),
         residual_norm=unknown(count, k),
         weight_unit=weight_unit,
-        stderr=None if want == "coef" else unknown(count, k, n + 1),
-        details=empty_details(count, data, span, weight_unit) if want == "details" else None,
+        stderr=unknown(count, k, n + 1) if want in ("stderr", "details") else None,
+        details=empty_details(count, data, span, weight_unit)
+        if want in ("roots", "details")
+        else None,
     )
 
 
@@ -87,6 +101,20 @@ def part(solutions: Solutions, fits: slice) -> Solutions:
     return found
 
 
+def in_runs(
+    solutions: Solutions, span: Span | None
+) -> Iterator[tuple[slice, Solutions, Details, Array | None]]:
+    """Runs of fits that have details: where they are, the fits, their details, and their M."""
+    step = max(1, _RUN_NUMBERS // solutions.theta.shape[2] ** 2)
+    for begin in range(0, len(solutions.rows), step):
+        some = part(solutions, run := slice(begin, begin + step))
+        details, M = some.details, None
+        assert details is not None
+        if span is not None and details.scale is not None and details.shift is not None:
+            M = substitutions(span, details.scale, details.shift)
+        yield run, some, details, M
+
+
 def put(
     solutions: Solutions, i: int, solution: Solution, basis: Basis | None, options: SolverOptions
 ) -> None:
@@ -97,7 +125,7 @@ def put(
     one.rank[0] = solution.rank or 0
     one.residual_norm[0] = solution.residual_norm * (solution.weight_unit / one.weight_unit)
 
-    reads_roots = one.stderr is not None or not options.intercept
+    reads_roots = one.stderr is not None or one.details is not None or not options.intercept
     details = _details_of(solution, basis, reads_roots)
     M = None if basis is None or basis.to_user is None else basis.to_user[None]
     one.r2[:] = statistics.r2(one, details, options, M)
@@ -119,14 +147,17 @@ def cap_ranks(solutions: Solutions, options: SolverOptions) -> None:
             solutions.details.excess[:] = excess
 
 
-def take(solutions: Solutions, i: int, span: Span | None) -> tuple[Solution, Basis | None]:
+def take(
+    solutions: Solutions, i: int, span: Span | None, intercept: bool
+) -> tuple[Solution, Basis | None]:
     """The inverse of `put`, for a fit that is not NaN among solutions with details."""
     details = solutions.details
     assert details is not None
     rank = int(solutions.rank[i] + details.excess[i])
     roots, unit = details.roots[i], float(details.weight_unit[i])
-    is_dual = np.isnan(roots).any()
-    dependence = None if is_dual else _dependence(roots[:, rank:])
+    is_wide = span is None and not rank and solutions.rows[i] < len(roots)  # with no column for NaN
+    is_dual = is_wide or np.isnan(roots).any()
+    dependence = None if np.isnan(roots[:, rank:]).any() else _dependence(roots[:, rank:])
     solution = Solution(
         theta=details.theta[i].copy(),
         solver="dual" if is_dual else "qr" if dependence and dependence.groups else "cholesky",
@@ -141,10 +172,23 @@ def take(solutions: Solutions, i: int, span: Span | None) -> tuple[Solution, Bas
         uniform_weights=bool(details.uniform_weights[i]),
         weight_unit=unit,
         log_weights=float(details.log_weights[i]),
+        decay=_decay(details, i, rank, intercept),
+        undetermined=None if solutions.undetermined is None else solutions.undetermined[i].copy(),
     )
     if span is None or details.scale is None or details.shift is None:
         return solution, None
     return solution, Basis(len(details.scale[i]), span, details.scale[i], details.shift[i])
+
+
+def _decay(details: Details, i: int, rank: int, intercept: bool) -> Decay | None:
+    if details.meat is None or details.decay_counts is None:
+        return None
+    kept = [*range(rank), *[-1] * intercept]
+    meat = details.meat[i][np.ix_(kept, kept)]
+    if meat.size and np.isfinite(meat).all() and meat.diagonal().all():
+        scale = np.sqrt(meat.diagonal())
+        meat = gram_root(meat / scale / scale[:, None], 0).T * scale[:, None]
+    return Decay(meat, *details.decay_counts[i].tolist())
 
 
 def _unknown(*shape: int) -> Array:
@@ -170,7 +214,8 @@ def _details_of(solution: Solution, basis: Basis | None, with_roots: bool) -> De
 def _roots(solution: Solution) -> Array:
     n, T, found = solution.theta.shape[1] - 1, solution.inverse_root, solution.dependence
     if T is None:
-        return _unknown(n, n)
+        has_null = found is not None and (found.constant or found.null is not None)
+        T = _unknown(n, solution.rank or 0 if has_null else n)
     if found is None or T.shape[1] == n:
         return T
     constant = np.equal.outer(range(n), found.constant)

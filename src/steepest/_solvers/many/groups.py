@@ -117,7 +117,8 @@ class _Job:
         group = self.rows(i, i + 1)
         solutions.rows[i] = group.rows
         if solutions.rows[i] >= self.min_rows:
-            put(solutions, i, *solve_one(group, self.span, self.options), self.options)
+            found = solve_one(group, self.span, self.options, solutions.details is not None)
+            put(solutions, i, *found, self.options)
         else:
             _check_finite(group)
             _forget(part(solutions, slice(i, i + 1)), None, np.array([0]))
@@ -139,7 +140,7 @@ class _Job:
             if not ridge and data.X.cols and not certain.all():
                 doubtful = np.flatnonzero(~certain & (fits.rows >= self.min_rows))
                 certain[solve_singular(data, groups, doubtful, options.intercept, out)] = True
-            _as_the_dual(fits, details, options.intercept)
+            _as_the_dual(fits, details, options)
         else:
             groups = _with_bases(data, span, groups)
             M, certain = _fit_terms(data, span, groups, ridge, options.intercept, out)
@@ -227,13 +228,14 @@ def _scratch(fits: Solutions) -> Details:
     )
 
 
-def _as_the_dual(fits: Solutions, details: Details | None, intercept: bool) -> None:
+def _as_the_dual(fits: Solutions, details: Details | None, options: SolverOptions) -> None:
     """A fit of more features than rows has no inverse, and no ridge can raise its rank."""
     n = fits.theta.shape[2] - 1
     if n > 1 and len(wide := np.flatnonzero(fits.rows < n)):
-        fits.rank[wide] = np.minimum(fits.rank[wide], fits.rows[wide] - intercept)
+        fits.rank[wide] = np.minimum(fits.rank[wide], fits.rows[wide] - options.intercept)
         if details is not None:
-            details.roots[wide] = np.nan
+            is_null = (np.arange(n) >= fits.rank[wide, None, None]) & (not options.ridge)
+            details.roots[wide] = np.where(is_null, details.roots[wide], np.nan)
 
 
 def _with_bases(data: Data, span: Span, groups: Groups) -> Groups:

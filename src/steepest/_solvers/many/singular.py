@@ -9,6 +9,7 @@ import numpy as np
 from steepest._backend import EPS, Array, Numbers
 from steepest._backend.groups import GroupFits, Groups, of_like_length, stacked
 from steepest._solvers import tolerances
+from steepest._solvers.algebra import column_norms
 from steepest._solvers.gram import Data
 
 _MOST_NUMBERS = 1 << 14  # of a group. Beyond, the general solver is about as quick.
@@ -33,6 +34,22 @@ def solve_singular(
         for at in filter(len, by_pattern):
             done.append(stack.solve(at, data.X.noise(), chosen[at], out))
     return np.concatenate(done)
+
+
+@np.errstate(all="ignore")
+def null_space(data: Data, intercept: bool, rank: int) -> Array:
+    """(n, n - rank), of a fit of few rows, with a unit vector for each constant feature."""
+    n, weights = data.X.cols, np.ones(data.X.rows) if data.weights is None else data.weights
+    counted = weights > 0
+    rows, shares = data.X.block()[counted], weights[counted] / weights.max()
+    stack = _Stack(rows.T[None], shares[None, None], n, intercept)
+    norms = column_norms(stack.A[0])
+    varies = norms > EPS * np.abs(stack.centre[0]) * np.sqrt(shares.sum())
+    _, s, Vt = np.linalg.svd(stack.A[0][:, varies] / norms[varies])
+    error = tolerances.SVD_ROUNDING * s[0] / s[rank - 1] if 0 < rank <= len(s) else 0
+    cut = np.zeros((n, len(Vt[rank:])))
+    cut[varies] = np.where(np.abs(Vt[rank:]) > error, Vt[rank:], 0).T / norms[varies, None]
+    return np.hstack([np.eye(n)[:, ~varies], cut])[:, : n - rank]
 
 
 class _Stack:

@@ -18,10 +18,14 @@ class Details:
     mean: Array  # (g, n + k)
     norms: Array  # (g, n + k)
     # (g, n, n). The first `rank` columns are the inverse root. The others span the null space,
-    # with a unit vector for each constant feature. NaN if the fit has no inverse.
+    # with a unit vector for each constant feature. The former are NaN if there is no inverse.
     roots: Array
     excess: Numbers  # (g,): the inverse root's columns beyond `rank`, which only a ridge gives
     weight_unit: Array  # (g,): that of the arrays here, as in `Solution`
+    # With a half-life and no ridge, as `Decay` has them. The meat has a row and a column for each
+    # of `roots`, and then for the intercept.
+    meat: Array | None = None  # (g, n + 1, n + 1)
+    decay_counts: Array | None = None  # (g, 3): the rows, the divisor and the degrees of freedom
 
 
 @dataclass(slots=True)
@@ -36,3 +40,5 @@ class Solutions:
     weight_unit: float = 1.0  # as in `Solution`
     stderr: Array | None = None  # (g, k, n + 1), if it was asked for
     details: Details | None = None  # likewise
+    df: Array | None = None  # (g,): that of `stderr`, if decay keeps it from being a count of rows
+    undetermined: Numbers | None = None  # (g, n + 1): as in `Solution`; `theta` has numbers there

@@ -31,27 +31,43 @@ def stderr(fits: Solutions, details: Details, options: SolverOptions, M: Array |
     roots, n = details.roots, fits.theta.shape[2] - 1
     kept = (np.arange(n) < fits.rank[:, None])[:, None]
     centre = details.mean[:, None, :n] * options.intercept
-    # Column j moves [coef intercept] along root j.
-    moves = np.concatenate([roots, -centre @ roots], axis=1)
-    if M is not None:
-        moves = M @ moves
-    norms = _norms(moves * kept)
-    norms[:, n] = np.hypot(norms[:, n], details.weight**-0.5) if options.intercept else np.nan
+    moves, of_mean = _moves(roots * kept, -centre, M), details.weight**-0.5 * options.intercept
+    norms = _norms(moves)
+    norms[:, n] = np.hypot(norms[:, n], of_mean) if options.intercept else np.nan
+    divisor = fits.rows - fits.rank - options.intercept
+    if details.meat is not None and details.decay_counts is not None:
+        unit = np.pad(moves, [(0, 0), (0, 0), (0, 1)])
+        unit[:, n, n] = of_mean
+        unit /= norms[:, :, None]
+        norms *= np.sqrt(np.einsum("gij,gij->gi", unit @ details.meat, unit))
+        divisor = details.decay_counts[:, 1]
 
     short = np.flatnonzero(fits.rank < n)
-    null = np.abs(roots[short]) * ~kept[short]
-    terms = np.concatenate([null, np.abs(centre[short]) @ null], axis=1)
-    if M is not None:
-        terms = np.abs(M[short]) @ terms
-    moved = (np.abs(moves[short]) > tolerances.ESTIMABLE * terms) & ~kept[short]
+    null = roots[short] * ~kept[short]
+    moved = null_moves(null, centre[short], None if M is None else M[short]) != 0
     if M is None:
         moved[:, n] &= ~are_unit_vectors(null)  # the slopes of constants are held at zero
     norms[short] = np.where(moved.any(axis=2), np.nan, norms[short])
 
-    df = fits.rows - fits.rank - options.intercept
-    sigma = _residual_norm(fits, details) / np.sqrt(np.where(df > 0, df, np.nan))[:, None]
+    sigma = _residual_norm(fits, details) / np.sqrt(np.where(divisor > 0, divisor, np.nan))[:, None]
     errors: Array = sigma[:, :, None] * norms[:, None]
     return errors
+
+
+def null_moves(null: Array, centre: Array, M: Array | None) -> Array:
+    """How each null direction moves the user's [coef intercept], or 0 if only by rounding.
+
+    `null` is (g, n, d), and `centre` (g, 1, n).
+    """
+    moves = _moves(null, -centre, M)
+    terms = _moves(np.abs(null), np.abs(centre), None if M is None else np.abs(M))
+    return np.where(np.abs(moves) > tolerances.ESTIMABLE * terms, moves, 0)
+
+
+def _moves(directions: Array, to_intercept: Array, M: Array | None) -> Array:
+    """Column j moves [coef intercept] along direction j of the slopes."""
+    moves = np.concatenate([directions, to_intercept @ directions], axis=1)
+    return moves if M is None else M @ moves
 
 
 def are_unit_vectors(columns: Array) -> Numbers:

@@ -33,15 +33,29 @@ class Series(NamedTuple):
     data: Data
     grouping: Grouping
     window: Window
+    slots: Numbers | None = None  # each position's index among the fits, if only some are wanted
 
     @property
     def reach(self) -> int:
         return self.window.reach(self.data.X.rows)
 
     def places(self, positions: Numbers) -> Numbers:
-        """Where those rows are in the data."""
-        order = self.grouping.order
+        """Where the fits that end there are among the results."""
+        order = self.grouping.order if self.slots is None else self.slots
         return positions if order is None else order[positions]
+
+    def position(self, row: int) -> int:
+        """That of a row of the data. One in no group is past the last."""
+        order = self.grouping.order
+        return (
+            row if order is None else next(iter(np.flatnonzero(order == row).tolist()), len(order))
+        )
+
+    def only(self, positions: Numbers) -> "Series":
+        """With results for these positions alone."""
+        slots = np.zeros(self.grouping.bounds[-1], np.int64)
+        slots[positions] = np.arange(len(positions))
+        return self._replace(slots=slots)
 
     def group(self, position: int) -> range:
         bounds = self.grouping.bounds
@@ -52,16 +66,19 @@ class Series(NamedTuple):
         """The first position of the window that ends at `last`."""
         return max(self.group(last).start, last + 1 - self.reach)
 
-    def take(self, positions: slice | Numbers, last: int) -> Data:
-        """These rows, with the weights that they have in the window that ends at `last`."""
+    def undecayed(self, positions: slice | Numbers) -> Data:
         (X, Y, weights), order = self.data, self.grouping.order
         rows = positions if order is None else order[positions]
-        weights = None if weights is None else weights[rows]
+        return Data(X.take_rows(rows), Y[rows], None if weights is None else weights[rows])
+
+    def take(self, positions: slice | Numbers, last: int) -> Data:
+        """These rows, with the weights that they have in the window that ends at `last`."""
+        X, Y, weights = self.undecayed(positions)
         if self.window.half_life is not None:
             is_run = isinstance(positions, slice)
             ages = last - (np.r_[positions] if is_run else np.asarray(positions))
             weights = self._aged(np.ones(len(ages)) if weights is None else weights, ages)
-        return Data(X.take_rows(rows), Y[rows], weights)
+        return Data(X, Y, weights)
 
     def window_at(self, last: int) -> Data:
         return self.take(slice(self.first(last), last + 1), last)
@@ -86,17 +103,31 @@ class Series(NamedTuple):
         weights = self._weights()
         return self.lengths() if weights is None or weights.all() else self._totals(weights > 0)
 
+    def decayed_counts(self, power: int) -> Array:
+        """At each position, the sum of this power of the decays of the rows that count."""
+        assert self.window.half_life is not None
+        rate, lengths = power * math.log(2) / self.window.half_life, self.lengths()
+        weights = self._weights()
+        if weights is None or weights.all():
+            return np.expm1(-rate * lengths) / math.expm1(-rate) if rate else lengths * 1.0
+        totals = (weights > 0) * 1.0
+        for bit in range(int(lengths.max() - 1).bit_length()):  # over 2, 4, 8, ... rows
+            back = 1 << bit
+            totals[back:] += totals[:-back] * math.exp(-rate * back) * (lengths[back:] > back)
+        return totals
+
     def weight_tallies(self, counts: Numbers) -> tuple[Array, Numbers]:
-        """For each window, Σ log w over the rows that count, and whether their weights agree."""
+        """For each window, Σ log w over the rows that count, and whether their weights agree.
+
+        Decay is no part of the weights, and leaves no likelihood to which that sum would belong.
+        """
         weights = self._weights()
         if weights is None:
             weights = np.ones(len(counts))
         counted = weights > 0
         logs = self._totals(np.log(weights, where=counted, out=np.zeros(len(counts))))
         if self.window.half_life is not None:
-            positions = np.arange(len(counts))
-            ages = counts * positions - self._totals(counted * positions)
-            return logs - ages * math.log(2) / self.window.half_life, counts <= 1
+            logs[:] = np.nan
         # Number the runs of equal weights, and compare each window's first with its last.
         runs = np.append(np.cumsum(np.diff(weights[counted], prepend=0) != 0), 0)
         seen = np.cumsum(counted)

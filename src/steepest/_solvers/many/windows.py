@@ -20,16 +20,18 @@ from steepest._solvers import tolerances
 from steepest._solvers.basis_choice import basis_for
 from steepest._solvers.direct.small import LIMITS
 from steepest._solvers.gram import Data, weight_unit
-from steepest._solvers.many import numpy_windows
+from steepest._solvers.many import numpy_windows, statistics
+from steepest._solvers.many.decay import add_decay
 from steepest._solvers.many.doubtful_windows import solve_doubtful
-from steepest._solvers.many.general import Want, empty_solutions
+from steepest._solvers.many.general import Want, empty_solutions, in_runs, put, solve_one, take
 from steepest._solvers.many.solutions import Solutions
 from steepest._solvers.many.window_rows import Series, Window
 from steepest._solvers.options import SolverOptions
+from steepest._solvers.result import Solution
 from steepest._solvers.shifted_basis import Basis
 from steepest._solvers.span import Span
 
-__all__ = ["Window", "solve_windows", "window_data"]
+__all__ = ["Window", "solve_window", "solve_windows", "window_data"]
 
 # The lengths, in windows, of the runs of fits that share a basis when the one for all has failed.
 _STRETCHES = (8, 1)
@@ -50,11 +52,38 @@ _LIMITS = WindowLimits(
 
 def window_data(data: Data, grouping: Grouping, window: Window, i: int) -> Data:
     """The rows and weights of fit i. A row in no group has none."""
-    series, order = Series(data, grouping, window), grouping.order
-    position = i if order is None else next(iter(np.flatnonzero(order == i).tolist()), len(order))
-    if position >= grouping.bounds[-1]:
+    series = Series(data, grouping, window)
+    if (position := series.position(i)) >= grouping.bounds[-1]:
         return series.take(slice(0, 0), 0)
     return series.window_at(position)
+
+
+def solve_window(
+    data: Data,
+    span: Span | None,
+    grouping: Grouping,
+    window: Window,
+    options: SolverOptions,
+    i: int,
+) -> tuple[Solution, Basis | None]:
+    """Fit i, from its own rows. At least one of them must count."""
+    solution, basis = solve_one(window_data(data, grouping, window, i), span, options, True)
+    if window.half_life is None:
+        return solution, basis
+    whole = Series(data, grouping, window)
+    last = whole.position(i)
+    own = whole.undecayed(slice(whole.first(last), last + 1))
+    end = np.array([own.X.rows - 1])
+    series = Series(own, Grouping(np.array([0, own.X.rows]), None), window).only(end)
+    fits = empty_solutions(1, data, span, "roots")
+    put(fits, 0, solution, basis, options)
+    _describe_weights(series, end, fits)
+    if not options.ridge:
+        add_decay(series, span, options.intercept, end, fits)
+    found, _ = take(fits, 0, span, options.intercept)
+    solution.decay, solution.log_weights = found.decay, found.log_weights
+    solution.uniform_weights = found.uniform_weights
+    return solution, basis
 
 
 def solve_windows(
@@ -64,13 +93,17 @@ def solve_windows(
     window: Window,
     options: SolverOptions,
     want: Want = "coef",
+    only: Numbers | None = None,
 ) -> Solutions:
     """What `fit` finds on each window, or NaN where fewer than `min_rows` rows count.
 
+    With `only`, the results are those of these positions, which are sorted.
     Raises NotFinite if the data hold NaN or infinity.
     """
     series = Series(data, grouping, window)
-    rolling = _Rolling(series, span, options, want)
+    series = series if only is None else series.only(only)
+    decays = window.half_life is not None and not options.ridge and want in ("stderr", "details")
+    rolling = _Rolling(series, span, options, "roots" if decays else want, only)
     if rolling.pending.any() and (len(span) if span is not None else data.X.cols):
         everything = range(len(rolling.pending))
         rolling.attempt(everything, None if span is None else basis_for(rolling.data, span, 0))
@@ -78,14 +111,40 @@ def solve_windows(
             rolling.attempt_nearby(span)
     rolling.finish_details()
     solve_doubtful(series, span, options, np.flatnonzero(rolling.pending), rolling.fits)
+    if rolling.fits.details is not None:
+        _describe_weights(series, np.flatnonzero(rolling.wanted), rolling.fits)
+    if decays:
+        _add_decayed_errors(series, span, options, np.flatnonzero(rolling.wanted), rolling.fits)
     return rolling.fits
+
+
+def _describe_weights(series: Series, positions: Numbers, fits: Solutions) -> None:
+    assert fits.details is not None
+    places, (logs, uniform) = series.places(positions), series.weight_tallies(series.counts())
+    fits.details.log_weights[places] = logs[positions]
+    fits.details.uniform_weights[places] = uniform[positions]
+
+
+def _add_decayed_errors(
+    series: Series, span: Span | None, options: SolverOptions, positions: Numbers, fits: Solutions
+) -> None:
+    add_decay(series, span, options.intercept, positions, fits)
+    assert fits.details is not None and fits.details.decay_counts is not None
+    fits.stderr, fits.df = np.empty(fits.theta.shape), fits.details.decay_counts[:, 2].copy()
+    for run, some, details, M in in_runs(fits, span):
+        fits.stderr[run] = statistics.stderr(some, details, options, M)
 
 
 class _Rolling:
     """The fits so far. `data`, `counts` and `pending` are in the order of the groups."""
 
     def __init__(
-        self, series: Series, span: Span | None, options: SolverOptions, want: Want
+        self,
+        series: Series,
+        span: Span | None,
+        options: SolverOptions,
+        want: Want,
+        only: Numbers | None,
     ) -> None:
         data, heaviest = series.data.with_ordinary_weights()
         unit = weight_unit(heaviest)
@@ -93,13 +152,18 @@ class _Rolling:
         self.options = options._replace(ridge=min(options.ridge / unit / unit, sys.float_info.max))
         self.counts = series.counts()
         self.wanted = self.counts >= max(series.window.min_rows, 1)
+        if only is None:
+            self.fits = self._unwritten_fits(span, want, unit)
+        else:
+            self.wanted &= np.bincount(only, minlength=len(self.wanted)) > 0
+            self.fits = empty_solutions(len(only), data, span, want, unit)
+            self.fits.rows[:] = self.counts[only]
         self.pending = self.wanted.copy()
-        self.fits = self._unwritten_fits(span, want, unit)
 
     def _unwritten_fits(self, span: Span | None, want: Want, unit: float) -> Solutions:
         """As a rule, only those that stay NaN are filled. The pass's threads touch the others."""
-        data, (bounds, order), _ = self.series
-        if want == "details" or order is not None or bounds[-1] < data.X.rows:
+        data, (bounds, order) = self.series.data, self.series.grouping
+        if want in ("roots", "details") or order is not None or bounds[-1] < data.X.rows:
             fits = empty_solutions(data.X.rows, data, span, want, unit)
             fits.rows[self.series.places(np.arange(bounds[-1]))] = self.counts
             return fits
@@ -128,7 +192,8 @@ class _Rolling:
         )
         is_all = len(run) == len(self.pending)
         bounds = series.grouping.bounds if is_all else np.array([0, size])
-        places = series.grouping.order if is_all else series.places(np.r_[rows])
+        in_place = is_all and series.slots is None
+        places = series.grouping.order if in_place else series.places(np.r_[rows])
         pending = self.pending[rows].copy()
         pending[: run.start - rows.start] = False
         windows = Windows(
@@ -199,8 +264,6 @@ class _Rolling:
             return
         solved = np.flatnonzero(self.wanted & ~self.pending)
         places = self.series.places(solved)
-        logs, uniform = self.series.weight_tallies(self.counts)
-        details.log_weights[places], details.uniform_weights[places] = logs[solved], uniform[solved]
         is_short = self.fits.rank[places] < details.roots.shape[1]
         numpy_windows.move_constants_last(details.roots, places[is_short])
 
