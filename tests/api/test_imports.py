@@ -12,7 +12,6 @@ USES = {
     "plot": "steepest.plot",
     "sklearn": "steepest.sklearn",
     "dask": "steepest.dask",
-    "formula": "steepest.fit('y ~ x', {'x': [1, 2, 4], 'y': [1, 3, 2]})",
 }
 
 
@@ -47,6 +46,7 @@ def test_a_missing_extra_names_the_command_that_installs_it():
         import sys
         sys.modules.update(dict.fromkeys(["matplotlib", "sklearn", "dask", "formulaic"]))
         import steepest
+        steepest.fit("y ~ x", dict(x=[1, 2, 4], y=[1, 3, 2]))  # which needs no extra
         for use in {list(USES.values())}:
             try:
                 eval(use)

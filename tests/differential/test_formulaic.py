@@ -27,7 +27,7 @@ FORMULAS = [
     "y ~ a * g * h - g",
     "y ~ (. - k - p - `c d`)**2",
     "y ~ C(g, contr.treatment(base='v')) * a + C(k, contr.treatment(10))",
-    "I(y**2) ~ `c d` + np.sqrt(Q('p')):flag + {a * b}",
+    "I(y**2) ~ `c d` + np.sqrt(Q('p')) * flag + {a * b}",
     "y ~ a + I(a**2) + I(a**3):h + I((a - 1) / p) + I(b > 0)",
     "y ~ np.exp(a) + np.sin(2 * np.pi * b) + np.maximum(a, 0) + log10(`p`) + np.abs(b)",
     "y ~ poly(a, 3, raw=True) * h",

@@ -13,6 +13,8 @@ from steepest._backend.matrix import FEW_TERMS
 from steepest._inputs.categories import check_level_count
 from steepest._inputs.encoding import Design
 from steepest._inputs.formula import AS_VALUES, Spelling
+from steepest._inputs.formula.learning import with_boolean_categories
+from steepest._inputs.formula.variables import Evaluator
 from steepest._inputs.key import Key
 from steepest._inputs.rows import Rows, complete_rows, no_columns, select, target_names
 from steepest._inputs.schema import NUMBERS, Column, DesignSettings, Schema, check_plain_text
@@ -20,7 +22,6 @@ from steepest._inputs.spellings import Arguments
 from steepest._inputs.table import Table, boolean_columns, read_table
 from steepest._inputs.terms import choose_terms
 from steepest._inputs.values import Names, check_distinct, is_frame, is_readable
-from steepest._inputs.variables import Evaluator
 
 _MOST_UNIQUE_ROWS = 1_000  # beyond this, a stream would toil long before it judged such text
 
@@ -59,6 +60,9 @@ def read_chunk(
     """
     X, y, weights, spelling, reserved, *_ = given
     table = given.table or read_table(X)
+    if known is None and spelling.formula:
+        formula = with_boolean_categories(spelling.formula, table, settings.intercept)
+        spelling = spelling._replace(formula=formula)
     whole = table if spelling is AS_VALUES else _features(table, spelling, settings)
     if not whole.rows:
         # A dict or a Polars frame with no columns cannot tell its length.

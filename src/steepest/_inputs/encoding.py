@@ -14,9 +14,10 @@ from steepest._cached import cached_property
 from steepest._inputs import arrays
 from steepest._inputs.categories import require_numbers
 from steepest._inputs.formula import AS_VALUES, Formula, Spelling, column_names, read_weights
+from steepest._inputs.formula.naming import Origin, factors_of, origins
+from steepest._inputs.formula.variables import Evaluator, Variable
 from steepest._inputs.key import Key, read_key
 from steepest._inputs.levels import as_objects
-from steepest._inputs.naming import Origin, factors_of, origins
 from steepest._inputs.rows import (
     Rows,
     Sample,
@@ -30,7 +31,6 @@ from steepest._inputs.table import Table, read_rows, read_table
 from steepest._inputs.table import find_by_name as find_by_name
 from steepest._inputs.terms import check_domain, default_names, listing, term_name
 from steepest._inputs.values import Names, check_distinct, is_frame
-from steepest._inputs.variables import Evaluator, Variable
 
 _NO_TARGET: Any = object()  # where None stands for the model's own
 _DROP_HINT = "; missing='drop' leaves incomplete rows out"

@@ -5,17 +5,17 @@ from typing import Any, NamedTuple
 
 from steepest._inputs.formula import (
     AS_VALUES,
-    Formula,
     Spelling,
     column_names,
     plain_variables,
     read_weights,
 )
+from steepest._inputs.formula.learning import with_recurrences
+from steepest._inputs.formula.parsing import parse
+from steepest._inputs.formula.variables import Evaluator
 from steepest._inputs.key_columns import copies_in, names_in
-from steepest._inputs.parsing import parse, unlearnt
 from steepest._inputs.table import Table, read_table
 from steepest._inputs.values import check_distinct
-from steepest._inputs.variables import POLY, Evaluator, learn_recurrence
 
 
 class Arguments(NamedTuple):
@@ -74,25 +74,10 @@ def resolve(
     elif known is not None and known.targets:
         targets, formula = known.targets, known.formula
     else:
-        taken = {*reserved, spelling.weights}
-        parsed = parse(str(text), [name for name in table.names or () if name not in taken])
-        targets, formula = parsed.targets, _learnt(parsed.formula, table)
+        taken = reserved if spelling.weights is None else [*reserved, spelling.weights]
+        parsed = parse(str(text), table.names or (), taken)
+        targets, formula = parsed.targets, with_recurrences(parsed.formula, table)
         given = given._replace(intercept=parsed.intercept, absorbed=parsed.absorbed)
     Y = evaluator.targets(targets)
     Y = Y.reshape(len(Y), len(targets)) if isinstance(y, list | tuple) and names else Y
     return given._replace(y=Y, spelling=Spelling(targets, spelling.weights, formula))
-
-
-def _learnt(formula: Formula, table: Table) -> Formula:
-    """With the recurrences of its orthogonal polynomials."""
-    variables: list[Any] = list(formula.variables)
-    recurrences: dict[Any, tuple[float, ...]] = {}
-    waiting = [j for j, variable in enumerate(variables) if unlearnt(variable)]
-    for j in sorted(waiting, key=lambda j: -variables[j].expression[2]):  # the highest degree first
-        name, (_, inner, degree), *_ = variable = variables[j]
-        if inner not in recurrences:
-            x = Evaluator(table, among=False).numbers(variable._replace(expression=inner))
-            recurrences[inner] = learn_recurrence(x, int(degree), name.rpartition("[")[0])
-        recurrence = recurrences[inner][: 2 * int(degree) + 1]
-        variables[j] = variable._replace(expression=(POLY, inner, *recurrence))
-    return formula._replace(variables=tuple(variables))

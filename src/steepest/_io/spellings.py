@@ -3,7 +3,7 @@
 from typing import Any
 
 from steepest._inputs.formula import AS_VALUES, Factor, Formula, Spelling
-from steepest._inputs.variables import FUNCTIONS, POLY, Expression, Variable, sources
+from steepest._inputs.formula.variables import FUNCTIONS, POLY, Expression, Variable, sources
 from steepest._io.fields import Header, index, texts, typed
 
 

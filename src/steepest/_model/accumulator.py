@@ -9,7 +9,9 @@ from numpy.typing import ArrayLike
 
 from steepest._errors import NotFinite
 from steepest._inputs.chunks import read_chunk
-from steepest._inputs.parsing import parse, unlearnt
+from steepest._inputs.formula.compiled import check_same_reading
+from steepest._inputs.formula.learning import unlearnt
+from steepest._inputs.formula.parsing import parse
 from steepest._inputs.rows import Gaps
 from steepest._inputs.schema import DesignSettings
 from steepest._inputs.spellings import resolve
@@ -195,7 +197,10 @@ class Accumulator:
         for name, a, b in zip(DesignSettings._fields, self._settings, other._settings, strict=True):
             if a != b:
                 raise ValueError(f"the accumulators differ in {name}: {a!r:.200} and {b!r:.200}")
-        return self._add(*other._state)
+        ours, (theirs, gaps) = self._state.stream, other._state
+        if self._settings.formula and ours and theirs:
+            check_same_reading(ours.schema.spelling, theirs.schema.spelling)
+        return self._add(theirs, gaps)
 
     def _add(self, stream: StreamState | None, gaps: Gaps) -> Self:
         with self._locks.setdefault(os.getpid(), threading.Lock()):

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from steepest._inputs.parsing import parse
+from steepest._inputs.formula.parsing import parse
 from steepest._model.accumulator import Accumulator
 from steepest._model.candidates import Candidates
 from steepest._model.cross_validation import NO_ABSORB, Penalties

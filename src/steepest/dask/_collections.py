@@ -7,7 +7,7 @@ import dask.core
 import numpy as np
 
 from steepest._inputs.formula import column_names
-from steepest._inputs.parsing import parse
+from steepest._inputs.formula.parsing import parse
 from steepest._inputs.table import find_by_name
 
 _dask: Any = dask  # its annotations are partial
@@ -30,8 +30,14 @@ def columns_in_use(X: Any, formula: str, *others: Any) -> Any:
     if not (is_frame(X) and X.ndim == 2):
         raise TypeError("a formula needs a Dask frame beside it, as in fit('y ~ x', df)")
     names = list(map(str, X.columns))
-    used = [*parse(formula, names).sources, *(n for o in others for n in column_names(o) or ())]
-    return X[[X.columns[j] for j in sorted(set(find_by_name("the table", used, names)))]]
+    parsed = parse(formula, names)
+    used = [*parsed.sources, *(n for o in others for n in column_names(o) or ())]
+    X = X[[X.columns[j] for j in sorted(set(find_by_name("the table", used, names)))]]
+    # A column that the formula removes must be there, but its values need not be read.
+    removed = sorted(set(parsed.named).intersection(names).difference(used))
+    for name in removed:
+        X[name] = False
+    return X
 
 
 def is_array(value: Any) -> bool:

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from steepest._backend import Array, Numbers
+from steepest._cached import cached_property
 from steepest._inputs.categories import require_numbers, sort_levels
 from steepest._inputs.key import Key, read_key
-from steepest._inputs.table import Table, find_by_name
+from steepest._inputs.table import Table, boolean_columns, find_by_name
 
 # A column's name, a number, or a key of FUNCTIONS followed by its arguments.
 Expression: TypeAlias = str | float | tuple[Any, ...]
@@ -93,7 +94,12 @@ class Evaluator:
                 "frame or a dict"
             )
         self._table, self._names, self._among = table, table.names, among
+        self._positions = {name: j for j, name in enumerate(table.names)}
         self._read: dict[str, Array] = {}
+
+    @cached_property
+    def _columns(self) -> Sequence[Any]:
+        return self._table.unread or self._table.columns()
 
     def table(self, variables: Sequence[Variable]) -> Table:
         self.require(variables)
@@ -108,6 +114,16 @@ class Evaluator:
 
     def require(self, variables: Sequence[Variable]) -> None:
         find_by_name("the table", sources(v.expression for v in variables), self._names)
+
+    def is_boolean(self, variable: Variable) -> bool:
+        """Whether it is a comparison, or a column of that type."""
+        expression = variable.expression
+        if not isinstance(expression, str):
+            return isinstance(expression, tuple) and expression[0] in _COMPARISONS
+        column = self._columns[self._positions[expression]]
+        if isinstance(column, np.ndarray) and column.dtype != object:
+            return bool(column.dtype == bool)
+        return boolean_columns(column, Table(None, self._table.rows, 1, unread=[column]))[0]
 
     def numbers(self, variable: Variable) -> Array:
         undefined: list[Numbers] = []
@@ -129,8 +145,8 @@ class Evaluator:
             if not variable.categorical:
                 return self.numbers(variable)
             return _declared(Evaluator(self._table).numbers(variable))  # infinity is no level
-        j = self._names.index(variable.expression)
-        column = (self._table.unread or self._table.columns())[j]
+        j = self._positions[variable.expression]
+        column = self._columns[j]
         if not variable.categorical:
             return column
         return _declared(column)

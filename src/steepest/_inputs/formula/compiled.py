@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from steepest._backend import Term
+from steepest._inputs.formula.variables import Evaluator, Variable, sources
 from steepest._inputs.table import Table
 from steepest._inputs.terms import listing
-from steepest._inputs.variables import Evaluator, Variable, sources
 
 
 class Factor(NamedTuple):
@@ -82,6 +82,19 @@ class Spelling(NamedTuple):
 
 
 AS_VALUES = Spelling()
+
+
+def check_same_reading(first: Spelling, second: Spelling) -> None:
+    """One text has two readings if a column's type differs, or an older version compiled it."""
+    assert first.formula is not None and second.formula is not None
+    ours, theirs = ({*(each.targets or ())} for each in (first, second))
+    theirs_by_name = {variable.name: variable for variable in second.formula.variables}
+    changed = (v for v in first.formula.variables if theirs_by_name.get(v.name, v) != v)
+    if differing := sorted({variable.name for variable in (*(ours ^ theirs), *changed)}):
+        raise ValueError(
+            f"the two sets of rows read {listing(differing)} in the formula differently. Give "
+            "each column one type in every chunk, and accumulate again what an older version saved"
+        )
 
 
 def plain_variables(names: Sequence[str]) -> tuple[Variable, ...]:

@@ -4,7 +4,7 @@ from collections.abc import Container, Sequence
 from typing import NamedTuple
 
 from steepest._backend import Term
-from steepest._inputs.formula import Formula
+from steepest._inputs.formula.compiled import Formula
 from steepest._inputs.terms import term_name
 
 

@@ -1,0 +1,139 @@
+"""The text of a formula as its targets, its compiled right side, and the categories to absorb."""
+
+import itertools
+import math
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
+
+from steepest._backend import Term
+from steepest._inputs.formula.compiled import Factor, Formula, as_term
+from steepest._inputs.formula.expansion import Expansion
+from steepest._inputs.formula.factors import Part, WrittenFactor, read_factor, read_target
+from steepest._inputs.formula.syntax import (
+    BAR,
+    SUM,
+    TILDE,
+    Call,
+    Chain,
+    Group,
+    Name,
+    Node,
+    operands_at,
+    read_tree,
+    ungrouped,
+    written,
+)
+from steepest._inputs.formula.variables import Expression, Variable, sources
+from steepest._inputs.terms import check_count
+from steepest._inputs.values import check_distinct
+
+
+class Parsed(NamedTuple):
+    targets: tuple[Variable, ...]
+    formula: Formula
+    intercept: bool
+    absorbed: list[str]
+    named: Collection[str]  # the columns that the terms name, if only to remove them
+
+    @property
+    def sources(self) -> list[str]:
+        """The columns that the targets and the features read."""
+        return sources(each.expression for each in (*self.targets, *self.formula.variables))
+
+
+def parse(
+    text: str, columns: Sequence[str] | None = None, reserved: Collection[str] = ()
+) -> Parsed:
+    """A dot stands for those of the `columns` that are no targets, nor absorbed, nor `reserved`.
+
+    Without them it stands for none, which serves to check the rest.
+    """
+    if not isinstance(text, str):
+        raise TypeError(f"a formula is text, such as 'y ~ a + b', not a {type(text).__name__}")
+    left, right, after_bar = _sides(text)
+    targets = tuple(map(read_target, _listed(left)))
+    check_distinct([target.name for target in targets], "the left side of the formula")
+    absorbed = [name for node in after_bar for name in _absorbed(node)]
+    taken = {*sources(target.expression for target in targets), *absorbed, *reserved}
+    free = None if columns is None else [name for name in columns if name not in taken]
+    expansion = Expansion(right, free, taken)
+    _check_sides_differ(targets, expansion.terms)
+    formula = _compile(text, expansion.terms)
+    return Parsed(targets, formula, expansion.intercept, absorbed, expansion.named)
+
+
+def _sides(text: str) -> tuple[Node, Node, list[Node]]:
+    """The last is what follows the bar, if there is one."""
+    has_left = text.lstrip()[:1] not in ("", "~")
+    sides = operands_at(TILDE, read_tree(text)) if has_left else ()
+    if len(sides) < 2:
+        raise ValueError(f"a formula has a target, a ~ and terms, as in 'y ~ x', not {text!r:.200}")
+    if len(sides) > 2:
+        raise ValueError("a formula takes one ~; there are no instrumental variables")
+    right, *after_bar = operands_at(BAR, sides[1])
+    if len(after_bar) > 1 or len(operands_at(BAR, sides[0])) > 1:
+        raise ValueError("a formula takes one |, which stands before the categories to absorb")
+    return sides[0], right, after_bar
+
+
+def _listed(node: Node) -> list[Node]:
+    """What each + outside any brackets separates: a - b + c lists a - b and c."""
+    if not (isinstance(node, Chain) and node.level == SUM):
+        return [node]
+    starts = [at + 1 for at, operator in enumerate(node.operators) if operator == "+"]
+    return [
+        Chain(SUM, node.operands[start:stop], node.operators[start : stop - 1])
+        if stop - start > 1
+        else node.operands[start]
+        for start, stop in itertools.pairwise([0, *starts, len(node.operands)])
+    ]
+
+
+def _absorbed(side: Node) -> Iterator[str]:
+    for node in _listed(ungrouped(side, "(")):
+        if isinstance(node, Group) and node.bracket == "(":
+            yield from _absorbed(node)
+            continue
+        if isinstance(node, Name | Call | Group) and node != Name("."):
+            (_, variable, power), *others = read_factor(node).parts
+            is_plain = not others and power == 1 and variable.reference is None
+            if is_plain and isinstance(variable.expression, str):
+                yield variable.expression
+                continue
+        raise ValueError(
+            f"{written(node):.200} cannot be absorbed: after the |, a formula takes only columns "
+            "with + between them. Make it a column"
+        )
+
+
+def _check_sides_differ(
+    targets: Sequence[Variable], terms: Sequence[Sequence[WrittenFactor]]
+) -> None:
+    alone = {_as_expression(part) for term in terms if len(term) == 1 for part in term[0].parts}
+    for target in targets:
+        if target.expression in alone:
+            raise ValueError(f"{target.name} is on both sides of the formula")
+
+
+def _as_expression(part: Part) -> Expression:
+    expression = part.variable.expression
+    return expression if part.power == 1 else ("power", expression, float(part.power))
+
+
+def _compile(text: str, terms: Sequence[Sequence[WrittenFactor]]) -> Formula:
+    variables: dict[str, tuple[int, Variable]] = {}
+
+    def factor(name: str, part: Part) -> Factor:
+        j, known = variables.setdefault(part.variable.name, (len(variables), part.variable))
+        if known != part.variable:
+            raise ValueError(f"{known.name} has two meanings in the formula")
+        return Factor(name, part.name, j, part.power)
+
+    check_count(sum(math.prod(len(parts) for _, parts in term) for term in terms), "the formula")
+    products: dict[Term, tuple[Factor, ...]] = {}
+    for term in terms:
+        columns = ([factor(name, part) for part in parts] for name, parts in term)
+        for product in itertools.product(*columns):
+            # Equal products, such as x and the first column of a raw poly(x), are one feature.
+            products.setdefault(as_term(product), product)
+    return Formula(text, tuple(v for _, v in variables.values()), tuple(products.values()))
