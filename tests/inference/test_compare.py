@@ -49,6 +49,66 @@ def test_nested_however_they_are_coded(df, small, large):
     assert_allclose([table[name][1] for name in ("F", "p", "df")], expected)
 
 
+@pytest.mark.parametrize("weights", [None, "w"])
+@pytest.mark.parametrize(
+    ("small", "large"),
+    [
+        ("y ~ k", "y ~ C(k)"),
+        ("y ~ log(k + 1) + a", "y ~ a + C(k)"),
+        ("y ~ 0 + k", "y ~ 0 + C(k)"),
+        ("y ~ a * k", "y ~ a * C(k)"),
+        ("y ~ C(k % 2)", "y ~ C(k)"),
+        ("y ~ I(a + b)", "y ~ a + b"),
+        ("y ~ I(2 * a) + town", "y ~ a * C(town, Treatment('Oak'))"),
+        ("y ~ I(year - 2000)", "y ~ year + I(year**2)"),
+        ("y ~ k | town", "y ~ C(k) | town"),
+        ("y ~ b + k", "y ~ a + b | k"),
+        ("y ~ a + k", "y ~ a + C(k) | town"),
+        ("y ~ a + C(k)", "y ~ a * b | k"),
+        ("y ~ a * b", "y ~ a * b + I(a**2) | town + k"),
+        ("y ~ a | town", "y ~ a + b + town"),
+        ("y ~ a | town", "y ~ a | k + town"),
+    ],
+)
+def test_nesting_is_a_matter_of_span(df, small, large, weights):
+    df = df.assign(k=df.firm % 4, year=2000 + df.firm)
+    ours = [steepest.fit(each, df, weights=weights) for each in (small, large)]
+    table = steepest.compare(*ours)
+    df_added = ours[0].df_residual - ours[1].df_residual
+    assert_allclose(table["F"][1], (ours[0].rss - ours[1].rss) / df_added / ours[1].sigma ** 2)
+    # The same names on other values are not nested.
+    other = df.assign(**{name: df[name].to_numpy()[::-1] for name in ("a", "b", "k", "year")})
+    assert np.isnan(steepest.compare(steepest.fit(small, other, weights=weights), ours[1])["F"][1])
+
+
+def test_a_line_against_a_category_as_in_r():
+    i = np.arange(24)
+    d = {"k": i % 4, "y": np.sin(i) * (i % 4) + 2 + np.cos(3 * i) + i % 5}
+    table = steepest.compare(steepest.fit("y ~ k", d), steepest.fit("y ~ C(k)", d))
+    assert_allclose(table["F"][1], 0.00468106946 / 2 / (108.023479 / 20))
+
+
+def test_a_span_gets_the_robust_test_of_its_restrictions(df):
+    df = df.assign(k=df.firm % 3)
+    large = steepest.fit("y ~ a + C(k)", df).robust(df, cluster="firm")
+    table = steepest.compare(steepest.fit("y ~ a + k", df), large)
+    assert_allclose(table["p"][1], large.test("C(k)[2] = 2 * C(k)[1]").pvalue)
+
+
+def test_arrays_and_absorbed_labels_are_known_by_their_values(df, rng):
+    A, B = stats.zscore(rng.normal(size=(2, len(df), 2)), axis=1)
+    y, firm, town = df.y.to_numpy(), df.firm.to_numpy(), df.town.to_numpy()
+    large = steepest.fit(A, y, absorb=[town, firm])
+    for X, absorb, is_nested in [
+        (A, None, True),
+        (A[:, 1], firm, True),
+        (B, None, False),
+        (A, rng.permutation(town), False),
+    ]:
+        table = steepest.compare(steepest.fit(X, y, absorb=absorb), large)
+        assert np.isfinite(table["F"][1]) == is_nested
+
+
 def test_polynomials_of_rising_degree(df):
     terms = ["a", "poly(a, 2)", "a + I(a**2) + I(a**3)", "poly(a, 5)"]
     table = steepest.compare(*(steepest.fit(f"y ~ {each}", df) for each in terms))

@@ -310,7 +310,7 @@ def test_spellings(oddly_named, hypothesis, R, q):
     [
         ("c = 0", "no 'c' to test; it has 'a'"),
         ("abs = 0", "no 'abs'"),
-        ("town[Ash]", r"no 'town\[Ash\]'"),
+        ("town[Fir]", r"no 'town\[Fir\]'"),
         ("print(a)", "no 'print'"),
         ("a > 0", "no '>'"),
         ("town = a", "'town' has 2 coefficients"),
@@ -338,3 +338,26 @@ def test_bad_hypotheses(df, hypothesis, message):
 def test_a_hypothesis_is_text(oddly_named, hypothesis):
     with pytest.raises(TypeError, match="is text"):
         oddly_named.test(hypothesis)
+
+
+@pytest.mark.parametrize(
+    ("hypothesis", "same"),
+    [
+        ("town[Ash] = town[Elm]", "town[Elm]"),
+        ("town[Ash] = town[Elm] = town[Oak]", "town"),
+        ("town[Oak] - town[Ash] = 1", "town[Oak] = 1"),
+        ("a:town[Ash] = a:town[Oak]", "a:town[Oak]"),
+    ],
+)
+def test_a_reference_level_has_the_coefficient_zero(df, hypothesis, same):
+    model = steepest.fit("y ~ a * town", df)
+    assert_allclose(model.test(hypothesis).fvalue, model.test(same).fvalue)
+    with pytest.raises(ValueError, match="is a reference level"):
+        model.test("town[Ash]")
+
+
+def test_a_term_inside_an_interaction_says_where_it_is_tested(df):
+    model = steepest.fit("y ~ a * town + b", df)
+    assert "only where town is Ash" in model.test("a").notes[0]
+    assert "only where a is 0" in model.test("town").notes[0]
+    assert not any(model.test(each).notes for each in ("b", "a:town", "a, a:town"))

@@ -25,13 +25,13 @@ def variances_of_mean(
         if least:
             variance[variance < least**2 * np.einsum("ij,ij->j", z, z)] = np.nan
         if fit.null.size:
-            variance[:, _not_estimable(fit, centred, X.noise())] = np.nan
+            variance[:, not_estimable(fit, centred, X.noise())] = np.nan
         if sandwich is not None and sandwich.lone.size:
             variance[:, sandwich.rests_on_lone_rows(z, fit.leverage_error)] = np.nan
         yield rows, variance
 
 
-def _not_estimable(fit: Whitening, centred: Array, eps: Array | float) -> Numbers:
+def not_estimable(fit: Whitening, centred: Array, eps: Array | float) -> Numbers:
     """The rows that break a dependence of the fitted rows, which thus say nothing of them."""
     found, n, same = fit.solution, fit.features, tolerances.SAME_DATA
     rounding = 2 * tolerances.MEAN_ROUNDINGS * eps * fit.raw_norms[:n]

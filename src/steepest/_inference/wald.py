@@ -57,7 +57,6 @@ class Wald:
         with the degrees of freedom by which the rank falls.
         """
         fit = self.fit
-        why: str | None
         if fit.why_no_stderr:
             return self._undefined(len(restrictions), fit.why_no_stderr)
         whole = self._departure([*restrictions, *given])
@@ -66,6 +65,17 @@ class Wald:
             return self._undefined(len(restrictions), why)
         assumed = self._departure(given) if given else None
         inner = whole.directions[:, :0] if assumed is None else assumed.directions
+        return self._outcome(whole, inner)
+
+    def along(self, directions: Array) -> Outcome:
+        """Test that the fit has no part along orthonormal directions in whitened coordinates."""
+        distance = self.fit.whitening.coefficients @ directions / self._sigma[:, None]
+        return self._outcome(_Departure(directions, distance), directions[:, :0])
+
+    def _outcome(self, whole: _Departure, inner: Array) -> Outcome:
+        """For what is in `whole` besides the directions `inner`."""
+        fit = self.fit
+        why: str | None
         df = whole.directions.shape[1] - inner.shape[1]
         if df <= 0:
             return self._undefined(0, "the features are redundant, and add nothing to the others")
@@ -123,8 +133,7 @@ class Wald:
             Q = Q @ V[:, max(1, np.count_nonzero(cosines > tolerances.ESTIMABLE)) :]
             values = np.zeros(Q.shape[1])
         directions, triangle = np.linalg.qr(self._root[used].T @ Q)
-        sigma = np.where(self.fit.perfect, np.nan, self.fit.sigma)
-        gaps = (self._theta[:, used] @ Q - values) / sigma[:, None]
+        gaps = (self._theta[:, used] @ Q - values) / self._sigma[:, None]
         if gaps.size:
             gaps = scipy.linalg.solve_triangular(triangle, gaps.T, "T", check_finite=False).T
         return _Departure(directions, gaps)
@@ -143,6 +152,10 @@ class Wald:
         C[:, :-1] -= C[:, -1:] * self._centre
         sizes[:, :-1] += sizes[:, -1:] * np.abs(self._centre)
         return C, sizes
+
+    @property
+    def _sigma(self) -> Array:
+        return np.where(self.fit.perfect, np.nan, self.fit.sigma)
 
     @cached_property
     def _centre(self) -> Array:

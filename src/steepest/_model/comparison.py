@@ -1,14 +1,15 @@
 """`compare`: nested F tests and information criteria of models of the same rows.
 
 A model keeps no rows, so what it knows of them must show that they are the same. Names only suggest
-that one model is nested in another. The proof is that Wald's test of the features that it lacks
+what one model adds to another, and so does `nesting`. The proof is that Wald's test of that
 accounts for the whole difference between their residual sums of squares.
 """
 
 import itertools
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
+from operator import methodcaller
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,8 @@ import numpy as np
 from steepest._backend import EPS, Array, Numbers
 from steepest._inference import likelihood
 from steepest._inference.inference import Inference
-from steepest._inference.wald import Restriction, Wald, zeros
+from steepest._inference.wald import Outcome, Wald, zeros
+from steepest._model import nesting
 from steepest._model.hypotheses import F_STYLES
 from steepest._model.model import Model
 from steepest._model.table import Style, Table
@@ -57,6 +59,8 @@ def compare(*models: Model) -> Table:
     for model in models:
         if not isinstance(model, Model):
             raise TypeError(f"compare takes models, one by one, not a {type(model).__name__}")
+        if model._solution.decay is not None:
+            raise ValueError("fits with a half-life cannot be compared; use the larger's `test`")
     if len(models) < 2:
         raise ValueError(f"compare needs at least two models, not {len(models)}")
     for number, model in enumerate(models[1:], 2):
@@ -94,7 +98,7 @@ def compare(*models: Model) -> Table:
     return Table(models[0]._targets.stack(columns), notes, styles)
 
 
-def _or_nan(count: int | None) -> float:
+def _or_nan(count: float | None) -> float:
     return math.nan if count is None else count
 
 
@@ -146,9 +150,10 @@ class _Pair(NamedTuple):
     larger: Inference
     df: int
     gain: Array  # (k,): the fall in the residual sum of squares, over the larger model's σ²
-    lacking: Sequence[Restriction] | None  # None if they differ in what they absorbed
+    wald: Callable[[Wald], Outcome] | None  # None if they differ in what they absorbed
 
     @classmethod
+    @np.errstate(all="ignore")
     def of(cls, *models: Model) -> "_Pair | str":
         """The pair, or why there is none."""
         for model in models:
@@ -156,24 +161,24 @@ class _Pair(NamedTuple):
                 return model.why_no_stderr
         small, large = sorted(models, key=lambda model: -(model.df_residual or 0))
         fit = large._inference
-        df = (small.df_residual or 0) - (large.df_residual or 0)
+        df = int((small.df_residual or 0) - (large.df_residual or 0))
         if not df:
             return "they are not nested, or are the same model. AIC and BIC still compare them"
         sigma = np.where(fit.perfect, np.nan, fit.sigma)
         total = np.square(small._solution.residual_norm / sigma)
         gain = total - (fit.df_residual or 0)
-        if _absorbed(small) != _absorbed(large):
-            if _is_within_by_name(small, large) and not (gain < -NEGLIGIBLE_SHARE * total).any():
+        if not nesting.absorb_alike(small, large):
+            if not (gain < -NEGLIGIBLE_SHARE * total).any() and nesting.is_within(small, large):
                 return cls(fit, df, np.maximum(gain, 0), None)
         else:
             classical = Wald(fit.classical)
-            for lacking in filter(None, map(zeros, _lacking(small, large))):
-                fvalue, rank, _ = classical.test(lacking)
+            for wald in _tests(small, large):
+                fvalue, rank, _ = wald(classical)
                 slack = SAME_DATA * np.abs(gain) + NEGLIGIBLE_SHARE * total
                 if rank == df and not (np.abs(fvalue * df - gain) > slack).any():
-                    return cls(fit, df, fvalue * df, lacking)
+                    return cls(fit, df, fvalue * df, wald)
         return (
-            "they are not nested, in that the smaller is not the larger with terms left out. "
+            "they are not nested: nothing shows that the larger's features span the smaller's. "
             "AIC and BIC still compare them"
         )
 
@@ -186,24 +191,19 @@ class _Pair(NamedTuple):
             F = self.gain / self.df * ratio**2
             note = "F is undefined: a fit is perfect" if np.isnan(F).any() else None
             return F, noise.f_probability(self.df, F), note
-        if self.lacking is None:
+        if self.wald is None:
             return undefined, undefined, "F is undefined: absorbed effects have no robust test"
-        F, _, why = Wald(fit).test(self.lacking)
+        F, _, why = self.wald(Wald(fit))
         note = f"F is undefined: {why}" if why else "F uses the larger one's robust covariance"
         return F, fit.f_probability(self.df, F), note
 
 
-def _absorbed(model: Model) -> set[tuple[str, int]]:
-    absorbed = model._inference.absorbed
-    return set(zip(absorbed.names, absorbed.counts, strict=True)) if absorbed else set()
-
-
-def _is_within_by_name(small: Model, large: Model) -> bool:
-    """For models that absorbed different categories, whose effects have no Wald test."""
-    if small._design.names is None and small.n_columns != large.n_columns:
-        return False  # x0 of the one need not be x0 of the other
-    terms = large._design.term_groups.keys() | {name for name, _ in _absorbed(large)}
-    return _absorbed(small) <= _absorbed(large) and small._design.term_groups.keys() <= terms
+def _tests(small: Model, large: Model) -> Iterator[Callable[[Wald], Outcome]]:
+    """Guesses at the test of what `large` adds to `small`, the cheapest first."""
+    for lacking in filter(None, _lacking(small, large)):
+        yield methodcaller("test", zeros(lacking))
+    if (directions := nesting.added_directions(small, large)) is not None:
+        yield methodcaller("along", directions)
 
 
 def _factors(feature: str) -> frozenset[str]:

@@ -14,6 +14,8 @@ import numpy as np
 from steepest._backend import Array, Numbers
 from steepest._solvers.tolerances import CONNECTED
 
+_RUN_ROWS = 1 << 13  # whose sums stay in the cache
+
 
 class Connections(NamedTuple):
     """Each field has an entry for each category. In codes, -1 stands for the average level."""
@@ -29,15 +31,19 @@ class Connections(NamedTuple):
         return cls(tuple(centred), tuple(shares))
 
     def _gaps(self, codes: Sequence[Numbers]) -> Array:
-        gaps = np.zeros((len(codes[0]), self.null[0].shape[1]))
-        for null, each in zip(self.null, codes, strict=True):
+        gaps = gather(self.null[0], codes[0], 0)
+        for null, each in zip(self.null[1:], codes[1:], strict=True):
             gaps += gather(null, each, 0)
         return gaps
 
     def undetermined(self, codes: Sequence[Numbers]) -> Numbers:
         """A mask of the rows whose effects have no known sum."""
-        gaps = self._gaps(codes)
-        apart: Numbers = np.einsum("ij,ij->i", gaps, gaps) > CONNECTED**2
+        apart = np.zeros(len(codes[0]), bool)
+        for begin in range(0, len(apart), _RUN_ROWS):
+            rows = slice(begin, begin + _RUN_ROWS)
+            gaps = self._gaps([each[rows] for each in codes])
+            if np.abs(gaps, out=gaps).max() > CONNECTED:
+                apart[rows] = (gaps > CONNECTED).any(axis=1)
         return apart
 
     def average(self, effects: Sequence[Array], codes: Sequence[Numbers]) -> Array:

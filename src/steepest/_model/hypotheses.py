@@ -9,7 +9,7 @@ import numpy as np
 
 from steepest._backend import Array
 from steepest._inference.inference import Inference
-from steepest._inference.wald import Wald, zeros
+from steepest._inference.wald import Restriction, Wald, zeros
 from steepest._inputs.encoding import Design
 from steepest._inputs.terms import listing
 from steepest._model.report import INTERCEPT, robust_notes
@@ -30,13 +30,13 @@ class FTest:
     fvalue, pvalue : float or ndarray of shape (k,)
     df : int
         The number of independent restrictions.
-    df_denom : int or None
+    df_denom : int, float or None
         The degrees of freedom of F's denominator.
     hypothesis : str
     targets : tuple or None
         What the k targets are called, or None if y was 1-D.
     notes : tuple of str
-        Which covariance was used, and why anything is NaN.
+        Which covariance was used, why anything is NaN, and at which levels a term was tested.
 
     Examples
     --------
@@ -51,13 +51,13 @@ class FTest:
     fvalue: Any
     pvalue: Any
     df: int
-    df_denom: int | None
+    df_denom: float | None
     hypothesis: str
     targets: tuple[str | int, ...] | None
     notes: tuple[str, ...]
 
     def _report(self) -> Report:
-        name = f"F({self.df}, {self.df_denom})" if self.df_denom else "F"
+        name = f"F({self.df}, {round(self.df_denom, 1)})" if self.df_denom else "F"
         labels = [f" for target {target}" for target in self.targets or ()] or [""]
         lines = [
             f"Test of {self.hypothesis}{label}: "
@@ -96,10 +96,30 @@ def f_test(
         notes.append(f"F is undefined: {why}.")
     elif df < len(restrictions):
         notes.append(f"Features are redundant, so only {df} of {len(restrictions)} can be tested.")
+    notes += _conditions(design, restrictions)
     pvalue = fit.f_probability(df, fvalue)
     f, p = (float(each[0]) if targets.is_one else each for each in (fvalue, pvalue))
     labels = None if targets.is_one else targets.labels
     return FTest(f, p, df, fit.df_tests, ", ".join(texts), labels, tuple(notes))
+
+
+def _conditions(design: Design, restrictions: Sequence[Restriction]) -> Iterator[str]:
+    """What a term's coefficients mean if it is also part of interactions that go untested."""
+    used = {j for each in restrictions for j in each.factors}
+    tested = {term for term, group in design.term_groups.items() if not used.isdisjoint(group)}
+    factors = design.term_factors
+    references = {item.name: item.levels[0] for item in design.inputs or () if item.levels}
+    for term in sorted(tested):
+        above = [other for other in factors if factors[term] < factors[other]]
+        if above and tested.isdisjoint(above):
+            others = sorted(
+                {factor for other in above for factor in factors[other] - factors[term]}
+            )
+            where = " and ".join(f"{name} is {references.get(name, 0)}" for name in others)
+            yield (
+                f"{term!r} is also part of {listing(above)}, so this tests it only where {where}. "
+                "anova() tests it over all the rows."
+            )
 
 
 def _covariance_notes(fit: Inference, robust: Robust | None) -> list[str]:
@@ -115,10 +135,23 @@ def _names(fit: Inference, design: Design) -> dict[str, Sequence[int]]:
     if fit.intercept:
         for name in (INTERCEPT, "Intercept"):
             names.setdefault(name, [fit.features])
+    for name in _reference_names(design):
+        names.setdefault(name, [])
     for term, group in design.term_groups.items():  # "b:a" for "a:b", and "zip" for "C(zip)"
         names.setdefault(":".join(reversed(term.split(":"))), group)
         names.setdefault(re.sub(r"\bC\(([^()]+)\)", r"\1", term), group)
     return names
+
+
+def _reference_names(design: Design) -> list[str]:
+    """What the features would be called with a first level in place of a second, as "g[a]"."""
+    names = list(design.feature_names)
+    for item in design.inputs or ():
+        if item.levels and len(item.levels) > 1:
+            first, second = (f"{item.name}[{level}]" for level in item.levels[:2])
+            factor = re.compile(rf"(?<![^:*]){re.escape(second)}(?![^:*])")
+            names += [first.join(factor.split(name)) for name in names if factor.search(name)]
+    return names[len(design.feature_names) :]
 
 
 def anova(fit: Inference, design: Design, targets: Targets, robust: Robust | None) -> Table:

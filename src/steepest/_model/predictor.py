@@ -81,7 +81,7 @@ class Predictor:
             if lacking is not None:
                 values[lacking] = np.nan
             needed = ~np.isnan(values[:, 0]) & (unseen == "raise")
-            unknown = 0.0 if unseen == "average" else np.nan  # the effects have a mean of zero
+            unknown = {"average": 0.0, "nan": np.nan}.get(unseen)  # the effects have a mean of zero
             self.effects.add_to(values, self.effects.codes(keys, needed), unknown)
         return values
 

@@ -38,7 +38,10 @@ _Token: TypeAlias = _Name | Fraction | str
 def read_restrictions(
     hypotheses: Sequence[str], names: Mapping[str, Sequence[int]]
 ) -> list[Restriction]:
-    """Independent restrictions, given the coefficients that each name stands for."""
+    """Independent restrictions, given the coefficients that each name stands for.
+
+    A reference level stands for none, and so for zero.
+    """
     sums: list[_Sum] = []
     try:
         for text in hypotheses:
@@ -115,6 +118,12 @@ class _Parser:
     def restriction(self) -> list[_Sum]:
         """Sums that must be zero."""
         *rest, first = self._left
+        named = [token for token in self._left if isinstance(token, _Name)]
+        if named and not any(name.indexes for name in named):
+            raise self._error(
+                f"{named[-1].text!r} is a reference level, whose coefficient is 0 by definition. "
+                "Compare it with another level"
+            )
         if isinstance(first, _Name) and rest in ([], [0, "="]):
             return [{j: Fraction(1)} for j in first.indexes]
         sides = [self._sum()]
@@ -165,7 +174,7 @@ class _Parser:
                 f"{token.text!r} has {len(token.indexes)} coefficients. Test it alone, or name one "
                 "of them as in feature_names"
             )
-        return {token.indexes[0]: Fraction(1)}
+        return {j: Fraction(1) for j in token.indexes}
 
 
 def _add(a: _Sum, b: _Sum, times: Fraction | int) -> _Sum:
