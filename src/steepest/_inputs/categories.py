@@ -48,6 +48,7 @@ def _measures(texts: Sequence[str]) -> list[str]:
     for text in texts:
         if match := re.fullmatch(_MEASURE, text):
             by_unit.setdefault(match["unit"].casefold().strip(" ."), []).append(text)
+    by_unit.pop("th", None)  # a rank, as in "12th", is a label
     return max(by_unit.values(), key=len, default=[])
 
 

@@ -5,6 +5,8 @@
 
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
+from datetime import date
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +19,7 @@ from steepest._inputs.values import is_frame, is_missing
 
 _SPARSEST_IDS = 8  # integers whose range is at most this many times their count index a table
 _RUN_ROWS = 1 << 14  # numpy indexes fastest by intp, and so many of those stay in the cache
+_FIRST_ROWS = 1000  # in which to look for text
 _LARGEST = np.iinfo(np.int64).max
 
 
@@ -28,6 +31,7 @@ class Key(NamedTuple):
     codes: Numbers  # int32: each row's index in `levels`, -1 where it is missing
     all_occur: bool = False  # whether each level is known to have a row
     declared: bool = False  # by a categorical type
+    ordered: bool = False  # whether that type says that its order is a ranking
     zone: Zone = None  # of times, which `levels` then holds in UTC
 
     @classmethod
@@ -57,6 +61,18 @@ class Key(NamedTuple):
             levels = _levels.as_objects(times.to_objects(levels, self.zone))
         labels: Numbers = levels[self.codes]
         return labels
+
+    def column(self) -> Any:
+        """Each row's label, in a form from which any library makes a column of their type."""
+        levels = self.levels
+        if self.codes.min(initial=0) < 0:
+            levels = levels if levels.dtype.kind in "fmM" else levels.astype(object)
+            levels = np.append(levels, np.array([None], levels.dtype))
+        labels = levels[self.codes]
+        if self.zone:
+            return times.ZonedTimes(labels, self.zone)
+        are_days = len(levels) and type(levels[0]) is date  # which Polars knows only in a list
+        return labels.tolist() if are_days else labels
 
     def take_rows(self, kept: Numbers | None) -> "Key":
         """The rows in a mask or at some positions."""
@@ -122,11 +138,12 @@ def joined(first: Key, second: Key) -> Key:
 
 def read_key(column: Any, name: str = "") -> Key:
     """From an array, a list, or a series of pandas, Polars or Arrow."""
+    column = as_series(column)
     if isinstance(column, Key):
         key = column
     elif (plain := plain_values(column)) is not None:
         key = _from_plain(plain[0])._replace(zone=plain[1])
-    elif not is_frame(column) and not _is_of("pyarrow", "Array", column):
+    elif not is_frame(column):
         key = _from_array(column)
     elif hasattr(column, "iloc"):
         key = _from_pandas(column)
@@ -137,9 +154,20 @@ def read_key(column: Any, name: str = "") -> Key:
     return key._replace(name=name)
 
 
+def as_series(column: Any) -> Any:
+    """A library's array or index as its series, since numpy would round it or drop its type."""
+    if _is_of("pyarrow", "Array", column):
+        return sys.modules["pyarrow"].chunked_array([column])
+    if _is_of("pandas", "Index", column) or _is_of(
+        "pandas.api.extensions", "ExtensionArray", column
+    ):
+        return sys.modules["pandas"].Series(column)
+    return column
+
+
 def plain_values(column: Any) -> tuple[Numbers, Zone] | None:
     """A column of numbers or times as an array with its zone, unless a mask marks gaps in it."""
-    zone = None
+    column, zone = as_series(column), None
     if _is_of("polars", "Series", column):
         kind = column.dtype
         is_number = kind.is_float() or (kind.is_integer() and not str(kind).endswith("128"))
@@ -147,10 +175,10 @@ def plain_values(column: Any) -> tuple[Numbers, Zone] | None:
         if not is_plain or column.null_count():
             return None
         values, zone = column.to_numpy(), getattr(kind, "time_zone", None)
-    elif _is_of("pyarrow", "Array", column) or _is_of("pyarrow", "ChunkedArray", column):
+    elif _is_of("pyarrow", "ChunkedArray", column):
         if not _is_plain_arrow(column.type) or column.null_count:
             return None
-        values, zone = column.to_numpy(zero_copy_only=False), getattr(column.type, "tz", None)
+        values, zone = column.to_numpy(), getattr(column.type, "tz", None)
     elif hasattr(column, "iloc") and getattr(column.dtype, "tz", None) is not None:
         values, zone = column.dt.tz_convert(None).to_numpy(), times.zone_name(column.dtype.tz)
     elif isinstance(getattr(column, "dtype", None), np.dtype) and not np.ma.is_masked(column):
@@ -192,9 +220,9 @@ def _from_codes(codes: Numbers, values: Key, all_occur: bool = True) -> Key:
     return values._replace(codes=_recoded(codes, values.codes), all_occur=all_occur)
 
 
-def _from_categories(codes: Numbers, categories: Key, ordered: bool = True) -> Key:
+def _from_categories(codes: Numbers, categories: Key, keep_order: bool = True) -> Key:
     """Those of a categorical type, which may be unused, repeated or missing."""
-    if ordered:
+    if keep_order:
         present = categories.codes[categories.codes >= 0]
         categories = categories.reordered(np.unique(present, return_index=True)[1].argsort())
     return _from_codes(codes, categories, all_occur=False)._replace(declared=True)
@@ -286,16 +314,19 @@ def _from_pandas(column: Any) -> Key:
     if kind.name == "category":
         categories = kind.categories
         if categories.inferred_type == "string":
-            return _from_names(column.array.codes, categories.tolist())
-        return _from_categories(column.array.codes, read_key(categories.to_series()))
+            key = _from_names(column.array.codes, categories.tolist())
+        else:
+            key = _from_categories(column.array.codes, read_key(categories))
+        return key._replace(ordered=bool(kind.ordered))
     if hasattr(kind, "pyarrow_dtype"):
         return read_key(column.array.__arrow_array__())
-    if isinstance(kind, np.dtype):
-        if sys.modules["pandas"].api.types.infer_dtype(column) != "string":
-            return _from_array(column.to_numpy())
-        codes, values = column.factorize()
-    else:
-        codes, values = column.array.factorize()
+    if isinstance(kind, np.dtype):  # objects; pandas numbers text faster, but confuses some times
+        if any(isinstance(item, str) for item in column.to_numpy()[:_FIRST_ROWS]):
+            with suppress(TypeError):  # a later one cannot be hashed
+                codes, values = column.factorize()
+                return _from_codes(codes, _from_distinct(values.tolist()))
+        return _from_array(column.to_numpy())
+    codes, values = column.array.factorize()
     if kind.kind in "biuf" and hasattr(kind, "numpy_dtype"):
         return _from_codes(codes, read_key(values.to_numpy(kind.numpy_dtype)))
     return _from_codes(codes, _from_distinct(np.asarray(values, object).tolist()))
@@ -314,7 +345,7 @@ def _from_polars(column: Any) -> Key:
         raise _nested()
     if kind == polars.Enum:
         codes = column.to_physical().cast(polars.Int32).fill_null(-1).to_numpy()
-        return _from_names(codes, kind.categories.to_list())
+        return _from_names(codes, kind.categories.to_list())._replace(ordered=True)
     if kind == polars.Categorical:  # all of them share one numbering, in the order of arrival
         seen = column.unique().drop_nulls()
         places = np.full((seen.to_physical().max() or 0) + 1, -1, np.int32)
@@ -353,7 +384,7 @@ def _from_arrow(column: Any) -> Key:
     import pyarrow
 
     if not isinstance(column, pyarrow.ChunkedArray):
-        column = pyarrow.chunked_array([column] if isinstance(column, pyarrow.Array) else column)
+        column = pyarrow.chunked_array(column)
     if pyarrow.types.is_dictionary(column.type):
         return _from_dictionaries(column)
     if pyarrow.types.is_nested(column.type):
@@ -381,7 +412,8 @@ def _from_dictionaries(column: Any) -> Key:
         own = _indices(chunk)
         codes.append(np.where(own < 0, own, own + start) if start else own)
     values = read_key(pyarrow.chunked_array(dictionaries, column.type.value_type))
-    return _from_categories(np.concatenate(codes), values, column.type.ordered)
+    ordered = column.type.ordered
+    return _from_categories(np.concatenate(codes), values, ordered)._replace(ordered=ordered)
 
 
 def _indices(encoded: Any) -> Numbers:

@@ -7,10 +7,10 @@ import numpy as np
 
 from steepest._backend import Numbers
 from steepest._inputs import arrays
-from steepest._inputs.key import Key, read_key
+from steepest._inputs.key import Key, as_series, read_key
 from steepest._inputs.table import find_by_name, read_table
 from steepest._inputs.terms import label_of, listing
-from steepest._inputs.values import is_frame
+from steepest._inputs.values import is_frame, is_xarray
 
 
 def is_name(value: Any) -> bool:
@@ -23,13 +23,18 @@ def names_in(given: Any, X: Any) -> list[str]:
 
 
 def copies_in(given: Any, X: Any) -> list[str]:
-    """The columns of X that such an argument holds with their names, as `df["shop"]` does."""
-    tables = [item for item in _items(given, X) if _is_labelled(item)]
-    if not (tables and _is_labelled(X) and read_table(X).names):
+    """The columns of X that such an argument holds, as `df["shop"]` does."""
+    items = [item for item in _items(given, X) if not is_name(item)]
+    items = items if isinstance(X, Mapping) else list(filter(_is_labelled, items))
+    if not (items and _is_labelled(X) and read_table(X).names):
         return []
-    own = dict(_columns(X))
-    columns = (pair for table in tables for pair in _columns(table))
-    return [name for name, column in columns if name and _is_same(own.get(name), column)]
+    own, found = dict(_columns(X)), []
+    for item in items:
+        for label, column in _columns(item) if _is_labelled(item) else [(None, item)]:
+            # A column of an Arrow table or of a dict has no name, so it may be any of them.
+            names = [label] if label else [] if hasattr(column, "name") else own
+            found += [name for name in names if name and _is_same(own.get(name), column)]
+    return found
 
 
 def _is_labelled(value: Any) -> bool:
@@ -89,7 +94,7 @@ def column_of(X: Any, name: str, argument: str) -> Any:
     """A column of a table as its own library holds it, or else a level of its index."""
     table = read_table(X)
     if name not in (table.names or ()) and name in (levels := _index_levels(X)):
-        return X.index.get_level_values(levels[name]).to_series()
+        return X.index.get_level_values(levels[name])
     if not table.names:
         raise ValueError(f"{argument} names the column {name!r}, but X has no column names")
     if name not in table.names:
@@ -117,6 +122,8 @@ def _items(given: Any, X: Any) -> list[Any]:
 def _columns(given: Any) -> list[tuple[str | None, Any]]:
     if isinstance(given, Mapping):
         return [(label_of(name), column) for name, column in given.items()]
+    if not is_frame(given):
+        given = given.to_numpy() if is_xarray(given) else as_series(given)
     if is_frame(given):
         from steepest._inputs import frames
 

@@ -168,13 +168,3 @@ def _find_objects(new: Numbers, new_zone: Zone, known: Numbers, zone: Zone) -> N
                 }
         found[left] = [index.get(name, -1) for name in spell(new[left], new_zone)]
     return found
-
-
-def for_frames(labels: Numbers) -> Any:
-    """Labels from which any library makes a column of their type.
-
-    Polars takes an array of Python's dates for mere objects, but understands a list of them.
-    """
-    first = next((item for item in labels if item is not None), None)
-    is_dates = labels.dtype == object and isinstance(first, date)
-    return labels.tolist() if is_dates else labels

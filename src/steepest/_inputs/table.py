@@ -8,7 +8,7 @@ import numpy as np
 
 from steepest._backend import DesignMatrix, Numbers, View, backend
 from steepest._inputs import arrays
-from steepest._inputs.key import Key, read_key
+from steepest._inputs.key import Key, as_series, read_key
 from steepest._inputs.sparse import read_sparse
 from steepest._inputs.terms import listing
 from steepest._inputs.values import (
@@ -159,10 +159,8 @@ def read_table(X: Any, as_row: bool = False) -> Table:
         if is_sparse(X):
             view = read_sparse(X, "X", as_row)
             return Table(None, view.rows, view.cols, view)
-        if isinstance(X, Mapping):
-            return _from_mapping(X)
-        if _is_records(X):
-            return _from_records(X)
+        if has_fields(X):
+            return _from_fields(X)
         if is_xarray(X) and X.ndim == 2 and X.dims[1] in X.indexes:  # named columns
             return _from_frame(X.to_pandas())
         if is_frame(X) and (hasattr(type(X), "columns") or not as_row):
@@ -181,8 +179,8 @@ def read_table(X: Any, as_row: bool = False) -> Table:
 
 def read_rows(X: Any, as_row: bool) -> Table:
     """Rows that mix numbers and text, as a list or an array of objects."""
-    if _is_records(X):
-        return _from_records(X)
+    if has_fields(X):
+        return _from_fields(X)
     array = np.array(X.tolist() if np.ma.is_masked(X) else X, object)  # masked becomes None
     array = array.reshape((1, -1) if as_row else (-1, 1)) if array.ndim < 2 else array
     if array.ndim > 2:
@@ -200,7 +198,7 @@ def _from_frame(X: Any) -> Table:
 
 
 def _from_mapping(X: Mapping[Any, Any]) -> Table:
-    columns = [c if is_frame(c) else _as_array(c) for c in X.values()]
+    columns = [c if is_frame(c) else _as_column(c) for c in X.values()]
     if len(set(map(len, columns))) > 1 or any(getattr(c, "ndim", 1) != 1 for c in columns):
         raise ValueError("the columns of X must be 1-D and of one length")
     names = tuple(map(str, X))
@@ -208,15 +206,31 @@ def _from_mapping(X: Mapping[Any, Any]) -> Table:
     return Table(names, len(columns[0]) if columns else 0, len(columns), unread=columns)
 
 
-def _is_records(X: Any) -> bool:
-    return isinstance(X, list | tuple) and bool(X) and isinstance(X[0], Mapping)
+def has_fields(X: Any) -> bool:
+    """Whether this is a mapping or a named tuple, or a list with one of those for each row."""
+    is_rows = isinstance(X, list | tuple) and bool(X) and _fields(X[0]) is not None
+    return is_rows or _fields(X) is not None
 
 
-def _from_records(rows: Sequence[Any]) -> Table:
-    """A mapping for each row. A name that a row lacks is a missing value."""
-    for at, row in enumerate(rows):
-        if not isinstance(row, Mapping):
-            raise TypeError(f"row 0 of X is a mapping, but row {at} is a {type(row).__name__}")
+def _fields(value: Any) -> Mapping[Any, Any] | None:
+    if isinstance(value, tuple) and (names := getattr(value, "_fields", None)):
+        return dict(zip(names, value, strict=True))
+    return value if isinstance(value, Mapping) else None
+
+
+def _from_fields(X: Any) -> Table:
+    columns = _fields(X)
+    return _from_records(X) if columns is None else _from_mapping(columns)
+
+
+def _from_records(records: Sequence[Any]) -> Table:
+    """A mapping or a named tuple for each row. A name that a row lacks is a missing value."""
+    rows = []
+    for at, record in enumerate(records):
+        if (row := _fields(record)) is None:
+            first = "mapping" if isinstance(records[0], Mapping) else "named tuple"
+            raise TypeError(f"row 0 of X is a {first}, but row {at} is a {type(record).__name__}")
+        rows.append(row)
     names = dict.fromkeys(name for row in rows for name in row)
     return _from_mapping({name: [row.get(name) for row in rows] for name in names})
 
@@ -238,7 +252,9 @@ def _is_boolean(column: Any) -> bool:
     return all(isinstance(v, bool | np.bool_) or is_missing(v) for v in values.tolist())
 
 
-def _as_array(values: Any) -> Numbers:
+def _as_column(values: Any) -> Any:
+    if hasattr(values, "null_count"):  # an array of Arrow
+        return as_series(values)
     # As objects, a NaN in a list of text stays a NaN, and no integer is rounded.
     typed = isinstance(values, np.ndarray) or is_xarray(values)
     return np.atleast_1d(values if typed else np.array(values, object))

@@ -1,7 +1,7 @@
 """Times as labels. numpy knows no zones, so a zoned time is held in UTC beside its zone's name."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
 from typing import Any, TypeAlias
 
@@ -78,6 +78,54 @@ def to_objects(times: Numbers, zone: str) -> list[Any]:
     import pandas
 
     return list(pandas.DatetimeIndex(times, tz="UTC").tz_convert(zone_called(zone)))
+
+
+class ZonedTimes:
+    """A column from which pandas, Polars and Arrow each make times with their zone.
+
+    Polars takes an array of Python's times for mere objects, and a list of them for microseconds,
+    which join no column of another unit. So it is handed the times through Arrow's interface.
+    """
+
+    def __init__(self, utc: Numbers, zone: str) -> None:
+        self._utc, self._zone = utc, zone
+
+    def __len__(self) -> int:
+        return len(self._utc)
+
+    def __getitem__(self, rows: Any) -> Any:
+        times = self._utc[rows]
+        if np.ndim(times):
+            return ZonedTimes(times, self._zone)
+        return ZonedTimes(times[None], self._zone).tolist()[0]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.tolist())
+
+    def __eq__(self, other: object) -> Any:
+        return np.asarray(self) == other
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Numbers:
+        distinct, places = np.unique(self._utc, return_inverse=True)
+        present = to_objects(distinct[~np.isnat(distinct)], self._zone)
+        return np.array([*present, None], dtype or object)[places]  # NaT sorts last
+
+    def tolist(self) -> list[Any]:
+        return list(np.asarray(self))
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
+        import polars
+
+        utc = self._utc.astype(np.promote_types(self._utc.dtype, "M8[ms]"))
+        zone = "UTC" if self._zone[0] in "+-" else self._zone  # Polars has no fixed offsets
+        times = polars.Series(utc).dt.replace_time_zone("UTC").dt.convert_time_zone(zone)
+        return times.__arrow_c_stream__(requested_schema)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (self.tolist(),)  # a pickle names no class of ours
+
+    def __repr__(self) -> str:
+        return repr(np.asarray(self))
 
 
 def spell(times: Numbers, zone: Zone) -> list[str]:

@@ -11,6 +11,7 @@ from typing import Any, TypeAlias, TypeGuard
 import numpy as np
 
 from steepest._backend import READABLE, Array, Numbers
+from steepest._inputs.times import ZonedTimes
 
 Names: TypeAlias = tuple[str, ...] | None
 
@@ -25,7 +26,7 @@ def is_readable(value: object) -> TypeGuard[Numbers]:
 def is_frame(value: object) -> bool:
     """Whether this is a data frame or a series, judged without importing any frame library."""
     kind = type(value)
-    if kind in (np.ndarray, list, float, int) or is_xarray(value):
+    if kind in (np.ndarray, list, float, int, ZonedTimes) or is_xarray(value):
         return False
     return any(hasattr(kind, name) for name in ("columns", "to_frame", "__arrow_c_stream__"))
 

@@ -13,7 +13,6 @@ from steepest._inference import likelihood
 from steepest._inference.inference import Inference
 from steepest._inputs.arrays import as_level
 from steepest._inputs.encoding import Design
-from steepest._inputs.levels import for_frames
 from steepest._inputs.rows import Sample
 from steepest._io import archive, pickles
 from steepest._model import diagnostics, saving
@@ -349,7 +348,7 @@ class Model:
         names = self._effects.absorbed.names
         each = zip(names, self._effects.levels, self._effects.of_targets, strict=True)
         return {
-            name: {"level": for_frames(levels.labels()), "effect": self._per_row(effects).copy()}
+            name: {"level": levels.column(), "effect": self._per_row(effects).copy()}
             for name, levels, effects in each
         }
 

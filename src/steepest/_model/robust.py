@@ -145,20 +145,21 @@ def _timeline(
     if alone is not None:
         timeline = timeline._replace(rows=np.flatnonzero(~alone)[timeline.rows])
     if (repeats := np.diff(timeline.places) == 0).any():
-        repeated = time.levels[time.codes[timeline.rows[repeats.argmax()]]]
+        repeated = time.name_at(timeline.rows[repeats.argmax()])
         advice = ". In a panel, pass by=, each row's unit" if by is None else " in one unit of by"
         raise ValueError(f"the time {repeated} occurs more than once in {time.name!r}{advice}")
     return timeline
 
 
 def _in_order_of_time(time: Key) -> Coded:
-    if time.levels.dtype.kind not in "iufmM":
+    """Numbers, times and periods go by value, and text by the order that its type declares."""
+    is_text = isinstance(time.levels[0], str | bytes)
+    if is_text and not time.ordered:
         raise ValueError(
             f"on must hold numbers or dates, but {time.name!r} has labels such as "
             f"{str(time.levels[0])!r}, whose order in time is unknown"
         )
-    ranks = np.argsort(np.argsort(time.levels, kind="stable"), kind="stable")
-    return ranks[time.codes], len(ranks)
+    return (time if is_text else time.in_order()).coded
 
 
 def robust_kind(kind: str | None, cluster: Any, absorbed: bool, lags: int | None = None) -> str:

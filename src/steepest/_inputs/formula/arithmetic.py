@@ -62,6 +62,8 @@ def _expression(node: Node) -> Expression:
             raise ValueError("a dot stands for columns only among the terms of a formula")
         case Name(name, quoted):
             return name if quoted else _CONSTANTS.get(name, name)
+        case Literal(int(number)) if abs(number) < 2**100 and float(number) != number:
+            return ("add", float(number), float(number - int(float(number))))  # with every digit
         case Literal(int(number) | float(number)) if abs(number) < 1e308:
             return float(number)
         case Group(_, inner) | Signed("+", inner) | Call("I", [inner], []):

@@ -8,8 +8,10 @@ import numpy as np
 from steepest._backend import Array, Numbers
 from steepest._cached import cached_property
 from steepest._inputs.categories import require_numbers, sort_levels
+from steepest._inputs.formula.integers import COMPARISONS, OPERATIONS, exactly, integers_in
 from steepest._inputs.key import Key, read_key
 from steepest._inputs.table import Table, boolean_columns, find_by_name
+from steepest._inputs.values import may_be_rounded
 
 # A column's name, a number, or a key of FUNCTIONS followed by its arguments.
 Expression: TypeAlias = str | float | tuple[Any, ...]
@@ -21,9 +23,8 @@ ELEMENTARY = (
     *("abs", "sign", "floor", "ceil", "power", "minimum", "maximum"),
 )
 _ARITHMETIC = ("negative", "add", "subtract", "multiply", "divide", "floor_divide", "remainder")
-_COMPARISONS = ("less", "less_equal", "greater", "greater_equal", "equal", "not_equal")
 FUNCTIONS: dict[str, np.ufunc] = {
-    name: getattr(np, name) for name in (*ELEMENTARY, *_ARITHMETIC, *_COMPARISONS)
+    name: getattr(np, name) for name in (*ELEMENTARY, *_ARITHMETIC, *COMPARISONS)
 }
 POLY = "poly"  # (POLY, x, *recurrence): see `orthonormal_polynomial`
 
@@ -96,6 +97,7 @@ class Evaluator:
         self._table, self._names, self._among = table, table.names, among
         self._positions = {name: j for j, name in enumerate(table.names)}
         self._read: dict[str, Array] = {}
+        self._large: dict[str, bool] = {}
 
     @cached_property
     def _columns(self) -> Sequence[Any]:
@@ -119,7 +121,7 @@ class Evaluator:
         """Whether it is a comparison, or a column of that type."""
         expression = variable.expression
         if not isinstance(expression, str):
-            return isinstance(expression, tuple) and expression[0] in _COMPARISONS
+            return isinstance(expression, tuple) and expression[0] in COMPARISONS
         column = self._columns[self._positions[expression]]
         if isinstance(column, np.ndarray) and column.dtype != object:
             return bool(column.dtype == bool)
@@ -144,7 +146,9 @@ class Evaluator:
         if not isinstance(variable.expression, str):
             if not variable.categorical:
                 return self.numbers(variable)
-            return _declared(Evaluator(self._table).numbers(variable))  # infinity is no level
+            values = Evaluator(self._table).numbers(variable)  # infinity is no level
+            exact = self._exactly(variable.expression)
+            return _declared(values if exact is None else np.ma.array(exact, mask=np.isnan(values)))
         j = self._positions[variable.expression]
         column = self._columns[j]
         if not variable.categorical:
@@ -157,13 +161,37 @@ class Evaluator:
             self._read[name] = np.asarray(require_numbers(column, f"column {name!r}"), np.float64)
         return self._read[name]
 
+    def _exactly(self, expression: Expression) -> Numbers | None:
+        """Its values as integers, if it has such values and floats may have rounded its columns."""
+        if not (isinstance(expression, tuple) and expression[0] in OPERATIONS):
+            return None
+        if not any(map(self._is_large, sources([expression]))):
+            return None
+        return exactly(expression, self._integers)
+
+    def _is_large(self, name: str) -> bool:
+        if name not in self._large:
+            column = self._columns[self._positions[name]]
+            is_float = str(getattr(column, "dtype", "")).lower().startswith("float")
+            self._large[name] = not is_float and may_be_rounded(self._source(name))
+        return self._large[name]
+
+    def _integers(self, name: str) -> Numbers | None:
+        if self._is_large(name):
+            return integers_in(self._columns[self._positions[name]])
+        values = np.nan_to_num(self._source(name))
+        is_whole = not may_be_rounded(values) and (values == np.floor(values)).all()
+        return values.astype(np.int64) if is_whole else None
+
     def _evaluate(self, expression: Expression, report: Callable[[Numbers], None]) -> Any:
         if not isinstance(expression, tuple):
             return self._source(expression) if isinstance(expression, str) else expression
         name, arguments = expression[0], [self._evaluate(e, report) for e in expression[1:]]
         values = orthonormal_polynomial(*arguments) if name == POLY else FUNCTIONS[name](*arguments)
-        if name in _COMPARISONS or name == "power":  # these can make a number of a NaN
+        if name in COMPARISONS or name == "power":  # these can make a number of a NaN
             values = np.where(np.isnan(arguments[0]) | np.isnan(arguments[1]), np.nan, values)
+        if (exact := self._exactly(expression)) is not None:
+            values = np.where(np.isfinite(values), exact.astype(np.float64), values)
         if not np.isfinite(values).all():
             undefined = ~np.isfinite(values)
             for argument in arguments:

@@ -7,7 +7,7 @@ import numpy as np
 
 from steepest._backend import Array, Numbers
 from steepest._inputs.groups import GroupKeys
-from steepest._inputs.levels import as_objects, for_frames
+from steepest._inputs.key import Key
 from steepest._model.many.positions import group_of_rows
 from steepest._model.many.subject import Subject
 from steepest._model.table import Table, counted
@@ -49,7 +49,8 @@ def table(
         taken.add(name)
         return name
 
-    labels = {free(name): values for name, values in keys.items()}
+    keys = {free(name): key for name, key in keys.items()}
+    labels = {name: key.codes for name, key in keys.items()}
     places = {free(name): j for j, name in enumerate(subject.design.feature_names)}
     if subject.intercept:
         places = {free("intercept"): -1} | places
@@ -61,28 +62,19 @@ def table(
     columns |= {(r2 := free("r2")): found.r2.T, free("n_rows"): found.rows, free("rank"): rank}
     copies = {name: values.copy() for name, values in columns.items()}
     listed = Table(targets.stack(copies), styles={r2: "share"})
-    listed.update({name: for_frames(listed[name]) for name in labels})
+    listed.update({name: key._replace(codes=listed[name]).column() for name, key in keys.items()})
     return listed
 
 
-def _key_columns(subject: Subject) -> dict[str, Numbers]:
+def _key_columns(subject: Subject) -> dict[str, Key]:
+    """Each with a row for each fit."""
     if subject.keys is None:
         return {}
-    columns = subject.keys.labels()
+    keys = dict(zip(subject.keys.names, subject.keys.keys, strict=True))
     if subject.rolling is None:
-        return columns
-    grouping = subject.rolling.grouping
-    if len(grouping.bounds) - 1 > subject.keys.count:
-        columns = {name: _with_gap(labels) for name, labels in columns.items()}
-    codes = group_of_rows(grouping)
-    return {name: labels[codes] for name, labels in columns.items()}
-
-
-def _with_gap(labels: Numbers) -> Numbers:
-    """With a missing value at the end."""
-    if labels.dtype.kind in "fmM":
-        return np.append(labels, np.array([None], labels.dtype))
-    return as_objects([*labels.tolist(), None])
+        return keys
+    groups = group_of_rows(subject.rolling.grouping)  # rows without a key form a last one
+    return {name: k._replace(codes=np.append(k.codes, -1)[groups]) for name, k in keys.items()}
 
 
 def heading(subject: Subject, count: int, targets: Targets) -> str:

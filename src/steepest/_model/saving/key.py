@@ -44,7 +44,11 @@ def saved_labels(header: Header) -> tuple[str, Numbers, Zone]:
     if kind.kind not in "biufmMO" or kind.itemsize > 16:
         raise ValueError(f"levels cannot have the type {kind}")
     values, zone = typed(header["levels"], list), header["zone"]
-    labels = as_objects(list(map(_read, values))) if kind.kind == "O" else np.array(values, kind)
+    if kind.kind == "O":
+        labels = as_objects(list(map(_read, values)))
+    else:
+        written_as: type = {"b": bool, "f": str}.get(kind.kind, int)
+        labels = np.array([typed(value, written_as) for value in values], kind)
     if labels.ndim != 1 or (labels != labels).any():
         raise ValueError("the levels are not a plain list of labels")
     if zone is not None and kind.kind != "M":
