@@ -4,6 +4,8 @@ import os
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from steepest._io import archive
 from steepest._io.fields import Fields
 from steepest._model import saving
@@ -11,12 +13,45 @@ from steepest._model.accumulator import Accumulator
 from steepest._model.many.fits import Fits
 from steepest._model.many.saving import read_fits
 from steepest._model.model import Model
+from steepest._model.saving import checks
+
+
+def _model(fields: Fields) -> Model:
+    model = Model(**saving.read_model(fields))
+    checks.check_numbers(fields)
+    checks.check_design(model._design)
+    checks.check_solution(model._solution, bool(model.ridge or model.lasso), model._robust)
+    if (basis := model._basis) and basis.scale is not None and basis.shift is not None:
+        checks.check_change_of_variable(basis.terms, basis.scale, basis.shift)
+    return model
+
+
+def _accumulator(fields: Fields) -> Accumulator:
+    accumulator = Accumulator()._restore(fields)
+    checks.check_numbers(fields)
+    checks.check_settings(accumulator._settings)
+    if stream := accumulator._state.stream:
+        checks.check_design(stream.schema.stored)
+    return accumulator
+
+
+def _fits(fields: Fields) -> Fits:
+    fits = Fits(**read_fits(fields))
+    subject, arrays = fits._subject, fields.arrays
+    fitted = ~np.isnan(arrays["user_theta"]).all(axis=(1, 2))
+    checks.check_numbers(fields, fitted)
+    checks.check_design(subject.design)
+    checks.check_keys(subject)
+    if (span := subject.span) and "scale" in arrays:
+        checks.check_change_of_variable(span, arrays["scale"][fitted], arrays["shift"][fitted])
+    return fits
+
 
 # By the header's "kind". A new kind of file needs its fields in `saving`, and a line here.
 _READERS: dict[str, Callable[[Fields], Any]] = {
-    "model": lambda fields: Model(**saving.read_model(fields)),
-    "accumulator": lambda fields: Accumulator()._restore(fields),
-    "fits": lambda fields: Fits(**read_fits(fields)),
+    "model": _model,
+    "accumulator": _accumulator,
+    "fits": _fits,
 }
 
 
@@ -34,7 +69,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     Raises
     ------
     ValueError
-        If the file is foreign, truncated or damaged, or has a newer format.
+        If the file is foreign, truncated, damaged or inconsistent, or has a newer format.
 
     Examples
     --------
