@@ -4,10 +4,12 @@ import copy
 import io
 import json
 import pickle
+import re
 import traceback
 import zipfile
 from functools import partial, reduce
 from operator import getitem
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -37,6 +39,9 @@ CASES = {
         lambda: steepest.fit("y + z ~ x | town + tokyo", TABLE).robust(TABLE, cluster="k"),
         (TABLE,),
     ),
+    "decayed": (lambda: steepest.fit_rolling(*ARRAYS, half_life=9)[-1], ARRAYS),
+    "undetermined": (lambda: steepest.fit_groups("y ~ x + C(k)", TABLE, by="k")[1], (TABLE,)),
+    "unconnected": (lambda: steepest.fit("y ~ x | k + tokyo", TABLE), (TABLE,)),
     "empty stream": (lambda: steepest.Accumulator(formula=FORMULA), (TABLE,)),
     "array stream": (lambda: steepest.Accumulator().update(*ARRAYS), ARRAYS),
     "terms stream": (
@@ -181,3 +186,13 @@ def test_an_edited_file_is_refused_or_works(case, rng, tmp_path):
         except Exception as error:
             error.add_note(f"after the edit {description}")
             raise
+
+
+def test_the_docs_describe_every_field(tmp_path):
+    page = (Path(__file__).parents[2] / "docs" / "file-format.md").read_text(encoding="utf-8")
+    names = set()
+    for make, _ in CASES.values():
+        members = members_of(make(), tmp_path / "saved")
+        names |= {path[-1] for path, _ in places(json.loads(members.pop(HEADER)))}
+        names |= {re.sub(r"_\d+$", "_j", name.removesuffix(".npy")) for name in members}
+    assert not [name for name in names if isinstance(name, str) and f"`{name}`" not in page]

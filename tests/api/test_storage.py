@@ -275,14 +275,3 @@ def save_with(change, saved, path):
     with zipfile.ZipFile(path, "w") as archive:
         for name, content in members.items():
             archive.writestr(name, content)
-
-
-def test_the_docs_describe_every_field(model, path):
-    page = (Path(__file__).parents[2] / "docs" / "file-format.md").read_text(encoding="utf-8")
-    X, y = houses()
-    for each in model.robust(X, y), Accumulator(degree=2).update(X, y):
-        each.save(path)
-        with zipfile.ZipFile(path) as archive:
-            arrays = [name.removesuffix(".npy") for name in archive.namelist()]
-            fields = [*arrays, *json.loads(archive.read("steepest.json"))]
-        assert not [name for name in fields if f"`{name}`" not in page]

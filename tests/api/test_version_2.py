@@ -37,8 +37,10 @@ def assert_as_recorded(name, thing):
 @pytest.mark.parametrize("name", EXPECTED)
 def test_a_pickle_gives_what_it_gave(name):
     old = pickle.loads(OLD[f"{name}.pickle"])
-    assert repr(old) == repr(joblib.load(io.BytesIO(OLD[f"{name}.joblib"])))
     assert_as_recorded(name, pickle.loads(pickle.dumps(old)))
+    assert_as_recorded(name, joblib.load(io.BytesIO(OLD[f"{name}.joblib"])))
+    if not hasattr(old, "get_params"):  # whose parameters vary with scikit-learn's version
+        assert repr(old) == repr(pickle.loads(pickle.dumps(old)))
 
 
 @pytest.mark.usefixtures("backend")

@@ -29,9 +29,7 @@ def _model(fields: Fields) -> Model:
 def _accumulator(fields: Fields) -> Accumulator:
     accumulator = Accumulator()._restore(fields)
     checks.check_numbers(fields)
-    checks.check_settings(accumulator._settings)
-    if stream := accumulator._state.stream:
-        checks.check_design(stream.schema.stored)
+    checks.check_stream(accumulator._settings, accumulator._state.stream)
     return accumulator
 
 

@@ -16,6 +16,7 @@ from steepest._inputs.schema import DesignSettings
 from steepest._io.fields import Fields
 from steepest._model.many.subject import Subject
 from steepest._model.robust import KINDS, Robust
+from steepest._model.stream_state import StreamState
 from steepest._solvers.result import Dependence, Solution
 from steepest._solvers.shifted_basis import multiplied_out
 from steepest._solvers.span import Span
@@ -49,6 +50,9 @@ def check_numbers(fields: Fields, fitted: Numbers | None = None) -> None:
         values = values[fitted] if fitted is not None and values.ndim else values
         _require(np.isfinite(values).all(), f"{name} is not finite")
         _require(name not in _POSITIVE or (values > 0).all(), f"{name} is not positive")
+    for name in fields.arrays.keys() & {"decay_root", "decay_meat"}:
+        known = ~np.isnan(fields.arrays["decay_counts"]).any(axis=-1)
+        _require(np.isfinite(fields.arrays[name][known]).all(), f"{name} is not finite")
 
 
 def check_design(design: Design) -> None:
@@ -115,9 +119,12 @@ def _check_null_space(found: Solution, root: Array) -> None:
     _require(adds_up and apart, "its redundant features do not agree with its rank")
 
 
-def check_settings(settings: DesignSettings) -> None:
+def check_stream(settings: DesignSettings, stream: StreamState | None) -> None:
     if settings.formula is not None:
         settings.for_formula(settings.intercept)
+        _require(stream is None or stream.schema.spelling.formula, "it lacks its formula's terms")
+    if stream is not None:
+        check_design(stream.schema.stored)
 
 
 def check_keys(subject: Subject) -> None:
