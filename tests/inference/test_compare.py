@@ -38,6 +38,7 @@ def test_a_chain_takes_its_noise_from_the_largest(df, weights):
         ("y ~ 0 + town", "y ~ town + a"),
         ("y ~ town", "y ~ 0 + town + a"),
         ("y ~ 0 + a", "y ~ a"),
+        ("y ~ 1", "y ~ 0 + town"),
         ("y ~ b + a", "y ~ a * b"),
         ("y ~ kind:town", "y ~ town:kind + a"),
         ("y ~ C(town, Treatment('Oak'))", "y ~ C(town, Treatment('Oak')) + a"),

@@ -86,6 +86,9 @@ def test_on_alone_puts_a_series_in_order(d):
         frame = shuffled.assign(when=times)
         for table in frame, pl.from_pandas(frame):
             assert_allclose(model.robust(table, lags=2, on="when").pvalues, expected.pvalues)
+    dates = pd.Series(days, shuffled.index)
+    for times in dates.dt.date, dates.dt.tz_localize("Europe/Paris"), dates.dt.to_period("D"):
+        assert_allclose(model.robust(shuffled, lags=2, on=times).pvalues, expected.pvalues)
 
 
 @pytest.mark.parametrize(

@@ -78,10 +78,9 @@ def gather(effects: Array, codes: Numbers, unknown: float) -> Array:
 
 
 def _classes(points: Array) -> Numbers:
-    """A label for each point, shared by those that nearly agree in every coordinate."""
+    """A label for each point, shared by those that round to the same multiples of CONNECTED."""
+    cells = np.round(points / CONNECTED)
+    order = np.lexsort(cells.T)
     labels = np.zeros(len(points), np.intp)
-    for values in points.T:
-        order = np.lexsort((values, labels))
-        starts = (np.diff(labels[order]) != 0) | (np.diff(values[order]) > CONNECTED)
-        labels[order] = np.append(0, np.cumsum(starts))
+    labels[order[1:]] = np.cumsum(np.diff(cells[order], axis=0).any(axis=1))
     return labels

@@ -156,12 +156,15 @@ def _on_made_up_rows(small: Model, large: Model) -> tuple[Array, Array] | None:
     """The features of both in their fitted bases, on rows that both could have fitted."""
     models = small, large
     features = max(len(model.feature_names) for model in models)
-    if not (small.feature_names and large.feature_names) or features > _MOST_FEATURES:
+    if not 0 < features <= _MOST_FEATURES:
         return None
     rows = min(_ROWS_PER_FEATURE * features + _SPARE_ROWS, _MOST_NUMBERS // features)
     table = _made_up_table(models, rows)
     usable, found = np.ones(rows, bool), []
     for model in models:
+        if not model.feature_names:
+            found.append(np.empty((rows, 0)))
+            continue
         design, fit = replace(model._design, missing="drop"), model._inference.whitening
         unseen: dict[int, Numbers] = {}
         try:

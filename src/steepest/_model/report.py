@@ -202,7 +202,7 @@ def robust_notes(fit: Inference, kind: str | None, lags: int | None) -> Iterator
         counts = " and by ".join(counted(count, "cluster") for count in fit.clusters)
         yield (
             f"Errors, tests and intervals are clustered, by {counts}, "
-            f"with {counted(fit.df_tests or 0, 'degree')} of freedom."
+            f"with {counted(min(fit.clusters) - 1, 'degree')} of freedom."
         )
     elif lags is not None:
         df = f", with {counted(fit.periods - 1, 'degree')} of freedom" if fit.periods else ""

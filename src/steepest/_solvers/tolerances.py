@@ -265,8 +265,9 @@ SINGULAR_SCHUR_RIDGE = 1e-6
 # A random vector's part in the null space has a size near 1. What the solver leaves is far less.
 PROBE_TOL, NULL_SIZE = 1e-12, 1e-3
 # Null effects of a size near 1 add up to less than this in a row whose levels are connected. In any
-# other row, all NULL_PROBES of them do so with a chance of about its cube.
-CONNECTED = 1e-5
+# other row, all NULL_PROBES of them do so with a chance of about its cube. The ends of a chain of
+# 20,000 levels leave 3e-6, and a step off the plane of 300 ages, periods and cohorts gives 4e-3.
+CONNECTED = 1e-4
 
 # Refined conjugate gradients
 

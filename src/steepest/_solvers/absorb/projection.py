@@ -157,7 +157,8 @@ class _Dummies:
         """Columns' sums by level, had the columns a mean of zero."""
         first = slice(self.starts[1])
         means = np.einsum("ij->j", sums[first]) / self.totals[first].sum()
-        return sums - self.totals[:, None] * means
+        centred: Array = sums - self.totals[:, None] * means
+        return centred
 
     def _solve(self, sums: Array) -> Array:
         if self.system is None:
