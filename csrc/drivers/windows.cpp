@@ -4,6 +4,7 @@
 #include "drivers/windows.hpp"
 
 #include <cmath>
+#include <functional>
 
 #include "drivers/loader.hpp"
 #include "drivers/sweep.hpp"
@@ -61,15 +62,19 @@ struct Plan {
 
 class RollingFit {
  public:
+  // What becomes of the windows of a batch, with the kernels' scratch.
+  using Finish = std::function<void(const WindowRuns&, double*)>;
+
+  // `counts` has the rows that count in each fit, and is null if `finish` does not read them.
   RollingFit(Context& context, const View& X, const View& Y, const double* weights,
-             const Windows& windows, const WindowSystem& system, const WindowFits& fits)
+             const Windows& windows, const Index* counts, Finish finish)
       : context_(context),
         X_(X),
         Y_(Y),
         weights_(weights),
         windows_(windows),
-        system_(system),
-        fits_(fits),
+        counts_(counts),
+        finish_(std::move(finish)),
         plan_(windows) {}
 
   void run() {
@@ -222,7 +227,7 @@ class RollingFit {
         const Index place = windows.places ? windows.places[row] : row;
         pending[t] |= unsigned(windows.pending[row]) << s;
         places[t * lanes + s] = place;
-        counts[t * lanes + s] = double(fits_.rows[place]);
+        counts[t * lanes + s] = counts_ ? double(counts_[place]) : 0;
       }
       fits = std::max(fits, block.end - block.begin);
       if (block.begin - skipped > block.first) tail_rows = plan_.tail_rows;
@@ -254,7 +259,7 @@ class RollingFit {
                           scratch.rows.data(),
                           pending,
                           prefetcher_.after(blocks[0].begin)};
-    kernels_.fit(system_, runs, fits_, scratch.kernel.data());
+    finish_(runs, scratch.kernel.data());
     for (Index s = 0; s < count; ++s) {
       std::uint8_t* const left = windows_.pending + blocks[s].begin;
       for (Index t = 0, rows = blocks[s].end - blocks[s].begin; t < rows; ++t)
@@ -266,8 +271,8 @@ class RollingFit {
   const View &X_, &Y_;
   const double* const weights_;
   const Windows windows_;
-  const WindowSystem& system_;
-  const WindowFits& fits_;
+  const Index* const counts_;
+  const Finish finish_;
   const Plan plan_;
   const WindowsKernels& kernels_ = *context_.kernels->windows;
   const Index lanes_ = context_.kernels->lanes, p_ = X_.cols + Y_.cols, size_ = GramLayout{p_}.size;
@@ -285,7 +290,18 @@ class RollingFit {
 
 void fit_windows(Context& context, const View& X, const View& Y, const double* weights,
                  const Windows& windows, const WindowSystem& system, const WindowFits& fits) {
-  RollingFit(context, X, Y, weights, windows, system, fits).run();
+  const auto fit = [&](const WindowRuns& runs, double* scratch) {
+    context.kernels->windows->fit(system, runs, fits, scratch);
+  };
+  RollingFit(context, X, Y, weights, windows, fits.rows, fit).run();
+}
+
+void whiten_windows(Context& context, const View& X, const View& Y, const double* weights,
+                    const Windows& windows, const WindowMoments& fits) {
+  const auto whiten = [&](const WindowRuns& runs, double* scratch) {
+    context.kernels->windows->whiten(X.cols + Y.cols, runs, fits, scratch);
+  };
+  RollingFit(context, X, Y, weights, windows, nullptr, whiten).run();
 }
 
 }  // namespace steepest

@@ -20,4 +20,8 @@ struct Windows {
 void fit_windows(Context&, const View& X, const View& Y, const double* weights, const Windows&,
                  const WindowSystem&, const WindowFits&);
 
+// The same limit holds, though no moment is of Y. The windows must have a half-life.
+void whiten_windows(Context&, const View& X, const View& Y, const double* weights, const Windows&,
+                    const WindowMoments&);
+
 }  // namespace steepest

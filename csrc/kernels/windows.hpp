@@ -4,6 +4,7 @@
 
 #include "kernels/cross.hpp"
 #include "kernels/window_solve.hpp"
+#include "kernels/window_whiten.hpp"
 
 namespace steepest {
 namespace {
@@ -132,7 +133,8 @@ void fit_runs(const WindowSystem& system, const WindowRuns& runs, const WindowFi
 constexpr WindowsKernels windows_kernels{.interleave = rolling::interleave,
                                          .sum = rolling::sum_rows,
                                          .merge = rolling::merge_grams,
-                                         .fit = rolling::fit_runs};
+                                         .fit = rolling::fit_runs,
+                                         .whiten = rolling::whiten_runs};
 
 }  // namespace
 }  // namespace steepest

@@ -39,6 +39,16 @@ struct WindowFits {
   double *own_theta, *weight, *mean, *norms, *roots;
 };
 
+// Fits that are known, and room for their windows' moments. _backend/windows.py describes them.
+struct WindowMoments {
+  Index features, means;  // `mean` has so many entries for each fit
+  bool intercept;
+  double rounding;
+  const Index* rank;
+  const double *roots, *mean, *weight, *weight_unit;
+  double *moments, *errors;
+};
+
 // Fit t has the rows of `tail` from t on, those in `core`, and those of `head` up to t.
 struct WindowRuns {
   Index fits, tail_rows;
@@ -50,7 +60,7 @@ struct WindowRuns {
   PrefetchCursor ahead;
 };
 
-// The entries of scratch that `fit` needs: a Gram per fit, and the system at hand.
+// The entries of scratch that `fit` or `whiten` needs: a Gram per fit, and the system at hand.
 static constexpr Index window_scratch(Index p, Index fits) {
   return (fits + 3) * GramLayout{p}.size + 4 * (p + 3) * (p + 3);
 }
@@ -65,6 +75,8 @@ struct WindowsKernels {
                 double* out);
   // Tries the pending fits in doubles, and then those that remain in two doubles.
   void (*fit)(const WindowSystem&, const WindowRuns&, const WindowFits&, double* scratch);
+  // Writes the moments of the pending fits, which stay pending. A row has p numbers and a weight.
+  void (*whiten)(Index p, const WindowRuns&, const WindowMoments&, double* scratch);
 };
 
 }  // namespace steepest

@@ -10,8 +10,8 @@ import numpy as np
 
 from steepest._backend import tuning
 from steepest._backend.double_double import two_product, two_sum
-from steepest._backend.matrix import Array, Numbers, View
-from steepest._backend.windows import Windows
+from steepest._backend.matrix import EPS, Array, Numbers, View
+from steepest._backend.windows import WindowMoments, Windows
 
 _TRACE = 1e-290  # as in csrc/kernels/window_grams.hpp
 
@@ -103,6 +103,24 @@ def window_grams(
             total = total.then(row, blocks.decay(1))
             found.append(suffixes.pop().then(total) if suffixes else total)
         yield last[wanted], Grams.joined(found).take(np.flatnonzero(wanted))
+
+
+def whiten_windows(X: View, weights: Array | None, windows: Windows, fits: WindowMoments) -> None:
+    """As the backend's verb of this name. It may warn of overflow."""
+    for last, (weight, mean, cross) in window_grams(
+        X, np.empty((X.rows, 0)), weights, windows, False
+    ):
+        places = last if windows.places is None else windows.places[last]
+        V, centre = fits.axes(places)
+        gap = np.column_stack([mean[0].T - centre + mean[1].T, np.ones(len(last))])
+        G = (weight[0, :, None] * gap)[:, :, None] * gap[:, None]
+        G[:, :-1, :-1] += cross[0].T
+        fits.moments[places] = V.swapaxes(1, 2) @ G @ V
+        # Each entry of a Gram is rounded relative to its columns' norms, and the centre to itself.
+        norms = np.sqrt(np.einsum("gjj->gj", G))
+        reach = np.einsum("gi,gij->gj", norms, np.abs(V))
+        of_centre = np.einsum("gi,gij->gj", np.abs(centre) * norms[:, -1:], np.abs(V[:, :-1]))
+        fits.errors[places] = (fits.rounding * reach + EPS * of_centre) * reach
 
 
 class _Blocks:

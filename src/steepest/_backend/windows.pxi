@@ -1,3 +1,12 @@
+cdef windows_core.Windows as_windows(windows, Index m) except *:
+    cdef Index groups = len(windows.bounds) - 1
+    return windows_core.Windows(
+        index_pointer(windows.bounds, groups + 1), groups, windows.reach,
+        windows.half_life or 0, index_pointer(windows.places, m),
+        <uint8_t*>as_part(windows.pending, m, PyBUF_C_CONTIGUOUS | PyBUF_WRITABLE).data,
+    )
+
+
 cdef class WindowsPasses(GroupsPasses):
     """A base of `Native`. windows.py says what each method computes."""
 
@@ -6,12 +15,7 @@ cdef class WindowsPasses(GroupsPasses):
         cdef Index m = call.X.rows, n = call.X.cols, k = call.Y.cols, g = len(fits.rows)
         if n + k > windows_core.most_window_columns:
             return False
-        cdef Index groups = len(windows.bounds) - 1
-        cdef windows_core.Windows cut = windows_core.Windows(
-            index_pointer(windows.bounds, groups + 1), groups, windows.reach,
-            windows.half_life or 0, index_pointer(windows.places, m),
-            <uint8_t*>as_part(windows.pending, m, PyBUF_C_CONTIGUOUS | PyBUF_WRITABLE).data,
-        )
+        cdef windows_core.Windows cut = as_windows(windows, m)
 
         cdef windows_core.WindowSystem shared
         noise = numpy.full(n, X.noise())
@@ -43,4 +47,21 @@ cdef class WindowsPasses(GroupsPasses):
         )
         with nogil:
             windows_core.fit_windows(call.context, call.X, call.Y, call.weights, cut, shared, out)
+        return True
+
+    def whiten_windows(self, X, Y, weights, windows, fits):
+        cdef Call call = self.start(X, Y, weights)
+        cdef Index n = call.X.cols, g = len(fits.rank), means = fits.mean.shape[1]
+        if n + call.Y.cols > windows_core.most_window_columns:
+            return False
+        cdef windows_core.Windows cut = as_windows(windows, call.X.rows)
+        cdef windows_core.WindowMoments out = windows_core.WindowMoments(
+            n, means, fits.intercept, fits.rounding, index_pointer(fits.rank, g),
+            input_pointer(fits.roots, g * n * n), input_pointer(fits.mean, g * means),
+            input_pointer(fits.weight, g), input_pointer(fits.weight_unit, g),
+            output_pointer(fits.moments, g * (n + 1) * (n + 1)),
+            output_pointer(fits.errors, g * (n + 1)),
+        )
+        with nogil:
+            windows_core.whiten_windows(call.context, call.X, call.Y, call.weights, cut, out)
         return True

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple, Protocol
 
+import numpy as np
+
 from steepest._backend.matrix import Array, Numbers, View
 from steepest._backend.small import SmallLimits
 
@@ -55,6 +57,28 @@ class WindowFits(NamedTuple):
     roots: Array | None = None  # a constant feature has a column of zeros, in its own place
 
 
+class WindowMoments(NamedTuple):
+    """Fits as `Solutions` and its `Details` hold them, and room for the moments of their rows."""
+
+    intercept: bool
+    rounding: float  # of an entry of a Gram, relative to its columns' norms
+    rank: Numbers
+    roots: Array
+    mean: Array
+    weight: Array
+    weight_unit: Array
+    moments: Array  # (g, n + 1, n + 1): Σ weight z z'
+    errors: Array  # (g, n + 1): bounds on the rounding of its diagonal
+
+    def axes(self, places: Numbers) -> tuple[Array, Array]:
+        """These fits' V and centres, with z = [x - centre, 1] V for the weights as given."""
+        n = self.roots.shape[1]
+        V = np.zeros((len(places), n + 1, n + 1))
+        V[:, :n, :n] = np.where(np.arange(n) < self.rank[places, None, None], self.roots[places], 0)
+        V[:, n, n] = self.intercept / np.sqrt(self.weight[places])
+        return V / self.weight_unit[places, None, None], self.mean[places, :n] * self.intercept
+
+
 class WindowsPasses(Protocol):
     def fit_windows(
         self,
@@ -70,8 +94,18 @@ class WindowsPasses(Protocol):
         X is dense. False if the backend declines, which leaves the caller window_grams.py.
         """
 
+    def whiten_windows(
+        self, X: View, Y: Numbers, weights: Array | None, windows: Windows, fits: WindowMoments
+    ) -> bool:
+        """Write the moments of each pending window, which has a half-life and stays pending.
+
+        X is dense. False if the backend declines, which leaves the caller window_grams.py.
+        """
+
 
 class NumpyWindows:
     def fit_windows(self, *problem: object, **named: object) -> bool:
         """Declines: only the sums need a form of their own in numpy."""
         return False
+
+    whiten_windows = fit_windows

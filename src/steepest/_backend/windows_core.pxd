@@ -37,6 +37,23 @@ cdef extern from "drivers/windows.hpp" namespace "steepest" nogil:
         double* norms
         double* roots
 
+    struct WindowMoments:
+        Index features, means
+        bint intercept
+        double rounding
+        const Index* rank
+        const double* roots
+        const double* mean
+        const double* weight
+        const double* weight_unit
+        double* moments
+        double* errors
+
+    void whiten_windows(
+        Context&, const View& X, const View& Y, const double* weights, const Windows&,
+        const WindowMoments&,
+    ) except +
+
     void fit_windows(
         Context&, const View& X, const View& Y, const double* weights, const Windows&,
         const WindowSystem&, const WindowFits&,

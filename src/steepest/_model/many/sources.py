@@ -95,11 +95,33 @@ class Batch:
         if rank.max() < p:
             common = common_moves(self.data, self.span, self.options)
             short = short[rank[short] < p - common.shape[1]]
+        if found.plain is not None and not common.size:
+            # A pass gives each constant a slope of exactly 0. Seldom does another feature have one.
+            zeros = (found.theta[short, :, :-1] == 0).all(axis=1)
+            seen = found.plain[short] & (np.count_nonzero(zeros, axis=1) == p - rank[short])
+            which, constant, short = short[seen], zeros[seen], short[~seen]
+            mask[which, :-1] = constant
+            if self.options.intercept and len(which):
+                values = self.data.X.take_rows(self._last_rows(which)).block()
+                mask[which, -1] = (constant & (values != 0)).any(axis=1)
         step = max(1, _SHORT_NUMBERS // (p + 2) ** 2)
         for begin in range(0, len(short), step):
             which, fits = self._with_roots(short[begin : begin + step])
             mask[which] = undetermined(fits, self.span, self.options.intercept, common)
         return mask
+
+    def _last_rows(self, which: Numbers) -> Numbers:
+        """The last row that counts in each of these fits."""
+        weights, (bounds, order) = self.data.weights, self.grouping
+        positions = bounds[which + 1] - 1 if self.window is None else which
+        if self.window is not None and order is not None:
+            positions = np.empty_like(order)
+            positions[order] = np.arange(len(order))
+            positions = positions[which]
+        if weights is not None:
+            counted = np.flatnonzero(weights if order is None else weights[order])
+            positions = counted[counted.searchsorted(positions, "right") - 1]
+        return positions if order is None else order[positions]
 
     def _with_roots(self, which: Numbers) -> tuple[Numbers, Solutions]:
         """These fits, in the order of the first result."""

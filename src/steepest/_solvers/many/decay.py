@@ -17,9 +17,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steepest._backend import EPS, Array, Numbers
-from steepest._backend.window_grams import window_grams
-from steepest._backend.windows import Windows
+from steepest._backend import Array, DesignMatrix, Numbers, View, backend
+from steepest._backend.window_grams import whiten_windows
+from steepest._backend.windows import WindowMoments, Windows
 from steepest._progress import Progress
 from steepest._solvers import tolerances
 from steepest._solvers.many.solutions import Solutions
@@ -29,7 +29,7 @@ from steepest._solvers.span import Span
 
 _RUN_ROWS = 64  # the fits that end within so many rows share a root of the rows before them
 _ROOT_NUMBERS = 1 << 16  # that join such a root at a time
-_ROWS_PER_FIT = 16  # where fits lie further apart, a pass over all the rows does not pay
+_CHECKED_FITS = 1 << 12  # at a time, so that their moments stay in the cache
 
 
 @np.errstate(all="ignore")
@@ -42,11 +42,15 @@ def add_decay(
     count, _, size = fits.theta.shape
     details.meat = np.full((count, size, size), np.nan)
     details.decay_counts = np.full((count, 3), np.nan)
-    job = _Job(series, intercept, fits, series.decayed_counts(1), series.decayed_counts(2))
+    known = fits.rank, details.roots, details.mean, details.weight, details.weight_unit
+    room = WindowMoments(
+        intercept, tolerances.GRAM_ROUNDING, *known, details.meat, np.empty((count, size))
+    )
+    decays = series.decayed_counts(1), series.decayed_counts(2)
+    job = _Job(series, room, fits.rows, details.decay_counts, *decays)
     with Progress("finding the errors") as progress:
         for alike, basis in _by_basis(series, span, positions, fits):
-            rows = alike[-1] - series.first(alike[0])
-            if size > 1 and _RUN_ROWS < rows < _ROWS_PER_FIT * len(alike):
+            if size > 1:
                 alike = job.from_grams(alike, basis)
             for done in job.from_rows(alike, basis):
                 progress.update(done / series.data.X.rows)
@@ -72,68 +76,60 @@ def _by_basis(
 
 class _Job(NamedTuple):
     series: Series
-    intercept: bool
-    fits: Solutions
+    fits: WindowMoments  # whose moments become S₂
+    rows: Numbers  # that count in each fit
+    counts: Array  # the `decay_counts` to fill in
     decays: Array  # Σ d at each position
     squared_decays: Array
 
-    def whitening(self, positions: Numbers) -> tuple[Array, Array, Array]:
-        """Each fit's V, centre and weight unit: z = [x - centre, 1] V, for weights in that unit."""
-        places, details = self.series.places(positions), self.fits.details
-        assert details is not None
-        n = details.roots.shape[1]
-        V = np.zeros((len(places), n + 1, n + 1))
-        V[:, :n, :n] = details.roots[places] * (np.arange(n) < self.fits.rank[places, None, None])
-        V[:, n, n] = self.intercept / np.sqrt(details.weight[places])
-        return V, details.mean[places, :n] * self.intercept, details.weight_unit[places]
-
-    def write(self, positions: Numbers, S2: Array, trace_of_S3: Array, rounding: Array) -> None:
-        """`rounding` is that of the traces, relative to the sums of decays."""
-        places, details = self.series.places(positions), self.fits.details
-        assert details is not None and details.meat is not None
-        assert details.decay_counts is not None
+    def count(self, positions: Numbers, trace_of_S3: Array, rounding: Array) -> None:
+        """Once S₂ is written. `rounding` is that of the traces, relative to the sums of decays."""
+        places, most = self.series.places(positions), self._spare_rows(positions)
+        S2 = self.fits.moments[places]
         rows, squares = self.decays[positions], self.squared_decays[positions]
-        most = self._spare_rows(positions)
         divisor = rows - np.einsum("gjj->g", S2)
         known = (most > 0) & (divisor * tolerances.DECAY_DIVISOR_ERROR > rounding * rows)
         divisor = np.where(known & (squares > tolerances.SMALLEST_NORM**2), divisor, np.nan)
         spread = squares - 2 * trace_of_S3 + np.einsum("gij,gij->g", S2, S2)
         df = np.clip(divisor**2 / np.maximum(spread, rounding * squares), 1, most)
-        details.meat[places] = S2
-        details.decay_counts[places] = np.column_stack([rows, divisor, df])
+        self.counts[places] = np.column_stack([rows, divisor, df])
 
     def from_grams(self, positions: Numbers, basis: Basis | None) -> Numbers:
         """Returns the positions at which the rounding of the Grams would show."""
-        series, half_life = self.series, self.series.window.half_life
+        series, fits, half_life = self.series, self.fits, self.series.window.half_life
         assert half_life is not None
         begin, end = series.first(positions[0]), positions[-1] + 1
-        X, _, weights = series.undecayed(slice(begin, end))
+        X, Y, weights = series.undecayed(slice(begin, end))
         X = X if basis is None else basis.expand(X)
-        bounds = np.unique(series.grouping.bounds.clip(begin, end)) - begin
+        X = View.of(X.block()) if isinstance(X, DesignMatrix) else X
         pending = np.zeros(end - begin, bool)
         pending[positions - begin] = True
-        each = (Windows(bounds, series.reach, half_life / k, None, pending) for k in (2, 3))
-        passes = (window_grams(X, np.empty((X.rows, 0)), weights, one, False) for one in each)
-        left = []
-        for (last, second), (_, third) in zip(*passes, strict=True):
-            V, centre, unit = self.whitening(begin + last)
-            V /= unit[:, None, None]
-            G2, G3 = (_about(centre, *grams) for grams in (second, third))
-            S2 = V.swapaxes(1, 2) @ G2 @ V
-            # Each entry of a Gram is rounded relative to its columns' norms, and so is the centre.
-            norms = np.sqrt(np.einsum("gjj->gj", G2))
-            reach = np.einsum("gi,gij->gj", norms, np.abs(V))
-            of_centre = np.einsum("gi,gij->gj", np.abs(centre) * norms[:, -1:], np.abs(V[:, :-1]))
-            error = (tolerances.GRAM_ROUNDING * reach + EPS * of_centre) * reach
-            rounding = error.sum(axis=1) / self.decays[begin + last]
-            left_over = self.decays[begin + last] - np.einsum("gjj->g", S2)
-            good = (error <= tolerances.DECAY_ERROR * np.einsum("gjj->gj", S2)).all(axis=1)
-            good &= error.sum(axis=1) <= tolerances.DECAY_ERROR * left_over * np.fmin(left_over, 1)
-            good &= (G3[:, -1, -1] > tolerances.SMALLEST_NORM) & np.isfinite(error).all(axis=1)
-            good |= np.isnan(V[:, 0, 0]) | (self._spare_rows(begin + last) <= 0)
-            self.write(begin + last, S2, np.einsum("gij,gij->g", G3 @ V, V), rounding)
-            left.append(begin + last[~good])
-        return np.sort(np.concatenate(left))
+        bounds = np.unique(series.grouping.bounds.clip(begin, end)) - begin
+        places = series.places(np.arange(begin, end, dtype=np.int64))
+
+        def whiten(power: int) -> None:
+            windows = Windows(bounds, series.reach, half_life / power, places, pending)
+            if not backend().whiten_windows(
+                X, Y if Y.ndim == 1 else Y[:, 0], weights, windows, fits
+            ):
+                whiten_windows(X, weights, windows, fits)
+
+        whiten(3)
+        traces = np.einsum("gjj->gj", fits.moments)[places[pending]].sum(axis=1)
+        whiten(2)
+        runs = [slice(i, i + _CHECKED_FITS) for i in range(0, len(positions), _CHECKED_FITS)]
+        return np.concatenate([self._count_or_doubt(positions[run], traces[run]) for run in runs])
+
+    def _count_or_doubt(self, positions: Numbers, trace_of_S3: Array) -> Numbers:
+        fits, places, decays = self.fits, self.series.places(positions), self.decays[positions]
+        variances, errors = np.einsum("gjj->gj", fits.moments)[places], fits.errors[places]
+        error, divisor = np.einsum("gj->g", errors), decays - np.einsum("gj->g", variances)
+        self.count(positions, trace_of_S3, error / decays)
+        good = (errors <= tolerances.DECAY_ERROR * variances).all(axis=1)
+        good &= error < tolerances.DECAY_ERROR * divisor * np.fmin(divisor, 1)
+        least_weight = fits.weight[places] * (fits.weight_unit[places] * np.fmin(decays, 1)) ** 2
+        good &= least_weight > tolerances.SMALLEST_NORM
+        return positions[~good & (self._spare_rows(positions) > 0)]
 
     def from_rows(self, positions: Numbers, basis: Basis | None) -> Iterator[int]:
         """By roots, which lose half the digits that Grams do. Yields the position reached."""
@@ -142,7 +138,7 @@ class _Job(NamedTuple):
             begin = int(positions[0])
             stop = min(begin + _RUN_ROWS, series.group(begin).stop)
             run, positions = np.split(positions, [np.searchsorted(positions, stop)])
-            V, centres, unit = self.whitening(run)
+            V, centres = self.fits.axes(series.places(run))
             if past is None or past.end <= series.first(begin):
                 none = np.zeros((3, 0, V.shape[1]))
                 past = _Past(none, centres[0], series.first(begin))
@@ -154,11 +150,10 @@ class _Job(NamedTuple):
             ages = run[:, None] - ends
             root_decay = np.where(ages < 0, 0, self._root_decay(ages))[..., None]
             first, second, third = (
-                np.vstack([root, recent]) * (root_decay**k / unit[:, None, None])
-                for k, root in enumerate(past.roots, 1)
+                np.vstack([root, recent]) * root_decay**k for k, root in enumerate(past.roots, 1)
             )
-            if self.intercept:  # each fit's own centre, to more digits than it has kept
-                sums = np.einsum("gi,gij->gj", first[..., -1], first)
+            if self.fits.intercept:  # each fit's own centre, to more digits than it has kept
+                sums = np.einsum("gi,gij->gj", first[..., -1] * V[:, -1:, -1], first)
                 V[:, -1, :-1] = -np.einsum("gi,gij->gj", sums / sums[:, -1:], V[..., :-1])
             z = second @ V
             trace = np.square(third @ V).sum(axis=(1, 2))
@@ -166,12 +161,13 @@ class _Job(NamedTuple):
             unity = np.square(first @ V).sum(axis=1)
             off = np.abs(unity - (unity > 0)).max(axis=1)
             rounding = off + tolerances.GRAM_ROUNDING
-            self.write(run, z.swapaxes(1, 2) @ z, trace, rounding)
+            self.fits.moments[series.places(run)] = z.swapaxes(1, 2) @ z
+            self.count(run, trace, rounding)
             yield begin
 
     def _spare_rows(self, positions: Numbers) -> Numbers:
         places = self.series.places(positions)
-        spare: Numbers = self.fits.rows[places] - self.fits.rank[places] - self.intercept
+        spare: Numbers = self.rows[places] - self.fits.rank[places] - self.fits.intercept
         return spare
 
     def _root_decay(self, ages: Numbers) -> Array:
@@ -208,11 +204,3 @@ class _Past(NamedTuple):
     roots: Array  # for k = 1, 2 and 3, R with R'R = Σ dᵏ w r r', where r = [x - centre, 1]
     centre: Array
     end: int
-
-
-def _about(centre: Array, weight: Array, mean: Array, cross: Array) -> Array:
-    """(g, n + 1, n + 1): the cross-products of [x - centre, 1], from the parts of `Grams`."""
-    gap = np.column_stack([mean[0].T - centre + mean[1].T, np.ones(len(centre))])
-    G: Array = (weight[0, :, None] * gap)[:, :, None] * gap[:, None]
-    G[:, :-1, :-1] += cross[0].T
-    return G

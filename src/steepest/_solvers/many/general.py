@@ -65,6 +65,7 @@ def empty_solutions(
         r2=unknown(count, k),
         residual_norm=unknown(count, k),
         weight_unit=weight_unit,
+        plain=np.zeros(count, bool),
         stderr=unknown(count, k, n + 1) if want in ("stderr", "details") else None,
         details=empty_details(count, data, span, weight_unit)
         if want in ("roots", "details")

@@ -137,6 +137,8 @@ class _Job:
         M = None
         if span is None:
             certain = backend().fit_groups(*data, groups, ridge, options.intercept, _LIMITS, out)
+            assert fits.plain is not None
+            fits.plain[:] = certain
             if not ridge and data.X.cols and not certain.all():
                 doubtful = np.flatnonzero(~certain & (fits.rows >= self.min_rows))
                 certain[solve_singular(data, groups, doubtful, options.intercept, out)] = True

@@ -38,6 +38,7 @@ class Solutions:
     r2: Array  # (g, k)
     residual_norm: Array  # (g, k)
     weight_unit: float = 1.0  # as in `Solution`
+    plain: Numbers | None = None  # (g,): whether a pass solved it, so only constants lower its rank
     stderr: Array | None = None  # (g, k, n + 1), if it was asked for
     details: Details | None = None  # likewise
     df: Array | None = None  # (g,): that of `stderr`, if decay keeps it from being a count of rows

@@ -110,7 +110,10 @@ def solve_windows(
         if span is not None:
             rolling.attempt_nearby(span)
     rolling.finish_details()
-    solve_doubtful(series, span, options, np.flatnonzero(rolling.pending), rolling.fits)
+    doubtful = np.flatnonzero(rolling.pending)
+    rolling.fits.plain = np.full(len(rolling.fits.rows), span is None)
+    rolling.fits.plain[series.places(doubtful)] = False
+    solve_doubtful(series, span, options, doubtful, rolling.fits)
     if rolling.fits.details is not None:
         _describe_weights(series, np.flatnonzero(rolling.wanted), rolling.fits)
     if decays:
