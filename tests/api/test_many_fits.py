@@ -81,6 +81,11 @@ def test_every_spelling_and_container_agrees():
             assert (fits.key_names, fits.feature_names) == (("shop",), ("price",))
 
 
+def test_a_key_without_a_name():
+    table = shops().rename(columns={"shop": ""})
+    assert tuple(fit_groups("sold ~ price", table, by=["", "day"]).keys[0]) == ("Ash", "Mon")
+
+
 def test_several_keys():
     table = shops()
     table["when"] = pd.to_datetime("2024-01-31") + pd.to_timedelta(table["w"] % 2, "D")
@@ -334,7 +339,8 @@ def test_saved_and_pickled_fits_are_whole(kind, tmp_path):
 def test_keys_of_any_type_are_saved(labels):
     by, table = np.repeat(labels, 4), {"x": [0, 1, 2, 4] * 2, "c": list("abababab")}
     fits = pickle.loads(pickle.dumps(fit_groups(table, [0, 1, 2, 4, 0, 2, 4, 8], by)))
-    assert_array_equal(fits.keys, np.asarray(labels), strict=True)
+    expected = np.asarray(labels, object if isinstance(labels[0], bytes) else None)
+    assert_array_equal(fits.keys, expected, strict=True)
     assert_allclose([fits[key].coef[0] for key in fits], [1, 2])
     assert_allclose(fits.predict([[3, "a"], [3, "b"]], by[[7, 0]]), [6, 3])
 
