@@ -302,6 +302,11 @@ def test_a_rolling_fit_refuses_rows_in_another_order():
             with pytest.raises(ValueError, match=r"row 0 has another .*shop"):
                 copy.predict(X, by, lag=1)
         assert_array_equal(copy.predict(table[["price"]], table["shop"]), fits.predict(table))
+    with pytest.raises(ValueError, match="fitted rows in another order"):
+        fits.predict(by_shop[["price"]])
+    for shift in 0, 0.1:
+        moved = table.assign(price=table["price"] + shift)
+        assert_array_equal(fits.predict(moved[["price"]]), fits.predict(moved))
     with pytest.raises(ValueError, match="no groups"):
         fit_rolling("sold ~ price", table, 6).predict(table, "shop")
 

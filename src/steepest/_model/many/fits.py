@@ -271,7 +271,8 @@ class Fits:
         if unseen not in ("raise", "nan"):
             raise ValueError(f"unseen must be 'raise' or 'nan' for many fits, not {unseen!r}")
         lag = as_count(lag, "lag")
-        values = predict(self._subject, self._equations, X, by, lag, unseen == "nan")
+        fitted = self._source.batch.data if isinstance(self._source, Live) else None
+        values = predict(self._subject, self._equations, fitted, X, by, lag, unseen == "nan")
         return values[..., 0] if self._subject.one_target else values
 
     def table(self, *, stderr: bool = False) -> Table:

@@ -21,8 +21,8 @@ def as_records(groups: GroupKeys) -> Numbers:
         return groups.keys[0].labels()
     columns = groups.labels()
     records = np.empty(groups.count, [(name, labels.dtype) for name, labels in columns.items()])
-    for name, labels in columns.items():
-        records[name] = labels
+    for field, labels in zip(records.dtype.names or (), columns.values(), strict=True):
+        records[field] = labels  # numpy renames a field that has no name
     return records
 
 

@@ -1,6 +1,5 @@
 """Predictions in which each row has a fit of its own."""
 
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,13 +8,16 @@ from steepest._backend import EPS, Array, Expansion, Numbers, View
 from steepest._inputs.encoding import Design
 from steepest._inputs.groups import GroupKeys, read_groups
 from steepest._inputs.key_columns import key_names
-from steepest._inputs.table import read_table
+from steepest._inputs.table import has_fields, read_table
 from steepest._inputs.terms import listing
 from steepest._inputs.values import check_not_empty
 from steepest._model.many.positions import earlier_rows, group_of_rows
 from steepest._model.many.stacks import as_stack, unstacked
 from steepest._model.many.subject import Subject
+from steepest._solvers.gram import Data
 from steepest._solvers.many.estimable import NullSpaces
+
+_COMPARED_ROWS = 256  # if so many, evenly spread, are where they were fitted, none has moved
 
 
 class Equations(NamedTuple):
@@ -29,9 +31,18 @@ class Equations(NamedTuple):
 
 
 def predict(
-    subject: Subject, equations: Equations, X: Any, by: Any, lag: int, allow_unseen: bool
+    subject: Subject,
+    equations: Equations,
+    fitted: Data | None,
+    X: Any,
+    by: Any,
+    lag: int,
+    allow_unseen: bool,
 ) -> Array:
-    """`Fits.predict` documents the arguments. The result has a last axis of targets."""
+    """`Fits.predict` documents the arguments. The result has a last axis of targets.
+
+    `fitted` are the rows that were fitted, unless the fits were loaded.
+    """
     design, count, stack = subject.design, len(equations.theta), as_stack(X)
     if subject.rolling and stack is not None:
         raise ValueError("a rolling fit predicts rows by position, so it takes no stack")
@@ -55,7 +66,14 @@ def predict(
                 f"{columns.rows:,}; for later rows, use fits[-1].predict"
             )
         if subject.keys is not None:
-            _check_order(subject.keys, group_of_rows(subject.rolling.grouping), X, by)
+            table = _key_table(X, count)
+            if by is not None or _has_keys(table, subject.keys):
+                _check_order(subject.keys, group_of_rows(subject.rolling.grouping), table, by)
+            elif fitted is not None and _are_reordered(fitted, columns):
+                raise ValueError(
+                    "a rolling fit predicts row i by fit i, but X seems to hold the fitted rows in "
+                    "another order; pass them as they were fitted, or give their keys as `by`"
+                )
         fits = earlier_rows(subject.rolling.grouping, lag)
     else:
         assert subject.keys is not None
@@ -68,9 +86,6 @@ def predict(
 
 def _check_order(keys: GroupKeys, groups: Numbers, X: Any, by: Any) -> None:
     """Rows that were sorted by key may have lost their order in time, so none are matched up."""
-    X = _key_table(X, len(groups))
-    if by is None and not _has_keys(X, keys):
-        return
     moved = keys.find_rows(X, by) != np.where(groups < keys.count, groups, -1)
     if moved.any():
         raise ValueError(
@@ -80,15 +95,32 @@ def _check_order(keys: GroupKeys, groups: Numbers, X: Any, by: Any) -> None:
         )
 
 
+def _are_reordered(fitted: Data, columns: View) -> bool:
+    """Whether each row that counted is among the columns' rows, though not each in its place."""
+    counted = np.arange(columns.rows) if fitted.weights is None else np.flatnonzero(fitted.weights)
+    some = counted[:: -(-len(counted) // _COMPARED_ROWS) or 1]
+    if np.array_equal(fitted.X.take_rows(some).block(), columns.take_rows(some).block()):
+        return False
+    return bool(np.isin(_digests(fitted.X)[counted], _digests(columns)).all())
+
+
+@np.errstate(all="ignore")
+def _digests(X: View) -> Array:
+    """A number for each row, whose bits do not depend on the row's place."""
+    digests = np.zeros(X.rows)
+    for rows, block in X.blocks():
+        for j, column in enumerate(block.T):
+            digests[rows] += column * np.sin(j + 1)
+    return digests
+
+
 def _has_keys(X: Any, keys: GroupKeys) -> bool:
     return set(keys.names) <= set(key_names(X))
 
 
 def _key_table(X: Any, rows: int) -> Any:
     """X, or a stand-in if it has no columns by name or is a single row."""
-    is_bare = isinstance(X, np.ndarray) or (
-        isinstance(X, list | tuple) and not isinstance(X[0], Mapping)
-    )
+    is_bare = isinstance(X, np.ndarray | list | tuple) and not has_fields(X)
     return np.empty((rows, 1)) if is_bare or read_table(X).rows != rows else X
 
 

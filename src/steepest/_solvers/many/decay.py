@@ -82,7 +82,7 @@ class _Job(NamedTuple):
     decays: Array  # Σ d at each position
     squared_decays: Array
 
-    def count(self, positions: Numbers, trace_of_S3: Array, rounding: Array) -> None:
+    def _write_counts(self, positions: Numbers, trace_of_S3: Array, rounding: Array) -> None:
         """Once S₂ is written. `rounding` is that of the traces, relative to the sums of decays."""
         places, most = self.series.places(positions), self._spare_rows(positions)
         S2 = self.fits.moments[places]
@@ -124,12 +124,13 @@ class _Job(NamedTuple):
         fits, places, decays = self.fits, self.series.places(positions), self.decays[positions]
         variances, errors = np.einsum("gjj->gj", fits.moments)[places], fits.errors[places]
         error, divisor = np.einsum("gj->g", errors), decays - np.einsum("gj->g", variances)
-        self.count(positions, trace_of_S3, error / decays)
+        self._write_counts(positions, trace_of_S3, error / decays)
         good = (errors <= tolerances.DECAY_ERROR * variances).all(axis=1)
         good &= error < tolerances.DECAY_ERROR * divisor * np.fmin(divisor, 1)
         least_weight = fits.weight[places] * (fits.weight_unit[places] * np.fmin(decays, 1)) ** 2
         good &= least_weight > tolerances.SMALLEST_NORM
-        return positions[~good & (self._spare_rows(positions) > 0)]
+        doubtful: Numbers = positions[~good & (self._spare_rows(positions) > 0)]
+        return doubtful
 
     def from_rows(self, positions: Numbers, basis: Basis | None) -> Iterator[int]:
         """By roots, which lose half the digits that Grams do. Yields the position reached."""
@@ -162,7 +163,7 @@ class _Job(NamedTuple):
             off = np.abs(unity - (unity > 0)).max(axis=1)
             rounding = off + tolerances.GRAM_ROUNDING
             self.fits.moments[series.places(run)] = z.swapaxes(1, 2) @ z
-            self.count(run, trace, rounding)
+            self._write_counts(run, trace, rounding)
             yield begin
 
     def _spare_rows(self, positions: Numbers) -> Numbers:

@@ -110,7 +110,7 @@ class Series(NamedTuple):
         weights = self._weights()
         if weights is None or weights.all():
             return np.expm1(-rate * lengths) / math.expm1(-rate) if rate else lengths * 1.0
-        totals = (weights > 0) * 1.0
+        totals = (weights > 0).astype(np.float64)
         for bit in range(int(lengths.max() - 1).bit_length()):  # over 2, 4, 8, ... rows
             back = 1 << bit
             totals[back:] += totals[:-back] * math.exp(-rate * back) * (lengths[back:] > back)
