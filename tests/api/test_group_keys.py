@@ -50,7 +50,9 @@ def test_any_key_is_grouped_and_found(kind, holder, shuffled):
     groups = read_groups(X, by)
     assert rows_of(groups) == [np.flatnonzero(codes == c).tolist() for c in range(len(levels))]
     assert (groups.grouping.order is not None) == shuffled
-    assert groups.keys[0].labels().tolist() == levels
+    labels = groups.keys[0].labels()
+    assert (labels == np.array(levels, labels.dtype)).all()
+    assert labels.dtype.kind in dict(zip(LEVELS, [*"iifOb", "MO", *"MOm"], strict=True))[kind]
     loaded = GroupKeys(groups.names, groups.keys)
     assert [loaded.find(level) for level in levels] == list(range(len(levels)))
     assert loaded.find_rows(X, by).tolist() == groups.codes.tolist() == codes.tolist()

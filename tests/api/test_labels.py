@@ -130,6 +130,23 @@ def test_lags_follow_any_labels_that_have_an_order():
         model.robust(df, lags=2, on=pd.Categorical(names))
 
 
+def test_a_few_labels_are_found_among_many_in_any_order():
+    names = [f"k{k}" for k in range(200)]
+    rows = np.arange(600)
+    for labels in (names * 3, pd.Categorical(names * 3, names[::-1]), rows % 200):
+        model = fit(np.sin(rows), rows % 200, absorb=labels)
+        for new in ([labels[7]], [labels[7], labels[150]], [labels[7], "other"]):
+            expected = [np.nan if label == "other" else int(str(label).strip("k")) for label in new]
+            assert_allclose(model.predict([0] * len(new), absorb=new, unseen="nan"), expected)
+
+
+def test_a_decimal_finds_its_digits_and_its_value():
+    decimals = frame_of(LEVELS["decimals"])
+    for levels in (["0.10", "2", "10.5"], [0.1, 2, 10.5]):
+        model = fit("y ~ x | k", frame_of(levels))
+        assert_allclose(model.predict(decimals), model.predict(frame_of(levels)))
+
+
 def test_arrow_labels():
     repeated = pa.DictionaryArray.from_arrays(ROW % 4, ["a", "b", "a", None])
     large = pa.array([2**62, 2**62 + 1, 2**62 + 2, None] * 6)

@@ -138,9 +138,11 @@ def joined(first: Key, second: Key) -> Key:
 
 def read_key(column: Any, name: str = "") -> Key:
     """From an array, a list, or a series of pandas, Polars or Arrow."""
-    column = as_series(column)
     if isinstance(column, Key):
-        key = column
+        return column._replace(name=name)
+    column = as_series(column)
+    if isinstance(column, list | tuple):
+        key = _from_objects(column)
     elif (plain := plain_values(column)) is not None:
         key = _from_plain(plain[0])._replace(zone=plain[1])
     elif not is_frame(column):
@@ -156,6 +158,8 @@ def read_key(column: Any, name: str = "") -> Key:
 
 def as_series(column: Any) -> Any:
     """A library's array or index as its series, since numpy would round it or drop its type."""
+    if type(column) in (np.ndarray, list):
+        return column
     if _is_of("pyarrow", "Array", column):
         return sys.modules["pyarrow"].chunked_array([column])
     if _is_of("pandas", "Index", column) or _is_of(
@@ -168,7 +172,9 @@ def as_series(column: Any) -> Any:
 def plain_values(column: Any) -> tuple[Numbers, Zone] | None:
     """A column of numbers or times as an array with its zone, unless a mask marks gaps in it."""
     column, zone = as_series(column), None
-    if _is_of("polars", "Series", column):
+    if type(column) is np.ndarray:
+        values = column
+    elif _is_of("polars", "Series", column):
         kind = column.dtype
         is_number = kind.is_float() or (kind.is_integer() and not str(kind).endswith("128"))
         is_plain = is_number or str(kind).startswith(("Boolean", "Date", "Duration"))
@@ -181,7 +187,9 @@ def plain_values(column: Any) -> tuple[Numbers, Zone] | None:
         values, zone = column.to_numpy(), getattr(column.type, "tz", None)
     elif hasattr(column, "iloc") and getattr(column.dtype, "tz", None) is not None:
         values, zone = column.dt.tz_convert(None).to_numpy(), times.zone_name(column.dtype.tz)
-    elif isinstance(getattr(column, "dtype", None), np.dtype) and not np.ma.is_masked(column):
+    elif isinstance(getattr(column, "dtype", None), np.dtype):
+        if isinstance(column, np.ma.MaskedArray) and column.mask.any():
+            return None
         values = np.asarray(column)
     else:
         return None
@@ -210,9 +218,11 @@ def _is_of(library: str, kind: str, column: Any) -> bool:
 
 def _recoded(codes: Numbers, places: Numbers) -> Numbers:
     """places[codes] as int32, where -1 stays."""
-    if np.array_equal(places, np.arange(len(places))):
+    if len(codes) > _RUN_ROWS and np.array_equal(places, np.arange(len(places))):
         return codes.astype(np.int32, copy=False)
-    return np.append(places, -1).astype(np.int32).take(codes)
+    table = np.empty(len(places) + 1, np.int32)
+    table[:-1], table[-1] = places, -1
+    return table.take(codes)
 
 
 def _from_codes(codes: Numbers, values: Key, all_occur: bool = True) -> Key:
@@ -266,10 +276,8 @@ def _from_ids(values: Numbers) -> Key | None:
 
 
 def _from_array(column: Any) -> Key:
-    if np.ma.is_masked(column):
+    if isinstance(column, np.ma.MaskedArray) and column.mask.any():
         return _with_gaps(read_key(column.compressed()), column.mask)
-    if isinstance(column, list | tuple):
-        return _from_objects(column)
     values = np.asarray(column)
     if values.dtype.kind in "US" and len(values):
         codes, distinct = backend().factorize(values)
@@ -285,14 +293,21 @@ def _from_objects(items: Sequence[Any]) -> Key:
     except TypeError:
         raise _nested() from None
     present = [item for item in index if type(item) is str or not _is_gap(item)]
+    if all(type(item) is str for item in present):
+        present.sort()
+        return Key("", _levels.as_objects(present), _numbered(items, index, present), True)
     if any(map(times.is_zoned, present[:1])):  # Python equates the two passes of a repeated hour
         gaps = np.array(list(map(_is_gap, items)))
         values, zone = _levels.from_objects([item for item in items if not _is_gap(item)])
         if zone:
             return _with_gaps(_from_plain(values), gaps)._replace(zone=zone)
+    return _from_codes(_numbered(items, index, present), _from_distinct(present))
+
+
+def _numbered(items: Sequence[Any], index: dict[Any, int], present: Sequence[Any]) -> Numbers:
+    """Each item's place in `present`. The `index` has -1 for every distinct item."""
     index.update(zip(present, range(len(present)), strict=True))
-    codes = np.fromiter(map(index.__getitem__, items), np.int32, len(items))
-    return _from_codes(codes, _from_distinct(present))
+    return np.fromiter(map(index.__getitem__, items), np.int32, len(items))
 
 
 def _is_gap(item: Any) -> bool:

@@ -14,6 +14,8 @@ from steepest._backend import Numbers
 from steepest._inputs import times
 from steepest._inputs.times import UNRECORDED, Zone
 
+_FEW_IN_MANY = 32  # with so many known levels to a new one, bisection beats indexing them all
+_BOOLEANS = {"False": "0", "True": "1", "0": "False", "1": "True"}
 _NUMBERS = (int, float, np.integer, np.floating, np.bool_)
 
 
@@ -105,11 +107,24 @@ def find_times_by_name(new: Sequence[str], known: Sequence[str], label: str) -> 
 
 
 def _search(new: Numbers, known: Numbers) -> Numbers:
-    if np.array_equal(new, known):
-        return np.arange(len(new))
+    if (found := _search_sorted(new, known)) is not None:
+        return found
     order = np.argsort(known, kind="stable")
     found = order[np.searchsorted(known, new, sorter=order).clip(max=len(known) - 1)]
     return np.where(known[found] == new, found, -1)
+
+
+def _search_sorted(new: Numbers, known: Numbers) -> Numbers | None:
+    """A short cut for the same levels, or a few among many that are sorted. None if it fails."""
+    if len(new) == len(known) and (new == known).all():
+        return np.arange(len(new))
+    if len(new) * _FEW_IN_MANY > len(known):
+        return None
+    try:
+        found = np.minimum(known.searchsorted(new), len(known) - 1)
+    except TypeError:  # objects that have no order among them
+        return None
+    return found if (known[found] == new).all() else None
 
 
 def _find_numbers(new: Numbers, known: Numbers) -> Numbers:
@@ -155,16 +170,26 @@ def _find_instants(new: Numbers, new_zone: Zone, known: Numbers, zone: Zone, nam
 
 def _find_objects(new: Numbers, new_zone: Zone, known: Numbers, zone: Zone) -> Numbers:
     """By equality, and failing that by name."""
-    found = np.full(len(new), -1)
-    if not {new.dtype.kind, known.dtype.kind} & set("mM"):
-        index = dict(zip(known.tolist(), range(len(known)), strict=True))
-        found = np.array([index.get(item, -1) for item in new.tolist()])
-    if len(left := np.flatnonzero(found < 0)):
-        index = dict(zip(spell(known, zone), range(len(known)), strict=True))
-        if new.dtype != object or known.dtype != object:  # booleans may have been read as numbers
-            for pair in (("False", "0"), ("True", "1")):
-                index |= {
-                    a: index[b] for a, b in (pair, pair[::-1]) if b in index and a not in index
-                }
-        found[left] = [index.get(name, -1) for name in spell(new[left], new_zone)]
-    return found
+    if new.dtype == known.dtype and (found := _search_sorted(new, known)) is not None:
+        return found
+    if {new.dtype.kind, known.dtype.kind} & set("mM"):
+        places = [-1] * len(new)
+    else:
+        places = _look_up(new.tolist(), known.tolist())
+    if -1 not in places or {*map(type, new), *map(type, known)} == {str}:
+        return np.array(places)
+    index = dict(zip(spell(known, zone), range(len(known)), strict=True))
+    if new.dtype != object or known.dtype != object:  # booleans may have been read as numbers
+        for name, other in _BOOLEANS.items():
+            index.setdefault(name, index.get(other, -1))
+    for k, name in enumerate(spell(new, new_zone)):
+        if places[k] < 0:  # a decimal also goes by its own digits, such as 0.10
+            places[k] = index.get(name, index.get(str(new[k]), -1) if new.dtype == object else -1)
+    return np.array(places)
+
+
+def _look_up(new: list[Any], known: list[Any]) -> list[int]:
+    if len(new) == 1:
+        return [known.index(new[0]) if new[0] in known else -1]
+    index = dict(zip(known, range(len(known)), strict=True))
+    return [index.get(item, -1) for item in new]

@@ -174,7 +174,8 @@ def spell_times(texts: Sequence[str]) -> bool:
 
 def parse_durations(texts: Sequence[str]) -> Numbers:
     """As Python or pandas prints them, or as counts of nanoseconds. NaT for other text."""
-    durations = []
+    durations: list[Any] = []
+    duration: Any
     for text in texts:
         if match := _DURATION.fullmatch(text):
             days, hours, minutes, seconds = (int(part or 0) for part in match.groups()[:4])

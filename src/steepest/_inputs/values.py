@@ -28,7 +28,8 @@ def is_frame(value: object) -> bool:
     kind = type(value)
     if kind in (np.ndarray, list, float, int, ZonedTimes) or is_xarray(value):
         return False
-    return any(hasattr(kind, name) for name in ("columns", "to_frame", "__arrow_c_stream__"))
+    marks = ("columns", "to_frame", "__arrow_c_stream__", "num_chunks")  # the last for pyarrow 15
+    return any(hasattr(kind, name) for name in marks)
 
 
 def is_dask(value: object) -> bool:
