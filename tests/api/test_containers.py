@@ -119,7 +119,7 @@ def test_large_integers_are_numbers_or_exact_levels(form):
 
 def test_a_short_frame_keeps_large_levels_apart():
     frame = pd.DataFrame({"id": BIG + np.arange(6) % 3, "x": [0.0, 0, 0, 1, 2, 4]})
-    y = 10 * (np.arange(6) % 3) + frame["x"] + 1
+    y = 10 * (np.arange(6) % 3) + frame["x"].to_numpy() + 1
     model = fit(frame.astype({"id": "category"}), y)
     for held in (frame, frame.to_dict("list"), frame.astype(np.uint64).to_numpy()):
         assert_allclose(model.predict(held), y)

@@ -64,12 +64,13 @@ def test_numeric_columns_wherever_arrays_are_taken(make, rng):
 @pytest.mark.parametrize("kind", [float, int, bool, Decimal, "ab".__getitem__])
 def test_a_null_of_any_type(make, kind):
     frame = make({"size": SIZE, "v": [kind(0), kind(1), None, *map(kind, [1, 0, 0, 1, 1])]})
+    y = np.multiply(SIZE, 2)
     with pytest.raises(ValueError, match="in row 2, column 'v'; missing='drop'"):
-        fit(frame, SIZE)
-    model = fit(frame, SIZE, missing="drop")
+        fit(frame, y)
+    model = fit(frame, y, missing="drop")
     assert model.n_dropped == 1
-    assert_allclose(model.predict(frame), [*SIZE[:2], np.nan, *SIZE[3:]])
-    assert model.score(frame, SIZE) == pytest.approx(1)
+    assert_allclose(model.predict(frame), [*y[:2], np.nan, *y[3:]])
+    assert model.score(frame, y) == pytest.approx(1)
     assert np.isnan(model.predict(make({"size": [1.0], "v": [None]}))).all()
 
 
@@ -150,21 +151,22 @@ def test_one_row():
     model = fit(frame[["size", "town"]], PRICE)
     for row in (frame.iloc[2], frame.iloc[2].to_dict(), frame.iloc[[2]]):
         assert_allclose(model.predict(row), [PRICE[2]])
-    for line in (fit(frame["size"], SIZE), fit(frame, SIZE, terms=["size"])):
-        assert_allclose(line.predict(frame.iloc[2]), [4])
-        assert_allclose(line.predict(frame["size"]), SIZE)
+    y = np.multiply(SIZE, 2)
+    for line in (fit(frame["size"], y), fit(frame, y, terms=["size"])):
+        assert_allclose(line.predict(frame.iloc[2]), [8])
+        assert_allclose(line.predict(frame["size"]), y)
 
 
 @pytest.mark.parametrize("labels", [[2, 0, 1], pd.MultiIndex.from_product([["a"], [1, 2, 3]])])
 @pytest.mark.parametrize("kind", ["f8", "Float64"])
 def test_labels_that_are_not_text(rng, labels, kind):
     frame = pd.DataFrame(rng.normal(size=(9, 3)), columns=labels, dtype=kind)
-    y = frame.iloc[:, 0].rename(None)
+    y = 2 * frame.iloc[:, 0].rename(None)
     model = fit(frame, y)
     assert model.feature_names == tuple(map(str, labels))
     assert_allclose(model.predict(frame.iloc[:, ::-1]), y.to_numpy(float))
     assert_allclose(model.predict(frame.iloc[4, ::-1]), [y[4]])
-    assert_allclose(fit(frame, y, terms=[labels[0]]).coef, [1])
+    assert_allclose(fit(frame, y, terms=[labels[0]]).coef, [2])
 
 
 def test_a_column_is_not_taken_for_a_row():
@@ -174,11 +176,11 @@ def test_a_column_is_not_taken_for_a_row():
 
 def test_columns_of_one_name():
     frame = pd.DataFrame([[1, 2, 3], [2, 2, 2]], columns=["a", "b", "b"])
-    assert_allclose(fit(frame[["a"]], [1, 2]).predict(frame), [1, 2])
+    assert_allclose(fit(frame[["a"]], [3, 5]).predict(frame), [3, 5])
     with pytest.raises(ValueError, match="2 columns called 'b'"):
         fit(frame, [1, 2])
     with pytest.raises(ValueError, match="2 columns called 'b'"):
-        fit({"b": [1, 2]}, [1, 2]).predict(frame)
+        fit({"b": [1, 2]}, [3, 5]).predict(frame)
 
 
 def test_an_index_as_the_feature():
@@ -216,8 +218,8 @@ def test_no_dummy_squares(rng, intercept, flag):
 def test_what_is_not_a_feature(make, values, message):
     frame = make({"x": list(range(40)), "v": values})
     with pytest.raises((TypeError, ValueError), match=f"column 'v' of X {message}"):
-        fit(frame, range(40))
-    assert_allclose(fit(frame, range(40), terms=["x"]).coef, [1])
+        fit(frame, range(1, 41))
+    assert_allclose(fit(frame, range(1, 41), terms=["x"]).coef, [1])
 
 
 @pytest.mark.parametrize(

@@ -106,13 +106,14 @@ def test_dropping_rows(rng, layout):
     X, Y, weights = rng.integers(0, 99, (30, 3)) / 4, rng.normal(size=(30, 2)), rng.random(30)
     X[0, 1] = Y[1, 1] = weights[2] = np.nan
     X[1, :2] = np.inf, -np.inf
-    model = fit(FORMS[layout](X), Y, weights=weights, missing="drop")
+    with pytest.warns(UserWarning, match="left out 1 row for every target"):
+        model = fit(FORMS[layout](X), Y, weights=weights, missing="drop")
     assert (model.n_rows, model.n_dropped) == (27, 3)
     assert_allclose(model.coef, fit(X[3:], Y[3:], weights=weights[3:]).coef, rtol=1e-12)
     assert model.score(X, Y, weights) == pytest.approx(model.score(X[3:], Y[3:], weights[3:]))
     X[20, :2] = np.inf, -np.inf
     with pytest.raises(ValueError, match="inf in row 20, column 0"):
-        fit(FORMS[layout](X), Y, missing="drop")
+        fit(FORMS[layout](X), Y[:, [1, 1]], missing="drop")
 
 
 def test_one_dimension_at_predict():

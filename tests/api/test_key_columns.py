@@ -45,10 +45,10 @@ def test_a_key_that_only_shares_a_name_leaves_the_feature(columns, frame):
     assert steepest.fit_groups(df, "y", by=df["x"] // 2).feature_names == ("x", "shop")
 
 
-def test_folds_take_a_column_only_by_name(columns):
+def test_folds_take_their_column_from_the_features(columns):
     df = pd.DataFrame(columns)
     assert steepest.cross_validate(df, "y", folds="shop").model.feature_names == ("x",)
-    assert steepest.cross_validate(df, "y", folds=df["shop"]).model.feature_names == ("x", "shop")
+    assert steepest.cross_validate(df, "y", folds=df["shop"]).model.feature_names == ("x",)
 
 
 @pytest.mark.parametrize("frame", [*FRAMES, dict])

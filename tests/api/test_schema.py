@@ -142,7 +142,8 @@ def test_y_among_the_features(route):
         with pytest.raises(ValueError, match="column 'price' of X is y itself"):
             route(X, y)
     assert route(frame, frame["price"], terms=["size"]).feature_names == ("size",)
-    assert_allclose(route(frame[["price"]], 2 * frame["price"]).coef, [2])  # equal in row 0 only
+    with pytest.warns(UserWarning, match="has the name of y"):  # equal in row 0 only
+        assert_allclose(route(frame[["price"]], 2 * frame["price"]).coef, [2])
 
 
 def test_score_matches_targets_by_name(route, tmp_path):

@@ -78,7 +78,7 @@ def test_predictions_are_those_of_formulaics_matrix(seed, formula):
     weights = np.random.default_rng(seed).uniform(1, 4, len(df)) if seed % 2 else None
     missing = "drop" if seed % 3 and "b > 0" not in formula else "raise"
     if missing == "drop":
-        df.loc[3, "y"] = df.loc[5, "a"] = df.loc[8, "g"] = np.nan
+        df.loc[3, ["y", "p"]] = df.loc[5, "a"] = df.loc[8, "g"] = np.nan
     Y, X = formulaic.model_matrix(formula, df, context={"np": np})
     root = np.ones((len(X), 1)) if weights is None else np.sqrt(weights[X.index])[:, None]
     theta, _, rank, _ = np.linalg.lstsq(root * X.to_numpy(float), root * Y.to_numpy(float))

@@ -11,7 +11,9 @@ from tests.differential.cases import draw
 from tests.differential.routes import ROUTES, Route
 from tests.differential.test_differential import SEEDS, Comparison, check_refusal, close, same
 
-pytestmark = pytest.mark.filterwarnings("ignore::steepest.RankWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::steepest.RankWarning", "ignore:.* for every target"
+)
 
 
 def arguments(case, rows):

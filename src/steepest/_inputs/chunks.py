@@ -16,12 +16,13 @@ from steepest._inputs.formula import AS_VALUES, Spelling
 from steepest._inputs.formula.learning import with_boolean_categories
 from steepest._inputs.formula.variables import Evaluator
 from steepest._inputs.key import Key
-from steepest._inputs.rows import Rows, complete_rows, no_columns, select, target_names
+from steepest._inputs.rows import Labels, Rows, complete_rows, no_columns, select, target_names
 from steepest._inputs.schema import NUMBERS, Column, DesignSettings, Schema, check_plain_text
 from steepest._inputs.spellings import Arguments
+from steepest._inputs.strays import check_no_row_numbers, copies_of_targets
 from steepest._inputs.table import Table, boolean_columns, read_table
 from steepest._inputs.terms import choose_terms
-from steepest._inputs.values import Names, check_distinct, is_frame, is_readable
+from steepest._inputs.values import check_distinct, is_readable
 
 _MOST_UNIQUE_ROWS = 1_000  # beyond this, a stream would toil long before it judged such text
 
@@ -79,22 +80,24 @@ def read_chunk(
         here = positions = range(width)
     elif known is None:
         chosen, positions = choose_terms(names, width, settings.degree, settings.terms)
-        if reserved and names and chosen is None:
-            positions = [j for j in positions if names[j] not in reserved]
+        if names and chosen is None:
+            if reserved:
+                positions = [j for j in positions if names[j] not in reserved]
+            check_no_row_numbers(table, (names[j] for j in positions))
         here = positions
     else:
         here = known.locate(names, width, reserved)
         chosen, positions = known.chosen, known.positions
         names, width = known.names or names, known.width
+    targets = tuple(t.name for t in spelling.targets) if spelling.targets else target_names(y)
     labels = None
     if settings.missing == "drop":
-        labels = [names[j] if names else f"x{j}" for j in positions]
+        labels = Labels([names[j] if names else f"x{j}" for j in positions], targets)
     rows = complete_rows(select(whole, here), X, y, weights, settings.missing, labels, also_missing)
     if not rows.weighted:
         return None, rows
 
     source, table, Y = table, rows.table, rows.Y
-    targets = tuple(t.name for t in spelling.targets) if spelling.targets else target_names(y)
     columns = [NUMBERS] * table.width
     if table.view is None:
         columns = list(map(_describe, table.columns()))
@@ -104,8 +107,8 @@ def read_chunk(
             by_name = dict(zip(source.names or (), booleans, strict=True))
             booleans = [by_name[name] for name in whole.names or ()]
         columns = [c._replace(boolean=booleans[j]) for c, j in zip(columns, here, strict=True)]
-    if whole.names and is_frame(y):
-        for j in _targets_among(table, [whole.names[j] for j in here], y, Y, targets):
+    if whole.names and table.width and not spelling.targets:
+        for j in copies_of_targets(table, Y):
             columns[j] = columns[j]._replace(is_target=True)
     schema = Schema(
         settings, names, width, positions, chosen, tuple(columns), targets, Y.shape[1:], spelling
@@ -140,25 +143,6 @@ def _describe(column: Numbers | Key) -> Column:
     names = tuple(column.names())
     levels = tuple(itertools.compress(names, column.occurring()))
     return Column(levels, names if column.declared else levels, column.declared)
-
-
-def _targets_among(
-    table: Table, names: Sequence[str], y: Any, Y: Numbers, targets: Names
-) -> list[int]:
-    """The columns that have the name and the values of a column of y."""
-    if targets:
-        index = {name: k for k, name in enumerate(targets)}
-        pairs = [(j, index[name]) for j, name in enumerate(names) if name in index]
-    else:  # a column loses its name on its way out of an Arrow table, so it may be any of them
-        pairs = [] if hasattr(y, "name") else [(j, 0) for j in range(table.width)]
-    columns, Y = table.columns() if pairs else [], Y.reshape(len(Y), -1)
-    return [j for j, k in pairs if _is_same(columns[j], Y[:, k])]
-
-
-def _is_same(column: Numbers | Key, values: Numbers) -> bool:
-    if isinstance(column, Key):
-        return False
-    return np.array_equal(column[:100], values[:100]) and np.array_equal(column, values)
 
 
 def _check_values(known: Schema, table: Table) -> None:

@@ -173,9 +173,9 @@ class Design:
     def explain(self, X: Any, y: Any = _NO_TARGET) -> None:
         """Raise the error that accounts for a NaN or infinity met in these data, if they do."""
         table = self._select(X)
-        given, Y = y, None
+        given, targets, Y = y, None, None
         if y is not _NO_TARGET and (y is not None or self.spelling.targets):
-            _, y = self._targets(X, given, among=False)
+            targets, y = self._targets(X, given, among=False)
             Y = arrays.as_targets(y, table.rows)
         among: Numbers | bool = True
         if self.missing == "drop":
@@ -195,7 +195,8 @@ class Design:
                 labels = names if self.names or self.inputs else None
                 arrays.check_finite(view, "X", labels, among=among)
             if Y is not None:
-                labels = arrays.as_matrix(y, "y")[1] if Y.ndim == 2 else None
+                labels = targets or target_names(y)
+                Y = Y.reshape(len(Y), -1) if labels else Y
                 arrays.check_finite(Y, "y", labels, among=among)
         except ValueError as error:
             raise ValueError(f"{error}{_DROP_HINT * ('contains NaN' in str(error))}") from None

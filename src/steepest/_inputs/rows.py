@@ -13,6 +13,9 @@ from steepest._inputs.key import Key
 from steepest._inputs.table import Table, read_table
 from steepest._inputs.values import Names, is_frame
 
+# Counted beside the columns: the rows that were complete but for some of several targets.
+_SOME_TARGETS = "some targets"
+
 
 class Sample(NamedTuple):
     """The rows to fit or score. X has a column for each number or dummy, not yet expanded."""
@@ -20,6 +23,13 @@ class Sample(NamedTuple):
     X: View
     Y: Numbers
     weights: Array | None
+
+
+class Labels(NamedTuple):
+    """The names under which to count the gaps."""
+
+    columns: Sequence[str]
+    targets: Names
 
 
 class Gaps(NamedTuple):
@@ -44,6 +54,13 @@ class Gaps(NamedTuple):
         )
 
     def warn_if_most(self, fitted: int) -> None:
+        if shared := dict(self.counts).get(_SOME_TARGETS):
+            warn(
+                f"missing='drop' left out {shared:,} row{'s' * (shared > 1)} for every target, "
+                f"though only some targets lack a value there{self._worst(self.rows + fitted)}. "
+                "To keep such rows for the others, fit each target on its own",
+                UserWarning,
+            )
         if self.rows > fitted:
             warn(
                 f"missing='drop' left out most of the rows: {self.rows:,} had a missing value, and "
@@ -52,9 +69,10 @@ class Gaps(NamedTuple):
             )
 
     def _worst(self, rows: int) -> str:
+        columns = [item for item in self.counts if item[0] != _SOME_TARGETS]
         return "".join(
             f"; {label} is empty" if count == rows else f"; {label} lacks {count:,}"
-            for label, count in self.counts[:3]
+            for label, count in columns[:3]
         )
 
 
@@ -101,10 +119,10 @@ def complete_rows(
     y: Any,
     weights: Any,
     missing: str,
-    names: Sequence[str] | None = None,
+    labels: Labels | None = None,
     also_missing: Numbers | None = None,
 ) -> Rows:
-    """Given the `names` of the table's columns, also count their gaps.
+    """Given the `labels` of the columns, also count their gaps.
 
     `also_missing` marks rows that lack a value in some other column, such as a cluster's label.
     """
@@ -112,19 +130,25 @@ def complete_rows(
     Y = arrays.as_targets(y, table.rows)
     kept, gaps = None, Gaps()
     if missing == "drop":
-        lacking = {"y": backend().nan_rows(View.of(Y))}
-        incomplete = incomplete_rows(table) | lacking["y"]
+        unusable = incomplete_rows(table)  # for any target
         if also_missing is not None:
-            incomplete |= also_missing
+            unusable = unusable | also_missing
         if weights is not None:
             weights = arrays.as_column(weights, table.rows, "weights")
-            lacking["weights"] = np.isnan(weights)
-            incomplete |= lacking["weights"]
-            weights = np.where(incomplete, 0, weights)
+            unusable = unusable | np.isnan(weights)
+        incomplete = unusable | backend().nan_rows(View.of(Y))
         if incomplete.any():
             kept = ~incomplete
-            if names is not None:
-                gaps = _count_gaps(table.take_rows(incomplete), names, lacking)
+            if labels is not None:
+                counts = _count_gaps(table.take_rows(incomplete), Y[incomplete], labels)
+                if weights is not None:
+                    counts["weights"] = int(np.isnan(weights).sum())
+                    unusable = unusable | (weights == 0)
+                if Y.ndim == 2:
+                    some_present = ~np.isnan(Y[incomplete & ~unusable]).all(axis=1)
+                    counts[_SOME_TARGETS] = int(some_present.sum())
+                gaps = Gaps.of(int(incomplete.sum()), counts)
+            weights = None if weights is None else np.where(incomplete, 0, weights)
     checked = None if weights is None else arrays.as_weights(weights, table.rows)
     if kept is not None:
         table, Y = table.take_rows(kept), Y[kept]
@@ -134,11 +158,15 @@ def complete_rows(
     return Rows(table, Y, checked, kept, gaps)
 
 
-def _count_gaps(dropped: Table, names: Sequence[str], others: dict[str, Numbers]) -> Gaps:
-    counts = {label: int(mask.sum()) for label, mask in others.items()}
-    labels = (f"column {name!r} of X" for name in names)
-    counts.update(zip(labels, dropped.count_missing(), strict=True))
-    return Gaps.of(dropped.rows, Counter(counts))
+def _count_gaps(dropped: Table, Y: Numbers, labels: Labels) -> Counter[str]:
+    """How many values each column lacks in these rows."""
+    lacking = np.isnan(Y.reshape(len(Y), -1)).sum(axis=0).tolist()
+    if labels.targets:
+        targets = [f"the target {name!r}" for name in labels.targets]
+    else:
+        targets = ["y"] if len(lacking) == 1 else [f"column {k} of y" for k in range(len(lacking))]
+    columns = [f"column {name!r} of X" for name in labels.columns]
+    return Counter(dict(zip(targets + columns, lacking + dropped.count_missing(), strict=True)))
 
 
 def _forget_levels(table: Table, weightless: Numbers) -> Table:

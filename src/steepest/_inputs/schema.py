@@ -56,7 +56,7 @@ class Column(NamedTuple):
     order: tuple[str, ...] = ()  # all that its type lists
     declared: bool = False  # by a categorical type; else it is plain text
     boolean: bool = False
-    is_target: bool = False  # it has the name and the values of a column of y
+    is_target: bool = False  # it has the values of a column of y
 
     def merge(self, other: "Column", label: str) -> "Column":
         if (self.levels is None) != (other.levels is None):
@@ -130,6 +130,7 @@ class Schema:
         degree, intercept = self.settings.degree, self.settings.intercept
         if not intercept and not self.columns:
             raise ValueError("there is nothing to fit: X has no features, and intercept is False")
+        self._warn_of_namesakes()
         if degree == 1 and self.chosen is None and self.columns.count(NUMBERS) == self.width:
             return self._design(None, None)  # plain numbers, which a tiny fit must pass quickly
         self._judge(rows)
@@ -191,6 +192,21 @@ class Schema:
                 )
             if column.levels and not column.declared:
                 check_plain_text(column.levels, rows, self.label(j))
+
+    def _warn_of_namesakes(self) -> None:
+        """A series keeps its name through np.log. A number is only a position, and no name."""
+        if not (self.names and self.target_names) or self.chosen or self.spelling.targets:
+            return
+        for name in filter(set(self.target_names).__contains__, self.names):
+            position = self.names.index(name)
+            if name.isdecimal() or position not in self.positions:
+                continue
+            if not self.columns[self.positions.index(position)].is_target:  # which is an error
+                warn(
+                    f"column {name!r} of X has the name of y, and is fitted as a feature. If y was "
+                    "computed from it, drop it from X; otherwise rename one of them",
+                    UserWarning,
+                )
 
     def _check_powers(self, binary: Sequence[bool]) -> None:
         for j, power in (factor for term in self.chosen or () for factor in term):

@@ -14,6 +14,7 @@ from steepest._inputs.formula.learning import with_recurrences
 from steepest._inputs.formula.parsing import parse
 from steepest._inputs.formula.variables import Evaluator
 from steepest._inputs.key_columns import copies_in, names_in
+from steepest._inputs.strays import check_no_row_numbers
 from steepest._inputs.table import Table, read_table
 from steepest._inputs.values import check_distinct
 
@@ -25,7 +26,7 @@ class Arguments(NamedTuple):
     y: Any  # values
     weights: Any  # values, or None
     spelling: Spelling = AS_VALUES
-    reserved: Collection[str] = ()  # the columns that are keys, and so no features
+    reserved: Collection[str] = ()  # the columns that are keys or weights, and so no features
     intercept: bool = True  # False if a formula removes it
     absorbed: Sequence[str] = ()  # the columns after a formula's bar
     table: Table | None = None  # X, if it has been read
@@ -47,15 +48,14 @@ def resolve(
 ) -> Arguments:
     """`keys` are the arguments, such as `absorb`, that may name or hold columns of X.
 
-    `folds` takes a column away only by its name, since a feature may well vary between the folds.
     A stream passes the spelling that it has `known`, so that its formula is compiled once.
     """
     text, names = (X, None) if isinstance(X, str) else (None, column_names(y))
     if y is None:
         raise TypeError("pass X and y, a table and its target's name, or a formula and a table")
     X = X if text is None else y
-    reserved = [] if folds is None else names_in(folds, X)
-    for key in keys:
+    reserved = [] if weights is None or isinstance(weights, str) else copies_in(weights, X)
+    for key in (*keys, folds):
         if key is not None:
             reserved += names_in(key, X) + copies_in(key, X)
     if text is None and names is None and not isinstance(weights, str):
@@ -76,6 +76,8 @@ def resolve(
     else:
         taken = reserved if spelling.weights is None else [*reserved, spelling.weights]
         parsed = parse(str(text), table.names or (), taken)
+        unnamed = (name for name in parsed.formula.sources if name not in parsed.named)
+        check_no_row_numbers(table, unnamed)
         targets, formula = parsed.targets, with_recurrences(parsed.formula, table)
         given = given._replace(intercept=parsed.intercept, absorbed=parsed.absorbed)
     Y = evaluator.targets(targets)

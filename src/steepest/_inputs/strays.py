@@ -1,0 +1,57 @@
+"""Columns that become features only by an oversight: the target, and the numbers of the rows."""
+
+import re
+from collections.abc import Iterable
+
+import numpy as np
+
+from steepest._backend import Numbers
+from steepest._inputs.key import Key
+from steepest._inputs.table import Table
+
+# What pandas calls an index that it reads back from a CSV file, and Arrow one that it was given.
+_INDEX_NAME = re.compile(r"Unnamed: 0(\.\d+)?|__index_level_\d+__")
+
+
+def check_no_row_numbers(table: Table, features: Iterable[str]) -> None:
+    """`features` are the columns of the table that are in use although no term names them."""
+    for name in features:
+        if (not name or _INDEX_NAME.fullmatch(name)) and _holds_row_numbers(table, name):
+            raise ValueError(
+                f"the column {name!r} holds the row numbers that pandas wrote beside the table, "
+                "as to_csv does without index=False; drop it, or name it in a formula or in terms "
+                "if it is a feature"
+            )
+
+
+def _holds_row_numbers(table: Table, name: str) -> bool:
+    assert table.names is not None
+    if table.width == 1 or not table.rows:
+        return False
+    position = table.names.index(name)
+    column = table.select([position]).columns()[0]
+    if isinstance(column, Key) or not (np.floor(column) == column).all():
+        return False
+    # Polars and Arrow leave the name empty. That says less, so the values must say more.
+    return bool(name) or (position == 0 and len(np.unique(column)) == table.rows)
+
+
+def copies_of_targets(table: Table, Y: Numbers) -> list[int]:
+    """The columns that have the values of a column of Y. The first row rules out nearly all."""
+    Y = Y.reshape(len(Y), -1)
+    if table.view is None:
+        first = np.array([np.nan if isinstance(c, Key) else c[0] for c in table.columns()])
+    else:
+        first = np.concatenate([part[0] for part in table.view.parts])
+    suspects = np.flatnonzero(first == Y[0] if Y.shape[1] == 1 else np.isin(first, Y[0])).tolist()
+    columns = table.columns() if suspects else []
+    return [
+        j
+        for j in suspects
+        if any(_is_same(columns[j], Y[:, k]) for k in np.flatnonzero(Y[0] == first[j]))
+    ]
+
+
+def _is_same(column: Numbers | Key, values: Numbers) -> bool:
+    assert not isinstance(column, Key)
+    return np.array_equal(column[:100], values[:100]) and np.array_equal(column, values)
