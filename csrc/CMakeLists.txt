@@ -17,9 +17,11 @@ endfunction()
 add_library(
   steepest_core STATIC
   drivers/affine.cpp
+  drivers/algebra.cpp
   drivers/compensated.cpp
   drivers/cross.cpp
   drivers/gradient.cpp
+  drivers/householder.cpp
   drivers/loader.cpp
   drivers/poll.cpp
   drivers/predict.cpp

@@ -275,6 +275,32 @@ constexpr Size products_per_thread = 1 << 22;
 
 }  // namespace steepest::tuning::wide
 
+// ---- Dense algebra
+namespace steepest::tuning::algebra {
+
+// -- Sizes that set the rounding
+
+// A matrix is cut into about so many strips of columns, one for each task. A wide strip reads the
+// shared cache less often, and a narrow one leaves tasks for more threads.
+constexpr Size wanted_strips = 20;
+constexpr Size widest_strip = 96;
+// The rows that one thread pivots before all update the rest. A multiple of the lanes.
+constexpr Size pivoted_rows = 48;
+// A reflection sums so many rows apart, so that its rounding hardly grows with their number.
+constexpr Size summed_rows = 32;
+
+// -- Sizes that do not
+
+// The panels whose sums hide the latency of an addition.
+constexpr int substituted_panels = 6;
+constexpr int reflected_panels = 4;
+// Packing a number takes as long as so many multiply-adds.
+constexpr Size packing_products = 16;
+// Fewer multiply-adds than this do not repay waking a thread.
+constexpr Size products_per_thread = 1 << 20;
+
+}  // namespace steepest::tuning::algebra
+
 // ---- Sorting rows by key
 namespace steepest::tuning::sorting {
 

@@ -13,6 +13,15 @@ inline void pad_shift(const double* shift, Index p, double* out) {
   out[p] = -1;
 }
 
+// Columns [first, first + count) of z, as far as it has them. `first` starts a panel.
+inline Panels columns_of(const Panels& z, Index first, Index count, Index lanes) {
+  return {z.data + first / lanes * z.stride, z.rows, std::min(count, z.cols - first), z.stride};
+}
+
+inline Panels rows_of(const Panels& z, Index first, Index count, Index lanes) {
+  return {z.data + first * lanes, std::min(count, z.rows - first), z.cols, z.stride};
+}
+
 // The sums of Kernels::cross.
 constexpr Index triangle_size(Index panels, Index lanes) {
   return panels * (panels + 1) / 2 * lanes * lanes;

@@ -30,7 +30,7 @@ struct Schedule {
 class Pipeline final : Job {
  public:
   // It may run on any thread, and must not throw.
-  using Task = std::function<void(Index stage, Index step, Index task)>;
+  using Task = std::function<void(Index stage, Index step, Index task, int thread_id)>;
 
   static void run(Context& context, const Schedule& schedule, const Task& task) {
     Pipeline pipeline(context, schedule, task);
@@ -65,7 +65,7 @@ class Pipeline final : Job {
         if (stopped_) return;
         std::this_thread::yield();
       }
-      task_(stage, step, task);
+      task_(stage, step, task, thread_id);
       if (stage == last_) ++turns(step, task);
       ++done(stage, step);
       if (thread_id == 0) poll();

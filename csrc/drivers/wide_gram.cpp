@@ -4,6 +4,7 @@
 #include "drivers/wide_gram.hpp"
 
 #include "drivers/loader.hpp"
+#include "drivers/panels.hpp"
 #include "drivers/sweep.hpp"
 #include "kernels/wide_gram_contract.hpp"
 #include "tuning.hpp"
@@ -14,15 +15,6 @@ namespace {
 using namespace tuning::wide;
 
 constexpr Index triangle(Index side) { return side * (side + 1) / 2; }
-
-// Columns [first, first + count) of z, as far as it has them. `first` starts a panel.
-Panels columns_of(const Panels& z, Index first, Index count, Index lanes) {
-  return {z.data + first / lanes * z.stride, z.rows, std::min(count, z.cols - first), z.stride};
-}
-
-Panels rows_of(const Panels& z, Index first, Index count, Index lanes) {
-  return {z.data + first * lanes, std::min(count, z.rows - first), z.cols, z.stride};
-}
 
 class WidePass {
  public:
@@ -72,7 +64,7 @@ class WidePass {
     const Buffer padded = Buffer::padded(nullptr, p_ + 1);
     std::copy_n(shift, p_, padded.data());
     padded[p_] = -1;
-    Pipeline::run(context_, plan_.schedule, [&](Index stage, Index step, Index task) {
+    Pipeline::run(context_, plan_.schedule, [&](Index stage, Index step, Index task, int) {
       if (stage == 0) return pack(step, task, padded.data());
       if (stage + 1 < plan_.schedule.stages()) return transform(step, task);
       add_to_tile(step, task);

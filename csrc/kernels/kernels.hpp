@@ -203,6 +203,7 @@ struct Kernels {
   const struct GroupsKernels* groups;
   const struct WindowsKernels* windows;
   const struct SortingKernels* sorting;
+  const struct AlgebraKernels* algebra;
 };
 
 extern const Kernels baseline_kernels, avx2_kernels, avx512_kernels;

@@ -1,5 +1,6 @@
 // Compiled once per instruction set, with STEEPEST_TABLE naming the result.
 #include "kernels/affine.hpp"
+#include "kernels/algebra.hpp"
 #include "kernels/compensated.hpp"
 #include "kernels/coordinate.hpp"
 #include "kernels/cross.hpp"
@@ -66,6 +67,7 @@ constexpr Kernels STEEPEST_TABLE = {
     .groups = &groups_kernels,
     .windows = &windows_kernels,
     .sorting = &sorting_kernels,
+    .algebra = &algebra_kernels,
 };
 
 }  // namespace steepest

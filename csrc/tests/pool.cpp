@@ -143,7 +143,7 @@ void check_pipeline(const Kernels& kernels) {
   expect_same_bits(kernels, "a pipeline", [](Context& context) {
     const Schedule schedule{300, {3, 3, 3}, 2, 4, context.threads};
     std::vector<double> slots(schedule.slots() * 6), totals(4 * 3);
-    Pipeline::run(context, schedule, [&](Index stage, Index step, Index task) {
+    Pipeline::run(context, schedule, [&](Index stage, Index step, Index task, int) {
       double* const slot = &slots[step % schedule.slots() * 6];
       double& total = totals[step % 4 * 3 + task];
       if (stage == 0) slot[task] = double(step + task);
@@ -157,7 +157,7 @@ void check_pipeline(const Kernels& kernels) {
   Context context{&kernels, 2};
   std::atomic<bool> overtaken{false};
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(20);
-  Pipeline::run(context, {9, {1, 8}, 1, 1, 2}, [&](Index stage, Index step, Index task) {
+  Pipeline::run(context, {9, {1, 8}, 1, 1, 2}, [&](Index stage, Index step, Index task, int) {
     if (stage == 1 && step == 1 && task == 6) overtaken = true;
     if (stage != 1 || step != 0 || task != 7) return;
     while (!overtaken && std::chrono::steady_clock::now() < deadline) std::this_thread::yield();
@@ -168,7 +168,7 @@ void check_pipeline(const Kernels& kernels) {
   context.keep_going = [](void*, double) { return false; };
   bool interrupted = false;
   try {
-    Pipeline::run(context, {Index{1} << 40, {1, 8}, 1, 1, 4}, [](Index, Index, Index) {});
+    Pipeline::run(context, {Index{1} << 40, {1, 8}, 1, 1, 4}, [](Index, Index, Index, int) {});
   } catch (const Interrupted&) {
     interrupted = true;
   }

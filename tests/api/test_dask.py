@@ -204,9 +204,8 @@ def test_tasks_run_on_one_thread_and_return_little(backend, rng, monkeypatch):
     seen, update = [], steepest.Accumulator.update
 
     def watched(self, *data):
-        blas = [lib for lib in threadpoolctl.threadpool_info() if lib["user_api"] == "blas"]
         info = steepest.backend_info()
-        seen.append((info.backend, info.threads, max((b["num_threads"] for b in blas), default=1)))
+        seen.append((info.backend, info.threads, threadpoolctl.threadpool_info()))
         assert len(pickle.dumps(update(self, *data))) < 3000
         return self
 
@@ -214,7 +213,7 @@ def test_tasks_run_on_one_thread_and_return_little(backend, rng, monkeypatch):
     before = threadpoolctl.threadpool_info()
     table = da.from_array(rng.normal(size=(40_000, 5)), (20_000, 5))
     steepest.dask.fit(table[:, :-1], table[:, -1])
-    assert seen == [(backend, 1, 1)] * 2
+    assert seen == [(backend, 1, before)] * 2
     assert threadpoolctl.threadpool_info() == before
 
 

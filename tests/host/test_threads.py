@@ -1,10 +1,13 @@
 """Many Python threads and tasks in the library at once."""
 
 import asyncio
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pytest
+import threadpoolctl
 
 import steepest
 
@@ -60,3 +63,26 @@ def test_tasks_keep_their_own_config():
         return await asyncio.gather(task("native", everyone), task("numpy", everyone))
 
     assert asyncio.run(both()) == ["native", "numpy"]
+
+
+def test_no_fit_changes_the_threads_of_blas(backend, rng):
+    """Not even for a while: the setting belongs to the whole process."""
+    X, y = rng.normal(size=(300, 40)), rng.normal(size=300)
+    X[:, 1] = X[:, 0]
+    libraries = threadpoolctl.ThreadpoolController().select(user_api="blas")
+    seen = set()
+
+    def watch(frame, event, _):
+        if event == "call":
+            seen.update(library.num_threads for library in libraries.lib_controllers)
+
+    with libraries.limit(limits=2), pytest.warns(steepest.RankWarning):
+        before = {library.num_threads for library in libraries.lib_controllers}
+        sys.setprofile(watch)
+        try:
+            steepest.fit(X, y, absorb=np.arange(300) % 7)
+            steepest.cross_validate(X, y, ridge=[0.1, 1], lasso=[0, 0.1])
+            steepest.Accumulator().update(X, y).update(X, y).fit()
+        finally:
+            sys.setprofile(None)
+    assert seen == before

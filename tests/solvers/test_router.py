@@ -8,7 +8,6 @@ from itertools import combinations_with_replacement
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from threadpoolctl import threadpool_info, threadpool_limits
 
 import steepest
 from steepest.sklearn import (
@@ -159,16 +158,3 @@ def test_a_stream_of_many_targets_holds_no_square_of_them(noise, rng):
     expected, squares, *_ = np.linalg.lstsq(np.c_[X, np.ones(200)], Y, rcond=None)
     assert_allclose(model.coef, expected[:4].T, atol=1e-12)
     assert_allclose(model.sigma, np.sqrt(squares / 195), rtol=1e-5)
-
-
-def test_blas_gets_its_threads_back(rng):
-    def threads():
-        return [pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"]
-
-    X = rng.normal(size=(300, 100))
-    X[299, 0] = np.nan
-    with threadpool_limits(2, user_api="blas"):
-        before = threads()
-        with pytest.raises(ValueError, match="NaN"):
-            streamed(X, X[:, 1], size=100)
-        assert threads() == before

@@ -22,6 +22,7 @@ from steepest._backend cimport coordinate_core
 from steepest._backend cimport groups_core
 from steepest._backend cimport windows_core
 from steepest._backend cimport sorting_core
+from steepest._backend cimport algebra_core
 from steepest._backend cimport passes as core
 
 import numpy
@@ -226,9 +227,10 @@ include "coordinate.pxi"
 include "groups.pxi"
 include "windows.pxi"
 include "sorting.pxi"
+include "algebra.pxi"
 
 
-cdef class Native(SortingPasses):
+cdef class Native(AlgebraPasses):
     def statistics(self, X, weights, bint skip_nan):
         cdef Call call = self.start(X, None, weights)
         out = empty((5, call.X.cols))

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from steepest._backend import tuning
+from steepest._backend.algebra import NumpyAlgebra
 from steepest._backend.blocks import column_groups, matvec_blocks, part_of
 from steepest._backend.centred import NumpyCentred
 from steepest._backend.coordinate import NumpyCoordinate
@@ -24,6 +25,7 @@ from steepest._backend.windows import NumpyWindows
 class Numpy(
     NumpyCentred,
     NumpyDescent,
+    NumpyAlgebra,
     NumpySorting,
     NumpyWindows,
     NumpyGroups,

@@ -8,6 +8,7 @@ zero. Finite numbers in such a row count for nothing, however large they or thei
 
 from typing import NamedTuple, Protocol
 
+from steepest._backend.algebra import AlgebraPasses
 from steepest._backend.coordinate import CoordinatePasses
 from steepest._backend.effects import EffectsPasses
 from steepest._backend.grouped import GroupedPasses
@@ -22,6 +23,7 @@ from steepest._backend.windows import WindowsPasses
 
 
 class Backend(
+    AlgebraPasses,
     SortingPasses,
     WindowsPasses,
     GroupsPasses,

@@ -1,4 +1,4 @@
-from libc.string cimport memcpy
+from libcpp.algorithm cimport copy
 from libcpp.vector cimport vector
 
 from steepest._backend.sorting import Grouping, ranked
@@ -10,7 +10,7 @@ cdef inline Index* index_output(array) except? NULL:
 
 cdef object index_array(const vector[Index]& values):
     array = empty(values.size(), numpy.int64)
-    memcpy(index_output(array), values.data(), values.size() * sizeof(Index))
+    copy(values.const_begin(), values.const_end(), index_output(array))
     return array
 
 

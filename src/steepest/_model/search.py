@@ -16,7 +16,7 @@ from steepest._model.model import Model
 from steepest._model.penalty import Penalty
 from steepest._model.selection import Selection, path_of
 from steepest._model.table import counted
-from steepest._solvers.algebra import QR_MATRICES, blas_threads_for
+from steepest._solvers.algebra import QR_MATRICES
 from steepest._solvers.gram import Data, Gram
 from steepest._solvers.least_squares import least_squares
 from steepest._solvers.options import SolverOptions
@@ -94,18 +94,17 @@ def search(
         bounds = options.bounds and (options.bounds[0][:n], options.bounds[1][:n])
         return lower, penalty._replace(bounds=bounds)
 
-    with blas_threads_for(folds[0].features):
-        training, total = training_grams(folds)
-        rounding = error_rounding(total)
-        grid = candidates.grid(total, options)
-        errors = np.vstack([_errors(training, folds, grid, *at(d)) for d in candidates.degree])
-        best = grid.best(errors.mean(axis=1), rounding)
-        degree, ridge, lasso = (values[best].item() for values in grid.combinations())
-        features, penalty = at(degree)
-        total, options = features.select(total), features.options(penalty)
-        along = np.broadcast_arrays(*path_of(grid, ridge, lasso))
-        path = _user_path(total, features.basis, options, *along)
-        sizes = deviations(total, options.M)
+    training, total = training_grams(folds)
+    rounding = error_rounding(total)
+    grid = candidates.grid(total, options)
+    errors = np.vstack([_errors(training, folds, grid, *at(d)) for d in candidates.degree])
+    best = grid.best(errors.mean(axis=1), rounding)
+    degree, ridge, lasso = (values[best].item() for values in grid.combinations())
+    features, penalty = at(degree)
+    total, options = features.select(total), features.options(penalty)
+    along = np.broadcast_arrays(*path_of(grid, ridge, lasso))
+    path = _user_path(total, features.basis, options, *along)
+    sizes = deviations(total, options.M)
     penalty = penalty._replace(ridge=ridge, lasso=lasso)
     solution = least_squares(_problem(total, features, data), features.options(penalty))
     design, basis, intercept = features

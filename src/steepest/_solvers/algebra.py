@@ -1,59 +1,15 @@
 """Small pieces of dense algebra, and the limit on its size."""
 
-import threading
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
-
 import numpy as np
-import scipy.linalg
-from scipy.linalg import blas, lapack
 
-from steepest._backend import Array, Numbers, backend_info
+from steepest._backend import Array, Numbers, backend
+from steepest._backend.algebra import AlgebraPasses, NumpyAlgebra
 from steepest._backend.machine import memory
-from steepest._backend.pools import threadpoolctl
-from steepest._cached import cached_property
 
 CHOLESKY_MATRICES, QR_MATRICES = 6, 12  # that an exact fit holds at its peak, on any threads
-_SERIAL_SIZES = range(24, 700)  # BLAS starts threads for these, which gain little or nothing
-_SMALL_PRODUCT = 4096  # numbers, below which no BLAS starts threads
-
-
-class _SerialBlas:
-    """Holds BLAS to one thread while any caller is inside. The limit is process-wide."""
-
-    def __init__(self) -> None:
-        self._lock, self._callers, self._limit = threading.Lock(), 0, ExitStack()
-
-    @cached_property
-    def _libraries(self) -> threadpoolctl.ThreadpoolController:
-        return threadpoolctl.ThreadpoolController().select(user_api="blas")
-
-    @contextmanager
-    def __call__(self) -> Iterator[None]:
-        with self._lock:
-            if not self._callers:
-                self._limit.enter_context(self._libraries.limit(limits=1))
-            self._callers += 1
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._callers -= 1
-                if not self._callers:
-                    self._limit.close()
-
-
-serial_blas = _SerialBlas()
-
-
-def blas_threads_for(size: int) -> AbstractContextManager[None]:
-    """One thread for mid-sized algebra between native passes.
-
-    BLAS's threads wait for each other at every step, which is slow on a busy machine, and then
-    spin on the cores that the next pass needs.
-    """
-    serial = size in _SERIAL_SIZES and backend_info().backend == "native"
-    return serial_blas() if serial else nullcontext()
+_SMALL_PRODUCT = 4096  # numbers in each factor, below which no BLAS starts threads
+# Below these sizes LAPACK starts no threads, and above them its blocked reflections are quicker.
+_OWN_REFLECTIONS = range(24, 700)
 
 
 def check_memory(size: int, matrices: int = CHOLESKY_MATRICES) -> None:
@@ -73,18 +29,10 @@ def check_range(*results: Array) -> None:
 
 
 def product(a: Array, b: Array) -> Array:
-    """a @ b. Large ones go to SciPy's BLAS, beside its LAPACK: numpy ships a second BLAS, and the
-    idle threads of one spin while the other works."""
-    if b.size < _SMALL_PRODUCT:
+    """a @ b, without waking the threads of numpy's BLAS."""
+    if (a.size < _SMALL_PRODUCT and b.size < _SMALL_PRODUCT) or not (a.size and b.size):
         return a.dot(b)  # type: ignore[no-any-return]
-    flip_a, flip_b = a.flags.c_contiguous, b.flags.c_contiguous
-    if len(a) == 1:  # dgemm would copy all of b first
-        row: Array = blas.dgemv(1.0, b.T if flip_b else b, a[0], trans=not flip_b)
-        return row[None]
-    result: Array = blas.dgemm(
-        1.0, a.T if flip_a else a, b.T if flip_b else b, trans_a=flip_a, trans_b=flip_b
-    )
-    return result
+    return backend().multiply(a, b)
 
 
 def column_norms(a: Array) -> Array:
@@ -96,10 +44,9 @@ def column_norms(a: Array) -> Array:
 
 def pivoted_cholesky(gram: Array, tolerance: float) -> tuple[Array, Numbers, int]:
     """(U, order, rank) with gram[order][:, order] = U'U. U's rows from `rank` on are zero."""
-    U, pivots, rank, _ = lapack.dpstrf(gram, tol=tolerance)
-    U = np.triu(U)
-    U[rank:] = 0
-    return U, pivots.astype(np.int64) - 1, rank
+    if not gram.size:
+        return gram, np.zeros(0, np.int64), 0
+    return backend().pivoted_cholesky(gram, tolerance)
 
 
 def gram_root(gram: Array, tolerance: float) -> Array:
@@ -109,25 +56,22 @@ def gram_root(gram: Array, tolerance: float) -> Array:
 
 
 def invert_upper(U: Array) -> Array:
-    inverse: Array = lapack.dtrtri(U)[0] if U.size else U
-    return inverse
+    return backend().invert_upper(U) if U.size else U
 
 
 def inverse_cholesky(A: Array) -> Array | None:
-    """R⁻¹ for A = R'R, or None unless A is positive definite. Overwrites A's upper triangle."""
-    R, failed = lapack.dpotrf(A, lower=False, clean=True, overwrite_a=True)
-    if failed:
-        return None
-    inverse: Array = lapack.dtrtri(R, lower=False, overwrite_c=True)[0]
-    return inverse
+    """R⁻¹ for A = R'R, or None unless A is positive definite. It may overwrite A."""
+    return backend().inverse_cholesky(A) if A.size else A
 
 
 def solve_transposed(U: Array, B: Array) -> Array:
     """U'⁻¹ B for an upper triangle U. If X = Q U, that is Q'Y from X'Y."""
-    if not len(U):
-        return B
-    found: Array = scipy.linalg.solve_triangular(U, B, trans="T", check_finite=False)
-    return found
+    return backend().solve_transposed(U, B) if B.size else B
+
+
+def solve_upper(U: Array, B: Array) -> Array:
+    """U⁻¹ B. With the rows and columns in reverse order, U' is an upper triangle too."""
+    return solve_transposed(U[::-1, ::-1].T, B[::-1])[::-1].copy()
 
 
 def root_of_cross_products(cross: Array, squares: Array, tolerance: float) -> tuple[Array, Array]:
@@ -141,12 +85,13 @@ def root_of_cross_products(cross: Array, squares: Array, tolerance: float) -> tu
     return root, np.sqrt(np.maximum(squares - explained, 0))
 
 
+def _reflections(columns: int) -> AlgebraPasses:
+    return backend() if columns in _OWN_REFLECTIONS else NumpyAlgebra()
+
+
 def triangular_root(rows: Array) -> Array:
     """The square upper triangular R with R'R = rows' rows."""
-    p = rows.shape[1]
-    R = np.zeros((p, p))
-    R[: len(rows)] = scipy.linalg.qr(rows, mode="raw", check_finite=False)[1]
-    return R
+    return reduce_rows(rows, rows.shape[1])[0]
 
 
 def reduce_rows(rows: Array, n: int) -> tuple[Array, Array]:
@@ -154,11 +99,20 @@ def reduce_rows(rows: Array, n: int) -> tuple[Array, Array]:
     reduced = np.zeros((n, rows.shape[1]))
     if not (n and len(rows)):
         return reduced, column_norms(rows[:, n:])
-    (reflectors, tau), R = scipy.linalg.qr(rows[:, :n], mode="raw", check_finite=False)
-    reflectors = reflectors[:, : len(tau)]
-    rotated, _, _ = lapack.dormqr(
-        side="L", trans="T", a=reflectors, tau=tau, c=rows[:, n:], lwork=64 * rows.shape[1]
-    )
-    reduced[: len(R), :n] = R
-    reduced[: len(R), n:] = rotated[:n]
-    return reduced, column_norms(rotated[n:])
+    reduced[: len(rows)], outside = _reflections(n).reduce_rows(rows, n)
+    return reduced, column_norms(outside)
+
+
+def fold_rows(R: Array, rows: Array) -> tuple[Array, Array]:
+    """[R Q'Y] with more rows of [X Y] taken in, and what is left of their Y."""
+    return _reflections(len(R)).fold_rows(R, rows)
+
+
+def pivoted_qr(A: Array, B: Array | None = None) -> tuple[Array, Array, Numbers]:
+    """(R, Q'B, order) with A[:, order] = Q R. Without B, that is Q' itself."""
+    return _reflections(A.shape[1]).pivoted_qr(A, B)
+
+
+def bidiagonalize(A: Array, B: Array) -> tuple[Array, Array, Array, Array]:
+    """(d, e, U'B, V) with A = U (diag(d) + diag(e, 1)) V', for an A that is not wide."""
+    return _reflections(A.shape[1]).bidiagonalize(A, B)

@@ -7,14 +7,13 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 
 from steepest._backend import EPS, Array, Numbers, View
 from steepest._backend.double_double import two_sum
 from steepest._solvers.algebra import (
-    blas_threads_for,
     check_memory,
     column_norms,
+    fold_rows,
     inverse_cholesky,
     product,
     reduce_rows,
@@ -32,7 +31,6 @@ from steepest._solvers.tolerances import (
 )
 
 _TARGETS_PER_PASS = 64  # a pass also multiplies its targets with each other, to no purpose
-_QR_BLOCK = 32  # columns that LAPACK reflects at a time
 _WEIGHTS_PER_RUN = 1 << 15  # few enough to stay in the cache
 _WEIGHTS_PER_PRODUCT = 16
 
@@ -188,8 +186,7 @@ class Gram:
         gap = (b.shift - a.shift) + (b.offset - a.offset)
         step, drift = merge_terms(a.weight, b.weight, gap)
         shift, offset = two_sum(a.shift, a.offset + step)
-        with blas_threads_for(a.features):
-            total = _add_cross_products(a, b, drift) or _add_roots(a, b, drift)
+        total = _add_cross_products(a, b, drift) or _add_roots(a, b, drift)
         return replace(
             total,
             rows=a.rows + b.rows,
@@ -203,20 +200,19 @@ class Gram:
     def transform(self, L: Array, constant: Array | float = 0.0) -> "Gram":
         """The Gram with X L + constant as its features. `eps` is left for the caller to set."""
         n, features = L.shape
-        with blas_threads_for(max(n, features)):
-            root = self.as_root()
-            rows = np.hstack([product(root.matrix[:, :n], L), root.matrix[:, n:]])
-            matrix, outside = reduce_rows(rows, features)
-            return replace(
-                root,
-                features=features,
-                shift=np.append(root.shift[:n] @ L + constant, root.shift[n:]),
-                offset=np.append(root.offset[:n] @ L, root.offset[n:]),
-                matrix=matrix,
-                corner=np.hypot(root.corner, outside),
-                eps=0.0,
-                null=None,
-            )
+        root = self.as_root()
+        rows = np.hstack([product(root.matrix[:, :n], L), root.matrix[:, n:]])
+        matrix, outside = reduce_rows(rows, features)
+        return replace(
+            root,
+            features=features,
+            shift=np.append(root.shift[:n] @ L + constant, root.shift[n:]),
+            offset=np.append(root.offset[:n] @ L, root.offset[n:]),
+            matrix=matrix,
+            corner=np.hypot(root.corner, outside),
+            eps=0.0,
+            null=None,
+        )
 
     def select(
         self, features: Sequence[int | None] | None = None, targets: Sequence[int] | None = None
@@ -303,7 +299,5 @@ def _add_roots(a: Gram, b: Gram, drift: Array) -> Gram:
         R, _ = reduce_rows(R, n)
     rows = np.vstack([b.matrix[b.matrix.any(axis=1)], drift])
     if n:
-        triangle, V, T, _ = lapack.dtpqrt(l=0, nb=min(n, _QR_BLOCK), a=R[:, :n], b=rows[:, :n])
-        inside, rows, _ = lapack.dtpmqrt(l=0, v=V, t=T, a=R[:, n:], b=rows[:, n:], trans="T")
-        R = np.hstack([triangle, inside])
+        R, rows = fold_rows(R, rows)
     return replace(a, matrix=R, corner=np.hypot(outside, column_norms(rows)))

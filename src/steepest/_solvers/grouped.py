@@ -15,7 +15,7 @@ from steepest._backend.centred import median_or_zero
 from steepest._backend.grouped import Preconditioner, grouped_numbers
 from steepest._backend.matrix import MAX_OFFSET_SQ_RATIO
 from steepest._backend.tuning import SHIFT_SAMPLE_ROWS
-from steepest._solvers.algebra import blas_threads_for, check_memory
+from steepest._solvers.algebra import check_memory
 from steepest._solvers.gram import Data, Gram, weight_unit
 from steepest._solvers.gram_passes import RoughFactor, is_in_range
 from steepest._solvers.streaming import are_few, chunk_gram
@@ -33,16 +33,15 @@ def grams_by_code(data: Data, codes: Numbers, count: int) -> list[Gram]:
     n = data.X.cols
     check_memory(n)
     codes = np.require(codes, np.int32, ["C", "A"])
-    with blas_threads_for(n):
-        if (runs := _runs(codes, count)) is not None:
-            return [chunk_gram(_take(data, run)) for run in runs]
-        if not _can_share_a_pass(data, count):
-            return [_gathered_gram(data, rows) for rows in rows_by_code(codes, count)]
-        found = _shared_grams(data, codes, count)
-        return [
-            gram or _gathered_gram(data, np.flatnonzero(codes == code))
-            for code, gram in enumerate(found)
-        ]
+    if (runs := _runs(codes, count)) is not None:
+        return [chunk_gram(_take(data, run)) for run in runs]
+    if not _can_share_a_pass(data, count):
+        return [_gathered_gram(data, rows) for rows in rows_by_code(codes, count)]
+    found = _shared_grams(data, codes, count)
+    return [
+        gram or _gathered_gram(data, np.flatnonzero(codes == code))
+        for code, gram in enumerate(found)
+    ]
 
 
 def rows_by_code(codes: Numbers, count: int) -> Iterator[Numbers]:

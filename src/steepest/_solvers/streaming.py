@@ -8,7 +8,6 @@ from steepest._backend import Array
 from steepest._backend.dummies import stored_numbers
 from steepest._errors import NotFinite
 from steepest._solvers.algebra import (
-    blas_threads_for,
     check_memory,
     reduce_rows,
 )
@@ -28,14 +27,13 @@ def chunk_gram(data: Data, null: Array | None = None) -> Gram:
     """
     data, heaviest = data.with_ordinary_weights()
     n, rows = data.X.cols, data.rows
-    with blas_threads_for(n):
-        if are_few(rows, n, data.targets):
-            gram = _qr_of_rows(data)
-        else:
-            gram = replace(form_gram(data), null=null)
-        if not (gram.is_root or gram.is_well_conditioned()):
-            root = root_by_residuals(gram, data, STREAM_VIF, close_fit=1 / STREAM_VIF)
-            gram = root or cholesky_qr2(gram, data)
+    if are_few(rows, n, data.targets):
+        gram = _qr_of_rows(data)
+    else:
+        gram = replace(form_gram(data), null=null)
+    if not (gram.is_root or gram.is_well_conditioned()):
+        root = root_by_residuals(gram, data, STREAM_VIF, close_fit=1 / STREAM_VIF)
+        gram = root or cholesky_qr2(gram, data)
     return replace(gram, heaviest=heaviest, log_weights=data.log_weights(heaviest))
 
 
@@ -68,4 +66,6 @@ def _qr_of_rows(data: Data) -> Gram:
     if not np.isfinite(z).all():
         raise NotFinite
     root, outside = reduce_rows(z if len(z) > 1 else z[:0], X.cols)
+    if not (np.isfinite(root).all() and np.isfinite(outside).all()):
+        raise NotFinite
     return Gram(X.cols, len(z), weight, shift, offset, root, outside, True, X.noise())

@@ -4,7 +4,6 @@ from functools import partial
 from typing import Any
 
 import dask
-from threadpoolctl import threadpool_limits
 
 from steepest._inputs.formula import column_names
 from steepest._model.accumulator import Accumulator
@@ -43,17 +42,15 @@ def accumulate_all(empty: Any, X: Any, others: dict[str, Any]) -> Any:
         if not all(is_frame(value) and value.known_divisions for value in data.values()):
             raise ValueError(SHUFFLED_APART)
         accumulate = partial(accumulate, unique_labels=True)
-    # Dask already runs a task on each core.
-    with threadpool_limits(1, user_api="blas"):
-        parts = _as_one_expression(accumulate, list(data.values()), set().union(*shuffles))
-        total = _reduce(parts) if parts else None
+    parts = _as_one_expression(accumulate, list(data.values()), set().union(*shuffles))
+    total = _reduce(parts) if parts else None
+    if total is None:
+        # Optimised one by one, each would get a shuffle of its own.
+        blocks = {k: blocks_of(v, not any(shuffles)) for k, v in data.items() if is_lazy(v)}
+        if not parts and may_be_in_step(data, blocks):
+            total = _reduce(list(map(_dask.delayed(accumulate), *blocks.values())))
         if total is None:
-            # Optimised one by one, each would get a shuffle of its own.
-            blocks = {k: blocks_of(v, not any(shuffles)) for k, v in data.items() if is_lazy(v)}
-            if not parts and may_be_in_step(data, blocks):
-                total = _reduce(list(map(_dask.delayed(accumulate), *blocks.values())))
-            if total is None:
-                total = _reduce(cut_alike(accumulate, data, blocks))
+            total = _reduce(cut_alike(accumulate, data, blocks))
     return total
 
 

@@ -14,7 +14,6 @@ from steepest._backend.matrix import Effects
 from steepest._errors import NotFinite
 from steepest._solvers.absorb.plain import as_plain
 from steepest._solvers.absorb.reduced import ReducedSystem, dots, not_converged
-from steepest._solvers.algebra import serial_blas
 from steepest._solvers.gram import Data
 from steepest._solvers.tolerances import (
     EFFECTS_ROUNDING,
@@ -60,15 +59,14 @@ def project(data: Data, categories: Sequence[Levels]) -> Projection:
     needed, coarse = _needed(categories, data.weights)
     n, sums_of_targets = data.X.cols, []
     effects = [np.zeros((levels.count, data.X.cols + data.targets)) for levels in categories]
-    with serial_blas():  # so that no bit depends on its threads
-        dummies = _Dummies([categories[i] for i in needed], data.weights)
-        for columns, X, Y in _column_groups(data):
-            shift = _typical_row(X, Y, data.weights)
-            found, sums = dummies.effects(X, Y, shift)
-            for i, values in zip(needed, dummies.split(found), strict=True):
-                effects[i][:, columns] = values
-            effects[0][:, columns] += shift
-            sums_of_targets.append(sums[:, max(0, n - columns.start) :])
+    dummies = _Dummies([categories[i] for i in needed], data.weights)
+    for columns, X, Y in _column_groups(data):
+        shift = _typical_row(X, Y, data.weights)
+        found, sums = dummies.effects(X, Y, shift)
+        for i, values in zip(needed, dummies.split(found), strict=True):
+            effects[i][:, columns] = values
+        effects[0][:, columns] += shift
+        sums_of_targets.append(sums[:, max(0, n - columns.start) :])
     centred = dummies.centre(np.hstack(sums_of_targets))
     totals = dict(zip(needed, dummies.split(dummies.totals), strict=True))
     target_sums = dict(zip(needed, dummies.split(centred), strict=True))

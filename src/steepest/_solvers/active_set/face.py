@@ -11,7 +11,7 @@ import scipy.linalg
 from scipy.linalg import lapack
 
 from steepest._backend import Array, Numbers
-from steepest._solvers.algebra import product
+from steepest._solvers.algebra import pivoted_qr, product
 from steepest._solvers.penalties import UserSystem
 from steepest._solvers.tolerances import GRADIENT_ROUNDING, RANK_FLOOR, SEMINORMAL_PIVOT
 
@@ -73,12 +73,10 @@ class Face:
         self.undecided: Numbers = inner[:0]  # at the minimum, those that nothing holds firmly
         self.Q, self.R = np.zeros((len(p.b), 0)), np.zeros((0, 0))
         if len(inner):
-            Q, R, order = scipy.linalg.qr(
-                p.A[:, inner], mode="economic", pivoting=True, check_finite=False
-            )
+            R, Qt, order = pivoted_qr(p.A[:, inner])
             resolved = np.abs(R.diagonal()) > p.cutoff[inner].sum()
             rank = int(np.append(resolved, False).argmin())
-            self.free, self.Q, self.R = inner[order[:rank]], Q[:, :rank], R[:rank, :rank]
+            self.free, self.Q, self.R = inner[order[:rank]], Qt[:rank].T, R[:rank, :rank]
 
     @property
     def coef(self) -> Array:

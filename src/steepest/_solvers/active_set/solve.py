@@ -9,7 +9,6 @@ from steepest._solvers.active_set.refinement import FaceRefinement
 from steepest._solvers.active_set.small import solve_small_face
 from steepest._solvers.algebra import (
     QR_MATRICES,
-    blas_threads_for,
     check_memory,
     check_range,
     column_norms,
@@ -47,24 +46,23 @@ def solve_active_set(
     if data is not None and (small := solve_small_face(gram, options, data)):
         return small
     n, k, norms = gram.features, len(gram.corner), gram.norms()
-    with blas_threads_for(n):
-        system = user_system(gram, options, data)
-        if norms.max() > LARGEST_NORM or norms[norms < SMALLEST_NORM].any():
-            data = None  # products of such data would leave float64's range
-        start = np.tile(system.origin, (k, 1)) if start is None else start
-        ridges, lassos = np.array([[options.ridge], [options.lasso]], float)
-        (coef,), _ = descend(system, ridges, lassos, start)
-        theta, residual_norm, rank = np.empty((k, n + 1)), np.empty(k), 0
-        for target in range(k):
-            program = Program.of(system, target, options.ridge, options.lasso)
-            face = Face(program, coef[target]).minimise()
-            with np.errstate(over="ignore"):
-                check_range(face.coef)
-            _check_terms(system, face)
-            refinement = FaceRefinement(system, face, target)
-            theta[target], residual_norm[target] = refinement.refine(data)
-            coef[target] = np.clip(face.coef, system.low, system.high) + 0.0  # no -0
-            rank = max(rank, len(face.free))
+    system = user_system(gram, options, data)
+    if norms.max() > LARGEST_NORM or norms[norms < SMALLEST_NORM].any():
+        data = None  # products of such data would leave float64's range
+    start = np.tile(system.origin, (k, 1)) if start is None else start
+    ridges, lassos = np.array([[options.ridge], [options.lasso]], float)
+    (coef,), _ = descend(system, ridges, lassos, start)
+    theta, residual_norm, rank = np.empty((k, n + 1)), np.empty(k), 0
+    for target in range(k):
+        program = Program.of(system, target, options.ridge, options.lasso)
+        face = Face(program, coef[target]).minimise()
+        with np.errstate(over="ignore"):
+            check_range(face.coef)
+        _check_terms(system, face)
+        refinement = FaceRefinement(system, face, target)
+        theta[target], residual_norm[target] = refinement.refine(data)
+        coef[target] = np.clip(face.coef, system.low, system.high) + 0.0  # no -0
+        rank = max(rank, len(face.free))
     if options.M is None:
         theta[:, :n] = coef
     return Solution(

@@ -3,7 +3,7 @@
 import numpy as np
 
 from steepest._backend import Array
-from steepest._solvers.algebra import blas_threads_for, check_range
+from steepest._solvers.algebra import check_range
 from steepest._solvers.direct.cholesky import by_cholesky
 from steepest._solvers.direct.factor import Factor
 from steepest._solvers.direct.qr import by_qr
@@ -27,35 +27,6 @@ def solve(gram: Gram, options: SolverOptions, data: Data | None = None) -> Solut
     """Without `data`, as for a stream, the answer is as good as the Gram."""
     if not gram.features:
         return _fit_the_mean(gram, options)
-    with blas_threads_for(gram.features):
-        return _solve(gram, options, data)
-
-
-def _fit_the_mean(gram: Gram, options: SolverOptions) -> Solution:
-    mean, norms = gram.shift + gram.offset, gram.norms()
-    intercept = mean * options.intercept
-    residual_norm = np.hypot(norms, np.sqrt(gram.weight) * (mean - intercept))
-    return Solution(
-        theta=intercept[:, None],
-        solver="cholesky",
-        rank=0,
-        rows=gram.rows,
-        weight=gram.weight,
-        mean=mean,
-        norms=norms,
-        residual_norm=residual_norm,
-        inverse_root=np.zeros((0, 0)),
-    )
-
-
-def _by_qr_in_range(gram: Gram, mean: Array, options: SolverOptions) -> Factor:
-    with np.errstate(over="ignore", invalid="ignore"):
-        factor = by_qr(gram, mean, options)
-    check_range(factor.w, factor.inverse_root)
-    return factor
-
-
-def _solve(gram: Gram, options: SolverOptions, data: Data | None) -> Solution:
     mean, norms = gram.shift + gram.offset, gram.norms()
     cheap = gram.rows * gram.features <= CHEAP_PASS
     factor = None
@@ -90,3 +61,27 @@ def _solve(gram: Gram, options: SolverOptions, data: Data | None) -> Solution:
         inverse_root=factor.inverse_root,
         dependence=factor.dependence,
     )
+
+
+def _fit_the_mean(gram: Gram, options: SolverOptions) -> Solution:
+    mean, norms = gram.shift + gram.offset, gram.norms()
+    intercept = mean * options.intercept
+    residual_norm = np.hypot(norms, np.sqrt(gram.weight) * (mean - intercept))
+    return Solution(
+        theta=intercept[:, None],
+        solver="cholesky",
+        rank=0,
+        rows=gram.rows,
+        weight=gram.weight,
+        mean=mean,
+        norms=norms,
+        residual_norm=residual_norm,
+        inverse_root=np.zeros((0, 0)),
+    )
+
+
+def _by_qr_in_range(gram: Gram, mean: Array, options: SolverOptions) -> Factor:
+    with np.errstate(over="ignore", invalid="ignore"):
+        factor = by_qr(gram, mean, options)
+    check_range(factor.w, factor.inverse_root)
+    return factor

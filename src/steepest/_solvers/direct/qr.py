@@ -1,10 +1,9 @@
 """Least squares by a rank-revealing QR: the basic solution R₁₁⁻¹ Q₁'y, moved to the least norm."""
 
 import numpy as np
-import scipy.linalg
 
 from steepest._backend import EPS, Array
-from steepest._solvers.algebra import column_norms, product
+from steepest._solvers.algebra import column_norms, product, solve_upper
 from steepest._solvers.direct.augmented import AugmentedSystem, augment
 from steepest._solvers.direct.factor import Factor
 from steepest._solvers.direct.minimum_norm import take_minimum_norm
@@ -50,7 +49,7 @@ def _basic_solution(qr: PivotedQR, system: AugmentedSystem) -> tuple[Array, Arra
     units = system.norms[kept] * qr.cutoff[:rank]
     T = np.zeros((n, rank))
     T[kept] = qr.inverse / units[:, None]
-    scaled = scipy.linalg.solve_triangular(qr.R[:rank, :rank], qr.z[:rank])
+    scaled = solve_upper(qr.R[:rank, :rank], qr.z[:rank])
     w = np.zeros((len(system.outside), n))
     w[:, kept] = scaled.T / units
     return T, w, column_norms(scaled)

@@ -7,10 +7,16 @@ A direction v is then cut if |X v| <= |v|.
 from typing import NamedTuple
 
 import numpy as np
-import scipy.linalg
 
 from steepest._backend import Array, Numbers
-from steepest._solvers.algebra import column_norms, invert_upper, product, reduce_rows
+from steepest._solvers.algebra import (
+    column_norms,
+    invert_upper,
+    pivoted_qr,
+    product,
+    reduce_rows,
+    solve_upper,
+)
 from steepest._solvers.direct.augmented import AugmentedSystem
 from steepest._solvers.direct.significance import needed_columns
 from steepest._solvers.gram import Gram
@@ -45,8 +51,8 @@ def reveal_rank(
     live = system.live
     unit = system.A[:, live] / system.norms[live]
     noise, cutoff = _cutoffs(unit, system, gram, options)
-    z, R, order = scipy.linalg.qr_multiply(unit / cutoff, system.B.T, pivoting=True)
-    qr = PivotedQR(R, z.T, order, cutoff[order], _invert_leading(R))
+    R, z, order = pivoted_qr(unit / cutoff, system.B)
+    qr = PivotedQR(R, z, order, cutoff[order], _invert_leading(R))
     if not options.tol or qr.rank == len(live):
         return qr, False
     above_noise = _cuts_above_noise(qr, noise)
@@ -100,8 +106,9 @@ def _keep_also(needed: list[int], qr: PivotedQR, unit: Array, noise: Array, B: A
     kept, cut = qr.order[: qr.rank], qr.order[qr.rank :]
     order = np.concatenate([kept, cut[needed], np.delete(cut, needed)])
     rank = qr.rank + len(needed)
-    z, R = scipy.linalg.qr_multiply((unit / noise)[:, order], B.T)
-    return PivotedQR(R, z.T, order, noise[order], invert_upper(R[:rank, :rank]))
+    reduced, _ = reduce_rows(np.hstack([(unit / noise)[:, order], B]), len(order))
+    R, z = np.hsplit(reduced[: len(unit)], [len(order)])
+    return PivotedQR(R, z, order, noise[order], invert_upper(R[:rank, :rank]))
 
 
 def _invert_leading(R: Array) -> Array:
@@ -125,12 +132,12 @@ def null_vectors(qr: PivotedQR) -> Array:
     Unscaling would blow such an entry up if its column is small.
     """
     R, inverse, rank = qr.R, qr.inverse, qr.rank
-    R11_inv_R12 = scipy.linalg.solve_triangular(R[:rank, :rank], R[:rank, rank:])
+    R11_inv_R12 = solve_upper(R[:rank, :rank], R[:rank, rank:])
     left_over = column_norms(R[rank:, rank:])
     rounding = NULL_VECTOR_ROUNDING * (column_norms(R[:, :rank]) @ np.abs(R11_inv_R12))
     error = NULL_VECTOR_MARGIN * left_over + rounding
     doubtful = np.abs(R11_inv_R12) <= np.outer(np.linalg.norm(inverse, axis=1), error)
-    prediction_change = column_norms(R[:rank, :rank] @ (R11_inv_R12 * doubtful))
+    prediction_change = column_norms(product(R[:rank, :rank], R11_inv_R12 * doubtful))
     can_drop = prediction_change <= NULL_VECTOR_MARGIN * error
     slight = np.abs(R11_inv_R12) * column_norms(R[:, :rank])[:, None] <= error
     for j in np.flatnonzero(~can_drop):
@@ -138,9 +145,7 @@ def null_vectors(qr: PivotedQR) -> Array:
         support = np.flatnonzero(~doubtful[:, j])
         refitted, outside = reduce_rows(R[:, np.append(support, rank + j)], len(support))
         if outside[0] <= NULL_VECTOR_MARGIN * error[j]:
-            R11_inv_R12[support, j] = scipy.linalg.solve_triangular(
-                refitted[:, :-1], refitted[:, -1]
-            )
+            R11_inv_R12[support, j] = solve_upper(refitted[:, :-1], refitted[:, -1:])[:, 0]
             can_drop[j] = True
     R11_inv_R12[np.where(can_drop, doubtful, slight)] = 0
     return np.vstack([-R11_inv_R12, np.eye(R11_inv_R12.shape[1])])

@@ -8,7 +8,7 @@ import numpy as np
 
 from steepest._backend import Array, Numbers
 from steepest._backend.double_double import exact_predict
-from steepest._solvers.algebra import blas_threads_for, product
+from steepest._solvers.algebra import product
 from steepest._solvers.gram import Data, Gram
 from steepest._solvers.grouped import grams_by_code
 
@@ -26,10 +26,9 @@ def training_grams(folds: Sequence[Gram]) -> tuple[list[Gram], Gram]:
 
     To subtract a fold from the total would lose the digits of whatever that fold dominates.
     """
-    with blas_threads_for(folds[0].features):
-        *before, total = accumulate(folds)
-        after = list(accumulate(folds[:0:-1]))[::-1]
-        return [after[0], *map(add, before, after[1:]), before[-1]], total
+    *before, total = accumulate(folds)
+    after = list(accumulate(folds[:0:-1]))[::-1]
+    return [after[0], *map(add, before, after[1:]), before[-1]], total
 
 
 def held_out_errors(fold: Gram, thetas: Array) -> Array:
@@ -43,12 +42,11 @@ def held_out_errors(fold: Gram, thetas: Array) -> Array:
         return np.full((fits, k), np.nan)
     thetas = thetas.reshape(fits * k, n + 1)
     slopes, targets = thetas[:, :n], np.tile(np.arange(k), fits)
-    with blas_threads_for(n):
-        root = fold.as_root()
-        inside = product(root.matrix[:, :n], slopes.T) - root.matrix[:, n + targets]
-        # The intercept cancels against the means of offset data, so that sum is exact.
-        terms = np.column_stack([slopes, -np.eye(k)[targets], thetas[:, n]])
-        mean = exact_predict(fold.shift[None], terms)[:, 0] + terms[:, :-1].dot(fold.offset)
+    root = fold.as_root()
+    inside = product(root.matrix[:, :n], slopes.T) - root.matrix[:, n + targets]
+    # The intercept cancels against the means of offset data, so that sum is exact.
+    terms = np.column_stack([slopes, -np.eye(k)[targets], thetas[:, n]])
+    mean = exact_predict(fold.shift[None], terms)[:, 0] + terms[:, :-1].dot(fold.offset)
     deviations = np.vstack([inside, root.corner[targets]]) / np.sqrt(fold.weight)
     errors: Array = np.square(deviations).sum(axis=0) + np.square(mean)
     return errors.reshape(fits, k)

@@ -3,7 +3,7 @@
 import sys
 
 import numpy as np
-import scipy.linalg
+from scipy.linalg import eigvalsh_tridiagonal, lapack
 
 from steepest._backend import Array
 from steepest._solvers.active_set.descent import descend
@@ -11,7 +11,7 @@ from steepest._solvers.active_set.face import Face, Program
 from steepest._solvers.active_set.refinement import FaceRefinement
 from steepest._solvers.active_set.solve import user_system
 from steepest._solvers.active_set.working_set import WorkingSet
-from steepest._solvers.algebra import blas_threads_for, product
+from steepest._solvers.algebra import bidiagonalize, product
 from steepest._solvers.least_squares import least_squares
 from steepest._solvers.options import SolverOptions
 from steepest._solvers.penalties import UserSystem
@@ -40,8 +40,7 @@ def penalty_path(source: Source, options: SolverOptions, ridges: Array, lassos: 
     else:
         shape = len(gram.corner), gram.features + 1
         if gram.features:
-            with blas_threads_for(gram.features):
-                found = _from_gram(user_system(gram, options, data), options, scaled, lassos)
+            found = _from_gram(user_system(gram, options, data), options, scaled, lassos)
     thetas = np.empty((len(ridges), *shape))
     for i, theta in enumerate(thetas):
         if i not in found:
@@ -60,10 +59,9 @@ def largest_lasso(source: Source, options: SolverOptions) -> float:
         system = WorkingSet(data, options)
         pull = -system.gradient(system.origin) / system.scale / system.weight
     elif gram.features:
-        with blas_threads_for(gram.features):
-            system = user_system(gram, options, data)
-            residuals = system.B.T - product(system.origin[None], system.A.T)
-            pull = product(residuals / gram.weight, system.A / system.scale)
+        system = user_system(gram, options, data)
+        residuals = system.B.T - product(system.origin[None], system.A.T)
+        pull = product(residuals / gram.weight, system.A / system.scale)
     else:
         return 0.0
     rises = np.where(system.high > np.maximum(system.low, 0), pull, 0)
@@ -85,14 +83,34 @@ def _from_gram(
 
 
 def _ridge_path(system: UserSystem, ridges: Array, wanted: list[int]) -> dict[int, Array]:
-    """scale * v = V S / (S² + ridge) U'B, from one SVD, wherever that is well conditioned."""
-    U, S, Vt = scipy.linalg.svd(system.A / system.scale, full_matrices=False)
-    roots = np.sqrt(ridges)
-    safe = [i for i in wanted if np.hypot(S[-1], roots[i]) > S[0] / RIDGE_PATH_CONDITION]
-    sizes = np.hypot(S, roots[safe, None, None])
-    shrunk = S / sizes / sizes * product(system.B.T, U)
-    coef = shrunk @ Vt / system.scale * (system.norms > 0)
+    """One reduction A = U D V' to a bidiagonal serves each ridge that is well conditioned.
+
+    Then scale * v = V z, where [[root, D], [D', -root]] [r; z] = [U'B; 0] and root = √ridge.
+    With z and r interleaved that matrix is tridiagonal, with eigenvalues ±hypot(S, root) for A's
+    singular values S.
+    """
+    d, e, C, V = bidiagonalize(system.A / system.scale, system.B)
+    n, k = C.shape
+    beside, right = np.empty(2 * n - 1), np.zeros((2 * n, k))
+    beside[::2], beside[1::2], right[1::2] = d, e, C
+    least, most = _extreme_singular_values(beside)
+    roots, signs = np.sqrt(ridges), np.tile([-1.0, 1.0], n)
+    safe = [i for i in wanted if np.hypot(least, roots[i]) > most / RIDGE_PATH_CONDITION]
+    z = np.empty((len(safe), k, n))
+    for each, root in zip(z, roots[safe], strict=True):
+        each[:] = lapack.dgtsv(beside, root * signs, beside, right)[3][::2].T
+    coef = product(z.reshape(-1, n), V.T).reshape(z.shape) / system.scale * (system.norms > 0)
     return dict(zip(safe, system.theta(coef), strict=True))
+
+
+def _extreme_singular_values(beside: Array) -> tuple[float, float]:
+    """Of a bidiagonal, from its diagonal and superdiagonal interleaved."""
+    size, unit = len(beside) + 1, np.abs(beside).max() or 1.0
+    least, most = (
+        eigvalsh_tridiagonal(np.zeros(size), beside / unit, "i", (i, i))[0] * unit
+        for i in (size // 2, size - 1)
+    )
+    return least, most
 
 
 def _active_set_path(system: UserSystem, ridges: Array, lassos: Array) -> Array:
