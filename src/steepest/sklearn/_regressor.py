@@ -8,6 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from steepest._backend import Array, Numbers, backend
 from steepest._errors import RankWarning, warn
+from steepest._inputs.values import is_sparse
 from steepest._solvers.result import Solution
 from steepest.sklearn._validation import (
     FLOAT32,
@@ -20,6 +21,8 @@ from steepest.sklearn._validation import (
     read_features,
     record_features,
 )
+
+_SMALL_PREDICTION = 8192  # products, which take no time and for which no BLAS starts threads
 
 
 def record_fit(estimator: Any, matrix: Matrix, theta: Array, flat: bool) -> None:
@@ -46,6 +49,13 @@ def warn_of_cut(solution: Solution, tol: float) -> None:
 def predict(estimator: Any, matrix: Matrix, X: Any) -> Numbers:
     check_features(estimator, matrix, X)
     coef, intercept = estimator.coef_, estimator.intercept_
+    if matrix.view.rows * coef.size <= _SMALL_PREDICTION:
+        # scikit-learn's own expression, for its very bits: a course compares them with ==.
+        if not backend().all_finite(matrix.view):
+            check_finite(estimator, matrix)
+        array = X if is_sparse(X) else np.asarray(X, matrix.dtype)
+        small: Numbers = array @ coef.T + intercept
+        return small
     w = np.ascontiguousarray(coef, FLOAT64)
     b = np.empty(1 if w.ndim == 1 else len(w))
     b[:] = intercept
