@@ -72,6 +72,14 @@ def test_zoned_keys_join_back_in_polars(unit):
     assert "2024-03-01 00:00:00+09:00" in repr(rolling)
 
 
+@pytest.mark.skipif(tuple(map(int, pl.__version__.split(".")[:2])) < (1, 34), reason="no export")
+@pytest.mark.parametrize("zone", ["Asia/Tokyo", "+09:00", "-03:30"])
+def test_zoned_keys_reach_polars_without_pyarrow(zone, monkeypatch):
+    monkeypatch.setattr("steepest._inputs.times.find_spec", lambda name: None)
+    table = fit_groups("y ~ x", frame_of(DAYS.tz_convert(zone)), by="k").table()
+    assert pl.DataFrame(table)["k"].to_list() == list(DAYS)
+
+
 def test_text_finds_a_time_on_the_clocks_of_its_zone():
     fits = fit_groups("y ~ x", frame_of(DAYS), by="k")
     for label in ("2024-03-02", "2024-03-01T15:00Z", DAYS[1].tz_convert("UTC")):
@@ -103,10 +111,10 @@ def test_a_day_is_its_midnight(formula):
 @pytest.mark.parametrize("holder", [list, pd.array, pl.Series, pa.array])
 @pytest.mark.parametrize("start", [1_700_000_000_000_000_001, 2**63 + 1])
 def test_arithmetic_rounds_no_integer(holder, start):
-    def labels(values):
-        return pa.array(values, "uint64") if holder is pa.array else holder(values)
-
-    n = labels([None, *(start + k % 6 for k in range(1, 24))])
+    kind = "UInt64" if start > 2**63 else "Int64"
+    kinds = {pd.array: {"dtype": kind}, pl.Series: {"dtype": getattr(pl, kind)}}
+    options = (kinds | {pa.array: {"type": kind.lower()}}).get(holder, {})
+    n = holder([None, *(start + k % 6 for k in range(1, 24))], **options)
     table = {"n": n, "k": [None, *(1 + ROW[1:] % 6)], "x": X, "y": Y}
     for large, small in [
         ("C(n % 2)", "C(k % 2)"),

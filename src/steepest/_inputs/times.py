@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
+from importlib.util import find_spec
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -113,11 +114,27 @@ class ZonedTimes:
     def tolist(self) -> list[Any]:
         return list(np.asarray(self))
 
+    def _for_arrow(self) -> tuple[Numbers, str]:
+        """Polars has neither a unit of seconds, nor offsets that are no whole hours."""
+        is_odd = self._zone[0] in "+-" and self._zone[3:] != ":00"
+        utc = self._utc.astype(np.promote_types(self._utc.dtype, "M8[ms]"))
+        return utc, "UTC" if is_odd else self._zone
+
+    @property
+    def __arrow_c_array__(self) -> Any:
+        """Absent without pyarrow, so that Polars goes on to ask for a stream."""
+        if not find_spec("pyarrow"):
+            raise AttributeError("__arrow_c_array__")
+        import pyarrow
+
+        utc, zone = self._for_arrow()
+        kind = pyarrow.timestamp(np.datetime_data(utc.dtype)[0], zone)
+        return pyarrow.array(utc).cast(kind).__arrow_c_array__
+
     def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
         import polars
 
-        utc = self._utc.astype(np.promote_types(self._utc.dtype, "M8[ms]"))
-        zone = "UTC" if self._zone[0] in "+-" else self._zone  # Polars has no fixed offsets
+        utc, zone = self._for_arrow()
         times = polars.Series(utc).dt.replace_time_zone("UTC").dt.convert_time_zone(zone)
         return times.__arrow_c_stream__(requested_schema)
 
