@@ -33,6 +33,7 @@ LEVELS = {
     "huge": [2**70, 2**70 + 1, 2**70 + 2],
     "uuids": [uuid.UUID(int=k) for k in range(3)],
     "mixed": [1, 2.5, "a"],
+    "dates or text": [dt.date(2024, 3, 1), "later", "never"],
 }
 
 

@@ -341,10 +341,14 @@ class Design:
         """Each row's index among the dummies, or -1. Also masks of missing and of unseen levels."""
         assert item.levels is not None
         column = read_key(column, item.name)
-        if tuple(column.names()) == item.levels and column.codes.min(initial=0) >= 0:
+        names = tuple(column.names())
+        if names == item.levels and column.codes.min(initial=0) >= 0:
             return np.subtract(column.codes, int(item.reference), dtype=np.int32), None, None
-        places = column.places_in(Key.of_levels(item.name, as_objects(item.levels)))
-        recode = np.append(np.where(places < 0, -2, places - item.reference), -2).astype(np.int32)
+        index = {level: k for k, level in enumerate(item.levels)}
+        places = [index.get(name, -1) for name in names]
+        if -1 in places:  # the same value may have another name, as in another time zone
+            places = column.places_in(Key.of_levels(item.name, as_objects(item.levels))).tolist()
+        recode = np.array([k - item.reference if k >= 0 else -2 for k in (*places, -1)], np.int32)
         codes: Numbers = recode[column.codes]
         if codes.min(initial=0) > -2:
             return codes, None, None

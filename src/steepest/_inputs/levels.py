@@ -93,9 +93,12 @@ def find(new: Numbers, new_zone: Zone, known: Numbers, zone: Zone, name: str) ->
             times.parse_durations(spell(x)) if x.dtype == object else x for x in (new, known)
         )
         return _find_times(new, known)
-    if kinds <= set("MO") and ("M" in kinds or type(new[0]) is date or type(known[0]) is date):
+    if kinds <= set("MO") and "M" in kinds:
         return _find_instants(new, new_zone, known, zone, name)
-    return _find_objects(new, new_zone, known, zone)
+    found = _find_objects(new, new_zone, known, zone)
+    if kinds == {"O"} and found.min() < 0 and date in (type(new[0]), type(known[0])):
+        return np.where(found < 0, _find_instants(new, None, known, None, name), found)
+    return found
 
 
 def find_times_by_name(new: Sequence[str], known: Sequence[str], label: str) -> Numbers:

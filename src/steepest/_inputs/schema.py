@@ -69,6 +69,7 @@ class Column(NamedTuple):
                 boolean=self.boolean and other.boolean, is_target=self.is_target and other.is_target
             )
         other = other.spelled_like(self, label)
+        assert other.levels is not None
         order, declared = self.order, self.declared or other.declared
         if order != other.order:
             order = sort_levels({*order, *other.order}, by_value=declared)
