@@ -116,3 +116,9 @@ def test_a_target_without_values_is_named(fit, df):
             fit(*data, missing="drop")
         with pytest.raises(ValueError, match="'y'"):
             fit(*data)
+
+
+@pytest.mark.parametrize("kind", [pl.DataFrame, pa.table, dict])
+def test_every_kind_of_table_gives_up_the_column_of_the_weights(df, kind):
+    table = kind(df.to_dict("list"))
+    assert steepest.fit(table, "y", weights=table["w"]).feature_names == ("x",)

@@ -3,6 +3,8 @@
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from steepest._inputs.formula import (
     AS_VALUES,
     Spelling,
@@ -54,7 +56,7 @@ def resolve(
     if y is None:
         raise TypeError("pass X and y, a table and its target's name, or a formula and a table")
     X = X if text is None else y
-    reserved = [] if weights is None or isinstance(weights, str) else copies_in(weights, X)
+    reserved = copies_in([weights], X) if _may_be_a_column(weights, X) else []
     for key in (*keys, folds):
         if key is not None:
             reserved += names_in(key, X) + copies_in(key, X)
@@ -83,3 +85,12 @@ def resolve(
     Y = evaluator.targets(targets)
     Y = Y.reshape(len(Y), len(targets)) if isinstance(y, list | tuple) and names else Y
     return given._replace(y=Y, spelling=Spelling(targets, spelling.weights, formula))
+
+
+def _may_be_a_column(weights: Any, X: Any) -> bool:
+    """pandas is slow to hand out its columns, so the name is looked for first."""
+    if weights is None or isinstance(weights, str) or isinstance(X, np.ndarray):
+        return False
+    if hasattr(type(X), "iloc") and hasattr(type(X), "columns"):
+        return hasattr(weights, "columns") or getattr(weights, "name", None) in X.columns
+    return True

@@ -40,10 +40,11 @@ def copies_of_targets(table: Table, Y: Numbers) -> list[int]:
     """The columns that have the values of a column of Y. The first row rules out nearly all."""
     Y = Y.reshape(len(Y), -1)
     if table.view is None:
-        first = np.array([np.nan if isinstance(c, Key) else c[0] for c in table.columns()])
+        first = [None if isinstance(c, Key) else float(c[0]) for c in table.columns()]
     else:
-        first = np.concatenate([part[0] for part in table.view.parts])
-    suspects = np.flatnonzero(first == Y[0] if Y.shape[1] == 1 else np.isin(first, Y[0])).tolist()
+        first = [value for part in table.view.parts for value in part[0].tolist()]
+    first_of_targets = set(Y[0].tolist())
+    suspects = [j for j, value in enumerate(first) if value in first_of_targets]
     columns = table.columns() if suspects else []
     return [
         j

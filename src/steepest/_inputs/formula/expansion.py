@@ -128,9 +128,10 @@ class Expansion:
         return ":".join(self._factors[j].name for j in term)
 
     def _product(self, chain: Chain) -> Terms:
-        left = self._expand(chain.operands[0])
-        for operator, operand in zip(chain.operators, chain.operands[1:], strict=True):
-            right = self._expand(operand)
+        left, *others = operands = list(map(self._expand, chain.operands))
+        if set(chain.operators) == {"*"} and not _share_factors(operands):
+            _check_size(math.prod(len(terms) + 1 for terms in operands) - 1, may_repeat=False)
+        for operator, right in zip(chain.operators, others, strict=True):
             result = _multiply(left, operator, right)
             if self._is_known and result.keys() in (left.keys(), right.keys()):
                 raise ValueError(
@@ -198,8 +199,7 @@ def _multiply(left: Terms, operator: str, right: Terms) -> Terms:
         ours = [tuple(dict.fromkeys(itertools.chain(*ours)))]
     elif operator == "%in%":
         theirs = [tuple(dict.fromkeys(itertools.chain(*theirs)))]
-    shared = set().union(*left) & set().union(*right)
-    _check_size(len(kept) + len(ours) * len(theirs), may_repeat=bool(shared))
+    _check_size(len(kept) + len(ours) * len(theirs), may_repeat=_share_factors([left, right]))
     return _terms([*kept, *(a + b for a in ours for b in theirs)])
 
 
@@ -213,6 +213,11 @@ def _interactions(terms: Sequence[tuple[int, ...]], most: int) -> Terms:
     choices = [each for size in sizes for each in itertools.combinations(range(len(terms)), size)]
     choices.sort(key=lambda choice: choice[:1] * (most - len(choice)) + choice)
     return _terms((j for k in choice for j in terms[k]) for choice in choices)
+
+
+def _share_factors(operands: Sequence[Terms]) -> bool:
+    factors = [set[int]().union(*terms) for terms in operands]
+    return sum(map(len, factors)) > len(set[int]().union(*factors))
 
 
 def _check_size(count: int, may_repeat: bool) -> None:
