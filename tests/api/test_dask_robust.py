@@ -35,6 +35,7 @@ def lazy(array, rows=170):
     ],
 )
 @pytest.mark.filterwarnings("ignore:The two-way clustered")
+@pytest.mark.filterwarnings("ignore:missing='drop' left out 1 row for every target")
 def test_errors_are_those_of_statsmodels(backend, case, ours, cov_type, groups):
     found = problem(case, ROWS)
     model, X, y, weights, kept, oracles, names = found

@@ -277,7 +277,7 @@ def _from_ids(values: Numbers) -> Key | None:
 
 def _from_array(column: Any) -> Key:
     if isinstance(column, np.ma.MaskedArray) and column.mask.any():
-        return _with_gaps(read_key(column.compressed()), column.mask)
+        return _with_gaps(read_key(column.compressed()), np.ma.getmaskarray(column))
     values = np.asarray(column)
     if values.dtype.kind in "US" and len(values):
         codes, distinct = backend().factorize(values)

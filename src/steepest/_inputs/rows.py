@@ -53,7 +53,7 @@ class Gaps(NamedTuple):
             f"no rows are left to fit: {self.rows:,} had a missing value{self._worst(self.rows)}"
         )
 
-    def warn_if_most(self, fitted: int) -> None:
+    def warn_of_losses(self, fitted: int) -> None:
         if shared := dict(self.counts).get(_SOME_TARGETS):
             warn(
                 f"missing='drop' left out {shared:,} row{'s' * (shared > 1)} for every target, "

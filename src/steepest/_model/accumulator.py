@@ -250,7 +250,7 @@ class Accumulator:
         if stream is None:
             raise ValueError("there are no rows to fit yet, or none has weight")
         design, basis, gram = stream.to_fit()
-        gaps.warn_if_most(gram.rows)
+        gaps.warn_of_losses(gram.rows)
         solution = least_squares(gram, penalty.options(basis, intercept, design.feature_names))
         one_target = not stream.schema.target_shape
         model = Model(design, basis, solution, penalty, intercept, one_target, gaps.rows)

@@ -189,7 +189,7 @@ def read_data(
         raise rows.gaps.no_rows_left() if rows.gaps.rows else ValueError("X has no rows")
     count = rows.weighted
     design = schema.design(count)
-    rows.gaps.warn_if_most(count)
+    rows.gaps.warn_of_losses(count)
     keys = [key.take_rows(rows.kept) for key in keys]
     data = Data(*design.encode_rows(rows))
     return Reading(design, data, settings.intercept, keys, rows.kept, rows.gaps.rows)

@@ -107,7 +107,7 @@ class FoldAccumulator:
         total = reduce(add, self.states)
         design, basis, gram = total.to_fit()
         self._check_room(gram.features, len(gram.corner), len(self.states))
-        self.gaps.warn_if_most(self.rows)
+        self.gaps.warn_of_losses(self.rows)
         return search(
             [_coded_like(state, total) for state in self.states],
             Features(design, basis, self.settings.intercept),
