@@ -57,6 +57,16 @@ cdef class AlgebraPasses(SortingPasses):
             definite = algebra_core.inverse_cholesky(call.context, matrix, matrix)
         return A if definite else None
 
+    def banded_cholesky(self, band):
+        cdef Call call = self.start(None)
+        cdef Index diagonals = len(band), n = band.shape[1]
+        band = numpy.asfortranarray(band)
+        cdef double* entries = output_pointer(band.T, n * diagonals)
+        cdef bint definite
+        with nogil:
+            definite = algebra_core.banded_cholesky(call.context, entries, n, diagonals)
+        return band if definite else None
+
     def pivoted_cholesky(self, A, double tolerance):
         cdef Call call = self.start(None)
         cdef Index n = len(A), rank

@@ -27,6 +27,12 @@ class AlgebraPasses(Protocol):
         Only A's upper triangle is read, and all of A may be overwritten.
         """
 
+    def banded_cholesky(self, band: Array) -> Array | None:
+        """L for A = L L', or None unless A is positive definite. It may overwrite the band.
+
+        Both are stored as in LAPACK, with entry (i, j) of the lower triangle at [i - j, j].
+        """
+
     def pivoted_cholesky(self, A: Array, tolerance: float) -> tuple[Array, Numbers, int]:
         """(U, order, rank) with A[order][:, order] = U'U, from A's upper triangle.
 
@@ -75,6 +81,10 @@ class NumpyAlgebra:
             return None
         inverse: Array = lapack.dtrtri(R, lower=False, overwrite_c=True)[0]
         return inverse
+
+    def banded_cholesky(self, band: Array) -> Array | None:
+        factor, failed = lapack.dpbtrf(band, lower=True, overwrite_ab=True)
+        return None if failed else factor
 
     def pivoted_cholesky(self, A: Array, tolerance: float) -> tuple[Array, Numbers, int]:
         U, pivots, rank, _ = lapack.dpstrf(A, tol=tolerance)

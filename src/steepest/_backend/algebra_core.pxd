@@ -20,3 +20,4 @@ cdef extern from "drivers/algebra.hpp" namespace "steepest" nogil:
     void reduce_to_triangle(Context&, Strided A, Index n, Index triangle) except +
     void pivoted_qr(Context&, Strided A, Index n, Index* order, Strided Q) except +
     void bidiagonalize(Context&, Strided A, Index n, Strided V) except +
+    bool banded_cholesky(Context&, double* band, Index n, Index diagonals) except +

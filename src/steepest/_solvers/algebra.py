@@ -10,6 +10,7 @@ CHOLESKY_MATRICES, QR_MATRICES = 6, 12  # that an exact fit holds at its peak, o
 _SMALL_PRODUCT = 4096  # numbers in each factor, below which no BLAS starts threads
 # Below these sizes LAPACK starts no threads, and above them its blocked reflections are quicker.
 _OWN_REFLECTIONS = range(24, 700)
+_NARROW_BAND = 32  # diagonals, up to which LAPACK starts no threads
 
 
 def check_memory(size: int, matrices: int = CHOLESKY_MATRICES) -> None:
@@ -62,6 +63,11 @@ def invert_upper(U: Array) -> Array:
 def inverse_cholesky(A: Array) -> Array | None:
     """R⁻¹ for A = R'R, or None unless A is positive definite. It may overwrite A."""
     return backend().inverse_cholesky(A) if A.size else A
+
+
+def banded_cholesky(band: Array) -> Array | None:
+    """Cholesky's factor in LAPACK's lower band, or None unless it is positive definite."""
+    return (backend() if len(band) > _NARROW_BAND else NumpyAlgebra()).banded_cholesky(band)
 
 
 def solve_transposed(U: Array, B: Array) -> Array:

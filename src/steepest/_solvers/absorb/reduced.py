@@ -14,6 +14,7 @@ from scipy.sparse import csgraph
 
 from steepest._backend import Array, Numbers, backend
 from steepest._backend.effects import EFFECT_COLUMNS, Levels, Table
+from steepest._solvers.algebra import banded_cholesky
 from steepest._solvers.tolerances import (
     NULL_PROBES,
     NULL_SIZE,
@@ -184,8 +185,8 @@ class ReducedSystem:
         band[lower.row - lower.col, lower.col] = lower.data
         kept = kept[order]
         band[0] = self._diagonal[kept]
-        factor, failed = scipy.linalg.lapack.dpbtrf(band, lower=True, overwrite_ab=True)
-        if not failed:
+        factor = banded_cholesky(band)
+        if factor is not None:
             self._factor = kept, factor
 
     def _precondition(self, residual: Array) -> Array:
