@@ -13,11 +13,12 @@ import steepest
 PACKAGE = Path(steepest.__file__).parent
 CORE = Path(__file__).parents[1] / "csrc"
 
-BOTTOM = {"_errors", "_progress"}
+BOTTOM = {"_cached", "_errors", "_progress"}
 NUMERICS = BOTTOM | {"_backend", "_inputs", "_solvers"}
 API = NUMERICS | {"_io", "_model", "_scaling", "_polynomial"}
 ADAPTERS = ("course", "dask", "plot", "sklearn")
 BUILT_ON = {
+    "_cached": set(),
     "_errors": set(),
     "_progress": set(),
     "_backend": BOTTOM,

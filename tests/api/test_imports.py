@@ -31,8 +31,8 @@ def test_the_environment_stays_as_it_was(start):
         print(dict(os.environ) == before)
         X = np.random.default_rng(0).normal(size=(200, 40))
         steepest.fit(X[:, 1:], X[:, 0]).summary()
-        import threadpoolctl
         print(dict(os.environ) == before)
+        import threadpoolctl
         with threadpoolctl.threadpool_limits(1):
             print(steepest.backend_info().threads)
     """

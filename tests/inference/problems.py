@@ -74,6 +74,7 @@ def problem(case, rows=ROWS):
     y = Y if "targets" in case else Y[:, 0]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", steepest.RankWarning)
+        warnings.filterwarnings("ignore", ".*for every target")
         model = steepest.fit(X, y, weights=weights, **options)
     # Weighted least squares is the ordinary kind on rows times the roots of their weights.
     root = np.sqrt(np.ones(rows) if weights is None else weights)[kept]
