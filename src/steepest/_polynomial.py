@@ -9,7 +9,9 @@ from numpy.typing import ArrayLike
 from steepest._backend import Expansion, View, backend
 from steepest._backend.machine import memory
 from steepest._inputs.arrays import as_count, check_finite
+from steepest._inputs.design_reader import DesignReader
 from steepest._inputs.encoding import Design, Input
+from steepest._inputs.read import read
 from steepest._inputs.table import read_table
 from steepest._inputs.terms import all_terms, choose_terms, default_names
 from steepest._inputs.values import check_distinct, check_not_empty, is_frame
@@ -80,12 +82,12 @@ def polynomial_features(X: ArrayLike, degree: int = 2, *, terms: Any = None) -> 
     names = table.names or default_names(table.width)
     inputs = tuple(Input(names[j], j) for j in positions)
     design = Design(table.names, table.width, inputs, found, "raise")
-    columns = design.encode_table(table.select(positions))
+    columns = design.encode(table.select(positions))
     expanded = View(columns.parts, columns.rows, len(found), expansion)
     result = empty_like(expanded)
     if not backend().affine(expanded, result):
         check_finite(columns, "X", design.columns if table.names or chosen else None)
-        design.fail(X)
+        read(DesignReader(design), X).fail()
     if not is_frame(X):
         return result
     from steepest._inputs import frames

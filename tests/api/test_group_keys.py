@@ -7,6 +7,7 @@ import pytest
 
 from steepest._inputs.groups import GroupKeys, read_groups
 from steepest._inputs.key import read_key
+from steepest._inputs.table import read_table
 
 pd, pl, pa = map(pytest.importorskip, ["pandas", "polars", "pyarrow"])
 
@@ -47,7 +48,7 @@ def test_any_key_is_grouped_and_found(kind, holder, shuffled):
     codes = np.arange(40) % len(levels)
     codes = np.random.default_rng(0).permutation(codes) if shuffled else np.sort(codes)
     X, by = np.zeros((40, 1)), HOLDERS[holder]([levels[c] for c in codes])
-    groups = read_groups(X, by)
+    groups = read_groups(read_table(X), by)
     assert rows_of(groups) == [np.flatnonzero(codes == c).tolist() for c in range(len(levels))]
     assert (groups.grouping.order is not None) == shuffled
     labels = groups.keys[0].labels()
@@ -55,7 +56,7 @@ def test_any_key_is_grouped_and_found(kind, holder, shuffled):
     assert labels.dtype.kind in dict(zip(LEVELS, [*"iifOb", "MO", *"MOm"], strict=True))[kind]
     loaded = GroupKeys(groups.names, groups.keys)
     assert [loaded.find(level) for level in levels] == list(range(len(levels)))
-    assert loaded.find_rows(X, by).tolist() == groups.codes.tolist() == codes.tolist()
+    assert loaded.find_rows(read_table(X), by).tolist() == groups.codes.tolist() == codes.tolist()
 
 
 @pytest.mark.parametrize("holder", ["list", "nullable", "categorical", "polars", "arrow"])
@@ -64,8 +65,8 @@ def test_missing_keys(kind, holder):
     low, high = LEVELS[kind][-2:]
     X, by = np.zeros((4, 1)), HOLDERS[holder]([high, None, low, high])
     with pytest.raises(ValueError, match="missing value in row 1"):
-        read_groups(X, by)
-    groups = read_groups(X, by, "drop")
+        read_groups(read_table(X), by)
+    groups = read_groups(read_table(X), by, "drop")
     assert groups.codes.tolist() == [1, -1, 0, 1]
     assert groups.find(high) == 1
     assert rows_of(groups.take_rows(~groups.lacking)) == [[1], [0, 2]]
@@ -78,19 +79,19 @@ def test_several_keys_sort_lexicographically(frame):
     columns = {kind: rng.choice(LEVELS[kind], 300) for kind in ("text", "wide", "floats")}
     rows = list(zip(*(column.tolist() for column in columns.values()), strict=True))
     distinct = sorted(set(rows))
-    groups = read_groups(frame(columns), list(columns))
+    groups = read_groups(read_table(frame(columns)), list(columns))
     assert list(zip(*(key.labels().tolist() for key in groups.keys), strict=True)) == distinct
     assert groups.codes.tolist() == list(map(distinct.index, rows))
     assert groups.find(distinct[7]) == 7
     new = {name: [label, label] for name, label in zip(columns, distinct[7], strict=True)}
     new["wide"][1] = 6
-    assert groups.find_rows(frame(new)).tolist() == [7, -1]
+    assert groups.find_rows(read_table(frame(new))).tolist() == [7, -1]
 
 
 def test_look_ups_cross_types_but_round_nothing():
     numbers = GroupKeys(("id",), (read_key([7, 2**62 + 1]),))
     assert numbers.find(7.0) == 0
-    assert numbers.find_rows({"id": [7.5, 7.0, None]}).tolist() == [-1, 0, -1]
+    assert numbers.find_rows(read_table({"id": [7.5, 7.0, None]})).tolist() == [-1, 0, -1]
     for absent in (7.5, float(2**62), None, "seven", (7, 7)):
         with pytest.raises(KeyError):
             numbers.find(absent)
@@ -111,9 +112,12 @@ def test_look_ups_cross_types_but_round_nothing():
     ],
 )
 def test_unusual_keys(by):
-    assert rows_of(read_groups(np.zeros((3, 1)), by)) == [[0, 2], [1]]
+    assert rows_of(read_groups(read_table(np.zeros((3, 1))), by)) == [[0, 2], [1]]
 
 
 def test_labels_that_share_a_hash_stay_apart(monkeypatch):
     monkeypatch.setattr(pl.Series, "hash", lambda self: pl.Series([0] * len(self)))
-    assert rows_of(read_groups(np.zeros((3, 1)), pl.Series(["a", "b", "a"]))) == [[0, 2], [1]]
+    assert rows_of(read_groups(read_table(np.zeros((3, 1))), pl.Series(["a", "b", "a"]))) == [
+        [0, 2],
+        [1],
+    ]

@@ -12,9 +12,9 @@ import steepest
 from steepest._backend import View
 from steepest._backend.design_matrix import DesignMatrix, Sparse
 from steepest._inputs import categories, encoding
+from steepest._inputs.dataset import Dataset
 from steepest._solvers import streaming
 from steepest._solvers.direct import primal
-from steepest._solvers.gram import Data
 from steepest._solvers.least_squares import least_squares
 from steepest._solvers.options import SolverOptions
 
@@ -168,10 +168,10 @@ def test_sparse_columns_that_depend_on_others_take_no_dense_pass(backend, noise,
     A = rng.normal(size=(9_000, 30)) * (rng.random((9_000, 30)) < 0.1)
     A[:, 0] = (A[:, 1] - 2 * A[:, 2]) * (1 + noise * rng.normal(size=len(A)))
     y, weights = A.sum(axis=1) + rng.normal(size=len(A)), rng.integers(3, size=len(A)) * 1.0
-    expected = least_squares(Data(View.of(A), y, weights), SolverOptions(0.0, True))
+    expected = least_squares(Dataset(View.of(A), y, weights), SolverOptions(0.0, True))
     rows = sparse.csr_array(A)
     X = DesignMatrix(View.of(A[:, :0]), [Sparse(rows.indptr, rows.indices, rows.data, 30)])
     forbid_dense_pass(monkeypatch)
-    found = least_squares(Data(X, y, weights), SolverOptions(0.0, True))
+    found = least_squares(Dataset(X, y, weights), SolverOptions(0.0, True))
     assert found.rank == expected.rank == 29 + bool(noise)
     assert_allclose(found.theta, expected.theta, rtol=1e-9)

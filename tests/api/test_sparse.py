@@ -18,7 +18,7 @@ pytestmark = pytest.mark.usefixtures("backend")
 
 @pytest.fixture
 def no_room(monkeypatch):
-    monkeypatch.setattr("steepest._solvers.least_squares.memory", lambda: 0)
+    monkeypatch.setattr("steepest._solvers.problem.memory", lambda: 0)
 
 
 def problem(rng, m=120, n=12, decades=0):
@@ -107,7 +107,7 @@ def test_nothing_stored_and_nothing_to_explain(no_room, rng):
 
 @pytest.mark.parametrize("fit", [steepest.fit, LinearRegression().fit, Ridge().fit])
 def test_every_route_warns_if_the_steps_run_out(fit, no_room, monkeypatch, rng):
-    monkeypatch.setattr("steepest._solvers.least_squares._MOST_PASSES", 3)
+    monkeypatch.setattr("steepest._solvers.least_squares.MOST_PASSES", 3)
     X, y = problem(rng)
     with pytest.warns(steepest.ConvergenceWarning, match="too wide"):
         fit(sp.csr_array(X), y)

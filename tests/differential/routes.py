@@ -146,7 +146,7 @@ def sparse_ridge(case, X, *rest):
 @estimator_route(worst_condition=1e3)
 def sparse_without_room(case, X, *rest):
     """With no memory for a Gram, conjugate gradients must get the answer."""
-    with mock.patch("steepest._solvers.least_squares.memory", lambda: 0):
+    with mock.patch("steepest._solvers.problem.memory", lambda: 0):
         return sparse_ridge(case, X, *rest)
 
 

@@ -16,8 +16,8 @@ from steepest._inference.clusters import count_clusters
 from steepest._inference.inference import Inference
 from steepest._inference.sandwich import by_clusters, by_rows
 from steepest._inference.scores import OtherData
+from steepest._inputs.dataset import Dataset
 from steepest._model.report import CoefficientTable
-from steepest._solvers.gram import Data
 from steepest._solvers.least_squares import least_squares
 from steepest._solvers.options import SolverOptions
 
@@ -57,7 +57,7 @@ def fit(frame, absorb=(), features=FEATURES, targets=("y",)):
         counts = tuple(count for _, count in coded(frame, absorb))
         norms = np.sqrt(w @ (Z[:, n:] - means) ** 2)
         absorbed, Z = Absorbed(tuple(absorb), counts, int(rank), norms, means), Z - D @ effects
-    data = Data(View.of(Z[:, :n]), Z[:, n:], None if (w == 1).all() else w)
+    data = Dataset(View.of(Z[:, :n]), Z[:, n:], None if (w == 1).all() else w)
     solution = least_squares(data, SolverOptions(intercept=not absorb))
     return Inference(solution, None, not absorb, 0.0, absorbed=absorbed), data
 
@@ -194,4 +194,4 @@ def test_categories_as_codes_give_the_errors_of_their_dummies(panel):
 def test_other_data_are_refused(panel):
     classical, data = fit(panel, ["firm"])
     with pytest.raises(OtherData):
-        by_clusters(classical, data._replace(Y=-data.Y), coded(panel, ["firm"]))
+        by_clusters(classical, data.with_targets(-data.Y), coded(panel, ["firm"]))

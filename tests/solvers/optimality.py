@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse
 
 from steepest._backend import DesignMatrix, Sparse, View
-from steepest._solvers.gram import Data
+from steepest._inputs.dataset import Dataset
 from steepest._solvers.shifted_basis import choose_basis
 from steepest._solvers.span import Span
 
@@ -14,7 +14,7 @@ exact = np.vectorize(Fraction, otypes=[object])
 
 
 def data_of(X, y, weights=None):
-    return Data(View.of(X), y, weights)
+    return Dataset(View.of(X), y, weights)
 
 
 def sample(seed, m=60, n=8, correlation=0.5):

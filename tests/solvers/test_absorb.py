@@ -10,9 +10,9 @@ from steepest import _backend
 from steepest._backend import Expansion, View
 from steepest._backend.design_matrix import Categorical, DesignMatrix
 from steepest._errors import NotFinite
+from steepest._inputs.dataset import Dataset
 from steepest._solvers.absorb import reduced
 from steepest._solvers.absorb.projection import Levels, project, within
-from steepest._solvers.gram import Data
 
 M = 900
 
@@ -46,7 +46,7 @@ def panel(name, rng):
 
 
 def residuals(X, categories, weights=None):
-    projection = project(Data(View.of(X[:, :-1]), X[:, -1], weights), categories)
+    projection = project(Dataset(View.of(X[:, :-1]), X[:, -1], weights), categories)
     return within(View.of(X), categories, projection.effects).block(), projection.rank
 
 
@@ -126,7 +126,7 @@ def test_the_passes_read_a_lazy_view_as_its_copy(backend, rng, order, expanded):
     X, y = View.of(np.asarray(rng.normal(size=(m, 3)), order=order)), rng.normal(size=m)
     if expanded:
         X = View(X.parts, m, 3, Expansion(3, [((0, 1),), ((0, 1), (1, 1)), ((2, 2),)]))
-    lazy = within(X, categories, project(Data(X, y), categories).effects)
+    lazy = within(X, categories, project(Dataset(X, y), categories).effects)
     copy = lazy.block()
     assert_allclose(np.bincount(categories[1].codes, copy[:, 2]), 0, atol=1e-11)
     assert_array_equal(lazy.take_columns(1, 3).take_rows(slice(9, 99, 2)).block(), copy[9:99:2, 1:])
@@ -172,6 +172,6 @@ def test_a_design_matrix_gets_the_effects_of_its_dense_copy(backend, rng):
     categories, y = panel("two", rng), rng.normal(size=M)
     dummies = Categorical(rng.integers(-1, 9, M, dtype=np.int32), 9)
     X = DesignMatrix(View.of(rng.normal(size=(M, 2))), [dummies])
-    found = within(X, categories, project(Data(X, y), categories).effects).block()
+    found = within(X, categories, project(Dataset(X, y), categories).effects).block()
     expected = residuals(np.column_stack([X.block(), y]), categories)[0]
     assert_allclose(found, expected[:, :-1], rtol=0, atol=1e-13)

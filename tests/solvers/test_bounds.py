@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import lsq_linear, nnls
 
-from steepest._solvers.gram import Data
+from steepest._inputs.dataset import Dataset
 from steepest._solvers.least_squares import least_squares
 from steepest._solvers.options import SolverOptions
 from steepest._solvers.streaming import chunk_gram
@@ -32,7 +32,7 @@ def test_positive_coefficients_agree_with_nnls(shape):
     X, y = sample(0, *shape)
     expected, residual_norm = nnls(X, y)
     options = SolverOptions(intercept=False, bounds=positive(shape[1]))
-    for source in data_of(X, y), Data(as_sparse(X), y), chunk_gram(data_of(X, y)):
+    for source in data_of(X, y), Dataset(as_sparse(X), y), chunk_gram(data_of(X, y)):
         solution = least_squares(source, options)
         assert_allclose(solution.theta[0, :-1], expected, rtol=1e-10)
         assert_allclose(solution.residual_norm, residual_norm, rtol=1e-11)
@@ -86,11 +86,11 @@ def test_idle_bounds_leave_the_ordinary_fit(shape):
 def test_a_polynomial_is_bounded_in_the_users_units(first, degree):
     x, y = first + np.arange(30.0), np.sin(np.arange(30) / 4)
     X, M, features = powers(x, degree)
-    free = M @ least_squares(Data(X, y), SolverOptions()).theta[0, :-1]
+    free = M @ least_squares(Dataset(X, y), SolverOptions()).theta[0, :-1]
     low, high = np.full(degree, -np.inf), np.full(degree, np.inf)
     low[1] = free[1] + 0.3 * abs(free[1])
     options = SolverOptions(M=M, bounds=(low, high))
-    solution = least_squares(Data(X, y), options)
+    solution = least_squares(Dataset(X, y), options)
     (coef,), (theta,) = solution.user_coef, solution.theta
     assert coef[1] == low[1]
     expected = on_its_face(features, y, coef, options)
@@ -106,4 +106,4 @@ def test_terms_beyond_float64_are_refused(lasso):
     low[0] = high[0] = 0
     options = SolverOptions(M=M, lasso=lasso, bounds=(low, high))
     with pytest.raises(ValueError, match="Centre the columns"):
-        least_squares(Data(X, np.sin(np.arange(30) / 2)), options)
+        least_squares(Dataset(X, np.sin(np.arange(30) / 2)), options)

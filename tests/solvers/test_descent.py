@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import steepest
-from steepest._solvers.iterative import work
+from steepest._solvers import cost as work
+from steepest._solvers.cost import Stepping, Work
 from steepest._solvers.iterative.objective import Objective
-from steepest._solvers.iterative.work import Plan, Work
 from tests.wide import Wide
 
 
@@ -86,18 +86,18 @@ def reference(name):
 
 
 WAYS = {
-    "passes": Plan(hessian=False, krylov=False),
-    "Hessian": Plan(hessian=True, krylov=False),
-    "Krylov": Plan(hessian=False, krylov=True),
-    "Krylov on the Hessian": Plan(hessian=True, krylov=True),
-    "Krylov, then passes": Plan(hessian=False, krylov=True),
-    "Krylov with restarts": Plan(hessian=False, krylov=True),
+    "passes": Stepping(hessian=False, krylov=False),
+    "Hessian": Stepping(hessian=True, krylov=False),
+    "Krylov": Stepping(hessian=False, krylov=True),
+    "Krylov on the Hessian": Stepping(hessian=True, krylov=True),
+    "Krylov, then passes": Stepping(hessian=False, krylov=True),
+    "Krylov with restarts": Stepping(hessian=False, krylov=True),
 }
 
 
 @pytest.fixture(params=WAYS)
 def way(request, monkeypatch):
-    monkeypatch.setattr(Work, "plan", lambda *_, **__: WAYS[request.param])
+    monkeypatch.setattr(Work, "stepping", lambda *_, **__: WAYS[request.param])
     monkeypatch.setattr(Work, "hessian_pays", lambda *_: False)
     if "restarts" in request.param:
         monkeypatch.setattr(work, "_MOST_VECTORS", 25)
@@ -132,7 +132,7 @@ def test_weights_and_history(name, way, backend):
     ],
 )
 def test_each_way_has_shapes_on_which_it_is_cheapest(shape, steps, expected):
-    assert Work(*shape).plan(steps, False, False) == WAYS[expected]
+    assert Work(*shape).stepping(steps, False, False) == WAYS[expected]
 
 
 def test_a_thousand_steps_take_a_few_dozen_passes(rng, monkeypatch):

@@ -10,9 +10,9 @@ import steepest
 from steepest._backend.sorting import Grouping
 from steepest._errors import NotFinite
 from steepest._inference.inference import Inference
+from steepest._inputs.read import read
 from steepest._inputs.schema import DesignSettings
-from steepest._inputs.spellings import resolve
-from steepest._model.fit import read_data
+from steepest._inputs.schema_reader import SchemaReader
 from steepest._solvers.many import groups
 from steepest._solvers.many.general import take
 from steepest._solvers.options import SolverOptions
@@ -32,7 +32,8 @@ def solve(X, y, sizes, want="details", order=None, min_rows=1, **named):
     settings = DesignSettings.checked(
         named.get("degree", 1), named.get("terms"), intercept, "raise"
     )
-    design, data, *_ = read_data(settings, resolve(X, y, named.get("weights"), [None], "raise"))
+    data = read(SchemaReader(settings), X, y, named.get("weights"))
+    design = data.design
     span = design.terms and shared_span(design.terms, intercept, design.dummies)
     options = SolverOptions(named.get("ridge", 0.0), intercept)
     grouping = Grouping(np.cumsum([0, *sizes]), order)

@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import ElasticNet, Ridge
 
 from steepest._backend import Categorical, DesignMatrix, View
+from steepest._inputs.dataset import Dataset
 from steepest._solvers import algebra
-from steepest._solvers.gram import Data
 from steepest._solvers.gram_passes import form_gram
 from steepest._solvers.least_squares import least_squares
 from steepest._solvers.options import SolverOptions
@@ -57,7 +57,7 @@ def test_every_route_agrees_with_scikit_learn(shape, ridge, lasso, intercept, st
     expected = by_scikit_learn(X, y, options, weights)
     residual_norm = np.sqrt(weights @ (X @ expected[:-1] + expected[-1] - y) ** 2)
     data = data_of(X, y, weights)
-    for source in data, data._replace(X=as_sparse(X)), chunk_gram(data):
+    for source in data, data.with_features(as_sparse(X)), chunk_gram(data):
         solution = least_squares(source, options)
         assert_allclose(solution.theta[0], expected, atol=1e-9)
         assert_allclose(solution.residual_norm, residual_norm, rtol=1e-9)
@@ -104,7 +104,7 @@ def test_a_polynomial_is_penalised_in_the_users_units(first, degree, standardize
     y = np.sin(np.arange(30) / 6)
     X, M, features = powers(x, degree)
     options = SolverOptions(M=M, lasso=1e-3, standardize=standardize)
-    for source in Data(X, y), chunk_gram(Data(X, y)):
+    for source in Dataset(X, y), chunk_gram(Dataset(X, y)):
         solution = least_squares(source, options)
         (coef,), (w,) = solution.user_coef, solution.theta[:, :-1]
         assert violation(features, y, coef, options) < ROUNDING
@@ -118,8 +118,8 @@ def test_a_standardised_ridge_on_a_polynomial():
     X, M, features = powers(x, 3)
     options = SolverOptions(0.5, M=M, standardize=True)
     expected = by_scikit_learn(features.astype(float), y, options)[:-1]
-    assert_allclose(M @ least_squares(Data(X, y), options).theta[0, :-1], expected, rtol=1e-10)
-    along = penalty_path(Data(X, y), options, np.array([0.5]), np.zeros(1))
+    assert_allclose(M @ least_squares(Dataset(X, y), options).theta[0, :-1], expected, rtol=1e-10)
+    along = penalty_path(Dataset(X, y), options, np.array([0.5]), np.zeros(1))
     assert_allclose(M @ along[0, 0, :-1], expected, rtol=1e-10)
 
 
@@ -129,7 +129,7 @@ def test_categories_as_codes():
     y += codes
     design = DesignMatrix(View.of(X), [Categorical(codes, 5)])
     options = SolverOptions(lasso=0.02, standardize=True)
-    coef = least_squares(Data(design, y), options).theta[0, :-1]
+    coef = least_squares(Dataset(design, y), options).theta[0, :-1]
     assert violation(design.block(), y, coef, options) < ROUNDING
 
 

@@ -9,9 +9,9 @@ from numpy.testing import assert_allclose
 import steepest
 from steepest._backend import View
 from steepest._backend.choice import ISAS
+from steepest._inputs.dataset import Dataset
 from steepest._solvers.direct.primal import solve
 from steepest._solvers.direct.small import solve_small
-from steepest._solvers.gram import Data
 from steepest._solvers.gram_passes import form_gram
 from steepest._solvers.options import SolverOptions
 from steepest.sklearn import LinearRegression
@@ -37,7 +37,7 @@ def sample(m=60, n=5, k=2):
 @pytest.mark.parametrize("intercept", [False, True])
 def test_it_gives_the_general_solution(native, shape, weighted, ridge, intercept):
     X, Y, weights = sample(*shape)
-    data = Data(View.of(X), Y, weights + (len(X) < 9) if weighted else None)
+    data = Dataset(View.of(X), Y, weights + (len(X) < 9) if weighted else None)
     options = SolverOptions(ridge, intercept)
     found, expected = solve_small(data, options), solve(form_gram(data), options, data)
     for name in ("solver", "rank", "rows", "dependence"):
@@ -54,7 +54,7 @@ def test_a_line_is_correctly_rounded(native, offset):
     u, v = (np.array([Fraction(value) for value in column]) for column in (x, y))
     centred = u - u.sum() / 50
     slope = centred.dot(v) / centred.dot(centred)
-    found = solve_small(Data(View.of(x), y), SolverOptions())
+    found = solve_small(Dataset(View.of(x), y), SolverOptions())
     assert found.theta.tolist() == [[float(slope), float((v.sum() - slope * u.sum()) / 50)]]
 
 
@@ -74,15 +74,15 @@ DOUBTFUL_COLUMNS = {
 def test_it_declines_a_doubtful_column(native, column):
     X, Y, _ = sample()
     X[:, 0] = column(X)
-    assert solve_small(Data(View.of(X), Y), SolverOptions()) is None
+    assert solve_small(Dataset(View.of(X), Y), SolverOptions()) is None
 
 
 def test_it_declines_what_tol_or_float32_may_cut(native):
     X, Y, _ = sample()
-    assert solve_small(Data(View.of(X), Y), SolverOptions(tol=0.5)) is None
+    assert solve_small(Dataset(View.of(X), Y), SolverOptions(tol=0.5)) is None
     coarse = (X[:, 2] + 2e7).astype(np.float32)
-    assert solve_small(Data(View.of(coarse), Y), SolverOptions()) is None
-    assert solve_small(Data(View.of(coarse.astype(float)), Y), SolverOptions()) is not None
+    assert solve_small(Dataset(View.of(coarse), Y), SolverOptions()) is None
+    assert solve_small(Dataset(View.of(coarse.astype(float)), Y), SolverOptions()) is not None
 
 
 @pytest.mark.parametrize("intercept", [False, True])

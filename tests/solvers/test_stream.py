@@ -9,7 +9,7 @@ import pytest
 
 from steepest._backend import View
 from steepest._errors import NotFinite
-from steepest._solvers.gram import Data
+from steepest._inputs.dataset import Dataset
 from steepest._solvers.least_squares import least_squares
 from steepest._solvers.options import SolverOptions
 from steepest._solvers.streaming import chunk_gram
@@ -19,13 +19,13 @@ pytestmark = pytest.mark.usefixtures("backend")
 
 def grams(X, y, size):
     cuts = range(0, len(y), size)
-    return [chunk_gram(Data(View.of(X[i : i + size]), y[i : i + size])) for i in cuts]
+    return [chunk_gram(Dataset(View.of(X[i : i + size]), y[i : i + size])) for i in cuts]
 
 
 def check(X, y, size, rtol):
     gram = reduce(add, grams(X, y, size))
     found = least_squares(gram, SolverOptions())
-    expected = least_squares(Data(View.of(X), y), SolverOptions())
+    expected = least_squares(Dataset(View.of(X), y), SolverOptions())
     np.testing.assert_allclose(found.theta[:, :-1], expected.theta[:, :-1], rtol=rtol)
     np.testing.assert_allclose(found.residual_norm, expected.residual_norm, rtol=rtol)
     return gram
@@ -71,7 +71,7 @@ def test_means_that_drift_together(rng):
 
 def test_a_light_outlier_is_not_kept_as_the_shift(rng):
     X, y = rng.normal(size=(50, 1)), rng.normal(size=50)
-    outlier = chunk_gram(Data(View.of(np.array([1e15])), np.zeros(1), np.array([1e-60])))
+    outlier = chunk_gram(Dataset(View.of(np.array([1e15])), np.zeros(1), np.array([1e-60])))
     gram = reduce(add, grams(X, y, 1), outlier)
     assert gram.shift[0] + gram.offset[0] == pytest.approx(X.mean(), rel=1e-13)
 
@@ -97,8 +97,8 @@ def test_merge_changes_neither_argument(rng, size):
 def test_chunks_without_weight_are_skipped_but_checked(rng):
     X, y = rng.normal(size=(9, 2)), rng.normal(size=9)
     (whole,) = grams(X, y, 9)
-    assert add(chunk_gram(Data(View.of(X[:0]), y[:0])), whole) is whole
-    assert add(whole, chunk_gram(Data(View.of(X), y, np.zeros(9)))) is whole
+    assert add(chunk_gram(Dataset(View.of(X[:0]), y[:0])), whole) is whole
+    assert add(whole, chunk_gram(Dataset(View.of(X), y, np.zeros(9)))) is whole
     X[3, 1] = np.nan
     with pytest.raises(NotFinite):
-        chunk_gram(Data(View.of(X), y, np.zeros(9)))
+        chunk_gram(Dataset(View.of(X), y, np.zeros(9)))

@@ -9,7 +9,7 @@ import steepest
 from steepest._backend import View
 from steepest._backend.sorting import Grouping
 from steepest._errors import NotFinite
-from steepest._solvers.gram import Data
+from steepest._inputs.dataset import Dataset
 from steepest._solvers.many import doubtful_windows, windows
 from steepest._solvers.many.general import solve_one, take
 from steepest._solvers.many.windows import Window, solve_window, solve_windows, window_data
@@ -87,7 +87,7 @@ def powers(degree):
 def decayed_errors(model, X, weights, half_life):
     """The sandwich, from each row in the whitened coordinates of a fit with those weights."""
     fit, decay = model._inference.whitening, 2 ** (-np.arange(len(X))[::-1] / half_life)
-    x = model._expand(View.of(X.reshape(len(X), -1))).block() - fit.centre[: fit.features]
+    x = model._predictor.expand(View.of(X.reshape(len(X), -1))).block() - fit.centre[: fit.features]
     if fit.intercept:
         x -= np.average(x, axis=0, weights=weights / weights.max())
     z = fit.whiten(x.T) * np.sqrt(weights) / fit.solution.weight_unit
@@ -99,7 +99,7 @@ def decayed_errors(model, X, weights, half_life):
 
 def check(X, y, window, weights=None, by=None, degree=1, every=41, ridge=0.0, intercept=True):
     m = len(y)
-    data, options = Data(View.of(X), y, weights), SolverOptions(ridge, intercept)
+    data, options = Dataset(View.of(X), y, weights), SolverOptions(ridge, intercept)
     grouping = one_group(m) if by is None else by_keys(by)
     span = None if degree == 1 else powers(degree)
     fits = solve_windows(data, span, grouping, window, options, "stderr")
@@ -195,7 +195,7 @@ def test_long_doubtful_windows_share_a_gram(name, monkeypatch):
 def test_details_are_those_of_the_general_solver(name, either):
     X, y = sample("dummy", 400)
     weights = np.where(np.arange(400) % 7 == 0, 0, 1.0 + np.arange(400) // 150)
-    data, options = Data(View.of(X), y, weights), SolverOptions()
+    data, options = Dataset(View.of(X), y, weights), SolverOptions()
     fits = solve_windows(data, None, one_group(400), WINDOWS[name], options, "details")
     for i in range(30, 400, 41):
         found, _ = take(fits, i, None, True)
@@ -212,7 +212,7 @@ def test_details_are_those_of_the_general_solver(name, either):
 @pytest.mark.parametrize("name", WINDOWS)
 def test_bits_depend_on_neither_threads_nor_wants(name):
     X, y = sample("spike", 20_000)
-    problem = Data(View.of(X), y), None, one_group(len(y)), WINDOWS[name], SolverOptions()
+    problem = Dataset(View.of(X), y), None, one_group(len(y)), WINDOWS[name], SolverOptions()
     found = []
     for threads, want in [(1, "coef"), (3, "stderr"), (8, "details")]:
         with steepest.config(threads=threads):
@@ -222,7 +222,7 @@ def test_bits_depend_on_neither_threads_nor_wants(name):
 
 def test_a_row_in_no_group_has_no_fit(either):
     X, y = sample(m=30)
-    data, grouping = Data(View.of(X), y), Grouping(np.array([0, 0, 15]), np.arange(0, 30, 2))
+    data, grouping = Dataset(View.of(X), y), Grouping(np.array([0, 0, 15]), np.arange(0, 30, 2))
     fits = solve_windows(data, None, grouping, WINDOWS["short"], SolverOptions())
     assert np.isnan(fits.theta[1::2]).all() and not fits.rows[1::2].any()
     np.testing.assert_allclose(fits.theta[28, 0, :3], steepest.fit(X[::2], y[::2]).coef)
@@ -234,7 +234,7 @@ def test_nan_is_refused(either):
     X[3, 1] = np.nan
     with pytest.raises(NotFinite):
         solve_windows(
-            Data(View.of(X), y), None, one_group(30), Window(9, None, 99), SolverOptions()
+            Dataset(View.of(X), y), None, one_group(30), Window(9, None, 99), SolverOptions()
         )
 
 

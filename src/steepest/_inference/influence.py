@@ -8,7 +8,7 @@ import numpy as np
 from steepest._backend import Array, Numbers
 from steepest._inference.inference import Inference
 from steepest._inference.scores import residual_unit, scores
-from steepest._solvers.gram import Data
+from steepest._inputs.dataset import Dataset
 
 
 class Influence(NamedTuple):
@@ -19,7 +19,7 @@ class Influence(NamedTuple):
 
 
 @np.errstate(all="ignore")
-def measure_influence(fit: Inference, data: Data, absorbed: Sequence[Numbers]) -> Influence:
+def measure_influence(fit: Inference, data: Dataset, absorbed: Sequence[Numbers]) -> Influence:
     """From the fitted rows, which all have weight, and their levels of at most one category."""
     df, found = fit.df_residual, scores(fit.whitening, data, fit.sigma, per_row=True)
     e, h = found.residuals, found.leverages

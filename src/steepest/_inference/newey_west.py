@@ -18,7 +18,7 @@ from steepest._backend.scores import ScoreSums, WhitenedFit
 from steepest._inference.clusters import Coded
 from steepest._inference.covariance import sum_of_outer_products
 from steepest._inference.scores import Scores, dense_parts, lone_rows
-from steepest._solvers.gram import Data
+from steepest._inputs.dataset import Dataset
 
 # The scores of a run of rows stay in the last level of cache, yet repay a call on wide data.
 _RUN_SCORES, _MIN_RUN_ROWS = 1 << 19, 256
@@ -38,7 +38,7 @@ class Timeline(NamedTuple):
         return cls(rows, places[rows], periods)
 
 
-def read_with_lags(fit: WhitenedFit, data: Data, lags: int, timeline: Timeline | None) -> Scores:
+def read_with_lags(fit: WhitenedFit, data: Dataset, lags: int, timeline: Timeline | None) -> Scores:
     """As `read_scores`, with that meat. Every row must have weight."""
     sums, window = ScoreSums.zeros(fit, 0, []), lags + 1
     run = max(_MIN_RUN_ROWS, _RUN_SCORES // max(1, len(fit.unit) * fit.size))
@@ -53,7 +53,7 @@ def read_with_lags(fit: WhitenedFit, data: Data, lags: int, timeline: Timeline |
 
 
 def _over_rows(
-    fit: WhitenedFit, data: Data, window: int, run: int, sums: ScoreSums
+    fit: WhitenedFit, data: Dataset, window: int, run: int, sums: ScoreSums
 ) -> Iterator[Array]:
     """Runs of M, (windows, k, q), for rows that follow each other in time."""
     k, q, windows = len(fit.unit), fit.size, data.X.rows + window - 1
@@ -75,7 +75,7 @@ def _over_rows(
 
 
 def _over_time(
-    fit: WhitenedFit, data: Data, window: int, run: int, sums: ScoreSums, timeline: Timeline
+    fit: WhitenedFit, data: Dataset, window: int, run: int, sums: ScoreSums, timeline: Timeline
 ) -> Iterator[Array]:
     """Runs of M, each times the root of the number of windows that have it."""
     entries, exits = timeline.places, timeline.places + window
@@ -101,14 +101,13 @@ def _over_time(
         _scores_of(fit, data, np.delete(np.arange(data.X.rows), timeline.rows), sums)
 
 
-def _scores_of(fit: WhitenedFit, data: Data, rows: Numbers, sums: ScoreSums) -> Array:
-    weights = None if data.weights is None else data.weights[rows]
+def _scores_of(fit: WhitenedFit, data: Dataset, rows: Numbers, sums: ScoreSums) -> Array:
     out = np.empty((len(rows), len(fit.unit), fit.size))
-    _write_scores(fit, Data(data.X.take_rows(rows), data.Y[rows], weights), 0, out, sums)
+    _write_scores(fit, data.take_rows(rows), 0, out, sums)
     return out
 
 
-def _write_scores(fit: WhitenedFit, data: Data, first: int, out: Array, sums: ScoreSums) -> None:
+def _write_scores(fit: WhitenedFit, data: Dataset, first: int, out: Array, sums: ScoreSums) -> None:
     """Of the rows from `first` on. Those before the start or past the end of the data are zero."""
     begin, end = max(0, first), min(data.X.rows, first + len(out))
     if begin >= end:

@@ -20,14 +20,14 @@ from steepest._inference.covariance import Sandwich, clustered, heteroskedastic
 from steepest._inference.inference import CLIPPED_NOTE, Inference
 from steepest._inference.newey_west import Timeline, read_with_lags
 from steepest._inference.scores import Scores, check_size, checked, scores, size_of
-from steepest._solvers.gram import Data
+from steepest._inputs.dataset import Dataset
 
 # Of the 1 - h that divides a squared residual (MacKinnon and White).
 POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}
 
 
 @np.errstate(all="ignore")
-def by_rows(fit: Inference, data: Data, kind: str, singletons: int = 0) -> Array:
+def by_rows(fit: Inference, data: Dataset, kind: str, singletons: int = 0) -> Array:
     if POWERS[kind] and fit.absorbed:
         raise ValueError(
             f"{kind} needs each row's leverage on the absorbed categories, which is not computed. "
@@ -44,7 +44,11 @@ def of_row_sums(fit: Inference, found: Scores, kind: str, singletons: int = 0) -
 
 @np.errstate(all="ignore")
 def by_lags(
-    fit: Inference, data: Data, lags: int, timeline: Timeline | None = None, is_panel: bool = False
+    fit: Inference,
+    data: Dataset,
+    lags: int,
+    timeline: Timeline | None = None,
+    is_panel: bool = False,
 ) -> Array:
     """Newey and West's estimator. Only a panel gets a correction for small samples: fixest's."""
     check_size(fit.solution, *size_of(data))
@@ -62,7 +66,7 @@ def by_lags(
 
 @np.errstate(all="ignore")
 def by_clusters(
-    fit: Inference, data: Data, clusters: Sequence[Coded], nested: int = 0, singletons: int = 0
+    fit: Inference, data: Dataset, clusters: Sequence[Coded], nested: int = 0, singletons: int = 0
 ) -> Array:
     """`nested` is how much of the absorbed rank the correction leaves out."""
     ways = with_intersection(clusters)

@@ -12,9 +12,9 @@ from steepest._backend.scores import ScoreSums, WhitenedFit
 from steepest._errors import NotFinite
 from steepest._inference.clusters import Coded
 from steepest._inference.whitening import Whitening
+from steepest._inputs.dataset import Dataset
 from steepest._solvers import tolerances
 from steepest._solvers.algebra import column_norms
-from steepest._solvers.gram import Data
 from steepest._solvers.result import Solution
 
 # Of the rounding that a leverage is allowed, the share that may come from the means.
@@ -38,7 +38,7 @@ class Scores(NamedTuple):
 
 def scores(
     fit: Whitening,
-    data: Data,
+    data: Dataset,
     sigma: Array,
     power: int | None = None,
     clusters: Sequence[Coded] = (),
@@ -79,13 +79,13 @@ def residual_unit(fit: Whitening, sigma: Array) -> Array:
 
 def read_scores(
     fit: WhitenedFit,
-    data: Data,
+    data: Dataset,
     power: int | None = None,
     clusters: Sequence[Coded] = (),
     per_row: bool = False,
 ) -> Scores:
     """One pass over any part of the rows, unchecked. `ScoreSums` says what `power` is for."""
-    X, Y, weights = data
+    X, Y, weights = data.arrays
     Y = Y.reshape(X.rows, len(fit.unit))
     sums = ScoreSums.zeros(fit, power, [count for _, count in clusters])
     codes = [np.ascontiguousarray(each, np.int32) for each, _ in clusters]
@@ -124,14 +124,14 @@ def _with_byte_dummies(X: DesignMatrix) -> View:
 
 
 def lone_rows(
-    fit: WhitenedFit, data: Data, sums: ScoreSums, leverages: Array | None = None
+    fit: WhitenedFit, data: Dataset, sums: ScoreSums, leverages: Array | None = None
 ) -> Array:
     """The z of the rows of leverage 1. If there are any, finding them may take a pass."""
     if not 0 < sums.lone_rows[0] <= fit.size:  # only other data can have more
         return np.zeros((fit.size, 0))
     if leverages is None:
         return read_scores(fit, data, per_row=True).lone
-    X, _, weights = data
+    X, _, weights = data.arrays
     rows = np.flatnonzero(1 - leverages <= fit.leverage_error)
     centred = X.take_rows(rows).block() - fit.shift[: X.cols] - fit.offset[: X.cols]
     z = np.full((fit.size, len(rows)), fit.constant)
@@ -175,7 +175,7 @@ def check_fit(fit: Whitening, unit: Array, sums: ScoreSums) -> None:
         raise OtherData("the residuals differ")
 
 
-def size_of(data: Data) -> tuple[int, float]:
+def size_of(data: Dataset) -> tuple[int, float]:
     """The rows that count, and their weight."""
     return data.rows, data.X.rows if data.weights is None else float(data.weights.sum())
 

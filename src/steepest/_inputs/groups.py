@@ -11,6 +11,7 @@ from steepest._backend.sorting import Grouping
 from steepest._cached import cached_property
 from steepest._inputs.key import Key, ordinals, plain_values, read_key
 from steepest._inputs.key_columns import key_columns
+from steepest._inputs.table import Table
 from steepest._inputs.terms import listing
 from steepest._inputs.times import Zone
 
@@ -47,9 +48,9 @@ class GroupKeys:
             raise KeyError(key)
         return int(matches.argmax())
 
-    def find_rows(self, X: Any, by: Any = None) -> Numbers:
+    def find_rows(self, table: Table, by: Any = None) -> Numbers:
         """Each row's group, or -1 if its key is unseen or missing. `by` defaults to the names."""
-        new = read_groups(X, list(self.names) if by is None else by, "drop")
+        new = read_groups(table, list(self.names) if by is None else by, "drop")
         if len(new.names) != len(self.names):
             raise ValueError(
                 f"by has {len(new.names)} columns, but the groups are by {listing(self.names)}"
@@ -123,9 +124,11 @@ class _Column(NamedTuple):
         return read_key(self.values[rows])._replace(zone=self.zone)
 
 
-def read_groups(X: Any, by: Any, missing: str = "raise") -> Groups:
+def read_groups(table: Table, by: Any, missing: str = "raise") -> Groups:
     """`by` is a column's name, a label for each row, a table of such labels, or a list of those."""
-    columns = {name: _Column.of(column, name) for name, column in key_columns(X, by, "by").items()}
+    columns = {
+        name: _Column.of(column, name) for name, column in key_columns(table, by, "by").items()
+    }
     gaps = {name: mask for name, each in columns.items() if (mask := each.gaps()) is not None}
     if gaps and missing != "drop":
         name, mask = next(iter(gaps.items()))

@@ -1,6 +1,7 @@
 """Which columns of labels an argument such as `absorb`, `cluster`, `by` or `folds` gives."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from steepest._backend import Numbers
 from steepest._inputs import arrays
 from steepest._inputs.key import Key, as_series, read_key
-from steepest._inputs.table import find_by_name, read_table
+from steepest._inputs.table import Table, find_by_name
 from steepest._inputs.terms import label_of, listing
 from steepest._inputs.values import is_frame, is_xarray
 
@@ -17,16 +18,17 @@ def is_name(value: Any) -> bool:
     return isinstance(value, str | int | np.integer)
 
 
-def names_in(given: Any, X: Any) -> list[str]:
+def names_in(given: Any, table: Table) -> list[str]:
     """The columns of X that an argument such as `absorb` names."""
-    return [label_of(item) for item in _items(given, X) if is_name(item)]
+    return [label_of(item) for item in _items(given, table) if is_name(item)]
 
 
-def copies_in(given: Any, X: Any) -> list[str]:
+def copies_in(given: Any, table: Table) -> list[str]:
     """The columns of X that such an argument holds, as `df["shop"]` does."""
-    items = [item for item in _items(given, X) if not is_name(item)]
+    X = table.source
+    items = [item for item in _items(given, table) if not is_name(item)]
     items = items if isinstance(X, Mapping) else list(filter(_is_labelled, items))
-    if not (items and _is_labelled(X) and read_table(X).names):
+    if not (items and _is_labelled(X) and table.names):
         return []
     own, found = dict(_columns(X)), []
     for item in items:
@@ -45,20 +47,48 @@ def _is_same(a: Any, b: Any) -> bool:
     return a is b or (type(a) is type(b) and hasattr(a, "equals") and bool(a.equals(b)))
 
 
-def read_keys(X: Any, given: Any, argument: str) -> list[Key]:
-    return [read_key(column, name) for name, column in key_columns(X, given, argument).items()]
+@dataclass(frozen=True)
+class Recalled:
+    """The keys that a model was fitted with: from the argument if it is given, or else by name."""
+
+    names: tuple[str, ...]
+    given: Any
 
 
-def key_columns(X: Any, given: Any, argument: str) -> dict[str, Any]:
+def read_keys(table: Table, given: Any, argument: str) -> list[Key]:
+    if isinstance(given, Recalled):
+        return _read_recalled(table, given, argument)
+    columns = key_columns(table, given, argument)
+    return [read_key(column, name) for name, column in columns.items()]
+
+
+def _read_recalled(table: Table, recalled: Recalled, argument: str) -> list[Key]:
+    names, given = recalled.names, recalled.given
+    try:
+        keys = read_keys(table, list(names) if given is None else given, argument)
+    except ValueError as error:
+        if given is not None:
+            raise
+        raise ValueError(
+            f"the model absorbed {listing(names)}, so it needs each row's levels: in columns "
+            f"of those names, or as {argument}=. But {error}"
+        ) from None
+    if len(keys) != len(names):
+        raise ValueError(f"the model absorbed {len(names)} categories, not {len(keys)}")
+    by_name = {key.name: key for key in keys}
+    return [by_name[name] for name in names] if by_name.keys() == set(names) else keys
+
+
+def key_columns(table: Table, given: Any, argument: str) -> dict[str, Any]:
     """From a column's name, a label for each row, a table of such labels, or a list of those."""
-    items, table = _items(given, X), read_table(X)
+    items = _items(given, table)
     found: list[tuple[str, Any]] = []
     for item in items:
         if is_name(item):
             name = label_of(item)
-            found.append((name, column_of(X, name, argument)))
+            found.append((name, _column_of(table, name, argument)))
             continue
-        arrays.check_aligned(X, **{argument: item})
+        arrays.check_aligned(table.source, **{argument: item})
         for label, column in _columns(item):
             found.append((label or f"{argument}{len(found)}", column))
     for _, column in found:
@@ -80,9 +110,9 @@ def missing_rows(keys: Sequence[Key], missing: str, argument: str) -> Numbers | 
     return np.any([key.codes < 0 for key in lacking], axis=0) if lacking else None
 
 
-def key_names(X: Any) -> tuple[str, ...]:
+def key_names(table: Table) -> tuple[str, ...]:
     """The names that can give a key: those of X's columns, and of the levels of a pandas index."""
-    return (*(read_table(X).names or ()), *_index_levels(X))
+    return (*(table.names or ()), *_index_levels(table.source))
 
 
 def _index_levels(X: Any) -> dict[str, int]:
@@ -90,28 +120,30 @@ def _index_levels(X: Any) -> dict[str, int]:
     return {label_of(name): j for j, name in enumerate(names) if name is not None}
 
 
-def column_of(X: Any, name: str, argument: str) -> Any:
+def _column_of(table: Table, name: str, argument: str) -> Any:
     """A column of a table as its own library holds it, or else a level of its index."""
-    table = read_table(X)
+    X = table.source
     if name not in (table.names or ()) and name in (levels := _index_levels(X)):
         return X.index.get_level_values(levels[name])
     if not table.names:
         raise ValueError(f"{argument} names the column {name!r}, but X has no column names")
     if name not in table.names:
-        raise ValueError(f"{argument} names the column {name!r}, but X has {listing(key_names(X))}")
+        raise ValueError(
+            f"{argument} names the column {name!r}, but X has {listing(key_names(table))}"
+        )
     (j,) = find_by_name("X", [name], table.names)
     if table.unread is not None:
         return table.unread[j]
     return X.iloc[:, j] if hasattr(X, "iloc") else table.select([j]).columns()[0]
 
 
-def _items(given: Any, X: Any) -> list[Any]:
+def _items(given: Any, table: Table) -> list[Any]:
     """A list is of keys if it holds columns or a few of X's names, and else of the rows' labels."""
     if not isinstance(given, list | tuple):
         return [] if given is None else [given]
     if all(is_name(item) for item in given):
-        named = any(label_of(item) in key_names(X) for item in given[:1])
-        return list(given) if named or len(given) != read_table(X).rows else [given]
+        named = any(label_of(item) in key_names(table) for item in given[:1])
+        return list(given) if named or len(given) != table.rows else [given]
     return (
         list(given)
         if any(hasattr(item, "__len__") and not is_name(item) for item in given)

@@ -11,10 +11,11 @@ from steepest._errors import warn
 from steepest._inputs import arrays
 from steepest._inputs.categories import check_is_text, check_level_count, sort_levels
 from steepest._inputs.coding import Block, code_categories, spread
-from steepest._inputs.encoding import Design, Input, column_ranges, find_by_name
+from steepest._inputs.encoding import Design, Input, column_ranges
 from steepest._inputs.formula import AS_VALUES, Spelling
 from steepest._inputs.formula.variables import Variable
 from steepest._inputs.levels import find_times_by_name
+from steepest._inputs.table import find_by_name
 from steepest._inputs.terms import all_terms, choose_terms, label_of, listing, parse_terms
 from steepest._inputs.times import spell_times
 from steepest._inputs.values import Names, check_distinct
@@ -108,6 +109,13 @@ class Schema:
     target_names: Names
     target_shape: tuple[int, ...]  # () or (k,)
     spelling: Spelling = AS_VALUES
+
+    def with_columns(
+        self, columns: tuple[Column, ...], target_names: Names, target_shape: tuple[int, ...]
+    ) -> "Schema":
+        """As `replace`, which would take a tenth of a small fit."""
+        outline = self.settings, self.names, self.width, self.positions, self.chosen
+        return Schema(*outline, columns, target_names, target_shape, self.spelling)
 
     def name(self, j: int) -> str:
         """Of input j."""

@@ -33,12 +33,17 @@ class Table:
     view: View | None = None
     unread: list[Any] | None = None
     read: list[Numbers | Key] | None = None
+    source: Any = None  # what the user gave, if this is all of it
 
     @classmethod
     def of(cls, columns: list[Numbers | Key], names: Names, rows: int) -> "Table":
         numbers = [column for column in columns if not isinstance(column, Key)]
         view = View.of(*numbers) if len(numbers) == len(columns) else None
         return cls(names, rows, len(columns), view, None, columns)
+
+    @classmethod
+    def without_columns(cls, rows: int) -> "Table":
+        return cls(None, rows, 0, View.of(np.empty((rows, 0))))
 
     @property
     def is_sparse(self) -> bool:
@@ -53,6 +58,8 @@ class Table:
 
     def select(self, positions: Sequence[int], categorical: Container[int] = ()) -> "Table":
         """These columns, read. At the positions known to be `categorical`, any value is a label."""
+        if not len(positions):
+            return Table.without_columns(self.rows)
         if self.unread is None and positions == range(self.width):
             return self
         self.require_dense("terms")
@@ -93,6 +100,8 @@ class Table:
 
     def incomplete(self) -> Numbers:
         """A mask of the rows that have a missing value."""
+        if not self.width:
+            return np.zeros(self.rows, bool)
         if self.view is not None:
             return backend().nan_rows(self.view)
         numbers = [column for column in self.columns() if not isinstance(column, Key)]
@@ -155,6 +164,12 @@ def _compress(part: Numbers, kept: Numbers) -> Numbers:
 
 def read_table(X: Any, as_row: bool = False) -> Table:
     """1-D input is one column or, with `as_row`, one row. A mapping holds columns by name."""
+    table = _read_table(X, as_row)
+    table.source = X
+    return table
+
+
+def _read_table(X: Any, as_row: bool) -> Table:
     if type(X) is not np.ndarray:
         if is_sparse(X):
             view = read_sparse(X, "X", as_row)
@@ -180,12 +195,21 @@ def read_table(X: Any, as_row: bool = False) -> Table:
 def read_rows(X: Any, as_row: bool) -> Table:
     """Rows that mix numbers and text, as a list or an array of objects."""
     if has_fields(X):
-        return _from_fields(X)
+        return read_table(X)
     array = np.array(X.tolist() if np.ma.is_masked(X) else X, object)  # masked becomes None
     array = array.reshape((1, -1) if as_row else (-1, 1)) if array.ndim < 2 else array
     if array.ndim > 2:
         raise ValueError(f"X must be 1-D or 2-D, but has shape {array.shape}")
-    return Table(None, len(array), array.shape[1], unread=list(array.T))
+    return Table(None, len(array), array.shape[1], unread=list(array.T), source=X)
+
+
+def target_names(y: Any) -> Names:
+    if not is_frame(y):
+        return None
+    if hasattr(type(y), "columns"):
+        return read_table(y).names
+    name = getattr(y, "name", None)
+    return None if name is None or name == "" else (str(name),)
 
 
 def _from_frame(X: Any) -> Table:

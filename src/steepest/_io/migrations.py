@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
+from steepest._inputs.dataset import weight_unit
 from steepest._io.fields import VERSION, Fields, Header, target_count, typed
-from steepest._solvers.gram import from_square, weight_unit
+from steepest._solvers.gram import from_square
 
 # By kind, the header fields that an older file may lack, and what each is then taken to be.
 _DEFAULTS: dict[str, Header] = {

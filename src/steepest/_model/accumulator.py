@@ -7,14 +7,13 @@ from typing import Any, Literal, NamedTuple, Self
 
 from numpy.typing import ArrayLike
 
-from steepest._errors import NotFinite
-from steepest._inputs.chunks import read_chunk
 from steepest._inputs.formula.compiled import check_same_reading
 from steepest._inputs.formula.learning import unlearnt
 from steepest._inputs.formula.parsing import parse
-from steepest._inputs.rows import Gaps
+from steepest._inputs.gaps import Gaps
+from steepest._inputs.read import read
 from steepest._inputs.schema import DesignSettings
-from steepest._inputs.spellings import resolve
+from steepest._inputs.schema_reader import SchemaReader
 from steepest._io import archive, pickles
 from steepest._io.fields import Fields
 from steepest._model import saving
@@ -154,23 +153,16 @@ class Accumulator:
         """
         earlier = self._state.stream
         known = None if earlier is None else earlier.schema
-        formula, missing = self._settings.formula, self._settings.missing
+        formula = self._settings.formula
         if isinstance(X, str) or (formula is None) == (y is None):
             raise TypeError(
                 "update takes X and y, a table and its target's name, or a table alone after "
                 "Accumulator(formula=...)"
             )
-        data: tuple[Any, Any] = (X, y) if formula is None else (formula, X)
-        spelling = None if known is None else known.spelling
-        given = resolve(*data, weights, missing=missing, known=spelling)
-        schema, rows = read_chunk(self._settings, known, given)
-        stream = None
-        if schema is not None:
-            try:
-                stream = state_of_chunk(schema, schema.stored.encode_rows(rows), earlier)
-            except NotFinite:
-                schema.stored.fail(X, y)
-        return self._add(stream, rows.gaps)
+        X, y = (X, y) if formula is None else (formula, X)
+        with read(SchemaReader(self._settings, is_chunk=True, known=known), X, y, weights) as data:
+            stream = state_of_chunk(data.schema, data, earlier) if data.rows else None
+        return self._add(stream, data.gaps)
 
     def merge(self, other: "Accumulator") -> Self:
         """Take in the rows of another accumulator, which stays as it is.

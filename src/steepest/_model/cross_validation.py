@@ -5,14 +5,12 @@ from typing import Any, Literal, TypeAlias
 
 from numpy.typing import ArrayLike
 
-from steepest._errors import NotFinite
-from steepest._inputs.key_columns import missing_rows
+from steepest._inputs.read import read
 from steepest._inputs.schema import DesignSettings
-from steepest._inputs.spellings import resolve
+from steepest._inputs.schema_reader import SchemaReader
 from steepest._inputs.values import is_dask
 from steepest._model.candidates import Candidates
-from steepest._model.fit import read_data
-from steepest._model.fold_labels import check_rows_suffice, deal, fold_count, read_labels
+from steepest._model.fold_labels import check_rows_suffice, deal, fold_count, labelled_folds
 from steepest._model.penalty import Bounds, Penalty
 from steepest._model.search import Features, check_room, search
 from steepest._model.selection import Selection
@@ -88,28 +86,22 @@ def cross_validate(
     settings = DesignSettings.checked(max(candidates.degree), terms, intercept, missing)
     if is_dask(X) or is_dask(y):
         raise TypeError("for Dask arrays and frames, call steepest.dask.cross_validate")
-    given = resolve(X, y, weights, missing=missing, folds=None if count else folds)
-    if absorb is not None or given.absorbed:
-        raise ValueError(NO_ABSORB)
-    key = None if count else read_labels(given.X, folds)
-    unlabelled = key and missing_rows([key], missing, "folds")
-    design, data, intercept, _, kept, dropped = read_data(settings, given, None, unlabelled)
-    if key is None:
-        assert count is not None
-        check_rows_suffice(count, data.rows)
-        codes = deal(data.X.rows, count, data.weights)
-    else:
-        codes, count = key.take_rows(kept).compact(data.weights).in_order().coded
-    check_room(len(design.terms or ()) or data.X.cols, data.targets, count, candidates)
-    basis, expanded = None, data
-    try:
+    reader = SchemaReader(settings, why_no_absorb=NO_ABSORB)
+    with read(reader, X, y, weights, absorb=absorb, folds=None if count else folds) as data:
+        design, intercept = data.design, data.schema.settings.intercept
+        if count:
+            check_rows_suffice(count, data.rows)
+            codes = deal(data.X.rows, count, data.weights)
+        else:
+            codes, count = labelled_folds(data).coded
+        check_room(len(design.terms or ()) or data.X.cols, data.targets, count, candidates)
+        basis, expanded = None, data
         if design.terms is not None:
             span = shared_span(design.terms, intercept, design.dummies)
-            basis = choose_basis(data.X, span, data.with_ordinary_weights()[0].weights)
-            expanded = data._replace(X=basis.expand_to_fit(data.X))
+            basis = choose_basis(data.X, span, data.ordinary.weights)
+            expanded = data.with_features(basis.expand_to_fit(data.X))
         grams = fold_grams(expanded, codes, count)
-    except NotFinite:
-        design.fail(given.X, given.asked_y)
+    dropped = data.gaps.rows
     features, one_target = Features(design, basis, intercept), data.Y.ndim == 1
     return search(
         grams, features, candidates, penalty, one_target=one_target, dropped=dropped, data=data

@@ -1,26 +1,21 @@
 """`fit`: from a table to a `Model`."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from steepest._backend import Array, Numbers
-from steepest._errors import NotFinite
-from steepest._inputs.arrays import as_targets
-from steepest._inputs.chunks import read_chunk, read_plain
-from steepest._inputs.encoding import Design
-from steepest._inputs.key import Key
+from steepest._backend import Array
+from steepest._inputs.read import read
 from steepest._inputs.schema import DesignSettings
-from steepest._inputs.spellings import Arguments, resolve
+from steepest._inputs.schema_reader import SchemaReader
 from steepest._model.fit_warnings import warn_of_dependence, warn_unless_converged
-from steepest._model.fixed_effects import fit_within, read_absorbed
+from steepest._model.fixed_effects import fit_within
 from steepest._model.iteration import iteration_settings
 from steepest._model.model import Model
 from steepest._model.penalty import Bounds, Penalty
 from steepest._solvers.basis_choice import basis_for
-from steepest._solvers.gram import Data
 from steepest._solvers.least_squares import least_squares
 from steepest._solvers.shifted_basis import Basis
 from steepest._solvers.span import shared_span
@@ -123,76 +118,28 @@ def fit(
     if iteration is not None and not penalty.is_plain:
         raise ValueError("lasso, bounds and a standardized ridge need method='exact'")
     settings = DesignSettings.checked(degree, terms, intercept, missing)
-    given = resolve(X, y, weights, [absorb], missing)
-    if (absorb is not None or given.absorbed) and iteration is not None:
-        raise ValueError("absorb needs method='exact'")
-    design, data, intercept, keys, _, dropped = read_data(settings, given, absorb)
-    basis = effects = None
-    try:
+    why_no_absorb = None if iteration is None else "absorb needs method='exact'"
+    reader = SchemaReader(settings, why_no_absorb=why_no_absorb)
+    with read(reader, X, y, weights, absorb=absorb) as data:
+        design, intercept = data.design, data.schema.settings.intercept
+        basis = effects = None
         if design.terms is not None:
             span = shared_span(design.terms, intercept, design.dummies)
             basis = basis_for(data, span, penalty.ridge, exact=iteration is None)
-            data = data._replace(X=basis.expand_to_fit(data.X))
+            data = data.with_features(basis.expand_to_fit(data.X))
         if iteration is not None and callback is not None:
             iteration = iteration._replace(callback=_in_user_units(callback, basis))
         options = penalty.options(basis, intercept, design.feature_names if bounds else ())
-        if keys:
-            solution, effects = fit_within(data, keys, options)
+        if data.keys:
+            solution, effects = fit_within(data, options)
         else:
             solution = least_squares(data, options, iteration)
-    except NotFinite:
-        design.fail(given.X, given.asked_y)
-    model = Model(design, basis, solution, penalty, intercept, data.Y.ndim == 1, dropped, effects)
+    one_target, dropped = data.Y.ndim == 1, data.gaps.rows
+    model = Model(design, basis, solution, penalty, intercept, one_target, dropped, effects)
     warn_of_dependence(solution, model)
     if iteration is not None and (solution.stalled or model.n_iter == iteration.max_iter):
         warn_unless_converged(solution, iteration)
     return model
-
-
-class Reading(NamedTuple):
-    design: Design
-    data: Data
-    intercept: bool
-    absorbed: list[Key]
-    kept: Numbers | None  # a mask over the rows given; None if all were kept
-    dropped: int
-
-
-def read_data(
-    settings: DesignSettings,
-    given: Arguments,
-    absorb: Any = None,
-    also_missing: Numbers | None = None,
-) -> Reading:
-    """The data as a stream of one chunk. The rows that are `also_missing` count as incomplete."""
-    X, y = given.X, given.y
-    if given.spelling.formula:
-        settings = settings.for_formula(given.intercept)
-        if given.absorbed and absorb is not None:
-            raise ValueError("give the absorbed categories after the | or as absorb, not both")
-        absorb = list(given.absorbed) or absorb
-    keys: list[Key] = []
-    if absorb is not None:
-        settings = settings._replace(intercept=True)  # the effects hold a constant
-        keys, lacking = read_absorbed(X, absorb, settings.missing)
-        if lacking is not None:
-            also_missing = lacking if also_missing is None else lacking | also_missing
-    elif given.weights is None and also_missing is None and (plain := read_plain(settings, X, y)):
-        design, view = plain
-        return Reading(
-            design, Data(view, as_targets(y, view.rows)), settings.intercept, [], None, 0
-        )
-    schema, rows = read_chunk(settings, None, given, also_missing)
-    if schema is None:
-        if rows.table.rows:
-            raise ValueError("weights are all zero")
-        raise rows.gaps.no_rows_left() if rows.gaps.rows else ValueError("X has no rows")
-    count = rows.weighted
-    design = schema.design(count)
-    rows.gaps.warn_of_losses(count)
-    keys = [key.take_rows(rows.kept) for key in keys]
-    data = Data(*design.encode_rows(rows))
-    return Reading(design, data, settings.intercept, keys, rows.kept, rows.gaps.rows)
 
 
 def _in_user_units(

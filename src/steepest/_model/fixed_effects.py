@@ -7,19 +7,16 @@ and the residuals of the fit with those dummies.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from steepest._backend import EPS, Array, Numbers, View, backend
 from steepest._inference.absorbed import Absorbed
+from steepest._inputs.dataset import Dataset
 from steepest._inputs.encoding import UNSEEN_HINT
 from steepest._inputs.key import Key
-from steepest._inputs.key_columns import missing_rows, read_keys
-from steepest._inputs.terms import listing
 from steepest._model.connections import Connections, gather
 from steepest._solvers.absorb.projection import Levels, Projection, project, within
-from steepest._solvers.gram import Data
 from steepest._solvers.least_squares import least_squares
 from steepest._solvers.moments import column_statistics
 from steepest._solvers.options import SolverOptions
@@ -42,23 +39,6 @@ class FixedEffects:
     # What `compare` knows the data by. They are NaN if the model's file lacks them.
     category_r2: Array  # (categories, k): the R² of each category by itself
     explained_products: Array  # (n, k): the effects' part of the centred X'WY
-
-    def read(self, X: Any, absorb: Any) -> list[Key]:
-        """The categories of new rows: from `absorb`, or else from X by name."""
-        names = self.absorbed.names
-        try:
-            keys = read_keys(X, list(names) if absorb is None else absorb, "absorb")
-        except ValueError as error:
-            if absorb is not None:
-                raise
-            raise ValueError(
-                f"the model absorbed {listing(names)}, so it needs each row's levels: in columns "
-                f"of those names, or as absorb=. But {error}"
-            ) from None
-        if len(keys) != len(names):
-            raise ValueError(f"the model absorbed {len(names)} categories, not {len(keys)}")
-        by_name = {key.name: key for key in keys}
-        return [by_name[name] for name in names] if by_name.keys() == set(names) else keys
 
     def codes(self, keys: Sequence[Key], needed: Numbers | None = None) -> list[Numbers]:
         """Each row's index among the fitted levels, -1 where it lacks one.
@@ -105,27 +85,18 @@ class FixedEffects:
         for effects, each in zip(self.of_targets, codes, strict=True):
             predictions += gather(effects, each, np.nan if unknown is None else unknown)
 
-    def within(self, data: Data, codes: Sequence[Numbers]) -> Data:
+    def within(self, data: Dataset, codes: Sequence[Numbers]) -> Dataset:
         categories = [Levels(*pair) for pair in zip(codes, self.absorbed.counts, strict=True)]
         return _within(data, categories, self.of_columns)
 
 
-def read_absorbed(X: Any, absorb: Any, missing: str) -> tuple[list[Key], Numbers | None]:
-    """The categories, and a mask of the rows that lack a level."""
-    keys = read_keys(X, absorb, "absorb")
-    return keys, missing_rows(keys, missing, "absorb")
-
-
-def fit_within(
-    data: Data, keys: Sequence[Key], options: SolverOptions
-) -> tuple[Solution, FixedEffects]:
+def fit_within(data: Dataset, options: SolverOptions) -> tuple[Solution, FixedEffects]:
     """The solution's intercepts are the mean effects. All else in it is of the within data."""
-    keys = [key.compact(data.weights) for key in keys]
+    keys = [key.compact(data.weights) for key in data.keys_of("absorb")]
     categories = [Levels(key.codes, len(key.levels)) for key in keys]
-    ordinary, _ = data.with_ordinary_weights()
-    projection = project(ordinary, categories)
-    problem = Problem.of(_within(data, categories, projection.effects), with_gram=True)
-    problem, means, total = _with_rounding(problem, ordinary)
+    projection = project(data.ordinary, categories)
+    problem = Problem.of(_within(data, categories, projection.effects))
+    problem, means, total = _with_rounding(problem, data.ordinary)
     solution = least_squares(problem, options._replace(intercept=False))
 
     n = data.X.cols
@@ -159,21 +130,20 @@ def _category_r2(projection: Projection, norms: Array) -> Array:
     return np.array(r2)
 
 
-def _within(data: Data, categories: Sequence[Levels], effects: Sequence[Array]) -> Data:
+def _within(data: Dataset, categories: Sequence[Levels], effects: Sequence[Array]) -> Dataset:
     n = data.X.cols
     X = within(data.X, categories, [each[:, :n] for each in effects]) if n else data.X
     Y = np.empty((data.X.rows, data.targets))
     backend().affine(within(View.of(data.Y), categories, [each[:, n:] for each in effects]), Y)
-    return Data(X, Y.reshape(data.Y.shape), data.weights)
+    return data.with_features(X).with_targets(Y.reshape(data.Y.shape))
 
 
-def _with_rounding(problem: Problem, raw: Data) -> tuple[Problem, Array, tuple[Array, Array]]:
+def _with_rounding(problem: Problem, raw: Dataset) -> tuple[Problem, Array, tuple[Array, Array]]:
     """Tell the solver how much of each within column is rounding.
 
     Also returns X's means, and y's norms and means.
     """
     gram, n = problem.gram, raw.X.cols
-    assert gram is not None
     root_weight = math.sqrt(gram.weight)
     targets = column_statistics(View.of(raw.Y), raw.weights)
     total = targets.deviation * root_weight, targets.mean
@@ -185,4 +155,4 @@ def _with_rounding(problem: Problem, raw: Data) -> tuple[Problem, Array, tuple[A
     left = gram.norms()[:n] / root_weight
     real = left > np.maximum(noise, WITHIN_ROUNDINGS * EPS * size)
     eps = np.divide(noise, left, out=np.full(n, np.inf), where=real)
-    return problem._replace(gram=replace(gram, eps=eps)), features.mean, total
+    return Problem(problem.data, replace(gram, eps=eps)), features.mean, total

@@ -7,8 +7,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from steepest._backend import Array, Numbers
 from steepest._inputs.arrays import as_count
+from steepest._inputs.dataset import Dataset
 from steepest._inputs.key import Key
-from steepest._inputs.key_columns import read_keys
 
 MOST_FOLDS = 10_000
 _DECK = 4096  # about so many labels are shuffled, however many rows there are
@@ -38,11 +38,12 @@ def check_rows_suffice(count: int, rows: int) -> None:
         raise ValueError(f"{count:,} folds need as many rows, but there are {rows:,} to fit")
 
 
-def read_labels(X: Any, folds: Any) -> Key:
-    key, *others = read_keys(X, folds, "folds")
+def labelled_folds(data: Dataset) -> Key:
+    """The folds that have a row which counts, in the sorted order of their labels."""
+    key, *others = data.keys_of("folds")
     if others:
         raise ValueError(f"folds must be one column of labels, not {len(others) + 1}")
-    return key
+    return key.compact(data.weights).in_order()
 
 
 def deal(rows: int, count: int, weights: Array | None = None) -> Numbers:

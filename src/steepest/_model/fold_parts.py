@@ -7,16 +7,14 @@ from typing import Any, Self
 import numpy as np
 
 from steepest._backend import Numbers
-from steepest._errors import NotFinite
-from steepest._inputs.chunks import read_chunk
+from steepest._inputs.gaps import Gaps
 from steepest._inputs.key import Key, joined
-from steepest._inputs.key_columns import missing_rows
-from steepest._inputs.rows import Gaps, Sample
+from steepest._inputs.read import read
 from steepest._inputs.schema import DesignSettings
-from steepest._inputs.spellings import resolve
+from steepest._inputs.schema_reader import SchemaReader
 from steepest._model.accumulator import Accumulator
 from steepest._model.candidates import Candidates
-from steepest._model.fold_labels import check_rows_suffice, deal, read_labels
+from steepest._model.fold_labels import check_rows_suffice, deal, labelled_folds
 from steepest._model.penalty import Penalty
 from steepest._model.search import Features, check_room, search
 from steepest._model.selection import Selection
@@ -51,29 +49,21 @@ class FoldAccumulator:
     def update(self, X: Any, y: Any = None, weights: Any = None, folds: Any = None) -> Self:
         if not len(X):
             return self
-        formula, missing = self.settings.formula, self.settings.missing
-        data: tuple[Any, Any] = (X, y) if formula is None else (formula, X)
-        given = resolve(*data, weights, missing=missing, folds=folds)
-        key = None if self.count else read_labels(X, folds)
-        unlabelled = key and missing_rows([key], missing, "folds")
-        schema, rows = read_chunk(self.settings, None, given, unlabelled)
-        self.gaps = self.gaps.merge(rows.gaps)
-        if schema is None:
-            return self
-        if key is None:
-            assert self.count is not None
-            labels = _numbered(np.arange(min(self.count, rows.weighted)))
-            codes = deal(rows.table.rows, self.count, rows.weights)
-        else:
-            key = key.take_rows(rows.kept).compact(rows.weights).in_order()
-            labels, codes = key.distinct(), key.codes
-        sample = schema.stored.encode_rows(rows)
-        self._check_room(len(schema.stored.feature_names), sample.Y[0].size, len(labels.levels))
-        try:
-            parts = (_take(sample, np.flatnonzero(codes == j)) for j in range(len(labels.levels)))
-            states = tuple(state_of_chunk(schema, part, None) for part in parts)
-        except NotFinite:
-            schema.stored.fail(X, y)
+        X, y = (X, y) if self.settings.formula is None else (self.settings.formula, X)
+        with read(SchemaReader(self.settings, is_chunk=True), X, y, weights, folds=folds) as data:
+            self.gaps = self.gaps.merge(data.gaps)
+            if not data.rows:
+                return self
+            if self.count:
+                labels = _numbered(np.arange(min(self.count, data.rows)))
+                codes = deal(data.X.rows, self.count, data.weights)
+            else:
+                key = labelled_folds(data)
+                labels, codes = key.distinct(), key.codes
+            count = len(labels.levels)
+            self._check_room(len(data.design.feature_names), data.targets, count)
+            parts = (data.take_rows(np.flatnonzero(codes == j)) for j in range(count))
+            states = tuple(state_of_chunk(data.schema, part, None) for part in parts)
         return self._add(labels, states)
 
     def merge(self, other: "FoldAccumulator") -> Self:
@@ -120,11 +110,6 @@ class FoldAccumulator:
 
 def _numbered(folds: Numbers) -> Key:
     return Key.of_levels("folds", folds)
-
-
-def _take(sample: Sample, rows: Numbers) -> Sample:
-    X, Y, weights = sample
-    return Sample(X.take_rows(rows), Y[rows], None if weights is None else weights[rows])
 
 
 def _coded_like(part: StreamState, total: StreamState) -> Gram:

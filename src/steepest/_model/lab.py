@@ -265,7 +265,7 @@ def warn_if_far(
 ) -> None:
     """Warn if the cost is clearly lower at the least-squares answer, for w of this shape."""
     # These load SciPy, which `import steepest` does without.
-    from steepest._solvers.gram import Data
+    from steepest._inputs.dataset import Dataset
     from steepest._solvers.iterative.solve import IterationSettings
     from steepest._solvers.least_squares import least_squares
     from steepest._solvers.options import SolverOptions
@@ -274,7 +274,7 @@ def warn_if_far(
     view, _, targets, _, _ = check_problem(X, y, zeros, 0.0)
     # Conjugate gradients are not slowed by the features' scales.
     iteration = IterationSettings("cg", max_iter=50, tol=1e-6)
-    best = least_squares(Data(view, targets), SolverOptions(), iteration).theta[0]
+    best = least_squares(Dataset(view, targets), SolverOptions(), iteration).theta[0]
 
     def cost(w: Array, b: Any) -> float:
         return float(np.asarray(cost_function(X, y, w.reshape(shape)[()], b)).item())

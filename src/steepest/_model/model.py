@@ -7,13 +7,12 @@ from typing import Any, Literal, Self
 
 from numpy.typing import ArrayLike
 
-from steepest._backend import Array, Numbers, View
+from steepest._backend import Array
 from steepest._cached import cached_property
 from steepest._inference import likelihood
 from steepest._inference.inference import Inference
 from steepest._inputs.arrays import as_level
 from steepest._inputs.encoding import Design
-from steepest._inputs.rows import Sample
 from steepest._io import archive, pickles
 from steepest._model import diagnostics, saving
 from steepest._model.equation import describe_equation, describe_model
@@ -233,17 +232,6 @@ class Model:
 
     def _per_row(self, values: Array) -> Array:
         return values[:, 0] if self._one_target else values
-
-    def _expand(self, columns: View) -> View:
-        return columns if self._basis is None else self._basis.expand(columns)
-
-    def _sample(
-        self, X: Any, y: Any, weights: Any = None, absorb: Any = None
-    ) -> tuple[Sample, list[Numbers], Numbers | None]:
-        return self._predictor.sample(X, y, weights, absorb)
-
-    def _fitted(self, sample: Sample, codes: list[Numbers], X: Any) -> Array:
-        return self._predictor.fitted(sample, codes, X)
 
     def _fitted_weights(self, weights: Any) -> Any:
         return self._design.weights_name if weights is None else weights
@@ -663,7 +651,9 @@ class Model:
         array([0.163])
         """
         weights = self._fitted_weights(weights)
-        found = measure(self, X, y, kind, cluster, lags, weights, absorb, on, by)
+        found = measure(
+            self._predictor, self._inference, X, y, kind, cluster, lags, weights, absorb, on, by
+        )
         return replace(self, _robust=found)
 
     def residuals(
@@ -695,7 +685,9 @@ class Model:
         >>> steepest.fit(x, y).residuals(x, y).round(6)
         array([-0.2,  0.8, -1.2,  0.8, -0.2])
         """
-        return diagnostics.residuals(self, self._predictor, X, y, unseen, absorb)
+        return self._per_row(
+            diagnostics.residuals(self._predictor, self._inference, X, y, unseen, absorb)
+        )
 
     def influence(
         self,
@@ -731,7 +723,8 @@ class Model:
         >>> steepest.fit(x, y).influence(x, y)["cooks_distance"].round(3)
         array([0.08 , 0.21 , 0.241, 0.21 , 0.08 ])
         """
-        columns = diagnostics.influence(self, X, y, self._fitted_weights(weights), absorb)
+        weights = self._fitted_weights(weights)
+        columns = diagnostics.influence(self._predictor, self._inference, X, y, weights, absorb)
         return Table(self._targets.stack_rows(columns))
 
     def save(self, path: str | os.PathLike[str]) -> None:

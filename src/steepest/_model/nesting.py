@@ -15,8 +15,10 @@ import scipy.linalg
 
 from steepest._backend import Array, Numbers
 from steepest._inference.intervals import not_estimable
+from steepest._inputs.design_reader import DesignReader
 from steepest._inputs.encoding import Design
 from steepest._inputs.formula.variables import sources
+from steepest._inputs.read import read
 from steepest._inputs.terms import default_names
 from steepest._model.model import Model
 from steepest._solvers.tolerances import NEGLIGIBLE_SHARE, SAME_DATA
@@ -166,15 +168,16 @@ def _on_made_up_rows(small: Model, large: Model) -> tuple[Array, Array] | None:
             found.append(np.empty((rows, 0)))
             continue
         design, fit = replace(model._design, missing="drop"), model._inference.whitening
-        unseen: dict[int, Numbers] = {}
         try:
-            view = model._expand(design.encode(_as_read_by(design, table), unseen))
+            data = read(DesignReader(design), _as_read_by(design, table), allow_unseen=True)
         except ValueError:  # a column of one name is of another kind in the other model
             return None
-        found.append(X := view.block())
-        usable &= np.isfinite(X).all(axis=1) & ~np.any([*unseen.values()], axis=0)
+        found.append(X := model._predictor.expand(data.X).block())
+        usable &= np.isfinite(X).all(axis=1) & ~np.any([*(data.unseen or {}).values()], axis=0)
         if fit.null.size and model._effects is None:
-            usable &= ~not_estimable(fit, (X - fit.centre[: fit.features]).T, view.noise())
+            usable &= ~not_estimable(
+                fit, (X - fit.centre[: fit.features]).T, model._predictor.expand(data.X).noise()
+            )
     if np.count_nonzero(usable) <= features + 1:
         return None
     return found[0][usable], found[1][usable]

@@ -8,22 +8,22 @@ import numpy as np
 
 from steepest._backend import Array, Numbers, View, backend
 from steepest._cached import cached_property
-from steepest._errors import NotFinite
 from steepest._inference.inference import Inference
-from steepest._inputs.arrays import as_count, as_level, as_weights, check_aligned
+from steepest._inputs.arrays import as_count, as_level
+from steepest._inputs.dataset import Dataset
+from steepest._inputs.design_reader import DesignReader
 from steepest._inputs.encoding import Design
-from steepest._inputs.key_columns import missing_rows
-from steepest._inputs.rows import Sample
+from steepest._inputs.key_columns import Recalled, missing_rows
+from steepest._inputs.read import NO_TARGET, read
 from steepest._model.fixed_effects import FixedEffects
 from steepest._model.prediction import (
-    Compared,
     Observations,
     mean_r2,
     predict_rows,
-    r2_where_predicted,
-    usable_rows,
+    rows_that_count,
+    where_predicted,
 )
-from steepest._model.unseen import Unseen, averaged_rows, collector, in_any
+from steepest._model.unseen import Unseen, allows_unseen, averaged_rows, in_any
 from steepest._solvers.many.estimable import open_rows
 from steepest._solvers.result import Solution
 from steepest._solvers.shifted_basis import Basis
@@ -43,99 +43,104 @@ class Predictor:
         """Slopes and intercepts in the fitted basis, where predictions do not cancel."""
         return self.solution.theta[:, :-1].copy(), self.solution.theta[:, -1].copy()
 
-    def _without_effects(self, columns: View, X: Any) -> Array:
-        """From the encoded columns of X."""
-        values = predict_rows(self.design, self.basis, *self._linear, columns, X)
-        return self._where_estimable(values, columns)
+    @cached_property
+    def _reader(self) -> DesignReader:
+        return DesignReader(self.design)
+
+    def read(
+        self,
+        X: Any,
+        y: Any = NO_TARGET,
+        weights: Any = None,
+        absorb: Any = None,
+        unseen: Unseen = "raise",
+        **keys: Any,
+    ) -> Dataset:
+        """All the rows, of which none need count."""
+        if self.effects is not None:
+            keys["absorb"] = Recalled(self.effects.absorbed.names, absorb)
+        return read(self._reader, X, y, weights, allow_unseen=allows_unseen(unseen), **keys)
+
+    def read_observed(self, X: Any, y: Any, *others: Any, **keys: Any) -> Dataset:
+        """As `read`, but only the rows that count, with Y as (m, k)."""
+        return rows_that_count(self.read(X, y, *others, **keys), len(self.solution.theta))
+
+    def expand(self, columns: View) -> View:
+        return columns if self.basis is None else self.basis.expand(columns)
+
+    def codes(self, data: Dataset, needed: Numbers | bool = True) -> list[Numbers]:
+        """Each row's absorbed levels. One that the fit did not see is an error where `needed`."""
+        if self.effects is None:
+            return []
+        among = np.broadcast_to(needed, data.X.rows)
+        if data.kept is None:
+            return self.effects.codes(data.keys["absorb"], None if needed is True else among)
+        given = data.kept.copy()  # so that an error counts the rows as the user does
+        given[data.kept] = among
+        return [each[data.kept] for each in self.effects.codes(data.keys["absorb"], given)]
+
+    def as_fitted(self, data: Dataset, codes: list[Numbers]) -> Dataset:
+        """The rows as the solver saw them: expanded, with its weights, and less any effects."""
+        unit = self.solution.weight_unit
+        weights = data.weights if data.weights is None or unit == 1 else data.weights / unit / unit
+        rows = Dataset(self.expand(data.X), data.Y, weights)
+        return rows if self.effects is None else self.effects.within(rows, codes)
 
     def _where_estimable(self, values: Array, columns: View) -> Array:
         """One of many fits gives NaN for a row about which its own rows say nothing."""
         if self.solution.undetermined is not None and self.solution.dependence is not None:
-            features = columns if self.basis is None else self.basis.expand(columns)
-            values[open_rows(self.solution, features)] = np.nan
+            values[open_rows(self.solution, self.expand(columns))] = np.nan
         return values
 
     def _averaged(self, columns: View, masks: dict[int, Numbers]) -> Iterator[tuple[Numbers, View]]:
         means = self.solution.mean if self.effects is None else self.effects.feature_means
         return averaged_rows(self.design, self.basis, means, columns, masks)
 
-    def _by_features(self, X: Any, unseen: Unseen) -> tuple[Array, View, dict[int, Numbers]]:
-        """Predictions without the effects, the encoded columns, and masks of unseen levels."""
-        masks = collector(unseen)
-        columns = self.design.encode(X, masks)
-        values = self._without_effects(columns, X)
-        if masks and unseen == "nan":
-            values[in_any(masks)] = np.nan
-        elif masks and columns.cols:
-            for run, averaged in self._averaged(columns, masks):
-                features = averaged if self.basis is None else self.basis.expand(averaged)
-                predicted = backend().predict(features, *self._linear)[0]
+    def _by_features(self, data: Dataset, unseen: Unseen = "raise") -> Array:
+        """Predictions without the effects."""
+        values = self._where_estimable(predict_rows(data, self.basis, *self._linear), data.X)
+        if data.unseen and unseen == "nan":
+            values[in_any(data.unseen)] = np.nan
+        elif data.unseen and data.X.cols:
+            for run, averaged in self._averaged(data.X, data.unseen):
+                predicted = backend().predict(self.expand(averaged), *self._linear)[0]
                 values[run] = self._where_estimable(predicted, averaged)
-        return values, columns, masks or {}
+        return values
 
-    def predict(self, X: Any, unseen: Unseen, absorb: Any) -> Array:
-        values, *_ = self._by_features(X, unseen)
+    def predicted(self, data: Dataset, unseen: Unseen = "raise") -> Array:
+        values = self._by_features(data, unseen)
         if self.effects is not None:
-            keys = self.effects.read(X, absorb)
-            lacking = missing_rows(keys, self.design.missing, "absorb")
+            lacking = missing_rows(data.keys_of("absorb"), self.design.missing, "absorb")
             if lacking is not None:
                 values[lacking] = np.nan
-            needed = ~np.isnan(values[:, 0]) & (unseen == "raise")
+            codes = self.codes(data, unseen == "raise" and ~np.isnan(values[:, 0]))
             unknown = {"average": 0.0, "nan": np.nan}.get(unseen)  # the effects have a mean of zero
-            self.effects.add_to(values, self.effects.codes(keys, needed), unknown)
+            self.effects.add_to(values, codes, unknown)
         return values
 
-    def sample(
-        self, X: Any, y: Any, weights: Any = None, absorb: Any = None
-    ) -> tuple[Sample, list[Numbers], Numbers | None]:
-        """The usable rows, their absorbed levels, and their mask among the rows given."""
-        design, effects = self.design, self.effects
-        keys = [] if effects is None else effects.read(X, absorb)
-        lacking = missing_rows(keys, design.missing, "absorb")
-        sample, kept = usable_rows(design, len(self.solution.theta), X, y, weights, lacking)
-        codes = [] if effects is None else effects.codes(keys, kept)
-        return sample, codes if kept is None else [each[kept] for each in codes], kept
-
-    def fitted(self, sample: Sample, codes: list[Numbers], X: Any) -> Array:
-        values = self._without_effects(sample.X, X)
-        if self.effects is not None:
-            self.effects.add_to(values, codes)
-        return values
+    def predict(self, X: Any, unseen: Unseen, absorb: Any) -> Array:
+        return self.predicted(self.read(X, absorb=absorb, unseen=unseen), unseen)
 
     def score(self, X: Any, y: Any, weights: Any, unseen: Unseen, absorb: Any) -> float:
-        try:
+        with self.read_observed(X, y, weights, absorb, unseen) as data:
+            residuals = self.predicted(data, unseen)
             if unseen != "raise":
-                predicted = self.predict(X, unseen, absorb)
-                return r2_where_predicted(self.design.rows(X, y, weights), predicted)
-            sample, codes, _ = self.sample(X, y, weights, absorb)
-            residuals = self.fitted(sample, codes, X)
-            if self.solution.undetermined is not None and np.isnan(residuals).any():
+                data, residuals = where_predicted(data, residuals, " to score")
+            elif self.solution.undetermined is not None and np.isnan(residuals).any():
                 return np.nan
-            residuals -= sample.Y
-            return mean_r2(sample.Y, sample.weights, residuals)
-        except NotFinite:
-            self.design.fail(X, y)
-
-    def compare(self, X: Any, y: Any, unseen: Unseen, absorb: Any) -> Compared:
-        masks = collector(unseen)
-        if masks is None:
-            sample, codes, kept = self.sample(X, y, None, absorb)
-            predicted = self.fitted(sample, codes, X)
-        else:
-            sample, kept = usable_rows(self.design, len(self.solution.theta), X, y, unseen=masks)
-            predicted = self.predict(X, unseen, absorb)
-            predicted = predicted if kept is None else predicted[kept]
-        if not np.isfinite(sample.Y).all():
-            self.design.fail(X, y)
-        return Compared(sample, predicted, kept, masks or {})
+            residuals -= data.Y
+            return mean_r2(data, residuals)
 
     def observations(
         self, X: Any, y: Any, target: int, unseen: Unseen, absorb: Any
     ) -> Observations:
         if as_count(target, "target") >= (targets := len(self.solution.theta)):
             raise ValueError(f"target must be below {targets}, but is {target}")
-        rows = self.compare(X, y, unseen, absorb).where_predicted()
-        return Observations(self.design, X, rows, target)
+        data = self.read_observed(X, y, absorb=absorb, unseen=unseen)
+        predicted = self.predicted(data, unseen)
+        if not np.isfinite(data.Y).all():
+            data.fail()
+        return Observations(X, *where_predicted(data, predicted), target)
 
     def interval(
         self, fit: Inference, X: Any, level: float, kind: str, weights: Any, unseen: Unseen
@@ -149,14 +154,13 @@ class Predictor:
                 "uncertainty of the average itself"
             )
         level = as_level(level)
-        values, columns, masks = self._by_features(X, unseen)
+        data = read(self._reader, X, weights=weights, allow_unseen=allows_unseen(unseen))
+        values, columns, masks = self._by_features(data, unseen), data.X, data.unseen
         noise: Array | float | None = fit.row_noise
-        if weights is not None:
-            weights = self.design.weights(X, weights)
-            check_aligned(X, weights=weights)
+        if data.weights is not None:
             unit = self.solution.weight_unit
             with np.errstate(divide="ignore"):
-                noise = unit / as_weights(weights, columns.rows) * unit
+                noise = unit / data.weights * unit
         if kind == "confidence":
             noise = 0.0
         if noise is None:

@@ -1,14 +1,13 @@
 """`Model.robust`: its arguments, the fitted rows read again, and what it leaves on a model."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import reduce
-from typing import Any, NamedTuple, NoReturn, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from steepest._backend import Array, Numbers, View
-from steepest._errors import NotFinite
+from steepest._backend import Array, Numbers
 from steepest._inference.absorbed import nested_rank, singletons
 from steepest._inference.clusters import Coded, with_intersection, without_rows
 from steepest._inference.inference import Inference
@@ -16,13 +15,10 @@ from steepest._inference.newey_west import Timeline
 from steepest._inference.sandwich import POWERS, by_clusters, by_lags, by_rows
 from steepest._inference.scores import OtherData, check_size, size_of
 from steepest._inputs.arrays import as_count
-from steepest._inputs.encoding import Design
+from steepest._inputs.dataset import Dataset
 from steepest._inputs.key import Key
-from steepest._inputs.key_columns import read_keys
-from steepest._inputs.rows import Sample
 from steepest._inputs.values import is_dask
-from steepest._model.fixed_effects import FixedEffects
-from steepest._solvers.gram import Data
+from steepest._model.predictor import Predictor
 
 KINDS = (*POWERS, "cluster", "HAC")
 
@@ -35,25 +31,9 @@ class Robust(NamedTuple):
     periods: int | None = None  # the distinct times, if the lags were in a panel
 
 
-class Fitted(Protocol):
-    """What a `Model` offers to those that read its rows again."""
-
-    @property
-    def _design(self) -> Design: ...
-    @property
-    def _effects(self) -> FixedEffects | None: ...
-    @property
-    def _inference(self) -> Inference: ...
-    def _expand(self, columns: View) -> View: ...
-    def _per_row(self, values: Array) -> Array: ...
-    def _fitted(self, sample: Sample, codes: list[Numbers], X: Any) -> Array: ...
-    def _sample(
-        self, X: Any, y: Any, weights: Any = None, absorb: Any = None
-    ) -> tuple[Sample, list[Numbers], Numbers | None]: ...
-
-
 def measure(
-    model: Fitted,
+    predictor: Predictor,
+    fit: Inference,
     X: Any,
     y: Any,
     kind: str | None = None,
@@ -65,26 +45,27 @@ def measure(
     by: Any = None,
 ) -> Robust:
     refuse_dask("use steepest.dask.robust(model, X, y)", X, y, weights, cluster, on, by)
-    kind = robust_kind(kind, cluster, model._effects is not None, lags)
+    kind = robust_kind(kind, cluster, fit.absorbed is not None, lags)
     lags = None if lags is None else as_count(lags, "lags")
-    fit = classical(model, "robust errors are")
+    fit = classical(fit, "robust errors are")
     _check_time_arguments(lags, on, by, fit.absorbed is not None)
-    sample, codes, kept = model._sample(X, y, weights, absorb)
-    data = as_fitted(model, sample, codes)
-    with explaining(model, X, y):
+    given = predictor.read_observed(X, y, weights, absorb, cluster=cluster, on=on, by=by)
+    with given, fitted_data():
+        codes = predictor.codes(given)
+        data = predictor.as_fitted(given, codes)
         check_size(fit.solution, *size_of(data))
         categories = list(zip(codes, fit.absorbed.counts, strict=True)) if fit.absorbed else []
         alone = singletons(categories) if categories and kind != "HC0" else None
         if alone is not None and alone.all():
             raise OtherData("each of their rows has a level to itself")
         if lags is not None:
-            timeline = None if on is None else _timeline(X, on, by, lags, kept, alone)
+            timeline = None if on is None else _timeline(given, lags, alone)
             is_panel = by is not None or fit.absorbed is not None
             periods = timeline.periods if timeline and is_panel else None
             return Robust(kind, by_lags(fit, data, lags, timeline, is_panel), None, lags, periods)
         if cluster is None:
             return Robust(kind, by_rows(fit, data, kind, _count(alone)))
-        clusters = [key.coded for key in cluster_keys(X, cluster, kept)]
+        clusters = [key.coded for key in cluster_keys(given)]
         return _clustered(fit, data, clusters, categories, alone)
 
 
@@ -94,7 +75,7 @@ def _count(mask: Numbers | None) -> int:
 
 def _clustered(
     fit: Inference,
-    data: Data,
+    data: Dataset,
     clusters: list[Coded],
     categories: list[Coded],
     alone: Numbers | None,
@@ -124,11 +105,9 @@ def _check_time_arguments(lags: int | None, on: Any, by: Any, absorbed: bool) ->
         )
 
 
-def _timeline(
-    X: Any, on: Any, by: Any, lags: int, kept: Numbers | None, alone: Numbers | None
-) -> Timeline:
-    """Of the rows that are `kept`, less those among them that are `alone`."""
-    time, *others = _complete_keys(X, on, "on", "a time", kept)
+def _timeline(data: Dataset, lags: int, alone: Numbers | None) -> Timeline:
+    """Of the rows that are not `alone`."""
+    time, *others = _complete_keys(data, "on", "a time")
     if others:
         raise ValueError(f"on must give one column of times, not {1 + len(others)}")
     ranks, periods = without_rows(_in_order_of_time(time), alone)
@@ -138,15 +117,17 @@ def _timeline(
             f"{periods:,} in {time.name!r}, and lags is {lags:,}"
         )
     units: Numbers | int = 0
-    if by is not None:
-        ways = [key.coded for key in _complete_keys(X, by, "by", "a unit", kept)]
+    if has_units := "by" in data.keys:
+        ways = [key.coded for key in _complete_keys(data, "by", "a unit")]
         units, _ = without_rows(reduce(lambda *two: with_intersection(two)[-1], ways), alone)
     timeline = Timeline.of((ranks, periods), units, lags)
     if alone is not None:
         timeline = timeline._replace(rows=np.flatnonzero(~alone)[timeline.rows])
     if (repeats := np.diff(timeline.places) == 0).any():
         repeated = time.name_at(timeline.rows[repeats.argmax()])
-        advice = ". In a panel, pass by=, each row's unit" if by is None else " in one unit of by"
+        advice = (
+            ". In a panel, pass by=, each row's unit" if not has_units else " in one unit of by"
+        )
         raise ValueError(f"the time {repeated} occurs more than once in {time.name!r}{advice}")
     return timeline
 
@@ -184,9 +165,8 @@ def refuse_dask(advice: str, *data: Any) -> None:
         raise TypeError(f"this would load a whole Dask collection into memory; {advice}")
 
 
-def classical(model: Fitted, what: str) -> Inference:
+def classical(fit: Inference, what: str) -> Inference:
     """The model's statistics without any robust errors. `what` names the caller's result."""
-    fit = model._inference
     if fit.why_no_stderr:
         raise ValueError(f"{what} undefined: {fit.why_no_stderr}")
     if fit.solution.decay is not None:
@@ -197,43 +177,29 @@ def classical(model: Fitted, what: str) -> Inference:
     return fit.classical
 
 
-def as_fitted(model: Fitted, sample: Sample, codes: Sequence[Numbers]) -> Data:
-    """The rows as the solver saw them: expanded, with scaled weights, and less any effects."""
-    unit = model._inference.solution.weight_unit
-    scaled = None if sample.weights is None else sample.weights / unit / unit
-    data = Data(model._expand(sample.X), sample.Y, scaled)
-    return data if model._effects is None else model._effects.within(data, codes)
-
-
 @contextmanager
-def explaining(model: Fitted, X: Any, y: Any) -> Iterator[None]:
-    """Turn what a pass finds wrong with the data into an error for the user."""
+def fitted_data() -> Iterator[None]:
+    """Where a pass shows that the rows are other ones, tell the user what to pass."""
     try:
         yield
-    except NotFinite:
-        model._design.fail(X, y)
     except OtherData as error:
-        not_the_fitted_data(error)
+        raise ValueError(
+            f"these are not the data that were fitted: {error}. Pass the X, y and weights that the "
+            "fit was given"
+        ) from None
 
 
-def not_the_fitted_data(error: OtherData) -> NoReturn:
-    raise ValueError(
-        f"these are not the data that were fitted: {error}. Pass the X, y and weights that the "
-        "fit was given"
-    ) from None
-
-
-def cluster_keys(X: Any, cluster: Any, kept: Numbers | None) -> list[Key]:
-    """The clusters of the rows that are `kept`, each way."""
-    keys = _complete_keys(X, cluster, "cluster", "a cluster", kept)
+def cluster_keys(data: Dataset) -> list[Key]:
+    """The clusters of the rows, each way."""
+    keys = _complete_keys(data, "cluster", "a cluster")
     if len(keys) > 2:
         raise ValueError(f"errors can be clustered one or two ways, not {len(keys)}")
     return keys
 
 
-def _complete_keys(X: Any, given: Any, argument: str, what: str, kept: Numbers | None) -> list[Key]:
-    """The labels of the rows that are `kept`, of which none may be missing."""
-    keys = read_keys(X, given, argument)
+def _complete_keys(data: Dataset, argument: str, what: str) -> list[Key]:
+    """The labels of the rows, of which none may be missing."""
+    keys, kept = data.keys[argument], data.kept
     for key in keys:
         if key.codes.min(initial=0) < 0:
             lacking = (key.codes < 0) & (True if kept is None else kept)

@@ -8,19 +8,17 @@ import numpy as np
 
 from steepest._backend import Array
 from steepest._backend.scores import ScoreSums, WhitenedFit
-from steepest._errors import NotFinite
 from steepest._inference.clusters import Coded, with_intersection
 from steepest._inference.sandwich import POWERS, of_cluster_sums, of_row_sums
 from steepest._inference.scores import OtherData, Scores, check_size, checked, read_scores, size_of
 from steepest._inputs.key import Key, joined
 from steepest._model.model import Model
+from steepest._model.prediction import rows_that_count
 from steepest._model.robust import (
     Robust,
-    as_fitted,
     classical,
     cluster_keys,
-    explaining,
-    not_the_fitted_data,
+    fitted_data,
     robust_kind,
 )
 
@@ -102,20 +100,17 @@ class ScoreAccumulator:
 
     @np.errstate(all="ignore")
     def _read(self, X: Any, y: Any, weights: Any, clusters: list[Any]) -> Part | None:
-        model, weights = self.model, self.model._fitted_weights(weights)
-        try:
-            sample, _, kept = model._sample(X, y, weights)
-        except ValueError:
-            if model._design.rows(X, y, weights).weighted:
-                raise
+        predictor, weights = self.model._predictor, self.model._fitted_weights(weights)
+        given = predictor.read(X, y, weights, cluster=clusters or None)
+        if not given.rows:
             return None  # a part, unlike the whole, may have no row that counts
-        data = as_fitted(model, sample, [])
-        keys = cluster_keys(X, clusters, kept) if clusters else []
+        given = rows_that_count(given, len(predictor.solution.theta))
+        data = predictor.as_fitted(given, [])
+        keys = cluster_keys(given) if clusters else []
         ways = [_cells(keys)] if keys else []
         sums, lone, _, _ = read_scores(self.fit, data, self.power, ways)
-        with explaining(model, X, y):
-            if not np.isfinite(sums.centred).all():
-                raise NotFinite
+        if not np.isfinite(sums.centred).all():
+            given.fail()
         cells = Cells.of(keys, ways[0], sums.by_cluster[0]) if keys else None
         return Part(*size_of(data), replace(sums, by_cluster=()), lone, cells)
 
@@ -136,7 +131,7 @@ def robust_in_parts(
         )
     if model._effects is not None:
         raise ValueError("a model that absorbed categories needs its data in memory: Model.robust")
-    fit = classical(model, "robust errors are")
+    fit = classical(model._inference, "robust errors are")
     ways = {f"cluster{j or ''}": way for j, way in enumerate(_ways(cluster, model.n_rows))}
 
     def read(whitened: WhitenedFit) -> Scores:
@@ -147,11 +142,8 @@ def robust_in_parts(
         by_cluster = total.cells.by_cluster() if total.cells else ()
         return Scores(replace(total.sums, by_cluster=by_cluster), total.lone)
 
-    with np.errstate(all="ignore"):
-        try:
-            found = checked(fit.whitening, fit.sigma, read)
-        except OtherData as error:
-            not_the_fitted_data(error)
+    with np.errstate(all="ignore"), fitted_data():
+        found = checked(fit.whitening, fit.sigma, read)
         if not (counts := tuple(map(len, found.sums.by_cluster))):
             return replace(model, _robust=Robust(kind, of_row_sums(fit, found, kind)))
         return replace(model, _robust=Robust(kind, of_cluster_sums(fit, found, counts), counts[:2]))

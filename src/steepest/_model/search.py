@@ -8,6 +8,7 @@ import numpy as np
 
 from steepest._backend import EPS, Array, Numbers
 from steepest._backend.machine import memory
+from steepest._inputs.dataset import Dataset
 from steepest._inputs.encoding import Design
 from steepest._model.candidates import Candidates, Grid, error_rounding
 from steepest._model.fit_warnings import warn_of_dependence
@@ -17,7 +18,7 @@ from steepest._model.penalty import Penalty
 from steepest._model.selection import Selection, path_of
 from steepest._model.table import counted
 from steepest._solvers.algebra import QR_MATRICES
-from steepest._solvers.gram import Data, Gram
+from steepest._solvers.gram import Gram
 from steepest._solvers.least_squares import least_squares
 from steepest._solvers.options import SolverOptions
 from steepest._solvers.penalties import deviations
@@ -79,7 +80,7 @@ def search(
     *,
     one_target: bool,
     dropped: int,
-    data: Data | None = None,
+    data: Dataset | None = None,
 ) -> Selection:
     """`penalty` has the bounds and `standardize`. `data` are not yet expanded to their terms."""
     if len(folds) < 2:
@@ -150,9 +151,9 @@ def _user_path(
     return coef
 
 
-def _problem(gram: Gram, features: Features, data: Data | None) -> Problem:
+def _problem(gram: Gram, features: Features, data: Dataset | None) -> Problem:
     if data is None:
         return Problem.of(gram)
     if features.basis is not None:
-        data = data._replace(X=features.basis.expand_to_fit(data.X))
-    return Problem.of(data, with_gram=False)._replace(gram=gram)
+        data = data.with_features(features.basis.expand_to_fit(data.X))
+    return Problem(data, gram)

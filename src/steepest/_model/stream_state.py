@@ -10,11 +10,11 @@ import numpy as np
 
 from steepest._backend import Array, Term, View
 from steepest._backend.dummies import numbers_of
+from steepest._inputs.dataset import Dataset
 from steepest._inputs.encoding import Design, Input
-from steepest._inputs.rows import Sample
 from steepest._inputs.schema import Schema
 from steepest._solvers.algebra import check_memory
-from steepest._solvers.gram import Data, Gram, weight_unit
+from steepest._solvers.gram import Gram
 from steepest._solvers.moments import Moments, column_statistics, pool
 from steepest._solvers.shifted_basis import Basis, choose_basis, substitution
 from steepest._solvers.span import Span
@@ -66,16 +66,16 @@ class StreamState:
         return design, basis, replace(gram, eps=noise)
 
 
-def state_of_chunk(schema: Schema, sample: Sample, earlier: StreamState | None) -> StreamState:
+def state_of_chunk(schema: Schema, data: Dataset, earlier: StreamState | None) -> StreamState:
     """The state of a chunk, in the variables that will suit it and the earlier rows together."""
-    X, Y, weights = sample
+    X = data.X
     noise = np.full(X.cols, X.noise())
     if X.cols != len(schema.columns):
         noise = noise[_starts(schema)]
     variables = None
     if schema.stored.terms is not None:
         check_memory(len(schema.stored.terms))
-        ordinary, heaviest = Data(X, Y, weights).with_ordinary_weights()
+        ordinary = data.ordinary
         mean, deviation = np.zeros((2, len(schema.columns)))
         numeric = np.array([not column.levels for column in schema.columns])
         if numeric.any():
@@ -88,12 +88,12 @@ def state_of_chunk(schema: Schema, sample: Sample, earlier: StreamState | None) 
             suited = _suited(variables, schema)
         else:
             weight = X.rows if ordinary.weights is None else ordinary.weights.sum()
-            root_weight = math.sqrt(weight) * weight_unit(heaviest)
+            root_weight = math.sqrt(weight) * data.unit
             pooled = _pool(earlier.variables, earlier.gram.root_weight, variables, root_weight)
             suited = _suited(pooled, schema)
         variables = variables._replace(scale=suited.scale, shift=suited.shift)
         X = variables.basis(schema.stored, _stored_terms(schema)).expand(X)
-    gram = chunk_gram(Data(X, Y, weights), _null_vectors(schema))
+    gram = chunk_gram(data.with_features(X), _null_vectors(schema))
     return StreamState(schema, gram, noise, variables)
 
 

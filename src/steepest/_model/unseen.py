@@ -14,11 +14,10 @@ Unseen: TypeAlias = Literal["raise", "nan", "average"]
 _DENSE_RUN = 1 << 20  # numbers written out at a time
 
 
-def collector(unseen: str) -> dict[int, Numbers] | None:
-    """What `Design.encode` takes for this choice."""
+def allows_unseen(unseen: str) -> bool:
     if unseen not in get_args(Unseen):
         raise ValueError(f"unseen must be 'raise', 'nan' or 'average', not {unseen!r}")
-    return None if unseen == "raise" else {}
+    return unseen != "raise"
 
 
 def level_shares(design: Design, basis: Basis | None, means: Array, j: int) -> Array:

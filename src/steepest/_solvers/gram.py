@@ -2,14 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
-from steepest._backend import EPS, Array, Numbers, View
+from steepest._backend import EPS, Array, Numbers
 from steepest._backend.double_double import two_sum
+from steepest._inputs.dataset import weight_unit
 from steepest._solvers.algebra import (
     check_memory,
     column_norms,
@@ -23,77 +22,10 @@ from steepest._solvers.moments import merge_terms
 from steepest._solvers.tolerances import (
     KNOWN_NULL_PIVOT,
     LARGEST_NORM,
-    LARGEST_WEIGHT,
     SMALLEST_NORM,
-    SMALLEST_WEIGHT,
     STEADY_DRIFT,
     STREAM_VIF,
 )
-
-_TARGETS_PER_PASS = 64  # a pass also multiplies its targets with each other, to no purpose
-_WEIGHTS_PER_RUN = 1 << 15  # few enough to stay in the cache
-_WEIGHTS_PER_PRODUCT = 16
-
-
-class Data(NamedTuple):
-    X: View
-    Y: Numbers  # (m,) or (m, k)
-    weights: Array | None = None
-
-    @property
-    def rows(self) -> int:
-        """The rows that count."""
-        return self.X.rows if self.weights is None else int(np.count_nonzero(self.weights))
-
-    @property
-    def targets(self) -> int:
-        return math.prod(self.Y.shape[1:])
-
-    def target_groups(self) -> list[tuple[slice, Numbers]]:
-        """The indexes and the values of the targets of each pass."""
-        size = max(_TARGETS_PER_PASS, self.X.cols)
-        if self.targets <= size:
-            return [(slice(0, self.targets), self.Y)]
-        groups = (slice(j, j + size) for j in range(0, self.targets, size))
-        return [(group, self.Y[:, group]) for group in groups]
-
-    def with_ordinary_weights(self) -> tuple["Data", float]:
-        """The data with weights / `weight_unit`², and the largest of the weights given."""
-        if self.weights is None:
-            return self, 1.0
-        heaviest = float(self.weights.max(initial=0))
-        if (unit := weight_unit(heaviest)) == 1:
-            return self, heaviest
-        return self._replace(weights=self.weights / unit / unit), heaviest
-
-    def log_weights(self, heaviest: float) -> float:
-        """Σ log w of the weights given, from the two results of `with_ordinary_weights`."""
-        if self.weights is None:
-            return 0.0
-        starts = range(0, len(self.weights), _WEIGHTS_PER_RUN)
-        total = sum(_sum_of_logs(self.weights[i : i + _WEIGHTS_PER_RUN]) for i in starts)
-        unit = weight_unit(heaviest)
-        return total if unit == 1 else total + 2 * self.rows * math.log(unit)
-
-
-def _sum_of_logs(weights: Array) -> float:
-    """Of those above zero. Products spare most of the logarithms, where they stay in range."""
-    if len(weights) == _WEIGHTS_PER_RUN:
-        with suppress(FloatingPointError), np.errstate(all="raise"):
-            return float(np.log(weights.reshape(_WEIGHTS_PER_PRODUCT, -1).prod(axis=0)).sum())
-    return float(np.log(weights[weights > 0]).sum())
-
-
-def weight_unit(heaviest: float) -> float:
-    """A power of two near the root of the largest weight, or 1 if that is of ordinary size.
-
-    Weights such as likelihoods can be anywhere in float64's range, and their sums beyond it.
-    """
-    return (
-        1.0
-        if SMALLEST_WEIGHT < heaviest < LARGEST_WEIGHT
-        else 2.0 ** (math.frexp(heaviest)[1] // 2)
-    )
 
 
 @dataclass(slots=True)
@@ -106,7 +38,7 @@ class Gram:
 
     Each mean is `shift + offset`: one float64 would lose a timestamp's low digits.
     No operation changes its arguments.
-    All sums are in the weights of `Data.with_ordinary_weights`.
+    All sums are in the weights of `Dataset.ordinary`.
     """
 
     features: int

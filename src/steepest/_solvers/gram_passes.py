@@ -9,6 +9,7 @@ import numpy as np
 from steepest._backend import EPS, Array, Numbers, View, backend
 from steepest._backend.grouped import Preconditioner
 from steepest._errors import NotFinite
+from steepest._inputs.dataset import Dataset
 from steepest._solvers.algebra import (
     QR_MATRICES,
     check_memory,
@@ -20,7 +21,7 @@ from steepest._solvers.algebra import (
     root_of_cross_products,
     solve_transposed,
 )
-from steepest._solvers.gram import Data, Gram
+from steepest._solvers.gram import Gram
 from steepest._solvers.moments import are_ordinary, column_statistics
 from steepest._solvers.tolerances import (
     GRAM_RESOLUTION,
@@ -30,9 +31,9 @@ from steepest._solvers.tolerances import (
 )
 
 
-def form_gram(data: Data) -> Gram:
+def form_gram(data: Dataset) -> Gram:
     """One pass. Raises NotFinite if the data hold NaN or infinity."""
-    X, Y, weights = data
+    X, Y, weights = data.arrays
     n = X.cols
     check_memory(n)
     if not n:
@@ -60,8 +61,8 @@ def is_in_range(gram: Gram) -> bool:
     )
 
 
-def _cross_products(data: Data) -> Gram:
-    X, Y, weights = data
+def _cross_products(data: Dataset) -> Gram:
+    X, Y, weights = data.arrays
     weight, shift, offset, cross, corner = backend().cross_products(X, Y, weights)
     return Gram(X.cols, data.rows, weight, shift, offset, cross, corner, False, X.noise())
 
@@ -73,9 +74,9 @@ def _side_by_side(blocks: Iterable[tuple[Array, Array]]) -> tuple[Array, Array]:
     return np.hstack(matrices), np.concatenate(corners)
 
 
-def _blockwise_qr(gram: Gram, data: Data, shift: Array) -> Gram:
+def _blockwise_qr(gram: Gram, data: Dataset, shift: Array) -> Gram:
     """A QR of [1 X Y], a block of rows at a time, for numbers whose squares are out of range."""
-    X, Y, weights = data
+    X, Y, weights = data.arrays
     R, outside = np.zeros((0, len(shift) + 1)), np.zeros(data.targets)
     for rows, block in X.blocks(0, least_rows=max(4 * X.cols, (1 << 16) // len(shift))):
         z = np.column_stack([np.ones(len(block)), block, Y[rows]])
@@ -137,7 +138,7 @@ class RoughFactor(NamedTuple):
         return replace(self.gram, matrix=matrix, corner=outside * norms[n:], is_root=True)
 
 
-def cholesky_qr2(gram: Gram, data: Data) -> Gram:
+def cholesky_qr2(gram: Gram, data: Dataset) -> Gram:
     """A root as accurate as a QR of the data, from one more pass. See `RoughFactor`."""
     if gram.is_root:
         return gram

@@ -15,8 +15,9 @@ from steepest._backend.centred import median_or_zero
 from steepest._backend.grouped import Preconditioner, grouped_numbers
 from steepest._backend.matrix import MAX_OFFSET_SQ_RATIO
 from steepest._backend.tuning import SHIFT_SAMPLE_ROWS
+from steepest._inputs.dataset import Dataset, weight_unit
 from steepest._solvers.algebra import check_memory
-from steepest._solvers.gram import Data, Gram, weight_unit
+from steepest._solvers.gram import Gram
 from steepest._solvers.gram_passes import RoughFactor, is_in_range
 from steepest._solvers.streaming import are_few, chunk_gram
 
@@ -28,7 +29,7 @@ _CODES_PER_SCAN = 1 << 16  # they stay in the cache
 _PIECE_NUMBERS, _PIECE_SHARE, _PIECE_ROWS_PER_COLUMN = 1 << 19, 1 / 24, 8
 
 
-def grams_by_code(data: Data, codes: Numbers, count: int) -> list[Gram]:
+def grams_by_code(data: Dataset, codes: Numbers, count: int) -> list[Gram]:
     """For each code below `count`. Rows of a negative code are left out, and may hold anything."""
     n = data.X.cols
     check_memory(n)
@@ -71,13 +72,13 @@ def _runs(codes: Numbers, count: int) -> list[slice] | None:
     return [runs.get(code, slice(0)) for code in range(count)]
 
 
-def _take(data: Data, rows: slice | Numbers) -> Data:
-    X, Y, weights = data
+def _take(data: Dataset, rows: slice | Numbers) -> Dataset:
+    X, Y, weights = data.arrays
     X = X.take_rows(rows) if isinstance(rows, slice) else X.rows_at(rows)
-    return Data(X, Y[rows], None if weights is None else weights[rows])
+    return Dataset(X, Y[rows], None if weights is None else weights[rows])
 
 
-def _gathered_gram(data: Data, rows: Numbers) -> Gram:
+def _gathered_gram(data: Dataset, rows: Numbers) -> Gram:
     X = data.X
     width = 1 + (len(X.sparse) if isinstance(X, DesignMatrix) else 0)  # dense rows stay in place
     size = max(
@@ -90,7 +91,7 @@ def _gathered_gram(data: Data, rows: Numbers) -> Gram:
     return reduce(add, (chunk_gram(_take(data, piece)) for piece in pieces))
 
 
-def _can_share_a_pass(data: Data, count: int) -> bool:
+def _can_share_a_pass(data: Dataset, count: int) -> bool:
     X, k = data.X, data.targets
     return (
         not isinstance(X, DesignMatrix)
@@ -100,11 +101,11 @@ def _can_share_a_pass(data: Data, count: int) -> bool:
     )
 
 
-def _shared_grams(data: Data, codes: Numbers, count: int) -> list[Gram | None]:
+def _shared_grams(data: Dataset, codes: Numbers, count: int) -> list[Gram | None]:
     """One pass, and one more if some are ill conditioned. None for a code that needs more care."""
     n, noise = data.X.cols, data.X.noise()
     shifts = _sample_shifts(data, codes, count)
-    products, tallies = backend().grouped_products(*data, codes, shifts)
+    products, tallies = backend().grouped_products(*data.arrays, codes, shifts)
     weights, offsets, cross = _centre(products)
     squares = cross.diagonal(axis1=1, axis2=2)
     with np.errstate(all="ignore"):
@@ -126,7 +127,7 @@ def _shared_grams(data: Data, codes: Numbers, count: int) -> list[Gram | None]:
         maps = {c: factor.preconditioner()[1] for c, factor in factors.items()}
         each = (maps.get(c, maps[min(maps)]) for c in range(count))
         stacked = Preconditioner(*map(np.array, zip(*each, strict=True)))
-        _, _, cross = _centre(backend().grouped_products(*data, codes, shifts, stacked)[0])
+        _, _, cross = _centre(backend().grouped_products(*data.arrays, codes, shifts, stacked)[0])
         for c, factor in factors.items():
             grams[c] = factor.root(cross[c, :n], cross[c].diagonal()[n:])
     return grams
@@ -142,9 +143,9 @@ def _centre(products: Array) -> tuple[Array, Array, Array]:
         return weights, sums / weights[:, None], cross
 
 
-def _sample_shifts(data: Data, codes: Numbers, count: int) -> Array:
+def _sample_shifts(data: Dataset, codes: Numbers, count: int) -> Array:
     """For each code the median of a few rows that have weight, or zero if among the middle ones."""
-    X, Y, weights = data
+    X, Y, weights = data.arrays
     probes = (np.arange(count * _PROBES_PER_CODE) * _GOLDEN % 1 * X.rows).astype(np.int64)
     if weights is not None:
         probes = probes[weights[probes] > 0]

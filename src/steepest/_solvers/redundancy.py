@@ -14,6 +14,7 @@ import numpy as np
 from steepest._backend import Array, Numbers, View, backend
 from steepest._backend.design_matrix import DesignMatrix
 from steepest._backend.dummies import centre_numbers
+from steepest._inputs.dataset import Dataset
 from steepest._solvers.algebra import (
     QR_MATRICES,
     check_memory,
@@ -22,7 +23,7 @@ from steepest._solvers.algebra import (
     product,
     reduce_rows,
 )
-from steepest._solvers.gram import Data, Gram
+from steepest._solvers.gram import Gram
 from steepest._solvers.moments import column_statistics
 from steepest._solvers.tolerances import NULL_PROBES, RANK_FLOOR, SAFE_PIVOT
 
@@ -30,7 +31,7 @@ _BLOCK_NUMBERS = 1 << 19  # of E and the dense columns, at a time
 _MOST_SHARE = 1 / 4  # of the columns in E, beyond which CholeskyQR2 is no slower
 
 
-def root_by_residuals(gram: Gram, data: Data, most_vif: float, close_fit: float) -> Gram | None:
+def root_by_residuals(gram: Gram, data: Dataset, most_vif: float, close_fit: float) -> Gram | None:
     """As accurate as the cross-products of columns whose VIF is below `most_vif`, or else None.
 
     A target's residual is measured too if the features leave less than `close_fit` of its squares.
@@ -70,7 +71,7 @@ def root_by_residuals(gram: Gram, data: Data, most_vif: float, close_fit: float)
     return replace(gram, matrix=root * norms, corner=outside * norms[n:], is_root=True)
 
 
-def _are_null(vectors: Array, gram: Gram, data: Data) -> bool:
+def _are_null(vectors: Array, gram: Gram, data: Dataset) -> bool:
     """Whether the centred X v is mere rounding for each row v. A few random sums stand for all."""
     if not len(vectors):
         return True
@@ -85,12 +86,12 @@ def _are_null(vectors: Array, gram: Gram, data: Data) -> bool:
     return True
 
 
-def _residuals(V: Array, gram: Gram, data: Data) -> Iterator[tuple[Data, Array]]:
+def _residuals(V: Array, gram: Gram, data: Dataset) -> Iterator[tuple[Dataset, Array]]:
     """Blocks of the rows that have weight, with E as their targets, and the mean of all of X.
 
     The dense columns are shifted first, which keeps the low digits of a timestamp.
     """
-    (X, Y, weights), n = data, gram.features
+    (X, Y, weights), n = data.arrays, gram.features
     assert isinstance(X, DesignMatrix)
     slopes, of_targets = np.ascontiguousarray(V[:, :n]), V[:, n:].T
     step = max(4 * n, _BLOCK_NUMBERS // (len(V) + X.dense.cols))
@@ -104,24 +105,25 @@ def _residuals(V: Array, gram: Gram, data: Data) -> Iterator[tuple[Data, Array]]
         mean = shift + gram.offset[:n]
         E, _ = backend().predict(block, slopes, -slopes.dot(mean))
         E += (Y[rows].reshape(len(E), -1) - gram.shift[n:] - gram.offset[n:]).dot(of_targets)
-        yield Data(block, E, None if weights is None else weights[rows]), mean
+        yield Dataset(block, E, None if weights is None else weights[rows]), mean
 
 
-def _cross_products(V: Array, gram: Gram, data: Data) -> Array:
+def _cross_products(V: Array, gram: Gram, data: Dataset) -> Array:
     """X'E, with X centred."""
     n = gram.features
     total = np.zeros((n, len(V)))
     for block, mean in _residuals(V, gram, data):
-        weight, shift, offset, cross, _ = backend().cross_products(*block)
+        weight, shift, offset, cross, _ = backend().cross_products(*block.arrays)
         here = shift + offset
         total += cross[:, n:] + weight * np.outer(here[:n] - mean, here[n:])
     return total
 
 
-def _root(V: Array, gram: Gram, data: Data, features: int) -> tuple[Array, Array]:
+def _root(V: Array, gram: Gram, data: Dataset, features: int) -> tuple[Array, Array]:
     """`reduce_rows` of the centred E, a block at a time."""
     R, outside = np.zeros((0, len(V) + 1)), np.zeros(data.targets)
-    for (_, E, weights), _ in _residuals(V, gram, data):
+    for block, _ in _residuals(V, gram, data):
+        _, E, weights = block.arrays
         z = np.column_stack([np.ones(len(E)), E])
         if weights is not None:
             z *= np.sqrt(weights)[:, None]

@@ -7,11 +7,12 @@ import numpy as np
 from steepest._backend import Array
 from steepest._backend.dummies import stored_numbers
 from steepest._errors import NotFinite
+from steepest._inputs.dataset import Dataset
 from steepest._solvers.algebra import (
     check_memory,
     reduce_rows,
 )
-from steepest._solvers.gram import Data, Gram
+from steepest._solvers.gram import Gram
 from steepest._solvers.gram_passes import cholesky_qr2, form_gram
 from steepest._solvers.redundancy import root_by_residuals
 from steepest._solvers.tolerances import STREAM_VIF
@@ -19,13 +20,13 @@ from steepest._solvers.tolerances import STREAM_VIF
 _FEW_NUMBERS = 2048  # up to here a QR of the rows costs no more than the pass and its test
 
 
-def chunk_gram(data: Data, null: Array | None = None) -> Gram:
+def chunk_gram(data: Dataset, null: Array | None = None) -> Gram:
     """One pass, or two if the chunk is ill conditioned. Raises NotFinite on NaN or infinity.
 
     A chunk with no rows, or no weight, gives a Gram of weight 0, which `+` skips.
     `null` is as in `Gram`.
     """
-    data, heaviest = data.with_ordinary_weights()
+    data = data.ordinary
     n, rows = data.X.cols, data.rows
     if are_few(rows, n, data.targets):
         gram = _qr_of_rows(data)
@@ -34,7 +35,7 @@ def chunk_gram(data: Data, null: Array | None = None) -> Gram:
     if not (gram.is_root or gram.is_well_conditioned()):
         root = root_by_residuals(gram, data, STREAM_VIF, close_fit=1 / STREAM_VIF)
         gram = root or cholesky_qr2(gram, data)
-    return replace(gram, heaviest=heaviest, log_weights=data.log_weights(heaviest))
+    return replace(gram, heaviest=data.heaviest, log_weights=data.log_weights)
 
 
 def are_few(rows: int, features: int, targets: int) -> bool:
@@ -42,9 +43,9 @@ def are_few(rows: int, features: int, targets: int) -> bool:
     return rows <= 2 * (features + 1) or rows * (features + targets) <= _FEW_NUMBERS
 
 
-def _qr_of_rows(data: Data) -> Gram:
+def _qr_of_rows(data: Dataset) -> Gram:
     """A QR of the centred rows that have weight."""
-    X, Y, weights = data
+    X, Y, weights = data.arrays
     check_memory(X.cols)
     if weights is None:
         weights = np.ones(X.rows)

@@ -14,8 +14,6 @@ SMALLEST_SQUARE, LARGEST_SQUARE = 1e-200, 1e200
 SMALLEST_NORM, LARGEST_NORM = 1e-100, 1e100
 # Beside a mean above this, a sum of squares below SMALLEST_SQUARE can only be a constant's.
 SMALLEST_ORDINARY_MEAN = 1e-80
-# Between these the largest weight leaves room for the squares. Beyond, the weights are rescaled.
-SMALLEST_WEIGHT, LARGEST_WEIGHT = 1e-30, 1e30
 # Of a power of a variable's scale or shift, so that its square is still in range.
 MOST_EXPONENT_BITS = 480
 

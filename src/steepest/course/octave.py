@@ -117,7 +117,7 @@ def normalEqn(X: ArrayLike, y: ArrayLike) -> Array:
     array([1., 2.])
     """
     # Imported here, so that the other functions do not wait for SciPy.
-    from steepest._solvers.gram import Data
+    from steepest._inputs.dataset import Dataset
     from steepest._solvers.least_squares import least_squares
     from steepest._solvers.options import SolverOptions
 
@@ -125,7 +125,7 @@ def normalEqn(X: ArrayLike, y: ArrayLike) -> Array:
     check_aligned(X, y=y)
     targets = as_column(y, view.rows)
     try:
-        solution = least_squares(Data(view, targets), SolverOptions(intercept=False))
+        solution = least_squares(Dataset(view, targets), SolverOptions(intercept=False))
     except NotFinite:
         explain_not_finite(view, names, y=targets)
     theta = solution.theta[0, :-1]

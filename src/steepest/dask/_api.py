@@ -16,7 +16,7 @@ from steepest._model.model import Model
 from steepest._model.penalty import Bounds, Penalty
 from steepest._model.robust_parts import robust_in_parts
 from steepest._model.selection import Selection
-from steepest._model.unseen import Unseen, collector
+from steepest._model.unseen import Unseen, allows_unseen
 from steepest.dask._collections import checked, columns_in_use, is_array, whole_rows
 from steepest.dask._reduction import accumulate_all
 from steepest.dask._tasks import predict_block, required_backend
@@ -207,7 +207,7 @@ def predict(model: Model, X: Any, *, unseen: Unseen = "raise") -> Any:
     """
     _check_model(model)
     X = whole_rows(checked(X), "X")
-    collector(unseen)  # a wrong choice is refused before any work
+    allows_unseen(unseen)  # a wrong choice is refused before any work
     run = partial(predict_block, model, unseen, required_backend())
     if not is_array(X):
         # A series would be read as one row by a model of several inputs.

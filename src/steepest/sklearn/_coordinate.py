@@ -8,7 +8,8 @@ import numpy as np
 
 from steepest._backend import Array, Numbers
 from steepest._errors import NotFinite
-from steepest._solvers.gram import Data, Gram
+from steepest._inputs.dataset import Dataset
+from steepest._solvers.gram import Gram
 from steepest._solvers.least_squares import least_squares
 from steepest._solvers.options import SolverOptions
 from steepest._solvers.problem import Problem
@@ -53,14 +54,14 @@ def is_share(value: Any) -> bool:
     return is_nonnegative(value) and value <= 1
 
 
-def read_if_gram_pays(X: Any, y: Any, weights: Any, passes: int) -> tuple[Matrix, Data] | None:
+def read_if_gram_pays(X: Any, y: Any, weights: Any, passes: int) -> tuple[Matrix, Dataset] | None:
     """The samples, unless the parent must reject them or would be done before the Gram is."""
     if not (samples := attempt(read_samples, X, y, weights, True)):
         return None
     matrix, data = samples
     if not gram_pays(data, passes):
         return None
-    return matrix, data.with_ordinary_weights()[0]  # the objective is a weighted mean
+    return matrix, Dataset(*data.ordinary.arrays)  # the objective is a weighted mean
 
 
 def read_grid(n_alphas: Any, alphas: Any, counts_since: tuple[int, int]) -> int | Array | None:
@@ -96,7 +97,7 @@ def alpha_grid(
     return largest * eps ** np.linspace(0, 1, count)
 
 
-def plain_options(data: Data, intercept: Any, positive: Any) -> SolverOptions:
+def plain_options(data: Dataset, intercept: Any, positive: Any) -> SolverOptions:
     bounds = nonnegative(data) if positive else None
     return SolverOptions(intercept=bool(intercept), bounds=bounds)
 
@@ -112,8 +113,7 @@ def fit_and_record(
     model: Any, matrix: Matrix, problem: Problem, alpha: float, l1_ratio: float
 ) -> None:
     """Solve for one penalty, and set the attributes that all four classes have."""
-    data, gram, _ = problem
-    assert data is not None and gram is not None
+    data, gram = problem.rows, problem.gram
     if not math.isfinite(float(np.abs(gram.shift).max()) * math.sqrt(gram.weight)):
         raise NotFinite  # a column's norm overflows
     lasso, ridge = alpha * l1_ratio, alpha * (1 - l1_ratio)

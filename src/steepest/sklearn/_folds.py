@@ -8,7 +8,8 @@ import numpy as np
 from sklearn.model_selection import KFold, check_cv
 
 from steepest._backend import Numbers
-from steepest._solvers.gram import Data, Gram
+from steepest._inputs.dataset import Dataset
+from steepest._solvers.gram import Gram
 from steepest._solvers.problem import Problem
 from steepest._solvers.selection.folds import fold_grams, training_grams
 
@@ -30,7 +31,7 @@ class Folds:
     `whole` is the problem of all the rows.
     """
 
-    def __init__(self, data: Data, cv: Any, X: Any, y: Any, metadata: dict[str, Any]) -> None:
+    def __init__(self, data: Dataset, cv: Any, X: Any, y: Any, metadata: dict[str, Any]) -> None:
         rows, n = data.X.rows, data.X.cols
         # More folds would have Grams that take more room than the data.
         most = max(rows // n, _FREE_NUMBERS // n**2)
@@ -50,7 +51,7 @@ class Folds:
             tests = fold_grams(data, codes, count)
             trainings, total = training_grams(tests)
             self._pairs = list(zip(trainings, tests, strict=True))
-        self.whole = Problem.of(data, with_gram=False)._replace(gram=total)
+        self.whole = Problem(data, total)
 
     def __iter__(self) -> Iterator[tuple[Gram, Gram]]:
         """The training Gram and the test Gram of each split."""
@@ -66,11 +67,11 @@ class Folds:
             weights = counts.astype(np.float64)
             if data.weights is not None:
                 weights *= data.weights
-            data = data._replace(weights=weights)
+            data = Dataset(data.X, data.Y, weights)
         return fold_grams(data, np.minimum(counts, 1).astype(np.int32) - 1, 1)[0]
 
 
-def whole_gram(data: Data) -> Gram:
+def whole_gram(data: Dataset) -> Gram:
     """Accurate enough to solve from without the data, as a fold's is."""
     return fold_grams(data, np.zeros(data.X.rows, np.int32), 1)[0]
 

@@ -5,7 +5,7 @@ from typing import Any, Self
 from sklearn import linear_model
 
 from steepest._errors import NotFinite
-from steepest._solvers.gram import Data
+from steepest._inputs.dataset import Dataset
 from steepest._solvers.problem import Problem
 from steepest.sklearn._coordinate import (
     FIT_PASSES,
@@ -82,7 +82,7 @@ def _exact_path(X: Any, y: Any, params: dict[str, Any]) -> tuple[Any, ...] | Non
 
 
 def _solve_path(
-    matrix: Matrix, data: Data, grid: Any, l1_ratio: float, given: dict[str, Any]
+    matrix: Matrix, data: Dataset, grid: Any, l1_ratio: float, given: dict[str, Any]
 ) -> tuple[Any, ...]:
     gram = whole_gram(data)
     options = plain_options(data, False, given["positive"])
@@ -141,7 +141,7 @@ class ElasticNet(FastPredict, linear_model.ElasticNet):  # type: ignore[misc]
             return self
         matrix, data = samples
         try:
-            problem = Problem.of(data, with_gram=True)
+            problem = Problem(data)
             fit_and_record(self, matrix, problem, float(self.alpha), float(self.l1_ratio))
         except NotFinite:
             reject_not_finite(self, matrix, data)

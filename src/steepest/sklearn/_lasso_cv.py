@@ -9,7 +9,7 @@ from sklearn.utils.validation import column_or_1d
 
 from steepest._backend import Array
 from steepest._errors import NotFinite
-from steepest._solvers.gram import Data
+from steepest._inputs.dataset import Dataset
 from steepest._solvers.selection.folds import held_out_errors
 from steepest.sklearn._coordinate import (
     PATH_PASSES,
@@ -51,7 +51,7 @@ class _PathSearch(FastPredict):
             return self
         matrix, data = samples
         if data.Y.ndim > 1:
-            data = data._replace(Y=column_or_1d(data.Y, warn=True))
+            data = data.with_targets(column_or_1d(data.Y, warn=True))
         if routing:
             routed = process_routing(self, "fit", sample_weight=sample_weight, **params)
             params = routed.splitter.split
@@ -82,12 +82,11 @@ def _recognised_grid(model: Any) -> int | Array | None:
     return grid if recognised else None
 
 
-def _search(model: Any, matrix: Matrix, data: Data, folds: Folds, grid: Any) -> None:
+def _search(model: Any, matrix: Matrix, data: Dataset, folds: Folds, grid: Any) -> None:
     ratios = np.atleast_1d(getattr(model, "l1_ratio", 1))
     options = plain_options(data, model.fit_intercept, model.positive)
     if isinstance(grid, int):
         whole = folds.whole.gram
-        assert whole is not None
         grids = np.array([alpha_grid(whole, options, r, model.eps, grid) for r in ratios])
     else:
         grids = np.tile(grid, (len(ratios), 1))

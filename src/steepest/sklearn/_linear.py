@@ -9,11 +9,11 @@ from steepest._backend import Array, Numbers
 from steepest._cached import cached_property
 from steepest._errors import NotFinite
 from steepest._inputs.arrays import as_nonnegative, as_numbers
+from steepest._inputs.dataset import Dataset
 from steepest._inputs.values import is_sparse
+from steepest._solvers.cost import Work
 from steepest._solvers.direct.spectrum import fit_with_spectrum
-from steepest._solvers.gram import Data
-from steepest._solvers.iterative.work import Work
-from steepest._solvers.least_squares import least_squares, ridge_per_target
+from steepest._solvers.least_squares import least_squares, theta_per_target
 from steepest._solvers.options import SolverOptions
 from steepest._solvers.problem import Problem
 from steepest.sklearn._regressor import FastPredict, record_fit, warn_of_cut
@@ -198,7 +198,9 @@ class Ridge(FastPredict, linear_model.Ridge):  # type: ignore[misc]
             theta, solver = _fit_positive(self, matrix, data, alphas), "lbfgs"
         else:
             try:
-                theta = ridge_per_target(data, alphas, bool(self.fit_intercept))
+                theta = theta_per_target(
+                    data, SolverOptions(intercept=bool(self.fit_intercept)), alphas
+                )
             except NotFinite:
                 reject_not_finite(self, matrix, data)
             solver = "sparse_cg" if sparse else "svd" if self.solver == "svd" else "cholesky"
@@ -207,11 +209,11 @@ class Ridge(FastPredict, linear_model.Ridge):  # type: ignore[misc]
         return self
 
 
-def _is_wide(data: Data) -> bool:
+def _is_wide(data: Dataset) -> bool:
     return data.X.cols > data.rows
 
 
-def gram_pays(data: Data, passes: int) -> bool:
+def gram_pays(data: Dataset, passes: int) -> bool:
     """Whether a solve by the Gram ends before a parent has made so many passes over X.
 
     On dense, tall X the exact answer is worth the factoring, whatever that takes.
@@ -221,24 +223,19 @@ def gram_pays(data: Data, passes: int) -> bool:
     return work.forming + factoring <= passes * work.reading + _PARENT_CALL
 
 
-def nonnegative(data: Data) -> tuple[Array, Array]:
+def nonnegative(data: Dataset) -> tuple[Array, Array]:
     """The bounds that `positive=True` stands for."""
     return np.zeros(data.X.cols), np.full(data.X.cols, np.inf)
 
 
-def _fit_positive(estimator: Any, matrix: Matrix, data: Data, ridges: Array) -> Array:
+def _fit_positive(estimator: Any, matrix: Matrix, data: Dataset, ridges: Array) -> Array:
     """(k, n + 1) coefficients, for one penalty or for one per target."""
     options = SolverOptions(intercept=bool(estimator.fit_intercept), bounds=nonnegative(data))
     try:
-        whole = Problem.of(data, with_gram=True)
+        problem = Problem(data)
+        return theta_per_target(Problem(data, problem.gram), options, ridges)
     except NotFinite:
         reject_not_finite(estimator, matrix, data)
-    parts = [whole] if len(ridges) == 1 else [whole.select_targets([j]) for j in range(len(ridges))]
-    fits = (
-        least_squares(part, options._replace(ridge=ridge), coef_only=True)
-        for part, ridge in zip(parts, ridges.tolist(), strict=True)
-    )
-    return np.vstack([fit.theta for fit in fits])
 
 
 def read_alphas(alphas: Any) -> Array:

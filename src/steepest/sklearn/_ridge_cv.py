@@ -11,9 +11,9 @@ from sklearn.utils.metadata_routing import process_routing
 
 from steepest._backend import Array
 from steepest._errors import NotFinite
-from steepest._solvers.gram import Data
-from steepest._solvers.iterative.work import Work
-from steepest._solvers.least_squares import ridge_per_target
+from steepest._inputs.dataset import Dataset
+from steepest._solvers.cost import Work
+from steepest._solvers.least_squares import theta_per_target
 from steepest._solvers.moments import is_constant
 from steepest._solvers.options import SolverOptions
 from steepest._solvers.selection.folds import held_out_errors
@@ -115,7 +115,7 @@ class RidgeCV(FastPredict, linear_model.RidgeCV):  # type: ignore[misc]
         )
 
     def _splitter_metadata(
-        self, data: Data, routing: bool, metadata: dict[str, Any]
+        self, data: Dataset, routing: bool, metadata: dict[str, Any]
     ) -> dict[str, Any] | None:
         """What the splitter is given. None if the score is not one that the Grams can give."""
         if self.scoring not in _SCORES_OF_SQUARES:
@@ -126,7 +126,7 @@ class RidgeCV(FastPredict, linear_model.RidgeCV):  # type: ignore[misc]
         weighted = routed.scorer.score.get("sample_weight") is not None
         return dict(routed.splitter.split) if weighted == (data.weights is not None) else None
 
-    def _search_folds(self, matrix: Matrix, data: Data, alphas: Array, folds: Folds) -> bool:
+    def _search_folds(self, matrix: Matrix, data: Dataset, alphas: Array, folds: Folds) -> bool:
         """False, with nothing set, if a split has no score. The parent has its ways with those."""
         options, scores = SolverOptions(intercept=bool(self.fit_intercept)), []
         for training, test in folds:
@@ -143,7 +143,7 @@ class RidgeCV(FastPredict, linear_model.RidgeCV):  # type: ignore[misc]
             scores.append(-errors.mean(axis=1))
         means = np.mean(scores, axis=0)
         best = int(means.argmax())
-        theta = ridge_per_target(folds.whole, alphas[[best]], options.intercept)
+        theta = theta_per_target(folds.whole, options, alphas[[best]])
         record_ridge_fit(self, matrix, theta, data.Y.ndim == 1)
         self.alpha_, self.best_score_ = np.atleast_1d(self.alphas)[best], means[best]
         return True
@@ -162,7 +162,7 @@ class RidgeCV(FastPredict, linear_model.RidgeCV):  # type: ignore[misc]
         self.coef_, self.intercept_ = best.coef_, best.intercept_
 
     def _leave_one_out(
-        self, matrix: Matrix, data: Data, alphas: Array, metadata: dict[str, Any]
+        self, matrix: Matrix, data: Dataset, alphas: Array, metadata: dict[str, Any]
     ) -> Self:
         try:
             path = LeaveOneOut(data, bool(self.fit_intercept))
@@ -181,7 +181,7 @@ class RidgeCV(FastPredict, linear_model.RidgeCV):  # type: ignore[misc]
                     results[index] = predicted
 
         chosen = np.atleast_1d(alphas[np.fmax(scores, -np.inf).argmax(axis=0)])  # NaN never wins
-        theta = ridge_per_target(path.problem, chosen, path.intercept)
+        theta = theta_per_target(path.problem, SolverOptions(intercept=path.intercept), chosen)
         record_ridge_fit(self, matrix, theta, data.Y.ndim == 1)
         self.alpha_ = chosen if len(chosen) > 1 else float(chosen[0])
         self.best_score_ = np.fmax.reduce(scores)
@@ -189,14 +189,14 @@ class RidgeCV(FastPredict, linear_model.RidgeCV):  # type: ignore[misc]
             self.cv_results_ = np.moveaxis(results, 0, -1).astype(self.coef_.dtype, copy=False)
         return self
 
-    def _score(self, predicted: Array, data: Data, each: bool, metadata: dict[str, Any]) -> Any:
+    def _score(self, predicted: Array, data: Dataset, each: bool, metadata: dict[str, Any]) -> Any:
         scorer, model = get_scorer(self.scoring), _Identity()
         if not each:
             return scorer(model, predicted, data.Y, **metadata)
         return [scorer(model, p, y, **metadata) for p, y in zip(predicted.T, data.Y.T, strict=True)]
 
 
-def _suits_folds(data: Data, alphas: int) -> bool:
+def _suits_folds(data: Dataset, alphas: int) -> bool:
     """Whether a split's Gram and its SVD cost less than fitting a `Ridge` for each alpha."""
     work = Work.of(data.X)
     fit = min(work.forming, _SPARSE_PASSES * work.reading) + _SEARCH_CALL

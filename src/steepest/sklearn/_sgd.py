@@ -13,7 +13,7 @@ from sklearn.utils import check_random_state, column_or_1d
 from steepest._backend import Array, View, backend
 from steepest._backend.protocol import StochasticPlan
 from steepest._errors import warn
-from steepest._solvers.gram import Data
+from steepest._inputs.dataset import Dataset
 from steepest._solvers.iterative.stochastic import can_descend, descend_stochastic
 from steepest.sklearn._regressor import FastPredict
 from steepest.sklearn._validation import (
@@ -160,7 +160,7 @@ def _has_native_parameters(model: SGDRegressor) -> bool:
 
 def _native_samples(
     model: SGDRegressor, X: Any, y: Any, weights: Any, resumes: bool
-) -> tuple[Matrix, Data] | None:
+) -> tuple[Matrix, Dataset] | None:
     """The samples, or None if the call is the parent's."""
     if not (_has_native_parameters(model) and (samples := attempt(read_samples, X, y, weights))):
         return None
@@ -225,7 +225,7 @@ def _plan(model: SGDRegressor, time: float, max_epochs: int) -> StochasticPlan:
 def _descend(
     model: SGDRegressor,
     matrix: Matrix,
-    data: Data,
+    data: Dataset,
     theta: Array,
     resumes: bool,
     time: float,

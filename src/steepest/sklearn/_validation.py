@@ -16,8 +16,8 @@ from sklearn.utils.validation import validate_data
 
 from steepest._backend import Array, DesignMatrix, Numbers, View
 from steepest._inputs import arrays, frames
+from steepest._inputs.dataset import Dataset
 from steepest._inputs.values import is_readable, is_sparse, unmasked
-from steepest._solvers.gram import Data
 
 Result = TypeVar("Result")
 
@@ -125,13 +125,13 @@ def read_weights(weights: Any, rows: int) -> Array | None:
     return checked
 
 
-def read_samples(X: Any, y: Any, weights: Any, sparse: bool = False) -> tuple[Matrix, Data]:
+def read_samples(X: Any, y: Any, weights: Any, sparse: bool = False) -> tuple[Matrix, Dataset]:
     matrix = read_features(X) if sparse else read_matrix(X)
     if y is None:
         raise ValueError("this estimator requires y to be passed, but the target y is None")
     rows = matrix.view.rows
     targets = arrays.as_targets(y, rows)
-    return matrix, Data(matrix.view, targets, read_weights(weights, rows))
+    return matrix, Dataset(matrix.view, targets, read_weights(weights, rows))
 
 
 def record_features(estimator: Any, matrix: Matrix) -> None:
@@ -172,7 +172,7 @@ def _stored_numbers(view: View) -> Sequence[Numbers]:
 
 
 def reject_not_finite(
-    estimator: Any, matrix: Matrix, data: Data | None = None, allow_nan: bool = False
+    estimator: Any, matrix: Matrix, data: Dataset | None = None, allow_nan: bool = False
 ) -> NoReturn:
     """Say why a fit met NaN or infinity."""
     check_finite(estimator, matrix, allow_nan=allow_nan)

@@ -12,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from steepest import sklearn as ours
 from steepest._backend import View
-from steepest._solvers.gram import Data
+from steepest._inputs.dataset import Dataset
 from steepest._solvers.gram_passes import form_gram
 from steepest._solvers.options import SolverOptions
 from steepest.sklearn._coordinate import duality_gaps
@@ -103,7 +103,7 @@ def test_the_gap_of_a_rough_answer_is_the_parent_s(intercept, root, rng):
     X, y = problem(rng)
     with pytest.warns(ConvergenceWarning):
         rough = linear_model.ElasticNet(0.2, fit_intercept=intercept, max_iter=2).fit(X, y)
-    gram, options = form_gram(Data(View.of(X), y)), SolverOptions(intercept=intercept)
+    gram, options = form_gram(Dataset(View.of(X), y)), SolverOptions(intercept=intercept)
     gaps = duality_gaps(gram.as_root() if root else gram, options, rough.coef_[None], 0.1, 0.1)
     assert_allclose(gaps, rough.dual_gap_, 1e-9)
 

@@ -8,21 +8,20 @@ from numpy.typing import ArrayLike
 
 from steepest._backend import Numbers, backend_info
 from steepest._backend.sorting import Grouping
-from steepest._errors import NotFinite
 from steepest._inputs.arrays import as_count, as_nonnegative, as_number
-from steepest._inputs.groups import GroupKeys, Groups, read_groups
+from steepest._inputs.dataset import Dataset
+from steepest._inputs.groups import GroupKeys, Groups
 from steepest._inputs.key import Key
+from steepest._inputs.read import read
 from steepest._inputs.schema import DesignSettings
-from steepest._inputs.spellings import Arguments, resolve
+from steepest._inputs.schema_reader import SchemaReader
 from steepest._inputs.values import is_dask, is_sparse
-from steepest._model.fit import Reading, read_data
 from steepest._model.many.fits import Fits
 from steepest._model.many.positions import first_rows, running_count
 from steepest._model.many.shortfalls import warn_of_groups, warn_of_windows
 from steepest._model.many.sources import Batch, Live
 from steepest._model.many.stacks import as_stack, unstacked
 from steepest._model.many.subject import Rolling, Subject
-from steepest._solvers.gram import Data
 from steepest._solvers.many.windows import Window
 from steepest._solvers.options import SolverOptions
 
@@ -81,36 +80,35 @@ def fit_groups(
     if (stack is None) == (by is None):
         raise TypeError("pass rows and their key as `by`, or a stack of shape (g, m, n) and no key")
     if stack is None:
-        given = _resolve(X, y, weights, by, missing)
-        groups = read_groups(given.X, by, missing)
-        return _fit_groups(settings, given, groups, ridge, min_rows)
+        return _fit_groups(_read(settings, X, y, weights, by), ridge, min_rows)
 
     g, m, _ = shape = stack.shape
     weights = None if weights is None else unstacked(weights, shape, "weights")
-    given = Arguments(unstacked(stack, shape, "X"), unstacked(y, shape, "y"), weights)
+    X, y = unstacked(stack, shape, "X"), unstacked(y, shape, "y")
     groups = Groups(
         ("group",),
         (Key.of_levels("group", np.arange(g)),),
         Grouping(np.arange(g + 1, dtype=np.int64) * m, None),
     )
     try:
-        return _fit_groups(settings, given, groups, ridge, min_rows)
+        data = _read(settings, X, y, weights)
+        data.groups = groups
+        return _fit_groups(data, ridge, min_rows)
     except ValueError as error:
         error.add_note(f"Rows are counted through the stack: row r of group i is row {m} i + r.")
         raise
 
 
-def _fit_groups(
-    settings: DesignSettings, given: Arguments, groups: Groups, ridge: float, min_rows: int
-) -> Fits:
-    reading = read_data(settings, given, None, groups.lacking)
-    grouping, dropped = groups.take_rows(reading.kept).grouping, None
-    if reading.kept is not None:
-        dropped = np.diff(groups.grouping.bounds) - np.diff(grouping.bounds)
-    subject = _subject(reading, ridge, groups, None, dropped)
-    options = SolverOptions(ridge, reading.intercept)
-    batch = Batch(reading.data, subject.span, grouping, options, None, min_rows, backend_info())
-    fits = _solve(batch, subject, given)
+def _fit_groups(data: Dataset, ridge: float, min_rows: int) -> Fits:
+    assert data.groups is not None
+    grouping, dropped = data.groups.take_rows(data.kept).grouping, None
+    if data.kept is not None:
+        dropped = np.diff(data.groups.grouping.bounds) - np.diff(grouping.bounds)
+    subject = _subject(data, ridge, None, dropped)
+    options, rows = SolverOptions(ridge, subject.intercept), Dataset(*data.arrays)
+    batch = Batch(rows, subject.span, grouping, options, None, min_rows, backend_info())
+    with data:
+        fits = _solve(batch, subject)
     warn_of_groups(fits, min_rows)
     return fits
 
@@ -171,26 +169,25 @@ def fit_rolling(
     ridge = as_nonnegative(ridge, "ridge")
     window, half_life, min_rows = _checked_window(window, half_life, min_rows)
     _check_in_memory("fit_rolling", X, y)
-    given = _resolve(X, y, weights, by, missing)
-    groups = None if by is None else read_groups(given.X, by, missing)
-    reading = read_data(settings, given, None, None if groups is None else groups.lacking)
-    data = _in_place(reading.data, reading.kept)
-    grouping = _of_all_rows(groups, data.X.rows)
+    given = _read(settings, X, y, weights, by)
+    data, intercept = _in_place(given), given.schema.settings.intercept
+    grouping = _of_all_rows(given.groups, data.X.rows)
 
     unfitted = None
     if min_rows is None:
-        min_rows = max(1, len(reading.design.feature_names) + reading.intercept)
+        min_rows = max(1, len(given.design.feature_names) + intercept)
         if window is not None and data.rows == data.X.rows:
             min_rows = window
         elif window is not None:  # a gap should not cost every window that holds it
             min_rows, unfitted = min(min_rows, window), first_rows(grouping, window - 1)
-    dropped = None if reading.kept is None else running_count(~reading.kept, grouping, window)
-    subject = _subject(reading, ridge, groups, Rolling(window, half_life, grouping), dropped)
-    options, windows = SolverOptions(ridge, reading.intercept), Window(window, half_life, min_rows)
+    dropped = None if given.kept is None else running_count(~given.kept, grouping, window)
+    subject = _subject(given, ridge, Rolling(window, half_life, grouping), dropped)
+    options, windows = SolverOptions(ridge, intercept), Window(window, half_life, min_rows)
     batch = Batch(
         data, subject.span, grouping, options, windows, min_rows, backend_info(), unfitted
     )
-    fits = _solve(batch, subject, given)
+    with given:
+        fits = _solve(batch, subject)
     warn_of_windows(fits, batch)
     return fits
 
@@ -221,24 +218,22 @@ def _check_in_memory(call: str, *arguments: Any) -> None:
             raise TypeError(f"{call} needs dense columns, not a sparse matrix; pass X.toarray()")
 
 
-def _resolve(X: Any, y: Any, weights: Any, by: Any, missing: str) -> Arguments:
-    given = resolve(X, y, weights, [by], missing)
-    if given.absorbed:
-        raise ValueError(
-            "many fits take no | in a formula; leave the category among the features, or name it "
-            "in `by` for a fit to each of its levels"
-        )
-    return given
+def _read(settings: DesignSettings, X: Any, y: Any, weights: Any, by: Any = None) -> Dataset:
+    why_no_absorb = (
+        "many fits take no | in a formula; leave the category among the features, or name it in "
+        "`by` for a fit to each of its levels"
+    )
+    return read(SchemaReader(settings, why_no_absorb=why_no_absorb), X, y, weights, groups=by)
 
 
-def _in_place(data: Data, kept: Numbers | None) -> Data:
+def _in_place(data: Dataset) -> Dataset:
     """The rows that were dropped come back with no weight, as copies of a row that was kept."""
-    if kept is None:
-        return data
+    if (kept := data.kept) is None:
+        return Dataset(*data.arrays)
     rows = np.maximum(np.cumsum(kept) - 1, 0)
     weights = np.zeros(len(kept))
     weights[kept] = 1 if data.weights is None else data.weights
-    return Data(data.X.take_rows(rows), data.Y[rows], weights)
+    return Dataset(data.X.take_rows(rows), data.Y[rows], weights)
 
 
 def _of_all_rows(groups: Groups | None, rows: int) -> Grouping:
@@ -253,20 +248,13 @@ def _of_all_rows(groups: Groups | None, rows: int) -> Grouping:
 
 
 def _subject(
-    reading: Reading,
-    ridge: float,
-    groups: Groups | None,
-    rolling: Rolling | None,
-    dropped: Numbers | None,
+    data: Dataset, ridge: float, rolling: Rolling | None, dropped: Numbers | None
 ) -> Subject:
-    keys = groups and GroupKeys(groups.names, groups.keys)
-    one_target = reading.data.Y.ndim == 1
-    return Subject(reading.design, reading.intercept, ridge, one_target, keys, rolling, dropped)
+    keys = data.groups and GroupKeys(data.groups.names, data.groups.keys)
+    intercept, one_target = data.schema.settings.intercept, data.Y.ndim == 1
+    return Subject(data.design, intercept, ridge, one_target, keys, rolling, dropped)
 
 
-def _solve(batch: Batch, subject: Subject, given: Arguments) -> Fits:
-    try:
-        source = Live.of(batch)
-    except NotFinite:
-        subject.design.fail(given.X, given.asked_y)
+def _solve(batch: Batch, subject: Subject) -> Fits:
+    source = Live.of(batch)
     return Fits(subject, source.first, source)

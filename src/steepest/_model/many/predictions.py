@@ -5,16 +5,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from steepest._backend import EPS, Array, Expansion, Numbers, View
-from steepest._inputs.encoding import Design
+from steepest._inputs.dataset import Dataset
+from steepest._inputs.design_reader import DesignReader
 from steepest._inputs.groups import GroupKeys, read_groups
 from steepest._inputs.key_columns import key_names
-from steepest._inputs.table import has_fields, read_table
+from steepest._inputs.read import read
+from steepest._inputs.table import Table, has_fields, read_table
 from steepest._inputs.terms import listing
 from steepest._inputs.values import check_not_empty
 from steepest._model.many.positions import earlier_rows, group_of_rows
 from steepest._model.many.stacks import as_stack, unstacked
 from steepest._model.many.subject import Subject
-from steepest._solvers.gram import Data
 from steepest._solvers.many.estimable import NullSpaces
 
 _COMPARED_ROWS = 256  # if so many, evenly spread, are where they were fitted, none has moved
@@ -33,7 +34,7 @@ class Equations(NamedTuple):
 def predict(
     subject: Subject,
     equations: Equations,
-    fitted: Data | None,
+    fitted: Dataset | None,
     X: Any,
     by: Any,
     lag: int,
@@ -54,8 +55,8 @@ def predict(
         if by is not None or len(stack) != count:
             raise ValueError(f"a stack needs a matrix for each of the {count:,} fits, and no key")
         X = unstacked(stack, stack.shape, "X")
-    unseen: dict[int, Numbers] = {}
-    columns = design.encode(X, unseen if allow_unseen else None)
+    data = read(DesignReader(design), X, allow_unseen=allow_unseen)
+    columns = data.X
     check_not_empty(columns.rows, 1, "X")
     if stack is not None:
         fits = np.arange(count).repeat(stack.shape[1])
@@ -78,15 +79,15 @@ def predict(
     else:
         assert subject.keys is not None
         fits = _by_key(subject.keys, X, by, columns.rows, design.missing, allow_unseen)
-    for mask in unseen.values():
+    for mask in (data.unseen or {}).values():
         fits[mask] = -1
-    values = _predict_each(design, equations, columns, fits, X)
+    values = _predict_each(equations, data, fits)
     return values if stack is None else values.reshape(*stack.shape[:2], -1)
 
 
-def _check_order(keys: GroupKeys, groups: Numbers, X: Any, by: Any) -> None:
+def _check_order(keys: GroupKeys, groups: Numbers, table: Table, by: Any) -> None:
     """Rows that were sorted by key may have lost their order in time, so none are matched up."""
-    moved = keys.find_rows(X, by) != np.where(groups < keys.count, groups, -1)
+    moved = keys.find_rows(table, by) != np.where(groups < keys.count, groups, -1)
     if moved.any():
         raise ValueError(
             f"a rolling fit predicts row i by fit i, but row {moved.argmax()} has another "
@@ -95,7 +96,7 @@ def _check_order(keys: GroupKeys, groups: Numbers, X: Any, by: Any) -> None:
         )
 
 
-def _are_reordered(fitted: Data, columns: View) -> bool:
+def _are_reordered(fitted: Dataset, columns: View) -> bool:
     """Whether each row that counted is among the columns' rows, though not each in its place."""
     counted = np.arange(columns.rows) if fitted.weights is None else np.flatnonzero(fitted.weights)
     some = counted[:: -(-len(counted) // _COMPARED_ROWS) or 1]
@@ -114,25 +115,27 @@ def _digests(X: View) -> Array:
     return digests
 
 
-def _has_keys(X: Any, keys: GroupKeys) -> bool:
-    return set(keys.names) <= set(key_names(X))
+def _has_keys(table: Table, keys: GroupKeys) -> bool:
+    return set(keys.names) <= set(key_names(table))
 
 
-def _key_table(X: Any, rows: int) -> Any:
+def _key_table(X: Any, rows: int) -> Table:
     """X, or a stand-in if it has no columns by name or is a single row."""
     is_bare = isinstance(X, np.ndarray | list | tuple) and not has_fields(X)
-    return np.empty((rows, 1)) if is_bare or read_table(X).rows != rows else X
+    if is_bare or (table := read_table(X)).rows != rows:
+        return read_table(np.empty((rows, 1)))
+    return table
 
 
 def _by_key(
     keys: GroupKeys, X: Any, by: Any, rows: int, missing: str, allow_unseen: bool
 ) -> Numbers:
-    X = _key_table(X, rows)
-    if by is None and not _has_keys(X, keys):
+    table = _key_table(X, rows)
+    if by is None and not _has_keys(table, keys):
         raise ValueError(f"pass the rows' keys as `by`, or as columns of X: {listing(keys.names)}")
-    fits = keys.find_rows(X, by)
+    fits = keys.find_rows(table, by)
     if (unknown := fits < 0).any():
-        new = read_groups(X, list(keys.names) if by is None else by, missing)
+        new = read_groups(table, list(keys.names) if by is None else by, missing)
         if not allow_unseen and (unknown := unknown & (new.codes >= 0)).any():
             row = int(unknown.argmax())
             key = ", ".join(each.name_at(new.codes[row]) for each in new.keys)
@@ -143,10 +146,9 @@ def _by_key(
     return fits
 
 
-def _predict_each(
-    design: Design, equations: Equations, columns: View, fits: Numbers, X: Any
-) -> Array:
-    """(m, k): row i by the fit fits[i], or NaN where that is -1. X serves to explain a NaN."""
+def _predict_each(equations: Equations, data: Dataset, fits: Numbers) -> Array:
+    """(m, k): row i by the fit fits[i], or NaN where that is -1."""
+    design, columns = data.design, data.X
     theta, scale, shift, null_spaces, places = equations
     expansion = None if design.terms is None else Expansion(columns.cols, design.terms)
     values = np.empty((columns.rows, theta.shape[1]))
@@ -163,7 +165,7 @@ def _predict_each(
             values[rows] = np.einsum("ij,ikj->ik", block, own[:, :, :-1]) + own[:, :, -1]
         if (suspect := ~np.isfinite(values[rows]).all(axis=1)).any():
             if not explained:
-                design.explain(X)
+                data.explain()
                 explained = True
             if not (np.isnan(given[suspect]).any(axis=1) | np.isnan(own[suspect, 0, -1])).all():
                 raise OverflowError("a prediction is too large for float64")

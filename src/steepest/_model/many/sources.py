@@ -10,7 +10,7 @@ from steepest._backend.machine import memory
 from steepest._backend.sorting import Grouping
 from steepest._cached import cached_property
 from steepest._errors import NotFinite
-from steepest._solvers.gram import Data
+from steepest._inputs.dataset import Dataset
 from steepest._solvers.many.estimable import common_moves, undetermined
 from steepest._solvers.many.general import Want, solve_one, take
 from steepest._solvers.many.groups import solve_groups
@@ -49,7 +49,7 @@ def check_room(fits: int, features: int, targets: int, want: Want, decays: bool 
 class Batch:
     """The fits to make: one for each group or, with a `window`, one for each row."""
 
-    data: Data
+    data: Dataset
     span: Span | None
     grouping: Grouping
     options: SolverOptions
@@ -138,19 +138,19 @@ class Batch:
 
     def sample(self) -> bytes:
         """Some rows, evenly spread. They show a change to a whole column, whatever it cancels."""
-        X, Y, weights = self.data
+        X, Y, weights = self.data.arrays
         rows = slice(0, X.rows, -(-X.rows // _SAMPLED_ROWS) or 1)
         indexes = np.r_[rows]
         parts = X.take_rows(indexes).block(), Y[rows], *([] if weights is None else [weights[rows]])
         return b"".join(part.tobytes() for part in parts)
 
-    def rows_of(self, i: int) -> Data:
+    def rows_of(self, i: int) -> Dataset:
         if self.window is not None:
             return window_data(self.data, self.grouping, self.window, i)
-        (X, Y, weights), (bounds, order) = self.data, self.grouping
+        bounds, order = self.grouping
         run = slice(bounds[i], bounds[i + 1])
         rows = run if order is None else order[run]
-        return Data(X.take_rows(rows), Y[rows], None if weights is None else weights[rows])
+        return self.data.take_rows(rows)
 
 
 class Errors(NamedTuple):

@@ -1,6 +1,6 @@
 """The fields of an `Accumulator`."""
 
-from steepest._inputs.rows import Gaps
+from steepest._inputs.gaps import Gaps
 from steepest._inputs.schema import Column, DesignSettings, Schema
 from steepest._io.fields import (
     Fields,

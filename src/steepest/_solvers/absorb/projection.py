@@ -12,9 +12,9 @@ from steepest._backend import EPS, Array, Numbers, View, backend, mute
 from steepest._backend.effects import EFFECT_COLUMNS, Levels
 from steepest._backend.matrix import Effects
 from steepest._errors import NotFinite
+from steepest._inputs.dataset import Dataset
 from steepest._solvers.absorb.plain import as_plain
 from steepest._solvers.absorb.reduced import ReducedSystem, dots, not_converged
-from steepest._solvers.gram import Data
 from steepest._solvers.tolerances import (
     EFFECTS_ROUNDING,
     EFFECTS_SOLVE_TOL,
@@ -49,12 +49,12 @@ class Projection(NamedTuple):
     explained: Array
 
 
-def project(data: Data, categories: Sequence[Levels]) -> Projection:
+def project(data: Dataset, categories: Sequence[Levels]) -> Projection:
     """The weighted least-squares effects of the categories on every column of [X Y]."""
     if data.X.rows * (len(categories) - 1) > _MAX_ENTRIES:
         most = _MAX_ENTRIES // (len(categories) - 1)
         raise ValueError(f"{len(categories)} categories can be absorbed in at most {most:,} rows")
-    data = data.with_ordinary_weights()[0]
+    data = data.ordinary
     categories = [Levels(np.ascontiguousarray(codes), count) for codes, count in categories]
     needed, coarse = _needed(categories, data.weights)
     n, sums_of_targets = data.X.cols, []
@@ -231,7 +231,7 @@ def _needed(
     return needed, coarse
 
 
-def _column_groups(data: Data) -> Iterator[tuple[slice, View, Numbers | None]]:
+def _column_groups(data: Dataset) -> Iterator[tuple[slice, View, Numbers | None]]:
     """The columns of [X Y], as many at a time as a pass takes."""
     n, Y = data.X.cols, data.Y.reshape(data.X.rows, data.targets)
     for begin in range(0, n + data.targets, EFFECT_COLUMNS):

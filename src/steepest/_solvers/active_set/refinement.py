@@ -6,9 +6,9 @@ import numpy as np
 
 from steepest._backend import EPS, Array, backend
 from steepest._backend.double_double import exact_predict, two_sum
+from steepest._inputs.dataset import Dataset
 from steepest._solvers.active_set.face import Face
 from steepest._solvers.algebra import column_norms, invert_upper, product
-from steepest._solvers.gram import Data
 from steepest._solvers.penalties import UserSystem
 from steepest._solvers.tolerances import (
     CHEAP_PASS,
@@ -31,11 +31,11 @@ class FaceRefinement:
         self.high = np.append(w, self.target_mean - w @ self.mean if system.intercept else 0)
         self.low = np.zeros(n + 1)
 
-    def refine(self, data: Data | None) -> tuple[Array, float]:
+    def refine(self, data: Dataset | None) -> tuple[Array, float]:
         """θ and the residual norm. Without the rows, only the change of basis can be mended."""
         if data is not None and self._is_doubtful():
             Y = data.Y.reshape(data.X.rows, -1)[:, self.target]
-            return self._iterate(data._replace(Y=Y))
+            return self._iterate(data.with_targets(Y))
         if self.system.N is not None and len(self.face.free):
             return self._iterate(None)
         return self.high, self._residual_norm()
@@ -68,7 +68,7 @@ class FaceRefinement:
         intercept = max(abs(self.high[-1]) / p.size, least / math.sqrt(system.root.weight))
         return bool(error > PROMISED_ERROR * intercept)
 
-    def _iterate(self, data: Data | None) -> tuple[Array, float]:
+    def _iterate(self, data: Dataset | None) -> tuple[Array, float]:
         """Until the steps no longer show in θ, or no longer shrink."""
         system, face, p = self.system, self.face, self.face.program
         last = math.inf
@@ -100,14 +100,16 @@ class FaceRefinement:
             last = math.inf if blocked else change / 2
         return self.high, self._residual_norm() if data is None else math.sqrt(max(squares, 0))
 
-    def _measure(self, data: Data | None) -> tuple[Array, float, float]:
+    def _measure(self, data: Dataset | None) -> tuple[Array, float, float]:
         """The gradient of Σ r² / 2, the mean residual if there is an intercept, and Σ r²."""
         system, root = self.system, self.system.root
         n = root.features
         if data is None:
             return product(self._residuals()[None], system.fitted)[0], 0.0, 0.0
         centre = root.shift[:n] * system.intercept
-        sums = backend().compensated_gradient(*data, self.high[None], self.low[None], centre)[0]
+        sums = backend().compensated_gradient(
+            *data.arrays, self.high[None], self.low[None], centre
+        )[0]
         total = sums[n] * system.intercept
         gradient = (sums[:n] - total * root.offset[:n]) * system.fitted.any(axis=0)
         return gradient, total / root.weight, sums[n + 1]

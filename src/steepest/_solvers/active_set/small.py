@@ -7,10 +7,11 @@ from scipy.linalg import lapack
 
 from steepest._backend import Array, backend
 from steepest._backend.coordinate import PenalisedQuadratic
+from steepest._inputs.dataset import Dataset
 from steepest._solvers import tolerances
 from steepest._solvers.active_set.descent import LIMITS
 from steepest._solvers.active_set.face import power_of_two
-from steepest._solvers.gram import Data, Gram
+from steepest._solvers.gram import Gram
 from steepest._solvers.moments import are_ordinary
 from steepest._solvers.options import SolverOptions
 from steepest._solvers.penalties import limits
@@ -20,7 +21,7 @@ from steepest._solvers.result import Solution
 _LIMITS = LIMITS._replace(most_vif=tolerances.CHOLESKY_VIF_WHEN_CHEAP)
 
 
-def solve_small_face(gram: Gram, options: SolverOptions, data: Data) -> Solution | None:
+def solve_small_face(gram: Gram, options: SolverOptions, data: Dataset) -> Solution | None:
     """Descent on the cross-products, and one Newton step from the rows. None if in any doubt."""
     n, mean, norms = gram.features, gram.shift + gram.offset, gram.norms()
     if not _is_plain(gram, options, mean, norms):
@@ -33,7 +34,7 @@ def solve_small_face(gram: Gram, options: SolverOptions, data: Data) -> Solution
         return None
 
     theta = np.append(w, mean[n] - w @ mean[:n])[None]
-    (sums,) = backend().compensated_gradient(*data, theta, 0 * theta, gram.shift[:n])
+    (sums,) = backend().compensated_gradient(*data.arrays, theta, 0 * theta, gram.shift[:n])
     gradient, mean_residual = sums[:n] - sums[n] * gram.offset[:n], sums[n] / gram.weight
     is_free = (low < w) & (w < high) & ((w != 0) | (lasso == 0))
     G, step = gram.matrix[:, :n], np.zeros(n)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from steepest._backend import Array
+from steepest._inputs.dataset import Dataset
 from steepest._solvers.active_set.descent import descend
 from steepest._solvers.active_set.face import Face, Program
 from steepest._solvers.active_set.refinement import FaceRefinement
@@ -14,7 +15,7 @@ from steepest._solvers.algebra import (
     column_norms,
 )
 from steepest._solvers.direct.cholesky import by_cholesky
-from steepest._solvers.gram import Data, Gram
+from steepest._solvers.gram import Gram
 from steepest._solvers.gram_passes import cholesky_qr2
 from steepest._solvers.options import SolverOptions
 from steepest._solvers.penalties import UserSystem
@@ -28,7 +29,7 @@ from steepest._solvers.tolerances import (
 )
 
 
-def user_system(gram: Gram, options: SolverOptions, data: Data | None) -> UserSystem:
+def user_system(gram: Gram, options: SolverOptions, data: Dataset | None) -> UserSystem:
     """From a root that has read the rows again if the cross-products are ill conditioned."""
     check_memory(gram.features, QR_MATRICES)
     if data is not None and not gram.is_root:
@@ -40,7 +41,7 @@ def user_system(gram: Gram, options: SolverOptions, data: Data | None) -> UserSy
 
 
 def solve_active_set(
-    gram: Gram, options: SolverOptions, data: Data | None, start: Array | None = None
+    gram: Gram, options: SolverOptions, data: Dataset | None, start: Array | None = None
 ) -> Solution:
     """`start` holds the user's coefficients (k, n). `rank` is the most that any target has free."""
     if data is not None and (small := solve_small_face(gram, options, data)):

@@ -5,37 +5,26 @@ import math
 import numpy as np
 
 from steepest._backend import Array, DesignMatrix, Numbers, View, backend
+from steepest._inputs.dataset import Dataset
 from steepest._solvers.active_set.face import descents
 from steepest._solvers.active_set.solve import solve_active_set
 from steepest._solvers.algebra import QR_MATRICES, check_memory
 from steepest._solvers.direct.dual import sparse_block
-from steepest._solvers.gram import Data
 from steepest._solvers.gram_passes import form_gram
 from steepest._solvers.moments import column_statistics
 from steepest._solvers.options import SolverOptions
 from steepest._solvers.penalties import limits
+from steepest._solvers.plan import FEWEST_WORKING_FEATURES
 from steepest._solvers.result import Solution
 from steepest._solvers.tolerances import GRADIENT_ROUNDING
-
-_LEAST_ADDED = 64  # features a round. Beyond that, the set may double.
-_MOST_SPARSE_GRAM = 1_000  # features, beyond which the Gram of sparse data is most of the work
-
-
-def wants_working_set(data: Data, options: SolverOptions) -> bool:
-    X = data.X
-    if options.M is not None or X.cols <= _LEAST_ADDED:
-        return False
-    if sparse_block(X):
-        return X.cols > min(data.rows, _MOST_SPARSE_GRAM)
-    return X.cols > data.rows and not isinstance(X, DesignMatrix)
 
 
 class WorkingSet:
     """The data have ordinary weights. No Gram is larger than a few times the non-zero features'."""
 
-    def __init__(self, data: Data, options: SolverOptions) -> None:
+    def __init__(self, data: Dataset, options: SolverOptions) -> None:
         self.data, self.options = data, options
-        X, Y, weights = data
+        X, Y, weights = data.arrays
         self.Y = Y.reshape(X.rows, -1)
         features, targets = column_statistics(X, weights), column_statistics(View.of(Y), weights)
         self.weight = float(targets.weight[0])
@@ -56,7 +45,7 @@ class WorkingSet:
 
     def gradient(self, coef: Array) -> Array:
         """(k, n), of half the squared residuals, with the best intercept."""
-        (X, _, weights), n = self.data, self.data.X.cols
+        (X, _, weights), n = self.data.arrays, self.data.X.cols
         centre = self.mean * self.options.intercept
         residuals, _ = backend().predict(X, coef, np.zeros(len(coef)), centre[:n])
         residuals -= self.Y - centre[n:]
@@ -82,11 +71,11 @@ class WorkingSet:
             used = coef.any(axis=0)
             leaving = chosen & ~used & ~dropped
             chosen, dropped = chosen & ~leaving, dropped | leaving
-            count = max(1, min(wanted, max(_LEAST_ADDED, int(used.sum()))))
+            count = max(1, min(wanted, max(FEWEST_WORKING_FEATURES, int(used.sum()))))
             chosen[np.argpartition(-excess, count - 1)[:count]] = True
             columns = np.flatnonzero(chosen)
             _check_room(len(columns))
-            data = self.data._replace(X=_select(self.data.X, columns))
+            data = self.data.with_features(_select(self.data.X, columns))
             bounds = self.low[columns], self.high[columns]
             options = self.options._replace(ridge=ridge, lasso=lasso, bounds=bounds)
             solution = solve_active_set(form_gram(data), options, data, coef[:, columns])

@@ -8,6 +8,7 @@ import scipy.linalg  # scipy.sparse loads on first use
 from scipy.linalg import blas
 
 from steepest._backend import Array, DesignMatrix, Numbers, Sparse, View, backend
+from steepest._inputs.dataset import Dataset
 from steepest._progress import Progress
 from steepest._solvers.algebra import (
     check_memory,
@@ -17,7 +18,6 @@ from steepest._solvers.algebra import (
     product,
 )
 from steepest._solvers.direct.significance import count_needed
-from steepest._solvers.gram import Data
 from steepest._solvers.moments import column_statistics
 from steepest._solvers.options import SolverOptions
 from steepest._solvers.result import Dependence, Solution
@@ -124,10 +124,12 @@ class _DualFit(NamedTuple):
     above_noise: bool  # whether `tol` cut more than rounding noise
 
 
-def solve_dual(data: Data, options: SolverOptions, scale: Array | None = None) -> Solution | None:
+def solve_dual(
+    data: Dataset, options: SolverOptions, scale: Array | None = None
+) -> Solution | None:
     """None if only a dense copy of a large sparse matrix could settle the rank.
 
-    For dense X, the ridge may act on scale * w.
+    The ridge acts on scale * w.
     """
     check_memory(data.rows)
     B = _Centred(data.X, data.weights, options.intercept, scale)
@@ -206,9 +208,12 @@ def _add_sparse(K: Array, B: _Centred, X: Sparse) -> Array:
     stored = X.stored
     arrays = X.data[stored], X.indices[stored], X.indptr - stored.start
     S = scipy.sparse.csr_array(arrays, (X.rows, X.cols), np.float64)[B.rows]
+    if B.scale is not None:
+        S.data = S.data / B.scale[S.indices]
     live: Numbers = B.norms > 0
-    full = live & (B.uncentred_norms > MOST_SPARSE_OFFSET * B.norms)
-    centred = (S[:, np.flatnonzero(full)].toarray() - B.centre[full]) * B.roots[:, None]
+    full = live & (B.unscaled(B.uncentred_norms) > MOST_SPARSE_OFFSET * B.norms)
+    centre = B.unscaled(B.centre)[full]
+    centred = (S[:, np.flatnonzero(full)].toarray() - centre) * B.roots[:, None]
     S = S[:, np.flatnonzero(live & ~full)]
     S.data *= np.repeat(B.roots, np.diff(S.indptr))
     transposed = S.T.tocsr()

@@ -3,12 +3,13 @@
 import numpy as np
 
 from steepest._backend import Array
+from steepest._inputs.dataset import Dataset
 from steepest._solvers.algebra import check_range
 from steepest._solvers.direct.cholesky import by_cholesky
 from steepest._solvers.direct.factor import Factor
 from steepest._solvers.direct.qr import by_qr
 from steepest._solvers.direct.refinement import IterativeRefinement
-from steepest._solvers.gram import Data, Gram
+from steepest._solvers.gram import Gram
 from steepest._solvers.gram_passes import cholesky_qr2
 from steepest._solvers.options import SolverOptions
 from steepest._solvers.redundancy import root_by_residuals
@@ -23,7 +24,7 @@ from steepest._solvers.tolerances import (
 )
 
 
-def solve(gram: Gram, options: SolverOptions, data: Data | None = None) -> Solution:
+def solve(gram: Gram, options: SolverOptions, data: Dataset | None = None) -> Solution:
     """Without `data`, as for a stream, the answer is as good as the Gram."""
     if not gram.features:
         return _fit_the_mean(gram, options)

@@ -11,9 +11,10 @@ import numpy as np
 
 from steepest._backend import EPS, Array, Numbers, backend
 from steepest._backend.double_double import exact_predict, two_sum
+from steepest._inputs.dataset import Dataset
 from steepest._solvers.algebra import column_norms, invert_upper, product, triangular_root
 from steepest._solvers.direct.factor import Factor
-from steepest._solvers.gram import Data, Gram
+from steepest._solvers.gram import Gram
 from steepest._solvers.options import SolverOptions
 from steepest._solvers.tolerances import (
     GRAM_ROUNDING,
@@ -65,7 +66,7 @@ class IterativeRefinement:
         self.error = GRAM_ROUNDING * self.condition
         self._squares: Array | None = None  # of the residuals, once a pass has measured them
 
-    def refine(self, data: Data, to_the_limit: bool) -> None:
+    def refine(self, data: Dataset, to_the_limit: bool) -> None:
         """Until every digit is right, or else until `PROMISED_ERROR` is kept."""
         if to_the_limit:
             return self._iterate(data, to_the_limit)
@@ -94,16 +95,16 @@ class IterativeRefinement:
             v /= np.where(growth > 0, growth, 1)
         return math.sqrt(max(growth.max(), 1))
 
-    def _refine_alone(self, data: Data, target: int) -> tuple[Array, float]:
+    def _refine_alone(self, data: Dataset, target: int) -> tuple[Array, float]:
         """One target's refined θ, and its residual sum of squares."""
         n = self.gram.features
         one, columns = copy.copy(self), np.r_[:n, n + target]
         one.theta = self.theta[[target]]
         one.mean, one.norms = self.mean[columns], self.norms[columns]
-        one._iterate(data._replace(Y=data.Y[:, target]), to_the_limit=False)
+        one._iterate(data.with_targets(data.Y[:, target]), to_the_limit=False)
         return one.theta[0], one.residual_norm()[0] ** 2
 
-    def _iterate(self, data: Data, to_the_limit: bool) -> None:
+    def _iterate(self, data: Dataset, to_the_limit: bool) -> None:
         """A step that proves to have made a target's fit worse is taken back."""
         contraction = GRAM_ROUNDING * self.condition * (1 if self.gram.is_root else self.condition)
         contraction = min(SLOWEST_CONTRACTION, contraction)
@@ -151,12 +152,12 @@ class IterativeRefinement:
             return not (to_the_limit or self._doubtful().any())
         return True
 
-    def refine_inverse(self, data: Data) -> None:
+    def refine_inverse(self, data: Dataset) -> None:
         """Win back the digits that standard errors lose to the condition. For small data only.
 
         X T should have orthonormal columns. Taken exactly, it shows how to correct T.
         """
-        (X, _, weights), T = data, self.factor.inverse_root
+        (X, _, weights), T = data.arrays, self.factor.inverse_root
         weights = np.ones(X.rows) if weights is None else weights
         counts, intercept = weights > 0, self.options.intercept
         intercepts = -(self.mean[: X.cols] @ T) * intercept
@@ -181,7 +182,7 @@ class IterativeRefinement:
         of_means: Array = math.sqrt(gram.weight) * (w @ self.mean[:n] - self.mean[n:])
         return np.hypot(centred, of_means)
 
-    def _measure(self, data: Data, high: Array, low: Array) -> tuple[_Iterate, _Gradient]:
+    def _measure(self, data: Dataset, high: Array, low: Array) -> tuple[_Iterate, _Gradient]:
         """One pass, at θ = high + low."""
         n = self.gram.features
         ridge, M = self.options.ridge, self.options.M

@@ -2,13 +2,11 @@
 
 from steepest._backend import EPS, backend
 from steepest._backend.small import SmallLimits
+from steepest._inputs.dataset import Dataset
 from steepest._solvers import tolerances
-from steepest._solvers.gram import Data
 from steepest._solvers.options import SolverOptions
 from steepest._solvers.result import Solution
 
-# Of X and Y together. Beyond this, LAPACK's blocked factor wins back the cost of calling it.
-MOST_COLUMNS = 80
 # Within the limit on the VIF a step gains eight digits, so a fit that needs more is in doubt.
 _MOST_STEPS = 4
 
@@ -25,14 +23,9 @@ LIMITS = SmallLimits(
 )
 
 
-def is_small(data: Data) -> bool:
-    m, n = data.X.rows, data.X.cols
-    return 0 < n < m and m * n <= tolerances.CHEAP_PASS and n + data.Y.size // m <= MOST_COLUMNS
-
-
-def solve_small(data: Data, options: SolverOptions) -> Solution | None:
+def solve_small(data: Dataset, options: SolverOptions) -> Solution | None:
     """What the general solver would find, or None if anything about it is doubtful."""
-    X, Y, weights = data
+    X, Y, weights = data.arrays
     ridge, rows = options.ridge, data.rows
     if rows <= X.cols or (ridge and options.M is not None):
         return None

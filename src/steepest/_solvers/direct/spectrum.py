@@ -7,9 +7,8 @@ import numpy as np
 import scipy.linalg
 
 from steepest._backend import Array
+from steepest._inputs.dataset import Dataset
 from steepest._solvers.algebra import gram_root, invert_upper
-from steepest._solvers.direct.small import is_small
-from steepest._solvers.gram import Data
 from steepest._solvers.least_squares import least_squares
 from steepest._solvers.options import SolverOptions
 from steepest._solvers.problem import Problem
@@ -49,30 +48,29 @@ class InverseSpectrum(NamedTuple):
 
 
 def fit_with_spectrum(
-    data: Data, options: SolverOptions
+    data: Dataset, options: SolverOptions
 ) -> tuple[Solution, Spectrum | InverseSpectrum]:
     """For options without a ridge."""
-    source = data if is_small(data) else Problem.of(data)
-    solution = least_squares(source, options)
-    if source is data and solution.solver == "cholesky" and solution.dependence is None:
+    problem = Problem(data)
+    solution = least_squares(problem, options)
+    if solution.solver == "dual":
+        return solution, _of_rows(problem.rows, solution, options.intercept)
+    if problem.formed is None:
         assert solution.inverse_root is not None
         return solution, InverseSpectrum(solution.inverse_root, solution.weight_unit)
-    return solution, spectrum_of(Problem.of(source), solution, options.intercept)
+    return solution, spectrum_of(problem, solution, options.intercept)
 
 
 def spectrum_of(problem: Problem, solution: Solution, intercept: bool) -> Spectrum:
-    data, gram, _ = problem
-    if gram is None:
-        assert data is not None
-        return _of_rows(data, solution, intercept)
+    gram = problem.gram
     n = gram.features
     mean_row = None if intercept else math.sqrt(gram.weight) * solution.mean[:n]
     return Spectrum(gram.matrix[:, :n].copy(), gram.is_root, n, problem.unit, mean_row)
 
 
-def _of_rows(data: Data, solution: Solution, intercept: bool) -> Spectrum:
+def _of_rows(data: Dataset, solution: Solution, intercept: bool) -> Spectrum:
     """For more features than rows, the products of the rows are the smaller matrix."""
-    X, _, weights = data
+    X, _, weights = data.arrays
     mean = solution.mean[: X.cols]
     kept = slice(None) if weights is None else weights > 0
     roots = 1.0 if weights is None else np.sqrt(weights[kept, None])

@@ -1,4 +1,4 @@
-"""Batch gradient descent. Its iterates are the same whichever way `Work.plan` chooses.
+"""Batch gradient descent. Its iterates are the same whichever way `Work.stepping` chooses.
 
 The cost is quadratic. From an anchor θ₀, whose cost J₀ and gradient g₀ come from a real pass,
 g = g₀ + H d and J = J₀ + d·(g₀ + g) / 2, with d = θ - θ₀. So steps need no data, only H: the n × n
@@ -13,10 +13,10 @@ import numpy as np
 
 from steepest._backend import EPS, Array, backend
 from steepest._errors import DivergenceError, NotFinite
+from steepest._solvers.cost import Stepping
 from steepest._solvers.iterative.krylov import KrylovSpace
 from steepest._solvers.iterative.objective import Objective
 from steepest._solvers.iterative.stepper import Stepper
-from steepest._solvers.iterative.work import Plan
 from steepest._solvers.tolerances import COST_FALL_PER_ANCHOR
 
 _WORK_PER_CALL = 1 << 24  # numbers; keeps Ctrl-C and the progress bar prompt
@@ -50,20 +50,22 @@ class Descent(Stepper):
         self._space: KrylovSpace | None = None
         self._steps_in_space, self._expected_steps = 0, expected_steps
         has_hessian = objective.hessian is not None
-        self._follow(objective.work.plan(expected_steps, alpha is None, has_hessian))
+        self._follow(objective.work.stepping(expected_steps, alpha is None, has_hessian))
         self._set_anchor(*objective.evaluate_start(theta))
         if not math.isfinite(self.cost):
             raise NotFinite
         self.alpha = _safe_rate(self.limit()) if alpha is None else alpha
         self.rates = self.alpha * self.scale * self.scale
 
-    def _follow(self, plan: Plan) -> None:
+    def _follow(self, stepping: Stepping) -> None:
         f = self.objective
-        if plan.hessian and f.hessian is None:
+        if stepping.hessian and f.hessian is None:
             f.form_hessian()
-        self._in_krylov = plan.krylov
+        self._in_krylov = stepping.krylov
         step_work = f.work.product(f.hessian is not None)
-        self.longest_run = _KRYLOV_RUN if plan.krylov else max(4, int(_WORK_PER_CALL / step_work))
+        self.longest_run = (
+            _KRYLOV_RUN if stepping.krylov else max(4, int(_WORK_PER_CALL / step_work))
+        )
 
     def parameters(self) -> tuple[Array, np.float64]:
         return self.theta[:-1], self.theta[-1]
@@ -128,7 +130,7 @@ class Descent(Stepper):
         if self._space is not None:
             if left := self._space.cover(self._steps_in_space + steps) - self._steps_in_space:
                 return left
-            self._follow(self._plan_after(self._space, steps))
+            self._follow(self._stepping_after(self._space, steps))
             self._space = None
             self._drop_anchor()
             if not self._in_krylov:
@@ -138,16 +140,16 @@ class Descent(Stepper):
         self._steps_in_space = 0
         return self._space.cover(steps)
 
-    def _plan_after(self, spent: KrylovSpace, steps: int) -> Plan:
+    def _stepping_after(self, spent: KrylovSpace, steps: int) -> Stepping:
         """For a space that was full, or grew too slowly."""
         f, steps = self.objective, max(steps, self._expected_steps - self._steps_in_space)
         if f.hessian is not None or f.hessian_pays(spent.to_come):
-            return f.work.plan(steps, needs_rate=False, has_hessian=True)
+            return f.work.stepping(steps, needs_rate=False, has_hessian=True)
         # A restart forgets the basis, but the steps taken have damped the quick directions.
         vectors = spent.basis.size
         nearly_done = spent.to_come < 2 * vectors
         served = steps // 4 if nearly_done else self._steps_in_space
-        return Plan(hessian=False, krylov=f.work.restart_pays(vectors, served))
+        return Stepping(hessian=False, krylov=f.work.restart_pays(vectors, served))
 
     def _unscaled(self, v: Array) -> Array:
         """v / scale, and zero for a parameter that is held fixed."""

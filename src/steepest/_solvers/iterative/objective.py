@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from steepest._backend import Array, Numbers, View, backend
+from steepest._solvers.cost import Work
 from steepest._solvers.iterative.lanczos import Lanczos, largest_ritz_pair, matvec
-from steepest._solvers.iterative.work import Work
 from steepest._solvers.tolerances import CHEAP_PASS, LARGEST_SQUARE, START_CANCELLATION
 
 _LANCZOS_STEPS = 40

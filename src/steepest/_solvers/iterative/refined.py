@@ -13,8 +13,8 @@ import numpy as np
 
 from steepest._backend import EPS, Array, Numbers, View, backend
 from steepest._backend.double_double import two_sum
+from steepest._inputs.dataset import Dataset
 from steepest._progress import Progress
-from steepest._solvers.gram import Data
 from steepest._solvers.moments import column_statistics
 from steepest._solvers.options import SolverOptions
 from steepest._solvers.result import Dependence, Solution
@@ -43,11 +43,13 @@ class _Step(NamedTuple):
     decrease: float  # of the objective, in this step
 
 
-def solve_refined(data: Data, options: SolverOptions, passes: int) -> Solution | None:
+def solve_refined(
+    data: Dataset, options: SolverOptions, passes: int, ridge_scale: Array | None = None
+) -> Solution | None:
     """In about so many passes for each target. None if the products would leave float64's range.
 
-    The rank is None if the probe finds directions too flat to resolve. The steps then stay in the
-    span of the rows, which leads to the minimum norm.
+    The ridge acts on `ridge_scale` times w. The rank is None if the probe finds directions too
+    flat to resolve. The steps then stay in the span of the rows, which leads to the minimum norm.
     """
     Y = data.Y.reshape(data.X.rows, -1)
     features, targets = (column_statistics(part, data.weights) for part in (data.X, View.of(Y)))
@@ -65,7 +67,10 @@ def solve_refined(data: Data, options: SolverOptions, passes: int) -> Solution |
 
     with Progress("conjugate gradients") as progress:
         live_sizes = np.where(varies, sizes[:n], 0.0)
-        system = _NormalEquations(data, options, weight, centre[:n], live_sizes, progress)
+        ridge = options.ridge * (np.ones(n) if ridge_scale is None else ridge_scale**2)
+        system = _NormalEquations(
+            data, ridge, options.intercept, weight, centre[:n], live_sizes, progress
+        )
         system.bound_inverse(passes)
         fits = [system.fit(y, centre[n + j], sizes[n + j], passes) for j, y in enumerate(Y.T)]
     thetas, squares, histories, converged = zip(*fits, strict=True)
@@ -89,18 +94,19 @@ def solve_refined(data: Data, options: SolverOptions, passes: int) -> Solution |
 
 
 class _NormalEquations:
-    """H = B'B + ridge, where B is X centred and weighted. Columns of norm 0 are left out."""
+    """H = B'B + diag(ridge), where B is X centred and weighted. Columns of norm 0 are left out."""
 
     def __init__(
         self,
-        data: Data,
-        options: SolverOptions,
+        data: Dataset,
+        ridge: Array,
+        intercept: bool,
         weight: float,
         centre: Array,
         norms: Array,
         progress: Progress,
     ) -> None:
-        self.data, self.ridge, self.intercept = data, options.ridge, options.intercept
+        self.data, self.ridge, self.intercept = data, ridge, intercept
         self.weight, self.centre, self.progress = weight, centre, progress
         self.live = norms > 0
         self.sizes = np.sqrt(norms**2 + self.ridge) * self.live
@@ -114,11 +120,12 @@ class _NormalEquations:
 
     def bound_inverse(self, passes: int) -> None:
         """Set `inverse_norm`, or find that H is singular, as far as float64 can tell."""
-        if self.ridge or not self.live.any():
-            self.inverse_norm = float(self.sizes.max()) ** 2 / (self.ridge or 1)
+        penalised = self.ridge.all()
+        if penalised or not self.live.any():
+            self.inverse_norm = float((self.sizes**2 / (self.ridge if penalised else 1)).max())
         if self.inverse_norm <= LOOSEST_RIDGE_BOUND:
             return
-        if not self.ridge and self.live.sum() > self.data.rows - self.intercept:
+        if not penalised and self.live.sum() > self.data.rows - self.intercept:
             return self._stay_in_row_space()
         # Solve H x = H z. Along an eigenvalue below 1 / 2q(0), half of z would still be missing.
         z = np.random.default_rng(0).standard_normal(len(self.scale)) * self.scale
@@ -151,9 +158,9 @@ class _NormalEquations:
             if exact or spent:
                 break
             gradient, mean_residual, squares = self._measure(y, high, low)
-            history[-1] = squares + self.ridge * _dot(high[:-1], high[:-1])
+            history[-1] = squares + _dot(self.ridge * high[:-1], high[:-1])
         # The last step is tiny if the answer is exact, and moves the squares by its first order.
-        squares += 2 * self.ridge * _dot(d, high[:-1]) - _dot(d, gradient)
+        squares += 2 * _dot(self.ridge * d, high[:-1]) - _dot(d, gradient)
         return high, squares - self.weight * mean_residual**2, history, exact
 
     def _solve(
@@ -184,13 +191,13 @@ class _NormalEquations:
 
     def _measure(self, y: Numbers, high: Array, low: Array) -> tuple[Array, float, float]:
         """The gradient of half the objective, the mean residual, and the squared residuals."""
-        X, _, weights = self.data
+        X, _, weights = self.data.arrays
         sums = backend().compensated_gradient(X, y, weights, high[None], low[None], self.centre)[0]
         gradient = (sums[:-2] + self.ridge * high[:-1]) + self.ridge * low[:-1]
         return gradient * self.live, sums[-2] / self.weight * self.intercept, sums[-1]
 
     def _product(self, y: Numbers, w: Array, b: float) -> Array:
-        X, _, weights = self.data
+        X, _, weights = self.data.arrays
         shift = self.centre if self.intercept else None
         gradient, _ = backend().gradient(X, y, w, b, weights, shift)
         product: Array = (gradient[:-1] * X.rows + self.ridge * w) * self.live

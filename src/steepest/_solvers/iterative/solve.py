@@ -13,9 +13,9 @@ from typing import NamedTuple
 import numpy as np
 
 from steepest._backend import Array, DesignMatrix, Numbers, Sparse, View
+from steepest._inputs.dataset import Dataset
 from steepest._progress import Progress
 from steepest._solvers import tolerances
-from steepest._solvers.gram import Data
 from steepest._solvers.iterative.descent import Descent
 from steepest._solvers.iterative.objective import Objective
 from steepest._solvers.iterative.stopping import (
@@ -53,7 +53,7 @@ class _Outcome(NamedTuple):
 
 
 def fit_iterative(
-    data: Data, options: SolverOptions, iteration: IterationSettings, exact: Exact
+    data: Dataset, options: SolverOptions, iteration: IterationSettings, exact: Exact
 ) -> Solution:
     """A fit that stalls or runs out of steps is for the caller to report."""
     Y = data.Y.reshape(data.X.rows, -1)
@@ -84,13 +84,13 @@ class _Problem:
 
     def __init__(
         self,
-        data: Data,
+        data: Dataset,
         features: Statistics,
         options: SolverOptions,
         iteration: IterationSettings,
         exact: Exact,
     ) -> None:
-        X, Y, weights = data
+        X, Y, weights = data.arrays
         ridge, intercept = options.ridge, options.intercept
         self.intercept, self.iteration, self.weight = (
             intercept,

@@ -99,7 +99,7 @@ class _Job(NamedTuple):
         series, fits, half_life = self.series, self.fits, self.series.window.half_life
         assert half_life is not None
         begin, end = series.first(positions[0]), positions[-1] + 1
-        X, Y, weights = series.undecayed(slice(begin, end))
+        X, Y, weights = series.undecayed(slice(begin, end)).arrays
         X = X if basis is None else basis.expand(X)
         X = View.of(X.block()) if isinstance(X, DesignMatrix) else X
         pending = np.zeros(end - begin, bool)
@@ -179,7 +179,7 @@ class _Job(NamedTuple):
         """√w [x - centre, 1]."""
         if positions.start == positions.stop:
             return np.empty((0, len(centre) + 1))
-        X, _, weights = self.series.undecayed(positions)
+        X, _, weights = self.series.undecayed(positions).arrays
         x = (X if basis is None else basis.expand(X)).block()
         rows = np.column_stack([x - centre, np.ones(X.rows)])
         if weights is None:

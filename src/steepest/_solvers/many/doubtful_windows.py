@@ -7,9 +7,10 @@ from dataclasses import replace
 import numpy as np
 
 from steepest._backend import Numbers
+from steepest._inputs.dataset import Dataset
 from steepest._progress import Progress
 from steepest._solvers.basis_choice import basis_for
-from steepest._solvers.gram import Data, Gram
+from steepest._solvers.gram import Gram
 from steepest._solvers.least_squares import least_squares
 from steepest._solvers.many.general import put, solve_one
 from steepest._solvers.many.solutions import Solutions
@@ -69,8 +70,10 @@ def _from_shared_gram(
     if basis is not None and basis.to_user is not None:
         options = options._replace(M=basis.to_user[:-1, :-1])
 
-    def gram(data: Data) -> Gram:
-        return chunk_gram(data if basis is None else data._replace(X=basis.expand_to_fit(data.X)))
+    def gram(data: Dataset) -> Gram:
+        return chunk_gram(
+            data if basis is None else data.with_features(basis.expand_to_fit(data.X))
+        )
 
     middle = gram(shared).as_root()
     for last in run:

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from steepest._backend import Array, Numbers, View
+from steepest._inputs.dataset import Dataset
 from steepest._solvers import tolerances
-from steepest._solvers.gram import Data
 from steepest._solvers.many.general import empty_solutions, in_runs, put, solve_one
 from steepest._solvers.many.solutions import Solutions
 from steepest._solvers.many.statistics import null_moves
@@ -77,7 +77,7 @@ def open_rows(solution: Solution, X: View) -> Numbers:
     return broken
 
 
-def common_moves(data: Data, span: Span | None, options: SolverOptions) -> Array:
+def common_moves(data: Dataset, span: Span | None, options: SolverOptions) -> Array:
     """(n + 1, d): how the directions that are null in all the rows move [coef intercept].
 
     There are none if the rows are too few to show a dependence.

@@ -7,9 +7,9 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from steepest._backend import Array
+from steepest._inputs.dataset import Dataset
 from steepest._solvers.algebra import gram_root
 from steepest._solvers.basis_choice import basis_for
-from steepest._solvers.gram import Data
 from steepest._solvers.least_squares import least_squares
 from steepest._solvers.many import statistics
 from steepest._solvers.many.bases import substitutions
@@ -28,7 +28,7 @@ _RUN_NUMBERS = 1 << 18  # in the roots of the fits whose statistics are found to
 
 
 def solve_one(
-    data: Data, span: Span | None, options: SolverOptions, with_null: bool = False
+    data: Dataset, span: Span | None, options: SolverOptions, with_null: bool = False
 ) -> tuple[Solution, Basis | None]:
     """What `fit` finds. `data.X` is not expanded, and at least one row must count.
 
@@ -37,7 +37,7 @@ def solve_one(
     basis = None if span is None else basis_for(data, span, options.ridge)
     if basis is not None:
         M = None if basis.to_user is None else basis.to_user[:-1, :-1]
-        data, options = data._replace(X=basis.expand_to_fit(data.X)), options._replace(M=M)
+        data, options = data.with_features(basis.expand_to_fit(data.X)), options._replace(M=M)
     solution = least_squares(data, options)
     if with_null and solution.solver == "dual" and not options.ridge:
         solution.dependence = _dependence(null_space(data, options.intercept, solution.rank or 0))
@@ -46,7 +46,7 @@ def solve_one(
 
 def empty_solutions(
     count: int,
-    data: Data,
+    data: Dataset,
     span: Span | None,
     want: Want = "coef",
     weight_unit: float = 1.0,
@@ -73,7 +73,9 @@ def empty_solutions(
     )
 
 
-def empty_details(count: int, data: Data, span: Span | None, weight_unit: float = 1.0) -> Details:
+def empty_details(
+    count: int, data: Dataset, span: Span | None, weight_unit: float = 1.0
+) -> Details:
     n, k = data.X.cols if span is None else len(span), data.targets
     return Details(
         theta=_unknown(count, k, n + 1),

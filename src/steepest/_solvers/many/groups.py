@@ -15,16 +15,17 @@ from steepest._backend.dummies import categorical_blocks, with_dummies
 from steepest._backend.groups import GroupFits, GroupLimits, Groups
 from steepest._backend.sorting import Grouping
 from steepest._errors import NotFinite
+from steepest._inputs.dataset import Dataset
 from steepest._progress import Progress
 from steepest._solvers import tolerances
-from steepest._solvers.direct.small import LIMITS, MOST_COLUMNS
-from steepest._solvers.gram import Data, weight_unit
+from steepest._solvers.direct.small import LIMITS
 from steepest._solvers.many import statistics
 from steepest._solvers.many.bases import choose_bases, substitutions, term_noise
 from steepest._solvers.many.general import Want, cap_ranks, empty_solutions, part, put, solve_one
 from steepest._solvers.many.singular import solve_singular
 from steepest._solvers.many.solutions import Details, Solutions
 from steepest._solvers.options import SolverOptions
+from steepest._solvers.plan import MOST_SMALL_COLUMNS
 from steepest._solvers.shifted_basis import Basis
 from steepest._solvers.span import Span
 
@@ -47,7 +48,7 @@ _MOMENTS_ONLY = _LIMITS._replace(small=LIMITS._replace(most_vif=0))
 
 
 def solve_groups(
-    data: Data,
+    data: Dataset,
     span: Span | None,
     grouping: Grouping,
     options: SolverOptions,
@@ -59,7 +60,7 @@ def solve_groups(
     `data.X` is not expanded. The coefficients have the same bits whatever else is wanted.
     """
     bounds = grouping.bounds
-    unit = 1.0 if data.weights is None else weight_unit(float(data.weights.max(initial=0)))
+    unit = data.unit
     solutions = empty_solutions(len(bounds) - 1, data, span, want, unit, filled=False)
     in_place = unit == 1 and type(data.X) is View
     job = _Job(data, span, grouping, options, max(min_rows, 1), in_place)
@@ -77,7 +78,7 @@ def solve_groups(
 
 @dataclass(frozen=True)
 class _Job:
-    data: Data
+    data: Dataset
     span: Span | None
     grouping: Grouping
     options: SolverOptions
@@ -89,7 +90,7 @@ class _Job:
         X, bounds = self.data.X, self.grouping.bounds
         count, n = len(bounds) - 1, X.cols if self.span is None else len(self.span)
         width = max(n, X.cols) + self.data.targets
-        if width > MOST_COLUMNS or not bounds[-1]:
+        if width > MOST_SMALL_COLUMNS or not bounds[-1]:
             yield 0, count, False
             return
         copied = not self.reads_in_place
@@ -104,14 +105,14 @@ class _Job:
             yield begin, end, not giant[0] and bounds[end] > bounds[begin]
             begin = end
 
-    def rows(self, begin: int, end: int) -> Data:
+    def rows(self, begin: int, end: int) -> Dataset:
         """Of these groups."""
-        (X, Y, _), (bounds, order) = self.data, self.grouping
+        (X, Y, _), (bounds, order) = self.data.arrays, self.grouping
         run = slice(bounds[begin], bounds[end])
         rows = run if order is None else order[run]
         giant = (run.stop - run.start) * X.cols > _GIANT_NUMBERS
         own = X.rows_at(order[run]) if order is not None and giant else X.take_rows(rows)
-        return Data(own, Y[rows], self._weights(begin, end))
+        return Dataset(own, Y[rows], self._weights(begin, end))
 
     def solve_alone(self, i: int, solutions: Solutions) -> None:
         group = self.rows(i, i + 1)
@@ -136,7 +137,9 @@ class _Job:
             out = GroupFits(*out[:5], details.weight, details.mean, details.norms, details.roots)
         M = None
         if span is None:
-            certain = backend().fit_groups(*data, groups, ridge, options.intercept, _LIMITS, out)
+            certain = backend().fit_groups(
+                *data.arrays, groups, ridge, options.intercept, _LIMITS, out
+            )
             assert fits.plain is not None
             fits.plain[:] = certain
             if not ridge and data.X.cols and not certain.all():
@@ -165,16 +168,16 @@ class _Job:
             self._check_groups(begin + unchecked)
         return left[~too_few[left]]
 
-    def _for_the_pass(self, begin: int, end: int, unit: float) -> tuple[Data, Groups]:
+    def _for_the_pass(self, begin: int, end: int, unit: float) -> tuple[Dataset, Groups]:
         bounds, order = self.grouping
         groups = Groups(bounds[begin : end + 1] - bounds[begin])
         if order is not None and self.reads_in_place:
             return self.data, groups._replace(order=order[bounds[begin] : bounds[end]])
-        X, Y, weights = self.rows(begin, end)
+        X, Y, weights = self.rows(begin, end).arrays
         if weights is not None and unit != 1:
             # One that underflowed would no longer count. Its group is doubtful if it matters.
             weights = np.maximum(weights / unit / unit, (weights > 0) * sys.float_info.min)
-        return Data(_written_out(X), Y, weights), groups
+        return Dataset(_written_out(X), Y, weights), groups
 
     def _weights(self, begin: int, end: int) -> Array | None:
         weights, (bounds, order) = self.data.weights, self.grouping
@@ -183,7 +186,7 @@ class _Job:
 
     def _check_groups(self, which: Numbers) -> None:
         """Raise NotFinite, as a fit of them would."""
-        (X, Y, _), (bounds, order) = self.data, self.grouping
+        (X, Y, _), (bounds, order) = self.data.arrays, self.grouping
         lengths = bounds[which + 1] - bounds[which]
         ends = lengths.cumsum()
         step = max(1, _COPIED_NUMBERS // (X.cols + self.data.targets))
@@ -191,10 +194,10 @@ class _Job:
             places = np.arange(first, min(first + step, ends[-1]))
             places += (bounds[which + 1] - ends)[np.searchsorted(ends, places, "right")]
             rows = places if order is None else order[places]
-            _check_finite(Data(X.take_rows(rows), Y[rows]))
+            _check_finite(Dataset(X.take_rows(rows), Y[rows]))
 
 
-def _check_finite(group: Data) -> None:
+def _check_finite(group: Dataset) -> None:
     if group.X.rows and not all(map(backend().all_finite, [group.X, View.of(group.Y)])):
         raise NotFinite
 
@@ -240,14 +243,14 @@ def _as_the_dual(fits: Solutions, details: Details | None, options: SolverOption
             details.roots[wide] = np.where(is_null, details.roots[wide], np.nan)
 
 
-def _with_bases(data: Data, span: Span, groups: Groups) -> Groups:
+def _with_bases(data: Dataset, span: Span, groups: Groups) -> Groups:
     """A pass in which no fit counts finds the inputs' moments."""
     inputs = data.X.cols
     fits = empty_solutions(len(groups.bounds) - 1, data, None, filled=False)
     found = _scratch(fits)
     moments = found.weight, found.mean, found.norms
     out = GroupFits(fits.rows, fits.rank, fits.theta, fits.residual_norm, fits.r2, *moments)
-    backend().fit_groups(*data, groups, 0, True, _MOMENTS_ONLY, out)
+    backend().fit_groups(*data.arrays, groups, 0, True, _MOMENTS_ONLY, out)
     with np.errstate(all="ignore"):
         deviation = found.norms[:, :inputs] / np.sqrt(found.weight)[:, None]
     scale, shift = choose_bases(span, found.mean[:, :inputs], deviation)
@@ -256,7 +259,7 @@ def _with_bases(data: Data, span: Span, groups: Groups) -> Groups:
 
 @np.errstate(all="ignore")
 def _fit_terms(
-    data: Data, span: Span, groups: Groups, ridge: float, intercept: bool, out: GroupFits
+    data: Dataset, span: Span, groups: Groups, ridge: float, intercept: bool, out: GroupFits
 ) -> tuple[Array, Numbers]:
     """Fit in each group's own basis. Returns the ways back, and the fits that are beyond doubt."""
     assert groups.scale is not None and groups.shift is not None and out.roots is not None
@@ -268,7 +271,7 @@ def _fit_terms(
     X = Basis(data.X.cols, span).expand(data.X)
     X.eps = 0.0  # it depends on the basis, and is checked below
     limits = _FOR_PENALTIES if ridge else _FOR_TERMS
-    certain = backend().fit_groups(X, *data[1:], groups, 0, intercept, limits, out)
+    certain = backend().fit_groups(X, *data.arrays[1:], groups, 0, intercept, limits, out)
     if ridge:
         return M, certain
 

@@ -6,8 +6,8 @@ from steepest._backend import EPS, Array, Numbers
 from steepest._backend.small import SmallSolutions, solve_grams
 from steepest._backend.window_grams import Grams, in_parts, plus, times, window_grams
 from steepest._backend.windows import WindowFits, Windows, WindowSystem
+from steepest._inputs.dataset import Dataset
 from steepest._progress import Progress
-from steepest._solvers.gram import Data
 from steepest._solvers.many import statistics
 from steepest._solvers.many.solutions import Details, Solutions
 from steepest._solvers.options import SolverOptions
@@ -16,7 +16,7 @@ from steepest._solvers.tolerances import WINDOW_STEPS
 
 @np.errstate(all="ignore")
 def fit_windows(
-    data: Data, windows: Windows, system: WindowSystem, options: SolverOptions, fits: WindowFits
+    data: Dataset, windows: Windows, system: WindowSystem, options: SolverOptions, fits: WindowFits
 ) -> None:
     """As the backend's verb of this name."""
     _attempt(data, windows, system, options, fits, precise=False)
@@ -26,7 +26,7 @@ def fit_windows(
 
 
 def _attempt(
-    data: Data,
+    data: Dataset,
     windows: Windows,
     system: WindowSystem,
     options: SolverOptions,
@@ -34,7 +34,7 @@ def _attempt(
     precise: bool,
 ) -> None:
     with Progress("fitting the windows") as progress:
-        for last, grams in window_grams(*data, windows, precise):
+        for last, grams in window_grams(*data.arrays, windows, precise):
             places = last if windows.places is None else windows.places[last]
             found, certain = _solve(grams, data, system)
             certain &= fits.rows[places] >= data.X.cols + system.intercept
@@ -46,7 +46,7 @@ def _attempt(
             progress.update(last.max() / data.X.rows)
 
 
-def _solve(grams: Grams, data: Data, system: WindowSystem) -> tuple[SmallSolutions, Numbers]:
+def _solve(grams: Grams, data: Dataset, system: WindowSystem) -> tuple[SmallSolutions, Numbers]:
     n, P, small = data.X.cols, system.penalty, system.small
     weight, mean, cross = grams.weight[0], grams.mean[0].T, grams.cross[0].T.copy()
     of_means = weight[:, None] * mean**2

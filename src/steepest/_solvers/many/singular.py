@@ -8,16 +8,16 @@ import numpy as np
 
 from steepest._backend import EPS, Array, Numbers
 from steepest._backend.groups import GroupFits, Groups, of_like_length, stacked
+from steepest._inputs.dataset import Dataset
 from steepest._solvers import tolerances
 from steepest._solvers.algebra import column_norms
-from steepest._solvers.gram import Data
 
 _MOST_NUMBERS = 1 << 14  # of a group. Beyond, the general solver is about as quick.
 
 
 @np.errstate(all="ignore")
 def solve_singular(
-    data: Data, groups: Groups, which: Numbers, intercept: bool, out: GroupFits
+    data: Dataset, groups: Groups, which: Numbers, intercept: bool, out: GroupFits
 ) -> Numbers:
     """Fill in what the pass left of these groups, without terms or ridge. Returns those done."""
     n, done = data.X.cols, [which[:0]]
@@ -25,7 +25,7 @@ def solve_singular(
     small = lengths * (n + data.targets) <= _MOST_NUMBERS
     for alike in of_like_length(lengths[small], n + data.targets):
         chosen = which[small][alike]
-        stack = _Stack(*stacked(*data, groups, chosen), n, intercept)
+        stack = _Stack(*stacked(*data.arrays, groups, chosen), n, intercept)
         usable = np.flatnonzero(stack.is_ordinary())
         varying = stack.norms[usable, :n] > 0
         keys = np.packbits(varying, axis=1)
@@ -37,7 +37,7 @@ def solve_singular(
 
 
 @np.errstate(all="ignore")
-def null_space(data: Data, intercept: bool, rank: int) -> Array:
+def null_space(data: Dataset, intercept: bool, rank: int) -> Array:
     """(n, n - rank), of a fit of few rows, with a unit vector for each constant feature."""
     n, weights = data.X.cols, np.ones(data.X.rows) if data.weights is None else data.weights
     counted = weights > 0

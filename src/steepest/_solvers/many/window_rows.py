@@ -7,7 +7,7 @@ import numpy as np
 
 from steepest._backend import Array, Numbers
 from steepest._backend.sorting import Grouping
-from steepest._solvers.gram import Data
+from steepest._inputs.dataset import Dataset
 
 _HALVINGS = 1075  # after so many, a weight of 1 has left the range of float64
 _LEAST_WEIGHT = float(np.finfo(np.float64).smallest_subnormal)
@@ -30,7 +30,7 @@ class Window(NamedTuple):
 class Series(NamedTuple):
     """Rows in the order of their groups. A position is an index into that order."""
 
-    data: Data
+    data: Dataset
     grouping: Grouping
     window: Window
     slots: Numbers | None = None  # each position's index among the fits, if only some are wanted
@@ -66,21 +66,20 @@ class Series(NamedTuple):
         """The first position of the window that ends at `last`."""
         return max(self.group(last).start, last + 1 - self.reach)
 
-    def undecayed(self, positions: slice | Numbers) -> Data:
-        (X, Y, weights), order = self.data, self.grouping.order
-        rows = positions if order is None else order[positions]
-        return Data(X.take_rows(rows), Y[rows], None if weights is None else weights[rows])
+    def undecayed(self, positions: slice | Numbers) -> Dataset:
+        order = self.grouping.order
+        return self.data.take_rows(positions if order is None else order[positions])
 
-    def take(self, positions: slice | Numbers, last: int) -> Data:
+    def take(self, positions: slice | Numbers, last: int) -> Dataset:
         """These rows, with the weights that they have in the window that ends at `last`."""
-        X, Y, weights = self.undecayed(positions)
+        X, Y, weights = self.undecayed(positions).arrays
         if self.window.half_life is not None:
             is_run = isinstance(positions, slice)
             ages = last - (np.r_[positions] if is_run else np.asarray(positions))
             weights = self._aged(np.ones(len(ages)) if weights is None else weights, ages)
-        return Data(X, Y, weights)
+        return Dataset(X, Y, weights)
 
-    def window_at(self, last: int) -> Data:
+    def window_at(self, last: int) -> Dataset:
         return self.take(slice(self.first(last), last + 1), last)
 
     def _aged(self, weights: Array, ages: Numbers) -> Array:

@@ -15,11 +15,11 @@ from steepest._backend.dummies import stored_numbers, with_dummies
 from steepest._backend.sorting import Grouping
 from steepest._backend.windows import WindowFits, WindowLimits, Windows, WindowSystem
 from steepest._errors import NotFinite
+from steepest._inputs.dataset import Dataset
 from steepest._progress import Progress
 from steepest._solvers import tolerances
 from steepest._solvers.basis_choice import basis_for
 from steepest._solvers.direct.small import LIMITS
-from steepest._solvers.gram import Data, weight_unit
 from steepest._solvers.many import numpy_windows, statistics
 from steepest._solvers.many.decay import add_decay
 from steepest._solvers.many.doubtful_windows import solve_doubtful
@@ -50,7 +50,7 @@ _LIMITS = WindowLimits(
 )
 
 
-def window_data(data: Data, grouping: Grouping, window: Window, i: int) -> Data:
+def window_data(data: Dataset, grouping: Grouping, window: Window, i: int) -> Dataset:
     """The rows and weights of fit i. A row in no group has none."""
     series = Series(data, grouping, window)
     if (position := series.position(i)) >= grouping.bounds[-1]:
@@ -59,7 +59,7 @@ def window_data(data: Data, grouping: Grouping, window: Window, i: int) -> Data:
 
 
 def solve_window(
-    data: Data,
+    data: Dataset,
     span: Span | None,
     grouping: Grouping,
     window: Window,
@@ -87,7 +87,7 @@ def solve_window(
 
 
 def solve_windows(
-    data: Data,
+    data: Dataset,
     span: Span | None,
     grouping: Grouping,
     window: Window,
@@ -149,8 +149,7 @@ class _Rolling:
         want: Want,
         only: Numbers | None,
     ) -> None:
-        data, heaviest = series.data.with_ordinary_weights()
-        unit = weight_unit(heaviest)
+        data, unit = series.data.ordinary, series.data.unit
         self.series, self.data = series, _in_order(data, span, series.grouping)
         self.options = options._replace(ridge=min(options.ridge / unit / unit, sys.float_info.max))
         self.counts = series.counts()
@@ -185,10 +184,10 @@ class _Rolling:
 
     def attempt(self, run: range, basis: Basis | None) -> None:
         """Solve the pending fits that are beyond doubt, of all rows or of a run in one group."""
-        series, (X, Y, weights) = self.series, self.data
+        series, (X, Y, weights) = self.series, self.data.arrays
         rows = slice(series.first(run.start), run.stop)
         X, size = X.take_rows(rows), rows.stop - rows.start
-        data = Data(
+        data = Dataset(
             X if basis is None else _expand(X, basis),
             Y[rows],
             None if weights is None else weights[rows],
@@ -207,7 +206,7 @@ class _Rolling:
             pending,
         )
         system, outputs = self._system(data.X.cols, basis), self._outputs()
-        if not backend().fit_windows(*data, windows, system, outputs):
+        if not backend().fit_windows(*data.arrays, windows, system, outputs):
             numpy_windows.fit_windows(data, windows, system, self.options, outputs)
 
         before, after = self.pending[run.start : run.stop], pending[run.start - rows.start :]
@@ -271,16 +270,16 @@ class _Rolling:
         numpy_windows.move_constants_last(details.roots, places[is_short])
 
 
-def _in_order(data: Data, span: Span | None, grouping: Grouping) -> Data:
+def _in_order(data: Dataset, span: Span | None, grouping: Grouping) -> Dataset:
     """The rows of the groups, as dense columns. Dummies take less room than their coefficients."""
-    (X, Y, weights), (bounds, order) = data, grouping
+    (X, Y, weights), (bounds, order) = data.arrays, grouping
     if isinstance(X, DesignMatrix):
         dense = View.of(X.block()) if span is None else with_dummies(X, span.dummies)
         dense.eps, X = X.noise(), dense
     if not all(backend().all_finite(View.of(part)) for part in (*stored_numbers(X), Y)):
         raise NotFinite
     rows = slice(bounds[-1]) if order is None else order[: bounds[-1]]
-    return Data(X.take_rows(rows), Y[rows], None if weights is None else weights[rows])
+    return Dataset(X, Y, weights).take_rows(rows)
 
 
 def _expand(X: View, basis: Basis) -> View:

@@ -8,12 +8,13 @@ import numpy as np
 
 from steepest._backend import Array, Numbers
 from steepest._backend.double_double import exact_predict
+from steepest._inputs.dataset import Dataset
 from steepest._solvers.algebra import product
-from steepest._solvers.gram import Data, Gram
+from steepest._solvers.gram import Gram
 from steepest._solvers.grouped import grams_by_code
 
 
-def fold_grams(data: Data, codes: Numbers, count: int) -> list[Gram]:
+def fold_grams(data: Dataset, codes: Numbers, count: int) -> list[Gram]:
     """The Gram of the rows of each code below `count`, as accurate as a stream's.
 
     Rows of a negative code are left out. Raises NotFinite on NaN or infinity in the others.

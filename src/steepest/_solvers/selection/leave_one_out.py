@@ -6,7 +6,7 @@ import numpy as np
 
 from steepest._backend import Array, backend
 from steepest._backend.leverage import RidgePath
-from steepest._solvers.gram import Data
+from steepest._inputs.dataset import Dataset
 from steepest._solvers.least_squares import least_squares
 from steepest._solvers.options import SolverOptions
 from steepest._solvers.problem import Problem
@@ -15,7 +15,7 @@ from steepest._solvers.tolerances import DECADES_PER_FACTOR
 _MOST_TARGETS = 256  # the Gram is square in the targets
 
 
-def suits_leave_one_out(data: Data) -> bool:
+def suits_leave_one_out(data: Dataset) -> bool:
     """With no more rows than coefficients every leverage is near 1, and 1 - h cancels."""
     return data.rows > data.X.cols + 1 and data.targets <= max(_MOST_TARGETS, data.X.cols)
 
@@ -29,15 +29,14 @@ class LeaveOneOut:
     An eigendecomposition of A would instead lose the small columns to the large ones' rounding.
     """
 
-    def __init__(self, data: Data, intercept: bool) -> None:
-        self.problem, self.intercept = Problem.of(data, with_gram=True), intercept
-        assert self.problem.data is not None and self.problem.gram is not None
-        self.data, self.gram = self.problem.data, self.problem.gram
+    def __init__(self, data: Dataset, intercept: bool) -> None:
+        self.problem, self.intercept = Problem(data), intercept
+        self.data, self.gram = self.problem.rows, self.problem.gram
         self.targets = data.targets
 
     def mean_squared_errors(self, alphas: Array, each: Array | None = None) -> Array:
         """(alphas, k): the means of weight × residual², which also go to `each` if it is given."""
-        (X, _, weights), unit = self.data, self.problem.unit
+        (X, _, weights), unit = self.data.arrays, self.problem.unit
         errors = None if each is None else each.reshape(len(alphas), X.rows, -1)
         totals = self._sum_squares(alphas, errors)
         if errors is not None:
@@ -49,7 +48,7 @@ class LeaveOneOut:
 
     def predictions(self, alphas: Array) -> Iterator[Array]:
         """For each α, the predictions in Y's shape. About as many are held as X has columns."""
-        X, Y, _ = self.data
+        X, Y, _ = self.data.arrays
         step = max(4, X.cols // self.targets)
         for begin in range(0, len(alphas), step):
             some = alphas[begin : begin + step]
@@ -66,7 +65,7 @@ class LeaveOneOut:
         bands = (np.log10(alphas) - np.log10(alphas.min())) // DECADES_PER_FACTOR
         for band in (np.flatnonzero(bands == number) for number in np.unique(bands)):
             path = self._ridge_path(alphas[band])
-            totals[band] = backend().leave_one_out(*self.data, path, residuals, band)
+            totals[band] = backend().leave_one_out(*self.data.arrays, path, residuals, band)
         return totals
 
     def _ridge_path(self, alphas: Array) -> RidgePath:

@@ -25,12 +25,12 @@ def penalty_path(source: Source, options: SolverOptions, ridges: Array, lassos: 
     The fits are as good as the Gram: they are not refined against the rows.
     """
     ridges, lassos = np.asarray(ridges, float), np.asarray(lassos, float)
-    data, gram, _ = problem = Problem.for_active_set(source, options)
+    problem = Problem.of(source)
     with np.errstate(over="ignore"):
         scaled = np.minimum(ridges / problem.unit / problem.unit, sys.float_info.max)
     found: dict[int, Array] = {}
-    if gram is None:
-        assert data is not None
+    if problem.without_gram(options):
+        data = problem.rows
         shape = data.targets, data.X.cols + 1
         working = WorkingSet(data, options)
         coef = working.origin
@@ -38,9 +38,10 @@ def penalty_path(source: Source, options: SolverOptions, ridges: Array, lassos: 
             found[i] = working.solve(scaled[i], lassos[i], coef).theta
             coef = np.ascontiguousarray(found[i][:, :-1])
     else:
+        gram = problem.gram
         shape = len(gram.corner), gram.features + 1
         if gram.features:
-            found = _from_gram(user_system(gram, options, data), options, scaled, lassos)
+            found = _from_gram(user_system(gram, options, problem.data), options, scaled, lassos)
     thetas = np.empty((len(ridges), *shape))
     for i, theta in enumerate(thetas):
         if i not in found:
@@ -52,14 +53,13 @@ def penalty_path(source: Source, options: SolverOptions, ridges: Array, lassos: 
 
 def largest_lasso(source: Source, options: SolverOptions) -> float:
     """The least lasso at which all coefficients are zero, or as near to it as the bounds allow."""
-    data, gram, _ = Problem.for_active_set(source, options)
+    problem = Problem.of(source)
     system: WorkingSet | UserSystem
-    if gram is None:
-        assert data is not None
-        system = WorkingSet(data, options)
+    if problem.without_gram(options):
+        system = WorkingSet(problem.rows, options)
         pull = -system.gradient(system.origin) / system.scale / system.weight
-    elif gram.features:
-        system = user_system(gram, options, data)
+    elif (gram := problem.gram).features:
+        system = user_system(gram, options, problem.data)
         residuals = system.B.T - product(system.origin[None], system.A.T)
         pull = product(residuals / gram.weight, system.A / system.scale)
     else:

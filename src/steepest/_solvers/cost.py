@@ -1,4 +1,4 @@
-"""The cost model that chooses among the ways to descend. Work counts numbers read by a pass.
+"""The cost model behind the choice of a solver. Work counts numbers read by a pass.
 
 The constants are ratios that differ little from one processor to another. A wrong choice near a
 crossover costs little, and changes nothing but the rounding.
@@ -27,7 +27,7 @@ _MOST_VECTORS = 256  # beyond, steps on the tridiagonal cost more than starting 
 _ROWS_PER_VECTOR, _FREE_NUMBERS = 32, 84_000  # a basis takes 3% of X's memory, or under 1 MB
 
 
-class Plan(NamedTuple):
+class Stepping(NamedTuple):
     hessian: bool  # products come from the n × n matrix, not from passes over the data
     krylov: bool  # steps are taken in a Krylov basis, not one product each
 
@@ -102,7 +102,7 @@ class Work(NamedTuple):
         """Whether a full basis that served so many steps beat a pass for each."""
         return vectors * (self.product(False) + _LANCZOS_CALL) < steps * self.product(False)
 
-    def plan(self, steps: int, needs_rate: bool, has_hessian: bool) -> Plan:
+    def stepping(self, steps: int, needs_rate: bool, has_hessian: bool) -> Stepping:
         """The cheapest way to take so many steps."""
         # A polynomial of degree 4 √steps matches all the steps on any stable spectrum. Clustered
         # ones need far less, and are worth trying for: the Hessian can still be formed later.
@@ -115,10 +115,10 @@ class Work(NamedTuple):
         forming = 0 if has_hessian else self.forming
         on_data, on_hessian = self.product(False), self.product(True)
         ways = {
-            Plan(hessian=True, krylov=False): forming + (steps + extra) * on_hessian,
-            Plan(hessian=True, krylov=True): forming + (worst + extra) * self.n**2 + in_basis,
+            Stepping(hessian=True, krylov=False): forming + (steps + extra) * on_hessian,
+            Stepping(hessian=True, krylov=True): forming + (worst + extra) * self.n**2 + in_basis,
         }
         if not has_hessian:
-            ways[Plan(hessian=False, krylov=False)] = (steps + extra) * on_data
-            ways[Plan(hessian=False, krylov=True)] = (hoped + extra) * on_data + in_basis
+            ways[Stepping(hessian=False, krylov=False)] = (steps + extra) * on_data
+            ways[Stepping(hessian=False, krylov=True)] = (hoped + extra) * on_data + in_basis
         return min(ways, key=lambda way: (ways[way], way.hessian))
