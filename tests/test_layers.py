@@ -15,21 +15,23 @@ CORE = Path(__file__).parents[1] / "csrc"
 
 BOTTOM = {"_cached", "_errors", "_progress"}
 NUMERICS = BOTTOM | {"_backend", "_inputs", "_solvers"}
-API = NUMERICS | {"_io", "_model", "_scaling", "_polynomial"}
+FITTED = NUMERICS | {"_inference", "_fitted"}
+API = FITTED | {"_jobs", "_report", "_io", "_api"}
 ADAPTERS = ("course", "dask", "plot", "sklearn")
 BUILT_ON = {
     "_cached": set(),
     "_errors": set(),
     "_progress": set(),
     "_backend": BOTTOM,
-    "_solvers": BOTTOM | {"_backend", "_inputs"},
     "_inputs": BOTTOM | {"_backend"},
+    "_solvers": BOTTOM | {"_backend", "_inputs"},
     "_inference": NUMERICS,
-    "_io": NUMERICS,
-    "_scaling": NUMERICS,
-    "_polynomial": NUMERICS | {"_scaling"},
-    "_model": NUMERICS | {"_inference", "_io"},
-    **dict.fromkeys(ADAPTERS, API),
+    "_fitted": API,
+    "_jobs": API,
+    "_io": API,
+    "_report": API,
+    "_api": API,
+    **dict.fromkeys(ADAPTERS, API - {"_inference"}),
     "__init__": API,
 }
 # Which backend runs is the backend layer's secret.
@@ -118,14 +120,11 @@ def test_python_layers(layer):
     ("layer", "source"),
     [
         ("_inputs", "from steepest._solvers.direct.primal import solve"),
-        ("_solvers", "def late():\n    from .. import _model"),
+        ("_solvers", "def late():\n    from .. import _api"),
         ("_backend", "import steepest"),
         ("plot", "from steepest._backend import native"),
         ("_inference", "from steepest._io import fields"),
-        ("_io", "from steepest._model.model import Model"),
-        ("_scaling", "from steepest._model import lab"),
-        ("_polynomial", "from steepest._model import lab"),
-        ("_model", "from steepest import plot"),
+        ("_api", "from steepest import plot"),
         ("course", "from steepest.sklearn import Ridge"),
         ("dask", "from steepest import plot"),
         ("plot", "from steepest._inference import inference"),
@@ -151,7 +150,7 @@ def test_a_circle_through_a_function_is_seen():
     assert find_circle(sources[:2]) is None
 
 
-@pytest.mark.parametrize("layer", [*ADAPTERS, "_model/fit"])
+@pytest.mark.parametrize("layer", [*ADAPTERS, "_api/fit"])
 def test_only_public_members_of_model_are_used(layer):
     for module, _, source in modules(layer):
         assert not private_members_used(source), module

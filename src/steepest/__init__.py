@@ -3,35 +3,35 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from steepest._backend import BackendInfo, backend_info, config
-from steepest._errors import ConvergenceWarning, DivergenceError, DivergenceWarning, RankWarning
-from steepest._io import retired as _retired
-from steepest._model.lab import (
+from steepest._api.lab import (
     compute_cost,
     compute_gradient,
     gradient_descent,
     gradient_step,
     predict,
 )
+from steepest._backend import BackendInfo, backend_info, config
+from steepest._errors import ConvergenceWarning, DivergenceError, DivergenceWarning, RankWarning
+from steepest._io import retired as _retired
 
 if TYPE_CHECKING:
-    from steepest._model.accumulator import Accumulator
-    from steepest._model.comparison import compare
-    from steepest._model.cross_validation import cross_validate
-    from steepest._model.fit import fit
-    from steepest._model.loading import load
-    from steepest._model.many.calls import fit_groups, fit_rolling
-    from steepest._model.many.fits import Fits
-    from steepest._model.model import Model
-    from steepest._model.selection import Selection
-    from steepest._model.table import Table
-    from steepest._polynomial import polynomial_features
-    from steepest._scaling import (
+    from steepest._api.accumulator import Accumulator
+    from steepest._api.compare import compare
+    from steepest._api.cross_validate import cross_validate
+    from steepest._api.fit import fit
+    from steepest._api.fit_many import fit_groups, fit_rolling
+    from steepest._api.fits import Fits
+    from steepest._api.load import load
+    from steepest._api.model import Model
+    from steepest._api.polynomial_features import polynomial_features
+    from steepest._api.scaling import (
         max_normalize_features,
         mean_normalize_features,
         minmax_normalize_features,
         zscore_normalize_features,
     )
+    from steepest._api.selection import Selection
+    from steepest._report.table import Table
 
 __version__ = "0.2.0"
 
@@ -70,26 +70,26 @@ __all__ = [
 
 # Loaded on first use, which keeps SciPy and the extras out of `import steepest`.
 _HOMES = {
-    "Accumulator": "_model.accumulator",
-    "Fits": "_model.many.fits",
-    "Model": "_model.model",
-    "Selection": "_model.selection",
-    "Table": "_model.table",
-    "compare": "_model.comparison",
-    "cross_validate": "_model.cross_validation",
-    "fit": "_model.fit",
-    "fit_groups": "_model.many.calls",
-    "fit_rolling": "_model.many.calls",
-    "load": "_model.loading",
-    "max_normalize_features": "_scaling",
-    "mean_normalize_features": "_scaling",
-    "minmax_normalize_features": "_scaling",
-    "zscore_normalize_features": "_scaling",
-    "polynomial_features": "_polynomial",
+    "Accumulator": "_api.accumulator",
+    "Fits": "_api.fits",
+    "Model": "_api.model",
+    "Selection": "_api.selection",
+    "Table": "_report.table",
+    "compare": "_api.compare",
+    "cross_validate": "_api.cross_validate",
+    "fit": "_api.fit",
+    "fit_groups": "_api.fit_many",
+    "fit_rolling": "_api.fit_many",
+    "load": "_api.load",
+    "max_normalize_features": "_api.scaling",
+    "mean_normalize_features": "_api.scaling",
+    "minmax_normalize_features": "_api.scaling",
+    "zscore_normalize_features": "_api.scaling",
+    "polynomial_features": "_api.polynomial_features",
     # What `test`, `table` and `summary` return. Their pickles use these names.
-    "FTest": "_model.hypotheses",
-    "CoefficientTable": "_model.report",
-    "Report": "_model.table",
+    "FTest": "_report.hypotheses",
+    "CoefficientTable": "_report.coefficients",
+    "Report": "_report.table",
 }
 _SUBMODULES = ("course", "dask", "plot", "sklearn")
 

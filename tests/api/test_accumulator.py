@@ -18,7 +18,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import steepest
 from steepest import Accumulator
-from steepest._model import stream_state
+from steepest._jobs import stream_state
 from steepest._solvers.gram import Gram
 from tests import nist
 

@@ -21,7 +21,7 @@ from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 import steepest
 import steepest.dask
 from steepest import cross_validate
-from steepest._model.fold_labels import deal
+from steepest._jobs.fold_labels import deal
 
 matplotlib.use("agg")
 

@@ -78,7 +78,7 @@ def test_a_fork_during_a_pass_gets_a_working_pool():
 def test_a_fork_inherits_no_lock_from_a_thread_that_is_inside_a_call(held_in, call):
     code = f"""
         import threading
-        from steepest._model import stream_state
+        from steepest._jobs import stream_state
         fits = steepest.fit_groups(X[:100, :2], y[:100], by=np.arange(100) % 2)
         vars(fits).pop("rank", None)
         total = steepest.Accumulator().update(X[:50, :2], y[:50])

@@ -17,7 +17,7 @@ from steepest._inference.inference import Inference
 from steepest._inference.sandwich import by_clusters, by_rows
 from steepest._inference.scores import OtherData
 from steepest._inputs.dataset import Dataset
-from steepest._model.report import CoefficientTable
+from steepest._report.coefficients import CoefficientTable
 from steepest._solvers.least_squares import least_squares
 from steepest._solvers.options import SolverOptions
 

@@ -13,8 +13,8 @@ from steepest._inference.inference import Inference
 from steepest._inputs.read import read
 from steepest._inputs.schema import DesignSettings
 from steepest._inputs.schema_reader import SchemaReader
-from steepest._solvers.many import groups
-from steepest._solvers.many.general import take
+from steepest._solvers.batch import groups
+from steepest._solvers.batch.general import take
 from steepest._solvers.options import SolverOptions
 from steepest._solvers.span import shared_span
 

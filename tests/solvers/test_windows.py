@@ -10,9 +10,9 @@ from steepest._backend import View
 from steepest._backend.sorting import Grouping
 from steepest._errors import NotFinite
 from steepest._inputs.dataset import Dataset
-from steepest._solvers.many import doubtful_windows, windows
-from steepest._solvers.many.general import solve_one, take
-from steepest._solvers.many.windows import Window, solve_window, solve_windows, window_data
+from steepest._solvers.batch import doubtful_windows, windows
+from steepest._solvers.batch.general import solve_one, take
+from steepest._solvers.batch.windows import Window, solve_window, solve_windows, window_data
 from steepest._solvers.options import SolverOptions
 from steepest._solvers.span import Span
 

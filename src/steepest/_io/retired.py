@@ -17,6 +17,7 @@ _MODULES: dict[str, dict[str, str | None]] = {
     "steepest._backend.view": {"Expansion": "Record"},
     "steepest._inputs.design": {"Design": "Record", "Input": "Input"},
     "steepest._inputs.layout": {"Layout": "Record", "Column": "Column", "Settings": "Settings"},
+    "steepest._model": {"Model": _PUBLIC},
     "steepest._report": {"CoefficientTable": _PUBLIC, "Report": _PUBLIC, "Grid": "Grid"},
     "steepest._solvers.basis": {"Basis": "Record"},
     "steepest._solvers.inference": {"Inference": "Record"},
@@ -24,6 +25,15 @@ _MODULES: dict[str, dict[str, str | None]] = {
     "steepest._solvers.summary": {"Summary": "Record"},
     "steepest._tally": {"Tally": "Tally", "Variables": "Variables"},
 }
+
+
+def member(module: str, name: str) -> object:
+    """What an old pickle means by this address."""
+    if name not in _MODULES[module]:
+        raise AttributeError(f"module {module!r} has no attribute {name!r}")
+    if (stand_in := _MODULES[module][name]) is _PUBLIC:
+        return getattr(import_module("steepest"), name)
+    return getattr(import_module("steepest._io.old_pickles"), stand_in)
 
 
 class _Finder:
@@ -38,11 +48,8 @@ class _Finder:
         """None asks for an ordinary, empty module."""
 
     def exec_module(self, module: ModuleType) -> None:
-        public = import_module("steepest")
-        stand_ins = import_module("steepest._io.old_pickles")
-        for name, stand_in in _MODULES[module.__name__].items():
-            found = getattr(public, name) if stand_in is None else getattr(stand_ins, stand_in)
-            setattr(module, name, found)
+        for name in _MODULES[module.__name__]:
+            setattr(module, name, member(module.__name__, name))
 
 
 def install() -> None:

@@ -20,7 +20,7 @@ class Dependence:
 class Decay:
     """For rows that were weighted by their age, which says nothing of their noise.
 
-    _solvers/many/decay.py has the formulas. What is not known is NaN.
+    _solvers/batch/decay.py has the formulas. What is not known is NaN.
     """
 
     root: Array  # (q, q): the whitened coefficients have the covariance σ² root root'

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from steepest import _scaling
+from steepest._api import scaling
+from steepest._api.lab import compute_cost, compute_gradient, printing_steps
+from steepest._api.lab_problem import start_descent
 from steepest._backend import Array
 from steepest._inputs.arrays import as_count
-from steepest._model.lab import compute_cost, compute_gradient, printing_steps
-from steepest._model.lab_problem import start_descent
 from steepest._solvers.iterative.stepper import Run
 
 __all__ = [
@@ -147,7 +147,7 @@ def zscore_normalize_features(X: ArrayLike, rtn_ms: bool = False) -> Any:
     array([[-1.],
            [ 1.]])
     """
-    scaled = _scaling.zscore_normalize_features(X)
+    scaled = scaling.zscore_normalize_features(X)
     return scaled if rtn_ms else scaled[0]
 
 

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from steepest import _scaling
+from steepest._api import lab, scaling
+from steepest._api.lab_problem import start_descent
 from steepest._backend import Array
 from steepest._errors import NotFinite
 from steepest._inputs.arrays import (
@@ -17,8 +18,6 @@ from steepest._inputs.arrays import (
     check_aligned,
     explain_not_finite,
 )
-from steepest._model import lab
-from steepest._model.lab_problem import start_descent
 from steepest._solvers.iterative.stepper import Run
 
 __all__ = [
@@ -153,7 +152,7 @@ def featureNormalize(X: ArrayLike) -> tuple[Any, Array, Array]:
     >>> X_norm.T, mu, sigma
     (array([[-1.,  0.,  1.]]), array([3.]), array([2.]))
     """
-    X_norm, mu, sigma = _scaling.zscore_normalize_features(X, ddof=1)
+    X_norm, mu, sigma = scaling.zscore_normalize_features(X, ddof=1)
     # A constant column is given sigma 1, but so is one that has been normalised before.
     for j in np.flatnonzero((mu == 1) & (sigma == 1)).tolist():
         if (as_matrix(X)[0].take_columns(j, j + 1).block() == 1).all():

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from steepest._api import lab
+from steepest._api.called_descent import CalledDescent
+from steepest._api.lab_problem import finite_gradient, start_descent
 from steepest._inputs.arrays import as_count, as_number
-from steepest._model import lab
-from steepest._model.called_descent import CalledDescent
-from steepest._model.lab_problem import finite_gradient, start_descent
 from steepest._solvers.iterative.stepper import Run, Stepper
 
 __all__ = ["compute_cost", "compute_gradient", "gradient_descent"]

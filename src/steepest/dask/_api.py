@@ -6,17 +6,17 @@ from typing import Any, Literal
 
 import numpy as np
 
+from steepest._api.accumulator import Accumulator
+from steepest._api.cross_validate import NO_ABSORB, Penalties
+from steepest._api.model import Model
+from steepest._api.selection import Selection
+from steepest._fitted.penalty import Bounds, Penalty
+from steepest._fitted.unseen import Unseen, allows_unseen
 from steepest._inputs.formula.parsing import parse
-from steepest._model.accumulator import Accumulator
-from steepest._model.candidates import Candidates
-from steepest._model.cross_validation import NO_ABSORB, Penalties
-from steepest._model.fold_labels import fold_count
-from steepest._model.fold_parts import FoldAccumulator, stream_settings
-from steepest._model.model import Model
-from steepest._model.penalty import Bounds, Penalty
-from steepest._model.robust_parts import robust_in_parts
-from steepest._model.selection import Selection
-from steepest._model.unseen import Unseen, allows_unseen
+from steepest._jobs.candidates import Candidates
+from steepest._jobs.fold_labels import fold_count
+from steepest._jobs.fold_parts import FoldAccumulator, stream_settings
+from steepest._jobs.robust_parts import robust_in_parts
 from steepest.dask._collections import checked, columns_in_use, is_array, whole_rows
 from steepest.dask._reduction import accumulate_all
 from steepest.dask._tasks import predict_block, required_backend

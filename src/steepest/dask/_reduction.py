@@ -5,8 +5,8 @@ from typing import Any
 
 import dask
 
+from steepest._api.accumulator import Accumulator
 from steepest._inputs.formula import column_names
-from steepest._model.accumulator import Accumulator
 from steepest.dask._collections import (
     blocks_of,
     graph_of,

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from steepest._api.accumulator import Accumulator
+from steepest._api.model import Model
 from steepest._backend import backend_info, config
-from steepest._model.accumulator import Accumulator
-from steepest._model.model import Model
-from steepest._model.unseen import Unseen
+from steepest._fitted.unseen import Unseen
 
 SHUFFLED_APART = (
     "the rows of X, y and the weights cannot be matched: they do not come from the same merge or "

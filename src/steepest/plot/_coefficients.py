@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
+from steepest._api.fits import Fits
+from steepest._api.model import Model
 from steepest._inputs.arrays import as_level
-from steepest._model.many.fits import Fits
-from steepest._model.model import Model
 from steepest.plot import _drawing as draw
 from steepest.plot._fits import draw_fits
 

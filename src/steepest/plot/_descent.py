@@ -9,15 +9,15 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
+from steepest._api.fit import fit
+from steepest._api.lab_problem import start_descent
+from steepest._api.model import Model
 from steepest._backend import Array, Numbers, View
 from steepest._errors import DivergenceError
 from steepest._inputs import arrays
 from steepest._inputs.table import read_table
 from steepest._inputs.terms import default_names, listing
 from steepest._inputs.values import Names, check_not_empty
-from steepest._model.fit import fit
-from steepest._model.lab_problem import start_descent
-from steepest._model.model import Model
 from steepest._solvers.algebra import triangular_root
 from steepest._solvers.moments import column_statistics
 from steepest.plot import _drawing as draw

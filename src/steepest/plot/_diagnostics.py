@@ -7,8 +7,8 @@ from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
+from steepest._api.model import Model
 from steepest._backend import Array, Numbers
-from steepest._model.model import Model
 from steepest.plot import _drawing as draw
 
 _MARKED = 3  # rows whose numbers are written beside them

@@ -13,11 +13,11 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import LogFormatter, MaxNLocator
 from scipy.spatial import KDTree
 
+from steepest._api.fits import Fits
+from steepest._api.model import Model
 from steepest._backend import Array, Numbers
 from steepest._inputs.arrays import as_count
 from steepest._inputs.terms import listing
-from steepest._model.many.fits import Fits
-from steepest._model.model import Model
 
 DATA, MODEL, GUIDE = "C0", "C1", "0.55"
 

@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter
 
+from steepest._api.fits import Fits
 from steepest._backend import Array, Numbers
-from steepest._model.many.fits import Fits
 from steepest.plot import _drawing as draw
 
 MOST_PANELS = 24

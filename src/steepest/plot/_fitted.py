@@ -7,12 +7,12 @@ import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
+from steepest._api.model import Model
 from steepest._backend import Array, Numbers
+from steepest._fitted.prediction import Observations
+from steepest._fitted.unseen import Unseen
 from steepest._inputs import arrays
 from steepest._inputs.values import is_frame
-from steepest._model.model import Model
-from steepest._model.prediction import Observations
-from steepest._model.unseen import Unseen
 from steepest.plot import _drawing as draw
 
 MOST_PANELS = 24

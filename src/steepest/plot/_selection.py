@@ -6,8 +6,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
+from steepest._api.selection import Selection
 from steepest._backend import Numbers
-from steepest._model.selection import Selection
 from steepest.plot import _drawing as draw
 
 _MOST_NAMED = 10  # features, which is as many as there are colours

@@ -5,8 +5,8 @@ from typing import Any, Self
 from sklearn.exceptions import ConvergenceWarning
 
 from steepest._errors import NotFinite, warn
+from steepest._fitted.iteration import iteration_settings
 from steepest._inputs.arrays import as_nonnegative
-from steepest._model.iteration import iteration_settings
 from steepest._solvers.least_squares import least_squares
 from steepest._solvers.options import SolverOptions
 from steepest.sklearn._regressor import Regressor, check_flag, record_fit

@@ -6,8 +6,7 @@ import numpy as np
 
 from steepest._errors import NotFinite
 from steepest._inputs.arrays import as_nonnegative
-from steepest._io import pickles
-from steepest._model import saving
+from steepest._io import pickles, saving
 from steepest._solvers.gram import Gram
 from steepest._solvers.least_squares import least_squares
 from steepest._solvers.options import SolverOptions

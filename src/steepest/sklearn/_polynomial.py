@@ -6,8 +6,8 @@ from typing import Any, Self
 import numpy as np
 from sklearn import preprocessing
 
+from steepest._api.polynomial_features import MOST_CACHED_TERMS, compile_products
 from steepest._backend import Expansion, View, backend
-from steepest._polynomial import MOST_CACHED_TERMS, compile_products
 from steepest.sklearn._transformer import write_out
 from steepest.sklearn._validation import (
     Matrix,

@@ -1,0 +1,275 @@
+"""`Accumulator`: the exact fit from chunks."""
+
+import os
+import threading
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple, Self
+
+from numpy.typing import ArrayLike
+
+from steepest._api.model import Model
+from steepest._fitted.penalty import Bounds, Penalty
+from steepest._inputs.formula.compiled import check_same_reading
+from steepest._inputs.formula.learning import unlearnt
+from steepest._inputs.formula.parsing import parse
+from steepest._inputs.gaps import Gaps
+from steepest._inputs.read import read
+from steepest._inputs.schema import DesignSettings
+from steepest._inputs.schema_reader import SchemaReader
+from steepest._io import archive, pickles, saving
+from steepest._io.fields import Fields
+from steepest._jobs.stream_state import StreamState, add, state_of_chunk
+from steepest._report.fit_warnings import warn_of_dependence
+from steepest._solvers.least_squares import least_squares
+
+
+class _State(NamedTuple):
+    """Replaced whole, so that a chunk either counts or leaves no trace."""
+
+    stream: StreamState | None = None
+    gaps: Gaps = Gaps()
+
+
+class Accumulator:
+    """Fit rows that come in chunks, in any order, in O(p²) memory for p features.
+
+    The model is the one that `steepest.fit` gives for all the rows together, to rounding.
+    Accumulators can be pickled, saved, merged, and updated from several threads.
+
+    Parameters
+    ----------
+    formula : str, optional
+        As in `steepest.fit`, but with no ``|``, and ``poly`` only with ``raw=True``.
+    degree, terms, intercept, missing
+        As in `steepest.fit`.
+    absorb : None
+        Any other value is refused.
+
+    Attributes
+    ----------
+    n_rows, n_dropped : int
+        The rows that have counted so far, and those that ``missing="drop"`` left out.
+
+    Examples
+    --------
+    >>> from steepest import Accumulator
+    >>> stream = Accumulator()
+    >>> for X, y in [([[1, 1], [2, 0]], [4, 8]), ([[3, 5], [4, 2]], [6, 12])]:
+    ...     _ = stream.update(X, y)
+    >>> stream
+    Accumulator(rows=4)
+    >>> stream.fit().coef.round(9)
+    array([ 3., -1.])
+    """
+
+    __module__ = "steepest"  # the address in a pickle
+
+    def __init__(
+        self,
+        *,
+        formula: str | None = None,
+        degree: int = 1,
+        terms: Sequence[Any] | None = None,
+        intercept: bool = True,
+        missing: Literal["raise", "drop"] = "raise",
+        absorb: None = None,
+    ) -> None:
+        settings = DesignSettings.checked(degree, terms, intercept, missing)
+        parsed = None if formula is None else parse(formula)
+        if absorb is not None or (parsed and parsed.absorbed):
+            raise ValueError(
+                "absorb needs every row at once, so streams and Dask do not take it; use "
+                "steepest.fit, or leave the category among the features"
+            )
+        if parsed:
+            if any(map(unlearnt, parsed.formula.variables)):
+                raise ValueError(
+                    "orthogonal polynomials need every row at once, so streams and Dask do not "
+                    "take them; poly(x, 2, raw=True) spans the same curves beside an intercept"
+                )
+            settings = settings.for_formula(parsed.intercept)._replace(formula=formula)
+        self._start(settings, _State())
+
+    def _start(self, settings: DesignSettings, state: _State) -> Self:
+        self._settings = settings
+        self._state = state
+        self._locks: dict[int, threading.Lock] = {}  # by process: a fork may inherit one held
+        return self
+
+    def _fields(self) -> Fields:
+        return saving.accumulator_fields(self._settings, *self._state)
+
+    def _restore(self, fields: Fields) -> Self:
+        settings, stream, gaps = saving.read_accumulator(fields)
+        return self._start(settings, _State(stream, gaps))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return pickles.pack(self._fields())
+
+    def __setstate__(self, state: Any) -> None:
+        self._restore(pickles.unpack(state))
+
+    def __copy__(self) -> Self:
+        """The state never changes in place, so a copy can share it."""
+        return object.__new__(type(self))._start(self._settings, self._state)
+
+    @property
+    def n_rows(self) -> int:
+        stream = self._state.stream
+        return 0 if stream is None else stream.gram.rows
+
+    @property
+    def n_dropped(self) -> int:
+        return self._state.gaps.rows
+
+    def update(
+        self,
+        X: ArrayLike,
+        y: ArrayLike | str | Sequence[str] | None = None,
+        weights: ArrayLike | str | None = None,
+    ) -> Self:
+        """Take in a chunk. One that is rejected or interrupted changes nothing.
+
+        Parameters
+        ----------
+        X : array_like or data frame of shape (m, n) or (m,)
+            m may be 0. Named columns are matched by name, and a chunk may lack levels of a
+            category or bring new ones.
+        y : array_like of shape (m,) or (m, k), or a name or a list of names
+            Left out if the accumulator has a formula.
+        weights : array_like of shape (m,) or a column's name, optional
+
+        Returns
+        -------
+        Accumulator
+            This one.
+
+        Examples
+        --------
+        >>> from steepest import Accumulator
+        >>> Accumulator().update([0, 1], [1, 3]).update([2], [5], weights=[0.5]).n_rows
+        3
+        """
+        earlier = self._state.stream
+        known = None if earlier is None else earlier.schema
+        formula = self._settings.formula
+        if isinstance(X, str) or (formula is None) == (y is None):
+            raise TypeError(
+                "update takes X and y, a table and its target's name, or a table alone after "
+                "Accumulator(formula=...)"
+            )
+        X, y = (X, y) if formula is None else (formula, X)
+        with read(SchemaReader(self._settings, is_chunk=True, known=known), X, y, weights) as data:
+            stream = state_of_chunk(data.schema, data, earlier) if data.rows else None
+        return self._add(stream, data.gaps)
+
+    def merge(self, other: "Accumulator") -> Self:
+        """Take in the rows of another accumulator, which stays as it is.
+
+        Parameters
+        ----------
+        other : Accumulator
+            With the same settings. Named columns are matched by name.
+
+        Returns
+        -------
+        Accumulator
+            This one.
+
+        Examples
+        --------
+        >>> from steepest import Accumulator
+        >>> east, west = Accumulator().update([0, 1], [1, 3]), Accumulator().update([4], [9])
+        >>> east.merge(west).fit().predict([10]).round(9)
+        array([21.])
+        """
+        if not isinstance(other, Accumulator):
+            raise TypeError(f"merge takes an Accumulator, not a {type(other).__name__}")
+        for name, a, b in zip(DesignSettings._fields, self._settings, other._settings, strict=True):
+            if a != b:
+                raise ValueError(f"the accumulators differ in {name}: {a!r:.200} and {b!r:.200}")
+        ours, (theirs, gaps) = self._state.stream, other._state
+        if self._settings.formula and ours and theirs:
+            check_same_reading(ours.schema.spelling, theirs.schema.spelling)
+        return self._add(theirs, gaps)
+
+    def _add(self, stream: StreamState | None, gaps: Gaps) -> Self:
+        with self._locks.setdefault(os.getpid(), threading.Lock()):
+            old = self._state
+            total = old.stream or stream
+            if old.stream and stream:
+                total = add(old.stream, stream)
+            self._state = _State(total, old.gaps.merge(gaps))
+        return self
+
+    def fit(
+        self,
+        ridge: float = 0.0,
+        *,
+        lasso: float = 0.0,
+        bounds: Bounds = None,
+        standardize: bool = False,
+    ) -> Model:
+        """Fit the rows so far. More may follow.
+
+        Parameters
+        ----------
+        ridge, lasso, bounds, standardize
+            As in `steepest.fit`.
+
+        Returns
+        -------
+        Model
+
+        Warns
+        -----
+        RankWarning
+            If features depend on each other.
+
+        Examples
+        --------
+        >>> from steepest import Accumulator
+        >>> stream = Accumulator().update([0, 1, 2], [1, 3, 5])
+        >>> stream.fit().coef.round(9), stream.fit(ridge=2).coef.round(9)
+        (array([2.]), array([1.]))
+        """
+        penalty = Penalty.checked(ridge, lasso, bounds, standardize)
+        intercept = self._settings.intercept
+        stream, gaps = self._state
+        if stream is None and gaps.rows:
+            raise gaps.no_rows_left()
+        if stream is None:
+            raise ValueError("there are no rows to fit yet, or none has weight")
+        design, basis, gram = stream.to_fit()
+        gaps.warn_of_losses(gram.rows)
+        solution = least_squares(gram, penalty.options(basis, intercept, design.feature_names))
+        one_target = not stream.schema.target_shape
+        model = Model(design, basis, solution, penalty, intercept, one_target, gaps.rows)
+        warn_of_dependence(solution, model)
+        return model
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a file that `load` reads. If that fails, a file already there is untouched.
+
+        Parameters
+        ----------
+        path : str or path-like
+
+        Examples
+        --------
+        >>> import steepest
+        >>> steepest.Accumulator().update([0, 1], [1, 3]).save("so-far.steepest")
+        >>> steepest.load("so-far.steepest").update([2], [5])
+        Accumulator(rows=3)
+        """
+        archive.write(path, self._fields())
+
+    def __repr__(self) -> str:
+        pairs = zip(
+            DesignSettings._fields, self._settings, (1, None, True, "raise", None), strict=True
+        )
+        parts = [f"{name}={value!r}" for name, value, default in pairs if value != default]
+        parts.append(f"rows={self.n_rows}")
+        if self.n_dropped:
+            parts.append(f"dropped={self.n_dropped}")
+        return f"Accumulator({', '.join(parts)})"

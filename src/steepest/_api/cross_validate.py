@@ -1,0 +1,108 @@
+"""`cross_validate`: choose a degree and penalties from one pass over the data."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, TypeAlias
+
+from numpy.typing import ArrayLike
+
+from steepest._api.selection import Selection
+from steepest._fitted.penalty import Bounds, Penalty
+from steepest._inputs.read import read
+from steepest._inputs.schema import DesignSettings
+from steepest._inputs.schema_reader import SchemaReader
+from steepest._inputs.values import is_dask
+from steepest._jobs.candidates import Candidates
+from steepest._jobs.fold_labels import check_rows_suffice, deal, fold_count, labelled_folds
+from steepest._jobs.search import Features, check_room, search
+from steepest._solvers.selection.folds import fold_grams
+from steepest._solvers.shifted_basis import choose_basis
+from steepest._solvers.span import shared_span
+
+Penalties: TypeAlias = ArrayLike | Literal["auto"] | None
+
+NO_ABSORB = (
+    "cross_validate takes no absorb and no | in a formula, since absorbed effects would have to be "
+    "found again for each fold; leave the category among the features"
+)
+
+
+def cross_validate(
+    X: ArrayLike | str,
+    y: ArrayLike | str | Sequence[str],
+    *,
+    ridge: Penalties = None,
+    lasso: Penalties = None,
+    degree: int | Sequence[int] = 1,
+    folds: int | ArrayLike | str = 5,
+    standardize: bool = True,
+    terms: Sequence[Any] | None = None,
+    weights: ArrayLike | str | None = None,
+    intercept: bool = True,
+    missing: Literal["raise", "drop"] = "raise",
+    bounds: Bounds = None,
+    absorb: None = None,
+) -> Selection:
+    """Choose the degree and the penalties that best predict rows that were held out.
+
+    Each candidate is fitted to all the folds but one, and scored on that one. The candidate with
+    the least mean error is then fitted to all the rows. A tie goes to the simpler model.
+
+    Parameters
+    ----------
+    X, y
+        As in `fit`, in any of its three spellings. For Dask, see `steepest.dask.cross_validate`.
+    ridge, lasso : float, list of float or "auto", optional
+        The penalties to try, each as in `fit`. "auto" spans the useful range.
+    degree : int or list of int, default 1
+        Every combination of a degree, a ridge and a lasso is a candidate, up to 100,000.
+    folds : int, array_like of shape (m,) or a column's name, default 5
+        A count, among which the rows are shuffled with a fixed seed. Or a label for each row:
+        rows with the same label are held out together.
+    standardize : bool, default True
+        Penalise the coefficients of z-scored features. Only the training rows set the scale.
+    terms, weights, intercept, missing, bounds
+        As in `fit`. The weights also weigh each fold's error. Bounds are for the features of the
+        highest degree, and hold at any lower degree that has those features.
+    absorb : None
+        Any other value is refused.
+
+    Returns
+    -------
+    Selection
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import steepest
+    >>> x = np.linspace(-2, 2, 40)
+    >>> selection = steepest.cross_validate(x, 1 + x**2, degree=[1, 2, 3, 4])
+    >>> selection.degree, selection.errors.shape
+    (2, (4, 5))
+    >>> selection.model.predict([3]).round(9)
+    array([10.])
+    """
+    candidates, count = Candidates.checked(degree, ridge, lasso), fold_count(folds)
+    penalty = Penalty.checked(0, 0, bounds, standardize)
+    settings = DesignSettings.checked(max(candidates.degree), terms, intercept, missing)
+    if is_dask(X) or is_dask(y):
+        raise TypeError("for Dask arrays and frames, call steepest.dask.cross_validate")
+    reader = SchemaReader(settings, why_no_absorb=NO_ABSORB)
+    with read(reader, X, y, weights, absorb=absorb, folds=None if count else folds) as data:
+        design, intercept = data.design, data.schema.settings.intercept
+        if count:
+            check_rows_suffice(count, data.rows)
+            codes = deal(data.X.rows, count, data.weights)
+        else:
+            codes, count = labelled_folds(data).coded
+        check_room(len(design.terms or ()) or data.X.cols, data.targets, count, candidates)
+        basis, expanded = None, data
+        if design.terms is not None:
+            span = shared_span(design.terms, intercept, design.dummies)
+            basis = choose_basis(data.X, span, data.ordinary.weights)
+            expanded = data.with_features(basis.expand_to_fit(data.X))
+        grams = fold_grams(expanded, codes, count)
+    dropped = data.gaps.rows
+    features, one_target = Features(design, basis, intercept), data.Y.ndim == 1
+    return search(
+        grams, features, candidates, penalty, one_target=one_target, dropped=dropped, data=data
+    )

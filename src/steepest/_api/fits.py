@@ -1,0 +1,343 @@
+"""Many fits of the same features, held as arrays."""
+
+import operator
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+import scipy  # which loads scipy.special on first use
+from numpy.typing import ArrayLike
+
+from steepest._api.model import Model
+from steepest._backend import Array, Numbers
+from steepest._cached import cached_property
+from steepest._fitted.fits_predictions import Equations, predict
+from steepest._fitted.penalty import Penalty
+from steepest._fitted.sources import Live, Saved, where_determined
+from steepest._fitted.subject import Subject
+from steepest._inputs.arrays import as_count, as_level
+from steepest._io import archive, pickles
+from steepest._io import fits_fields as saving
+from steepest._report import listing
+from steepest._report.table import Report, Table, counted
+from steepest._report.targets import Targets
+from steepest._solvers.batch.estimable import NullSpaces
+from steepest._solvers.batch.solutions import Solutions
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fits:
+    """What `fit_groups` and `fit_rolling` return: g fits of p features and k targets.
+
+    ``fits[key]`` is one of them as a whole `Model`, and iteration gives the keys. With 1-D y, the
+    k axis is absent. The arrays are read-only, and NaN for a fit that had too few rows.
+    A coefficient that a fit's own rows do not determine is NaN too.
+
+    Attributes
+    ----------
+    coef : ndarray of shape (g, p) or (g, k, p)
+    intercept, r2 : ndarray of shape (g,) or (g, k)
+    stderr : ndarray shaped like `coef`
+        NaN wherever `Model.stderr` is.
+    n_rows, rank : ndarray of shape (g,)
+        The rows that counted, and the number of independent features.
+    keys : ndarray of shape (g,)
+        Each group's label, with a field for each key if there are several. Those of a stack and of
+        a rolling fit are 0, 1, 2, ...
+    key_names, feature_names, target_names : tuple of str
+    groups : dict
+        For a rolling fit with `by`, the positions of each key's rows. Otherwise empty.
+    ridge : float
+    has_intercept, is_rolling : bool
+
+    Notes
+    -----
+    The fits refer to your data and do not copy them. Standard errors, whole models, saved files
+    and some predictions are computed from those data when you ask for them. If you have
+    overwritten the data or the weights by then, you get a RuntimeError.
+
+    Examples
+    --------
+    >>> import steepest
+    >>> x, y = [0, 1, 2, 0, 1, 2], [1, 2, 6, 9, 5, 4]
+    >>> fits = steepest.fit_groups(x, y, by=list("aaabbb"))
+    >>> fits.coef.round(9).tolist(), fits.stderr.round(3).tolist()
+    ([[2.5], [-2.5]], [[0.866], [0.866]])
+    >>> fits["b"]
+    Model(y = 8.5 - 2.5 x0, rows=3, rank=1, solver='cholesky')
+    """
+
+    __module__ = "steepest"  # the address in a pickle
+
+    _subject: Subject
+    _found: Solutions
+    _source: Live | Saved
+
+    def _per_target(self, values: Array) -> Array:
+        return _read_only(values[:, 0] if self._subject.one_target else values)
+
+    @cached_property
+    def _theta(self) -> Array:
+        return where_determined(self._found.theta, self._found)
+
+    @property
+    def coef(self) -> Array:
+        return self._per_target(self._theta[..., :-1])
+
+    @property
+    def intercept(self) -> Array:
+        return self._per_target(self._theta[..., -1])
+
+    @property
+    def stderr(self) -> Array:
+        return self._per_target(self._source.errors.stderr[..., :-1])
+
+    @property
+    def r2(self) -> Array:
+        return self._per_target(self._found.r2)
+
+    @property
+    def n_rows(self) -> Numbers:
+        return _read_only(self._found.rows)
+
+    @cached_property
+    def rank(self) -> Numbers:
+        rank = self._found.rank
+        if self.ridge:  # the solver gives that of the penalised system
+            rank = np.clip(self.n_rows - self.has_intercept, 0, rank)
+        return _read_only(rank)
+
+    @cached_property
+    def keys(self) -> Numbers:
+        groups = self._subject.keys
+        if groups is None or self.is_rolling:
+            return _read_only(np.arange(len(self)))
+        return _read_only(listing.as_records(groups))
+
+    @property
+    def groups(self) -> dict[Any, Numbers]:
+        return listing.rows_by_key(self._subject)
+
+    @property
+    def key_names(self) -> tuple[str, ...]:
+        return self._subject.keys.names if self._subject.keys else ()
+
+    @property
+    def feature_names(self) -> tuple[str, ...]:
+        return self._subject.design.feature_names
+
+    @property
+    def target_names(self) -> tuple[str, ...]:
+        return self._targets.names
+
+    @property
+    def _targets(self) -> Targets:
+        subject = self._subject
+        return Targets(subject.design.target_names, self._found.r2.shape[1], subject.one_target)
+
+    @property
+    def ridge(self) -> float:
+        return self._subject.ridge
+
+    @property
+    def has_intercept(self) -> bool:
+        return self._subject.intercept
+
+    @property
+    def is_rolling(self) -> bool:
+        return self._subject.rolling is not None
+
+    def __len__(self) -> int:
+        return len(self._found.theta)
+
+    def __iter__(self) -> Iterator[Any]:
+        yield from self.keys if self.keys.dtype.names is None else map(tuple, self.keys)
+
+    def __reversed__(self) -> Iterator[Any]:
+        yield from list(self)[::-1]
+
+    def __contains__(self, key: Any) -> bool:
+        try:
+            self._index(key)
+        except (LookupError, TypeError):
+            return False
+        return True
+
+    def _index(self, key: Any) -> int:
+        if self._subject.keys is not None and not self.is_rolling:
+            fields = getattr(getattr(key, "dtype", None), "names", None)  # of an item of `keys`
+            return self._subject.keys.find(tuple(key) if fields else key)
+        if not hasattr(key, "__index__"):
+            raise TypeError(f"a rolling fit is chosen by its row's position, not by {key!r:.60}")
+        if not -len(self) <= (row := operator.index(key)) < len(self):
+            raise IndexError(f"there is no row {row} among {len(self):,}")
+        return row % len(self)
+
+    def __getitem__(self, key: Any) -> Model:
+        i, subject = self._index(key), self._subject
+        if np.isnan(self._found.theta[i, 0, -1]):
+            rows = counted(int(self.n_rows[i]), "row")
+            raise ValueError(f"there is no fit for {key!s:.60}, which had only {rows} to fit")
+        solution, basis = self._source.one(i)
+        dropped = 0 if subject.dropped is None else int(subject.dropped[i])
+        penalty, one_target = Penalty(self.ridge), subject.one_target
+        return Model(
+            subject.design, basis, solution, penalty, subject.intercept, one_target, dropped
+        )
+
+    def conf_int(self, level: float = 0.95) -> Array:
+        """Compute a confidence interval for each of `coef`.
+
+        Parameters
+        ----------
+        level : float, default 0.95
+
+        Returns
+        -------
+        ndarray of shape (g, p, 2) or (g, k, p, 2)
+            The lower and the upper ends.
+
+        Examples
+        --------
+        >>> import steepest
+        >>> steepest.fit_rolling([0, 1, 2, 3, 4], [1, 4, 4, 8, 9]).conf_int()[-1].round(2)
+        array([[1.03, 2.97]])
+        """
+        tail, df = (1 - as_level(level)) / 2, self._source.errors.df
+        df = self.n_rows - self.rank - self.has_intercept if df is None else df
+        df, which = np.unique(df, return_inverse=True)
+        t = -scipy.special.stdtrit(np.where(df > 0, df, np.nan), tail)
+        margin = (self.stderr.T * t[which]).T
+        return np.stack([self.coef - margin, self.coef + margin], axis=-1)
+
+    @cached_property
+    def _equations(self) -> Equations:
+        found = self._found
+        is_short = (found.rank < len(self.feature_names)) & ~np.isnan(found.theta[:, 0, -1])
+        is_short &= found.undetermined is not None
+        if self._subject.design.terms is None and not is_short.any():
+            return Equations(found.theta)
+        detailed = self._source.detailed("roots")
+        details = detailed.details
+        assert details is not None
+        theta = np.where(np.isnan(found.theta), np.nan, details.theta)
+        if not is_short.any():
+            return Equations(theta, details.scale, details.shift)
+        spaces = NullSpaces.among(detailed, np.flatnonzero(is_short))
+        places = np.where(is_short, is_short.cumsum() - 1, -1)
+        return Equations(theta, details.scale, details.shift, spaces, places)
+
+    def predict(
+        self,
+        X: ArrayLike,
+        by: Any = None,
+        *,
+        lag: int = 0,
+        unseen: Literal["raise", "nan"] = "raise",
+    ) -> Array:
+        """Predict each row by the fit of its group or, for a rolling fit, of its position.
+
+        Parameters
+        ----------
+        X : array_like, data frame or dict of shape (m, n), or a stack of shape (g, m, n)
+            As for `Model.predict`. A rolling fit needs a row for each of its fits, in their order.
+            For later rows, use ``fits[-1].predict``.
+        by : str, array_like or a list of those, optional
+            The rows' keys, if X has no columns of their names. A rolling fit checks by them that
+            the rows are in the fitted order.
+        lag : int, default 0
+            For a rolling fit: predict each row by the fit so many rows before it in its group.
+            With 0, that fit has seen the row's own y. A forecast needs 1 or more.
+        unseen : {"raise", "nan"}, default "raise"
+            What a key or a level that was not fitted gives.
+
+        Returns
+        -------
+        ndarray of shape (m,) or (m, k), or for a stack (g, m) or (g, m, k)
+            NaN if the row's fit is NaN or does not determine the prediction, and for incomplete
+            rows if ``missing="drop"``.
+
+        Examples
+        --------
+        >>> import steepest
+        >>> fits = steepest.fit_groups([0, 1, 0, 1], [0, 1, 5, 7], by=list("aabb"))
+        >>> fits.predict([10, 10], by=["b", "a"]).round(9)
+        array([25., 10.])
+        >>> x, y = [0, 1, 2, 3], [0, 1, 4, 9]
+        >>> steepest.fit_rolling(x, y, window=2).predict(x, lag=1).round(9)
+        array([nan, nan,  2.,  7.])
+        """
+        if unseen not in ("raise", "nan"):
+            raise ValueError(f"unseen must be 'raise' or 'nan' for many fits, not {unseen!r}")
+        lag = as_count(lag, "lag")
+        fitted = self._source.batch.data if isinstance(self._source, Live) else None
+        values = predict(self._subject, self._equations, fitted, X, by, lag, unseen == "nan")
+        return values[..., 0] if self._subject.one_target else values
+
+    def table(self, *, stderr: bool = False) -> Table:
+        """List the fits, one to a row.
+
+        Parameters
+        ----------
+        stderr : bool, default False
+            Whether to add a column such as "stderr(size)" for each coefficient.
+
+        Returns
+        -------
+        Table
+            The keys, "intercept", the features, "r2", "n_rows" and "rank". A rolling fit has "row"
+            first. If y was 2-D, the targets follow each other, and "target" comes first. A name
+            that is already taken gains an underscore. Any data frame can be made from it.
+
+        Examples
+        --------
+        >>> import steepest
+        >>> data = {"shop": list("aaabbb"), "x": [0, 1, 2, 0, 1, 2], "y": [1, 2, 6, 9, 5, 4]}
+        >>> steepest.fit_groups("y ~ x", data, by="shop").table()
+        shop  intercept        x      r2  n_rows  rank
+        a       0.50000   2.5000  0.8929       3     1
+        b        8.5000  -2.5000  0.8929       3     1
+        """
+        errors = self._source.errors.stderr if stderr else None
+        shown = replace(self._found, theta=self._theta)
+        return listing.table(self._subject, shown, self.rank, errors, self._targets)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fits to a file that `steepest.load` reads. It holds their sums, not the rows.
+
+        Parameters
+        ----------
+        path : str or path-like
+
+        Examples
+        --------
+        >>> import steepest
+        >>> steepest.fit_groups([0, 1, 0, 1], [0, 1, 5, 7], by=list("aabb")).save("two.steepest")
+        >>> steepest.load("two.steepest")["b"].predict([10]).round(9)
+        array([25.])
+        """
+        archive.write(path, saving.fits_fields(self._subject, self._source.detailed()))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return pickles.pack(saving.fits_fields(self._subject, self._source.detailed()))
+
+    def __setstate__(self, state: Any) -> None:
+        vars(self).update(saving.read_fits(pickles.unpack(state)))
+
+    def _report(self) -> Report:
+        heading = listing.heading(self._subject, len(self), self._targets)
+        return Report([heading, *self.table()._report().parts])
+
+    def __repr__(self) -> str:
+        return repr(self._report())
+
+    def _repr_html_(self) -> str:
+        return self._report()._repr_html_()
+
+
+def _read_only(values: Numbers) -> Numbers:
+    view = values.view()
+    view.flags.writeable = False
+    return view

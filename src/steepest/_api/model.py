@@ -1,0 +1,754 @@
+"""A fitted linear model, with its statistics."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self
+
+from numpy.typing import ArrayLike
+
+from steepest._backend import Array
+from steepest._cached import cached_property
+from steepest._fitted import diagnostics
+from steepest._fitted.fixed_effects import FixedEffects
+from steepest._fitted.penalty import Penalty
+from steepest._fitted.prediction import Observations
+from steepest._fitted.predictor import Predictor
+from steepest._fitted.robust import Robust, measure
+from steepest._fitted.unseen import Unseen
+from steepest._inference import likelihood
+from steepest._inference.inference import Inference
+from steepest._inputs.arrays import as_level
+from steepest._inputs.encoding import Design
+from steepest._io import archive, pickles, saving
+from steepest._report.coefficients import CoefficientTable
+from steepest._report.equation import describe_equation, describe_model
+from steepest._report.hypotheses import FTest, anova, f_test
+from steepest._report.table import Report, Table
+from steepest._report.targets import Targets
+from steepest._solvers.result import Solution
+from steepest._solvers.shifted_basis import Basis
+from steepest._solvers.user_units import user_theta
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """A fitted linear model, which `fit` returns.
+
+    It has p features and k targets. If y was 1-D, the k axis is absent from the shapes below.
+
+    Attributes
+    ----------
+    coef : ndarray of shape (p,) or (k, p)
+        The weight of each feature, in the units of the data as you gave them.
+    intercept : float or ndarray of shape (k,)
+    feature_names, target_names : tuple of str
+        Columns without names are called x0, x1, ..., and y, or y0, y1, ... if y was 2-D.
+    n_columns : int
+        The width of the X that was fitted, before any dummies or terms.
+    rank : int or None
+        The number of independent features. None for an iterative fit that did not converge, or
+        had too many features to form their n × n matrix.
+    solver : {"cholesky", "qr", "dual", "active-set", "descent", "cg"}
+        The method that found the coefficients.
+    ridge, lasso : float
+        The penalties that the model was fitted with.
+    standardize : bool
+        Whether those penalties acted on z-scored features.
+    has_intercept : bool
+    has_equal_weights : bool
+        Whether all the rows that counted had one weight, as they do in a fit without weights.
+    n_rows, n_dropped : int
+        The rows that counted, and those that ``missing="drop"`` left out.
+    history : ndarray of shape (n_iter,) or None
+        The cost after each step of an iterative fit, summed over the targets.
+    n_iter : int or None
+        The number of steps of an iterative fit.
+    converged : bool
+        False if an iterative fit stopped before it reached the minimum.
+    stderr, tvalues, pvalues : ndarray shaped like `coef`
+        Standard errors, and the two-sided t test of each coefficient against zero.
+    vif : ndarray of shape (p,)
+        Variance inflation factors. A large one means that the other features nearly predict this
+        one, so that its coefficient is uncertain.
+    r2, adjusted_r2 : float or ndarray of shape (k,)
+        The share of y's variation that the model explains, on the fitted data. The variation is
+        measured from y's mean if there is an intercept or the features can add up to a constant,
+        and otherwise from zero.
+    within_r2 : float or ndarray of shape (k,)
+        The share of y's variation within the absorbed levels that the features explain.
+    effects : dict
+        For each absorbed category, the columns "level" and "effect". The effects have a weighted
+        mean of zero over the fitted rows, and add to `intercept`.
+    fvalue, f_pvalue : float or ndarray of shape (k,)
+        The F test of the fit against a constant alone, or against zero if `r2` measures from zero.
+    sigma : float or ndarray of shape (k,)
+        The standard deviation of the noise in a row of weight 1.
+    rss : float or ndarray of shape (k,)
+        The sum of the squared residuals, each times its weight.
+    loglik, aic, bic : float or ndarray of shape (k,)
+        The Gaussian log-likelihood, and Akaike's and Schwarz's criteria, as in statsmodels.
+    df_residual : int, float or None
+        The residuals' degrees of freedom. None for a penalised or an iterative fit, or if a
+        coefficient is held at a bound.
+    why_no_stderr : str or None
+        Why the model has no standard errors, or None if it has them.
+
+    Notes
+    -----
+    A statistic that is undefined is NaN, and `summary` says why.
+
+    Examples
+    --------
+    >>> import steepest
+    >>> model = steepest.fit([0, 1, 2, 3], [1, 3, 5, 7])
+    >>> model
+    Model(y = 1 + 2 x0, rows=4, rank=1, solver='cholesky')
+    >>> noisy = steepest.fit([0, 1, 2, 3, 4], [1, 4, 4, 8, 9])
+    >>> noisy.coef, noisy.stderr.round(3), noisy.pvalues.round(4)
+    (array([2.]), array([0.306]), array([0.0072]))
+    """
+
+    __module__ = "steepest"  # the address in a pickle
+
+    _design: Design
+    _basis: Basis | None
+    _solution: Solution
+    _penalty: Penalty
+    has_intercept: bool
+    _one_target: bool
+    n_dropped: int
+    _effects: FixedEffects | None = None
+    _robust: Robust | None = None
+
+    @cached_property
+    def _theta(self) -> Array:
+        return user_theta(self._solution, self._basis)
+
+    @cached_property
+    def _predictor(self) -> Predictor:
+        return Predictor(self._design, self._basis, self._solution, self._effects)
+
+    @cached_property
+    def _targets(self) -> Targets:
+        return Targets(self._design.target_names, len(self._solution.theta), self._one_target)
+
+    def _per_target(self, values: Array) -> Any:
+        """A copy, less the leading axis if y was 1-D."""
+        return (values[0] if self._one_target else values).copy()
+
+    @property
+    def coef(self) -> Array:
+        coef: Array = self._per_target(self._theta[:, :-1])
+        return coef
+
+    @property
+    def intercept(self) -> Any:
+        return self._per_target(self._theta[:, -1])
+
+    @property
+    def feature_names(self) -> tuple[str, ...]:
+        return self._design.feature_names
+
+    @property
+    def target_names(self) -> tuple[str, ...]:
+        return self._targets.names
+
+    @property
+    def ridge(self) -> float:
+        return self._penalty.ridge
+
+    @property
+    def lasso(self) -> float:
+        return self._penalty.lasso
+
+    @property
+    def standardize(self) -> bool:
+        return self._penalty.standardize
+
+    @property
+    def n_columns(self) -> int:
+        return self._design.width
+
+    @property
+    def has_equal_weights(self) -> bool:
+        return bool(self._solution.uniform_weights)
+
+    @property
+    def rank(self) -> int | None:
+        rank = self._solution.rank  # under a ridge, that of the penalised system
+        return rank and min(rank, self.n_rows - self.has_intercept)
+
+    @property
+    def solver(self) -> str:
+        return self._solution.solver
+
+    @property
+    def n_rows(self) -> int:
+        return self._solution.rows
+
+    @property
+    def history(self) -> Array | None:
+        return self._solution.history
+
+    @property
+    def n_iter(self) -> int | None:
+        return None if self.history is None else len(self.history)
+
+    @property
+    def converged(self) -> bool:
+        return self._solution.converged
+
+    def predict(self, X: ArrayLike, *, unseen: Unseen = "raise", absorb: Any = None) -> Array:
+        """Predict from raw columns, as they were given to `fit`.
+
+        Parameters
+        ----------
+        X : array_like, data frame or dict of shape (m, n)
+            Named columns are matched by name. 1-D input is a column if the model has one input,
+            else a row.
+        unseen : {"raise", "nan", "average"}, default "raise"
+            What a level that the fit did not see gives: an error, NaN, or the mean effect of that
+            category over the fitted rows. Absorbed levels that no fitted rows connect count as
+            unseen together.
+        absorb : array_like or a list of those, optional
+            The rows' levels of the absorbed categories, if X has no columns of their names.
+
+        Returns
+        -------
+        ndarray of shape (m,) or (m, k)
+            NaN for incomplete rows, if the model was fitted with ``missing="drop"``.
+
+        Examples
+        --------
+        >>> import steepest
+        >>> steepest.fit([0, 1, 2], [1, 3, 5]).predict([10, 20])
+        array([21., 41.])
+        """
+        return self._per_row(self._predict(X, unseen, absorb))
+
+    def _predict(self, X: Any, unseen: Unseen, absorb: Any) -> Array:
+        return self._predictor.predict(X, unseen, absorb)
+
+    def _per_row(self, values: Array) -> Array:
+        return values[:, 0] if self._one_target else values
+
+    def _fitted_weights(self, weights: Any) -> Any:
+        return self._design.weights_name if weights is None else weights
+
+    def score(
+        self,
+        X: ArrayLike,
+        y: ArrayLike | None = None,
+        weights: ArrayLike | None = None,
+        *,
+        unseen: Unseen = "raise",
+        absorb: Any = None,
+    ) -> float:
+        """Compute R² on these data, averaged over the targets.
+
+        Parameters
+        ----------
+        X : array_like or data frame of shape (m, n)
+        y : array_like of shape (m,) or (m, k), or a column's name, optional
+            Several named columns are matched by name. By default, the model's own target is read
+            from X.
+        weights : array_like of shape (m,), or a column's name, optional
+        unseen, absorb
+            As for `predict`. With ``unseen="nan"``, rows with such a level are skipped.
+
+        Returns
+        -------
+        float
+            As in scikit-learn, a constant target scores 1 if it is met, else 0. Incomplete rows
+            are skipped if the model was fitted with ``missing="drop"``.
+
+        Examples
+        --------
+        >>> import steepest
+        >>> round(steepest.fit([0, 1, 2], [0, 2, 1]).score([0, 1, 2], [0, 2, 1]), 6)
+        0.25
+        """
+        return self._predictor.score(X, y, weights, unseen, absorb)
+
+    def observations(
+        self,
+        X: ArrayLike,
+        y: ArrayLike | None = None,
+        target: int = 0,
+        *,
+        unseen: Unseen = "raise",
+        absorb: Any = None,
+    ) -> Observations:
+        """Get the rows that the model can use, with one target and its predictions, as for a plot.
+
+        Parameters
+        ----------
+        X, y : array_like or data frame
+            As for `score`.
+        target : int, default 0
+            Which column of a 2-D y.
+        unseen, absorb
+            As for `score`. With ``unseen="average"``, new levels share a last one, "(unseen)".
+
+        Returns
+        -------
+        object
+            `observed` and `predicted` have a value for each row. `names` lists the columns that
+            the model reads, and `levels` has each one's levels, or None for numbers. `column(j)`
+            gives the values of column j, and a category's as indexes into its levels. With a
+            formula, those columns are its variables, such as ``log(x)``. `sources` names the
+            columns of X behind them, and `source(j)` gives the values of a numeric one.
+
+        Examples
+        --------
+        >>> import steepest
+        >>> X, y = {"town": ["a", "b", "a", "b"]}, [1, 5, 3, 7]
+        >>> rows = steepest.fit(X, y).observations(X, y)
+        >>> rows.levels, rows.column(0), rows.predicted
+        ((('a', 'b'),), array([0., 1., 0., 1.]), array([2., 6., 2., 6.]))
+        """
+        return self._predictor.observations(X, y, target, unseen, absorb)
+
+    @cached_property
+    def _inference(self) -> Inference:
+        robust = self._robust
+        sandwich, clusters = (robust.sandwich, robust.clusters) if robust else (None, None)
+        absorbed = None if self._effects is None else self._effects.absorbed
+        intercept = self.has_intercept and not absorbed  # the within data have none
+        return Inference(
+            self._solution,
+            self._basis,
+            intercept,
+            self.ridge,
+            sandwich,
+            absorbed,
+            clusters,
+            self.lasso,
+            self.standardize,
+            robust.periods if robust else None,
+        )
+
+    @property
+    def effects(self) -> dict[str, dict[str, Any]]:
+        if self._effects is None:
+            return {}
+        names = self._effects.absorbed.names
+        each = zip(names, self._effects.levels, self._effects.of_targets, strict=True)
+        return {
+            name: {"level": levels.column(), "effect": self._per_row(effects).copy()}
+            for name, levels, effects in each
+        }
+
+    @property
+    def within_r2(self) -> Any:
+        return self._per_target(self._inference.within_r2)
+
+    def _per_feature(self, values: Array) -> Array:
+        features: Array = self._per_target(values[:, :-1])
+        return features
+
+    @property
+    def stderr(self) -> Array:
+        return self._per_feature(self._inference.stderr)
+
+    @property
+    def tvalues(self) -> Array:
+        return self._per_feature(self._inference.tvalues)
+
+    @property
+    def pvalues(self) -> Array:
+        return self._per_feature(self._inference.pvalues)
+
+    @property
+    def vif(self) -> Array:
+        return self._inference.vif.copy()
+
+    @property
+    def r2(self) -> Any:
+        return self._per_target(self._inference.r2)
+
+    @property
+    def adjusted_r2(self) -> Any:
+        return self._per_target(self._inference.adjusted_r2)
+
+    @property
+    def fvalue(self) -> Any:
+        return self._per_target(self._inference.fvalue)
+
+    @property
+    def f_pvalue(self) -> Any:
+        return self._per_target(self._inference.f_pvalue)
+
+    @property
+    def sigma(self) -> Any:
+        return self._per_target(self._inference.unit_sigma)
+
+    @property
+    def rss(self) -> Any:
+        return self._per_target(likelihood.residual_squares(self._inference))
+
+    @property
+    def loglik(self) -> Any:
+        return self._per_target(likelihood.log_likelihood(self._inference))
+
+    @property
+    def aic(self) -> Any:
+        return self._per_target(likelihood.aic(self._inference))
+
+    @property
+    def bic(self) -> Any:
+        return self._per_target(likelihood.bic(self._inference))
+
+    @property
+    def df_residual(self) -> float | None:
+        return self._inference.df_residual
+
+    @property
+    def why_no_stderr(self) -> str | None:
+        return self._inference.why_no_stderr or None
+
+    def conf_int(self, level: float = 0.95) -> Array:
+        """Compute a confidence interval for each of `coef`. `table` has the intercept's.
+
+        Parameters
+        ----------
+        level : float, default 0.95
+
+        Returns
+        -------
+        ndarray of shape (p, 2) or (k, p, 2)
+            The lower and the upper ends.
+
+        Examples
+        --------
+        >>> import steepest
+        >>> steepest.fit([0, 1, 2, 3, 4], [1, 4, 4, 8, 9]).conf_int().round(2)
+        array([[1.03, 2.97]])
+        """
+        return self._per_feature(self._inference.conf_int(as_level(level)))
+
+    def cov(self, *, intercept: bool = False) -> Array:
+        """Compute the covariance matrix of `coef`. It is robust if the model's errors are.
+
+        Parameters
+        ----------
+        intercept : bool, default False
+            Whether to add a first row and column for the intercept, as in `table`.
+
+        Returns
+        -------
+        ndarray of shape (p, p) or (k, p, p)
+            NaN in the row and the column of a coefficient that has no standard error.
+
+        Examples
+        --------
+        >>> import steepest
+        >>> steepest.fit([0, 1, 2, 3, 4], [1, 4, 4, 8, 9]).cov(intercept=True).round(3)
+        array([[ 0.56 , -0.187],
+               [-0.187,  0.093]])
+        """
+        covariance = self._inference.covariance(intercept)
+        return covariance[0] if self._one_target else covariance
+
+    def test(self, hypothesis: str | Sequence[str]) -> FTest:
+        """Test linear restrictions on the coefficients, all together, by Wald's F.
+
+        Parameters
+        ----------
+        hypothesis : str or list of str
+            A term's name, such as ``"town"``, says that all its coefficients are zero. An equation,
+            such as ``"TV = 2 * radio"``, relates those of `feature_names` and ``Intercept``. Commas
+            separate restrictions, and any name may stand in back quotes.
+
+        Returns
+        -------
+        FTest
+            With `fvalue`, `pvalue`, the number of restrictions `df`, and `df_denom`. It uses the
+            robust covariance if the model has one. If F is NaN, printing it says why.
+
+        Examples
+        --------
+        >>> import steepest
+        >>> model = steepest.fit({"town": list("aabbcc")}, [1, 2, 4, 6, 5, 8])
+        >>> model.test("town")
+        Test of town: F(2, 3) = 5.64, p = 0.0962
+        >>> model.test("town[b] = town[c]")
+        Test of town[b] = town[c]: F(1, 3) = 0.96, p = 0.3985
+        """
+        return f_test(self._inference, self._design, self._targets, self._robust, hypothesis)
+
+    def anova(self) -> Table:
+        """Test each term after all the others that do not contain it: an analysis of type II.
+
+        Returns
+        -------
+        Table
+            The columns "term", "df", "F" and "p", after "target" if y was 2-D. The tests use the
+            robust covariance if the model has one.
+
+        Examples
+        --------
+        >>> import steepest
+        >>> X = {"town": list("aabbcc"), "size": [1, 2, 1, 3, 2, 4]}
+        >>> steepest.fit(X, [1, 2, 4, 6, 5, 8]).anova()
+        term  df      F       p
+        town   2  34.47  0.0282
+        size   1  48.40  0.0200
+        """
+        return anova(self._inference, self._design, self._targets, self._robust)
+
+    def table(self, level: float = 0.95) -> CoefficientTable:
+        """List the intercept and the coefficients with their statistics.
+
+        Parameters
+        ----------
+        level : float, default 0.95
+            Of the confidence intervals.
+
+        Returns
+        -------
+        dict of ndarray
+            The columns "feature", "coef", "stderr", "t", "p", "lower", "upper" and "vif", after
+            "target" if y was 2-D. It prints as a table, and any data frame can be made from it.
+
+        Examples
+        --------
+        >>> import steepest
+        >>> table = steepest.fit({"dose": [0, 1, 2, 3, 4]}, [1, 4, 4, 8, 9]).table()
+        >>> table
+                       coef  std error     t       p     2.5%   97.5%   VIF
+        (intercept)  1.2000    0.74833  1.60  0.2071  -1.1815  3.5815
+        dose         2.0000    0.30551  6.55  0.0072   1.0277  2.9723  1.00
+        >>> table["stderr"].round(3)
+        array([0.748, 0.306])
+        """
+        kind, names = self._robust.kind if self._robust else None, self._design.target_names
+        return CoefficientTable.of(
+            self._inference, self.feature_names, as_level(level), self._one_target, kind, names
+        )
+
+    def summary(self, level: float = 0.95) -> Report:
+        """Describe the fit: `table`, with R², the F test, and why anything is undefined.
+
+        Parameters
+        ----------
+        level : float, default 0.95
+            Of the confidence intervals.
+
+        Returns
+        -------
+        object
+            It shows as text in a terminal and as HTML in a notebook; `str` gives the text.
+
+        Examples
+        --------
+        >>> import steepest
+        >>> summary = steepest.fit([0, 1, 2, 3, 4], [1, 4, 4, 8, 9]).summary()
+        >>> print(str(summary).splitlines()[0])
+        Least squares on 5 rows and 1 feature
+        """
+        lags = self._robust.lags if self._robust else None
+        target = self.target_names[0] if self._one_target and self._targets.given else None
+        return self.table(level).report(self._inference, self.n_dropped, target, lags)
+
+    def predict_interval(
+        self,
+        X: ArrayLike,
+        level: float = 0.95,
+        *,
+        kind: Literal["prediction", "confidence"] = "prediction",
+        weights: ArrayLike | None = None,
+        unseen: Unseen = "raise",
+    ) -> tuple[Array, Array]:
+        """Compute an interval round each prediction.
+
+        Parameters
+        ----------
+        X : array_like, data frame or dict of shape (m, n)
+            As for `predict`.
+        level : float, default 0.95
+        kind : {"prediction", "confidence"}, default "prediction"
+            Where a new observation will fall, or where the mean of such observations lies.
+        weights : array_like of shape (m,), optional
+            The new rows' precision weights. Only "prediction" depends on them. By default, the one
+            weight that the fitted rows had; if theirs were unequal, these must be given.
+        unseen : {"raise", "nan", "average"}, default "raise"
+            As for `predict`. "average" needs ``kind="confidence"``: the interval is then for the
+            average over the fitted levels, and says nothing of the new level's own effect.
+
+        Returns
+        -------
+        lower, upper : ndarray of shape (m,) or (m, k)
+            NaN if the model has no standard errors, and wherever `predict` gives NaN. If some
+            features were redundant in the fit, a row that breaks their relation also gets NaN.
+
+        Examples
+        --------
+        >>> import numpy as np, steepest
+        >>> model = steepest.fit([0, 1, 2, 3, 4], [1, 4, 4, 8, 9])
+        >>> np.round(model.predict_interval([2]), 2).ravel()
+        array([1.83, 8.57])
+        >>> np.round(model.predict_interval([2], kind="confidence"), 2).ravel()
+        array([3.83, 6.57])
+        """
+        lower, upper = self._predictor.interval(self._inference, X, level, kind, weights, unseen)
+        return self._per_row(lower), self._per_row(upper)
+
+    def robust(
+        self,
+        X: ArrayLike,
+        y: ArrayLike | None = None,
+        kind: Literal["HC0", "HC1", "HC2", "HC3", "cluster", "HAC"] | None = None,
+        *,
+        cluster: Any = None,
+        lags: int | None = None,
+        on: Any = None,
+        by: Any = None,
+        weights: ArrayLike | None = None,
+        absorb: Any = None,
+    ) -> Self:
+        """Get the same model with errors that hold when the noise is unequal or correlated.
+
+        Parameters
+        ----------
+        X, y, weights : array_like or data frame
+            The data that were fitted, in any order of rows. A model keeps no copy of them. y and
+            the weights may be left out if the fit took them from columns of X.
+        kind : {"HC3", "HC2", "HC1", "HC0", "cluster", "HAC"}, optional
+            HC3 corrects each residual for its row's leverage, and is the safest on few rows. It is
+            the default, unless categories were absorbed: then HC1 is. `cluster` and `lags` imply
+            their kinds.
+        cluster : str, array_like or a list of two of those, optional
+            By column name, or a label for each row. The noise may be correlated within a cluster.
+        lags : int, optional
+            For Newey and West's errors: the noise may be correlated between rows up to so far
+            apart in time. Without `on`, the rows must be in the order of time.
+        on : str or array_like, optional
+            For `lags`: each row's time, as numbers or dates. A lag is a step from one of the times
+            that occur to the next. A model that absorbed categories needs it.
+        by : str, array_like or a list of those, optional
+            For `lags` in a panel: each row's unit. Only rows of one unit are paired.
+        absorb
+            As for `predict`.
+
+        Returns
+        -------
+        Model
+            Its errors, tests and intervals are robust. They are NaN where they depend on a row of
+            leverage 1, which the fit must pass through. This model is unchanged.
+
+        Raises
+        ------
+        ValueError
+            If these are not the fitted data, or the model has no standard errors.
+
+        Examples
+        --------
+        >>> import steepest
+        >>> x, y = [0, 1, 2, 3, 4], [1, 4, 4, 8, 9]
+        >>> steepest.fit(x, y).robust(x, y, "HC1").stderr.round(3)
+        array([0.163])
+        """
+        weights = self._fitted_weights(weights)
+        found = measure(
+            self._predictor, self._inference, X, y, kind, cluster, lags, weights, absorb, on, by
+        )
+        return replace(self, _robust=found)
+
+    def residuals(
+        self,
+        X: ArrayLike,
+        y: ArrayLike | None = None,
+        *,
+        unseen: Unseen = "raise",
+        absorb: Any = None,
+    ) -> Array:
+        """Compute y minus its prediction, on the fitted rows or any others.
+
+        Parameters
+        ----------
+        X, y
+            As for `score`.
+        unseen, absorb
+            As for `predict`.
+
+        Returns
+        -------
+        ndarray of shape (m,) or (m, k)
+            NaN for incomplete rows, if the model was fitted with ``missing="drop"``.
+
+        Examples
+        --------
+        >>> import steepest
+        >>> x, y = [0, 1, 2, 3, 4], [1, 4, 4, 8, 9]
+        >>> steepest.fit(x, y).residuals(x, y).round(6)
+        array([-0.2,  0.8, -1.2,  0.8, -0.2])
+        """
+        return self._per_row(
+            diagnostics.residuals(self._predictor, self._inference, X, y, unseen, absorb)
+        )
+
+    def influence(
+        self,
+        X: ArrayLike,
+        y: ArrayLike | None = None,
+        *,
+        weights: ArrayLike | None = None,
+        absorb: Any = None,
+    ) -> Table:
+        """Measure how unusual each fitted row is, and how much it moves the fit.
+
+        Parameters
+        ----------
+        X, y, weights, absorb
+            The data that were fitted, as for `robust`.
+
+        Returns
+        -------
+        Table
+            The columns "fitted", "residual", "leverage", "studentized" (by the σ of the other
+            rows) and "cooks_distance", with NaN for a row that the fit left out. If y was 2-D, the
+            targets follow each other, and the columns "target" and "row" come first.
+
+        Raises
+        ------
+        ValueError
+            If these are not the fitted data, or the model has no standard errors.
+
+        Examples
+        --------
+        >>> import steepest
+        >>> x, y = [0, 1, 2, 3, 4], [1, 4, 4, 8, 9]
+        >>> steepest.fit(x, y).influence(x, y)["cooks_distance"].round(3)
+        array([0.08 , 0.21 , 0.241, 0.21 , 0.08 ])
+        """
+        weights = self._fitted_weights(weights)
+        columns = diagnostics.influence(self._predictor, self._inference, X, y, weights, absorb)
+        return Table(self._targets.stack_rows(columns))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model to a file that `steepest.load` reads. It holds none of the rows.
+
+        Parameters
+        ----------
+        path : str or path-like
+
+        Examples
+        --------
+        >>> import steepest
+        >>> steepest.fit([0, 1, 2], [1, 3, 5]).save("line.npz")
+        >>> steepest.load("line.npz").predict([10])
+        array([21.])
+        """
+        archive.write(path, saving.model_fields(self))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return pickles.pack(saving.model_fields(self))
+
+    def __setstate__(self, state: Any) -> None:
+        vars(self).update(saving.read_model(pickles.unpack(state)))
+
+    def __repr__(self) -> str:
+        equation = describe_equation(self._theta, self.feature_names, self._targets)
+        return describe_model(equation, self._inference, self.rank, self.n_dropped, self._robust)

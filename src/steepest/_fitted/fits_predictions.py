@@ -1,0 +1,175 @@
+"""Predictions in which each row has a fit of its own."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from steepest._backend import EPS, Array, Expansion, Numbers, View
+from steepest._fitted.positions import earlier_rows, group_of_rows
+from steepest._fitted.subject import Subject
+from steepest._inputs.dataset import Dataset
+from steepest._inputs.design_reader import DesignReader
+from steepest._inputs.groups import GroupKeys, read_groups
+from steepest._inputs.key_columns import key_names
+from steepest._inputs.read import read
+from steepest._inputs.stacks import as_stack, unstacked
+from steepest._inputs.table import Table, has_fields, read_table
+from steepest._inputs.terms import listing
+from steepest._inputs.values import check_not_empty
+from steepest._solvers.batch.estimable import NullSpaces
+
+_COMPARED_ROWS = 256  # if so many, evenly spread, are where they were fitted, none has moved
+
+
+class Equations(NamedTuple):
+    """Each fit in its own `Basis`, where predictions do not cancel."""
+
+    theta: Array  # (g, k, p + 1)
+    scale: Array | None = None  # (g, inputs)
+    shift: Array | None = None
+    null_spaces: NullSpaces | None = None  # of the fits of short rank
+    places: Numbers | None = None  # (g,): each fit's index among those, or -1
+
+
+def predict(
+    subject: Subject,
+    equations: Equations,
+    fitted: Dataset | None,
+    X: Any,
+    by: Any,
+    lag: int,
+    allow_unseen: bool,
+) -> Array:
+    """`Fits.predict` documents the arguments. The result has a last axis of targets.
+
+    `fitted` are the rows that were fitted, unless the fits were loaded.
+    """
+    design, count, stack = subject.design, len(equations.theta), as_stack(X)
+    if subject.rolling and stack is not None:
+        raise ValueError("a rolling fit predicts rows by position, so it takes no stack")
+    if by is not None and subject.keys is None:
+        raise ValueError("this rolling fit has no groups, so it takes no key")
+    if lag and not subject.rolling:
+        raise ValueError("only a rolling fit takes a lag")
+    if stack is not None:
+        if by is not None or len(stack) != count:
+            raise ValueError(f"a stack needs a matrix for each of the {count:,} fits, and no key")
+        X = unstacked(stack, stack.shape, "X")
+    data = read(DesignReader(design), X, allow_unseen=allow_unseen)
+    columns = data.X
+    check_not_empty(columns.rows, 1, "X")
+    if stack is not None:
+        fits = np.arange(count).repeat(stack.shape[1])
+    elif subject.rolling:
+        if columns.rows != count:
+            raise ValueError(
+                f"a rolling fit predicts row i by fit i, so X needs {count:,} rows, not "
+                f"{columns.rows:,}; for later rows, use fits[-1].predict"
+            )
+        if subject.keys is not None:
+            table = _key_table(X, count)
+            if by is not None or _has_keys(table, subject.keys):
+                _check_order(subject.keys, group_of_rows(subject.rolling.grouping), table, by)
+            elif fitted is not None and _are_reordered(fitted, columns):
+                raise ValueError(
+                    "a rolling fit predicts row i by fit i, but X seems to hold the fitted rows in "
+                    "another order; pass them as they were fitted, or give their keys as `by`"
+                )
+        fits = earlier_rows(subject.rolling.grouping, lag)
+    else:
+        assert subject.keys is not None
+        fits = _by_key(subject.keys, X, by, columns.rows, design.missing, allow_unseen)
+    for mask in (data.unseen or {}).values():
+        fits[mask] = -1
+    values = _predict_each(equations, data, fits)
+    return values if stack is None else values.reshape(*stack.shape[:2], -1)
+
+
+def _check_order(keys: GroupKeys, groups: Numbers, table: Table, by: Any) -> None:
+    """Rows that were sorted by key may have lost their order in time, so none are matched up."""
+    moved = keys.find_rows(table, by) != np.where(groups < keys.count, groups, -1)
+    if moved.any():
+        raise ValueError(
+            f"a rolling fit predicts row i by fit i, but row {moved.argmax()} has another "
+            f"{listing(keys.names)} than the row that was fitted there; pass the rows in the order "
+            "in which they were fitted, and sort them afterwards"
+        )
+
+
+def _are_reordered(fitted: Dataset, columns: View) -> bool:
+    """Whether each row that counted is among the columns' rows, though not each in its place."""
+    counted = np.arange(columns.rows) if fitted.weights is None else np.flatnonzero(fitted.weights)
+    some = counted[:: -(-len(counted) // _COMPARED_ROWS) or 1]
+    if np.array_equal(fitted.X.take_rows(some).block(), columns.take_rows(some).block()):
+        return False
+    return bool(np.isin(_digests(fitted.X)[counted], _digests(columns)).all())
+
+
+@np.errstate(all="ignore")
+def _digests(X: View) -> Array:
+    """A number for each row, whose bits do not depend on the row's place."""
+    digests = np.zeros(X.rows)
+    for rows, block in X.blocks():
+        for j, column in enumerate(block.T):
+            digests[rows] += column * np.sin(j + 1)
+    return digests
+
+
+def _has_keys(table: Table, keys: GroupKeys) -> bool:
+    return set(keys.names) <= set(key_names(table))
+
+
+def _key_table(X: Any, rows: int) -> Table:
+    """X, or a stand-in if it has no columns by name or is a single row."""
+    is_bare = isinstance(X, np.ndarray | list | tuple) and not has_fields(X)
+    if is_bare or (table := read_table(X)).rows != rows:
+        return read_table(np.empty((rows, 1)))
+    return table
+
+
+def _by_key(
+    keys: GroupKeys, X: Any, by: Any, rows: int, missing: str, allow_unseen: bool
+) -> Numbers:
+    table = _key_table(X, rows)
+    if by is None and not _has_keys(table, keys):
+        raise ValueError(f"pass the rows' keys as `by`, or as columns of X: {listing(keys.names)}")
+    fits = keys.find_rows(table, by)
+    if (unknown := fits < 0).any():
+        new = read_groups(table, list(keys.names) if by is None else by, missing)
+        if not allow_unseen and (unknown := unknown & (new.codes >= 0)).any():
+            row = int(unknown.argmax())
+            key = ", ".join(each.name_at(new.codes[row]) for each in new.keys)
+            raise ValueError(
+                f"row {row} has the key {key!r:.80}, which was not fitted; pass unseen='nan' to "
+                "get NaN for such rows"
+            )
+    return fits
+
+
+def _predict_each(equations: Equations, data: Dataset, fits: Numbers) -> Array:
+    """(m, k): row i by the fit fits[i], or NaN where that is -1."""
+    design, columns = data.design, data.X
+    theta, scale, shift, null_spaces, places = equations
+    expansion = None if design.terms is None else Expansion(columns.cols, design.terms)
+    values = np.empty((columns.rows, theta.shape[1]))
+    explained, noise = False, columns.noise() if expansion is None else EPS
+    for rows, given in columns.blocks():
+        chosen, block = fits[rows], given
+        own = theta.take(chosen, axis=0)
+        own[chosen < 0] = np.nan
+        with np.errstate(all="ignore"):
+            if scale is not None and shift is not None:
+                block = block * scale[chosen] - shift[chosen]
+            if expansion is not None:
+                block = expansion.apply(block)
+            values[rows] = np.einsum("ij,ikj->ik", block, own[:, :, :-1]) + own[:, :, -1]
+        if (suspect := ~np.isfinite(values[rows]).all(axis=1)).any():
+            if not explained:
+                data.explain()
+                explained = True
+            if not (np.isnan(given[suspect]).any(axis=1) | np.isnan(own[suspect, 0, -1])).all():
+                raise OverflowError("a prediction is too large for float64")
+        if null_spaces is not None and places is not None:
+            at = np.flatnonzero((chosen >= 0) & (places[chosen] >= 0))
+            values[rows][at[null_spaces.are_broken(block[at], places[chosen[at]], noise)]] = np.nan
+    return values

@@ -1,0 +1,252 @@
+"""Where `Fits` gets what it was not given at once: from the rows again, or from a saved file."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from steepest._backend import Array, BackendInfo, Numbers, config
+from steepest._backend.machine import memory
+from steepest._backend.sorting import Grouping
+from steepest._cached import cached_property
+from steepest._errors import NotFinite
+from steepest._inputs.dataset import Dataset
+from steepest._solvers.batch.estimable import common_moves, undetermined
+from steepest._solvers.batch.general import Want, solve_one, take
+from steepest._solvers.batch.groups import solve_groups
+from steepest._solvers.batch.solutions import Solutions
+from steepest._solvers.batch.windows import Window, solve_window, solve_windows, window_data
+from steepest._solvers.options import SolverOptions
+from steepest._solvers.result import Solution
+from steepest._solvers.shifted_basis import Basis
+from steepest._solvers.span import Span
+from steepest._solvers.tolerances import PERFECT_FIT, SAME_FIT
+from steepest._solvers.user_units import user_theta
+
+_CHANGED = (
+    "the data have changed since they were fitted, and Fits reads them again for standard errors, "
+    "whole models, some predictions, and saving; fit again, or fit a copy of the data"
+)
+_SHORT_NUMBERS = 1 << 23  # in the roots of the fits of short rank that are examined together
+_SAMPLED_ROWS = 64
+
+
+def check_room(fits: int, features: int, targets: int, want: Want, decays: bool = False) -> None:
+    """Refuse `Solutions` that would not fit in memory."""
+    thetas = {"coef": 1, "stderr": 2, "roots": 2, "details": 3}[want]
+    numbers = targets * (thetas * (features + 1) + 2) + 2
+    if want in ("roots", "details") or (decays and want == "stderr"):
+        numbers += features * (features + 4) + 2 * targets + 3 + decays * (features + 2) ** 2
+    if (needed := 8 * fits * numbers) > memory():
+        raise MemoryError(
+            f"the results of {fits:,} fits of {features:,} features need about "
+            f"{needed / 1e9:,.0f} GB, and this machine has {memory() / 1e9:,.0f} GB; fit a part "
+            "of the data at a time"
+        )
+
+
+@dataclass(frozen=True)
+class Batch:
+    """The fits to make: one for each group or, with a `window`, one for each row."""
+
+    data: Dataset
+    span: Span | None
+    grouping: Grouping
+    options: SolverOptions
+    window: Window | None
+    min_rows: int
+    backend: BackendInfo  # of the first solve, since the last bits depend on it
+    unfitted: Numbers | None = None  # indexes of rows that get no fit, whatever their window holds
+
+    @property
+    def features(self) -> int:
+        return self.data.X.cols if self.span is None else len(self.span)
+
+    def solve(self, want: Want) -> Solutions:
+        data, span, grouping, options = self.data, self.span, self.grouping, self.options
+        count = len(grouping.bounds) - 1 if self.window is None else data.X.rows
+        decays = self.window is not None and self.window.half_life is not None
+        check_room(count, self.features, data.targets, want, decays)
+        if self.window is None:
+            return solve_groups(data, span, grouping, options, want, self.min_rows)
+        found = solve_windows(data, span, grouping, self.window, options, want)
+        if self.unfitted is not None:
+            found.rank[self.unfitted] = 0
+            for values in (found.theta, found.r2, found.residual_norm, found.stderr):
+                if values is not None:
+                    values[self.unfitted] = np.nan
+        return found
+
+    def solve_fit(self, i: int) -> tuple[Solution, Basis | None]:
+        """From that fit's rows alone."""
+        if self.window is None:
+            return solve_one(self.rows_of(i), self.span, self.options, with_null=True)
+        return solve_window(self.data, self.span, self.grouping, self.window, self.options, i)
+
+    def undetermined(self, found: Solutions) -> Numbers | None:
+        """(g, p + 1). Only the fits of short rank are solved again, for their null spaces."""
+        if self.options.ridge:  # it settles every coefficient
+            return None
+        p, rank = self.features, found.rank
+        mask, common = np.zeros((len(rank), p + 1), bool), np.zeros((p + 1, 0))
+        short = np.flatnonzero(rank < p)
+        if not len(short := short[~np.isnan(found.theta[short, 0, -1])]):
+            return mask
+        if rank.max() < p:
+            common = common_moves(self.data, self.span, self.options)
+            short = short[rank[short] < p - common.shape[1]]
+        if found.plain is not None and not common.size:
+            # A pass gives each constant a slope of exactly 0. Seldom does another feature have one.
+            zeros = (found.theta[short, :, :-1] == 0).all(axis=1)
+            seen = found.plain[short] & (np.count_nonzero(zeros, axis=1) == p - rank[short])
+            which, constant, short = short[seen], zeros[seen], short[~seen]
+            mask[which, :-1] = constant
+            if self.options.intercept and len(which):
+                values = self.data.X.take_rows(self._last_rows(which)).block()
+                mask[which, -1] = (constant & (values != 0)).any(axis=1)
+        step = max(1, _SHORT_NUMBERS // (p + 2) ** 2)
+        for begin in range(0, len(short), step):
+            which, fits = self._with_roots(short[begin : begin + step])
+            mask[which] = undetermined(fits, self.span, self.options.intercept, common)
+        return mask
+
+    def _last_rows(self, which: Numbers) -> Numbers:
+        """The last row that counts in each of these fits."""
+        weights, (bounds, order) = self.data.weights, self.grouping
+        positions = bounds[which + 1] - 1 if self.window is None else which
+        if self.window is not None and order is not None:
+            positions = np.empty_like(order)
+            positions[order] = np.arange(len(order))
+            positions = positions[which]
+        if weights is not None:
+            counted = np.flatnonzero(weights if order is None else weights[order])
+            positions = counted[counted.searchsorted(positions, "right") - 1]
+        return positions if order is None else order[positions]
+
+    def _with_roots(self, which: Numbers) -> tuple[Numbers, Solutions]:
+        """These fits, in the order of the first result."""
+        data, span, options, (bounds, order) = self.data, self.span, self.options, self.grouping
+        if self.window is not None:
+            only = which if order is None else np.flatnonzero(np.isin(order, which, kind="table"))
+            fits = solve_windows(data, span, self.grouping, self.window, options, "roots", only)
+            return only if order is None else order[only], fits
+        lengths = bounds[which + 1] - bounds[which]
+        own = np.append(0, lengths.cumsum())
+        rows = np.arange(own[-1]) + np.repeat(bounds[which] - own[:-1], lengths)
+        grouping = Grouping(own, rows if order is None else order[rows])
+        return which, solve_groups(data, span, grouping, options, "roots")
+
+    def sample(self) -> bytes:
+        """Some rows, evenly spread. They show a change to a whole column, whatever it cancels."""
+        X, Y, weights = self.data.arrays
+        rows = slice(0, X.rows, -(-X.rows // _SAMPLED_ROWS) or 1)
+        indexes = np.r_[rows]
+        parts = X.take_rows(indexes).block(), Y[rows], *([] if weights is None else [weights[rows]])
+        return b"".join(part.tobytes() for part in parts)
+
+    def rows_of(self, i: int) -> Dataset:
+        if self.window is not None:
+            return window_data(self.data, self.grouping, self.window, i)
+        bounds, order = self.grouping
+        run = slice(bounds[i], bounds[i + 1])
+        rows = run if order is None else order[run]
+        return self.data.take_rows(rows)
+
+
+class Errors(NamedTuple):
+    stderr: Array
+    df: Array | None  # as in `Solutions`
+
+    @classmethod
+    def of(cls, found: Solutions) -> "Errors":
+        assert found.stderr is not None
+        return cls(where_determined(found.stderr, found), found.df)
+
+
+def where_determined(values: Array, found: Solutions) -> Array:
+    """Values shaped like `theta`, with NaN for the coefficients that the rows leave open."""
+    if found.undetermined is None or not found.undetermined.any():
+        return values
+    return np.where(found.undetermined[:, None], np.nan, values)
+
+
+@dataclass(frozen=True)
+class Live:
+    """A reference to the rows, which their owner may overwrite."""
+
+    batch: Batch
+    first: Solutions
+    sample: bytes  # of the rows as they were fitted
+
+    @classmethod
+    def of(cls, batch: Batch) -> "Live":
+        first = batch.solve("coef")
+        first.undetermined = batch.undetermined(first)
+        return cls(batch, first, batch.sample())
+
+    def _check_sample(self) -> None:
+        if self.batch.sample() != self.sample:
+            raise RuntimeError(_CHANGED)
+
+    def _again(self, want: Want) -> Solutions:
+        self._check_sample()
+        pinned, first = self.batch.backend, self.first
+        try:
+            with config(backend=pinned.backend, isa=pinned.isa):
+                found = self.batch.solve(want)
+        except NotFinite:
+            raise RuntimeError(_CHANGED) from None
+        for name in "theta", "residual_norm", "r2", "rows", "weight_unit":
+            if not np.array_equal(getattr(found, name), getattr(first, name), equal_nan=True):
+                raise RuntimeError(_CHANGED)
+        found.undetermined = first.undetermined
+        return found
+
+    @cached_property
+    def errors(self) -> Errors:
+        return Errors.of(self._again("stderr"))
+
+    def detailed(self, want: Want = "details") -> Solutions:
+        return self._again(want)
+
+    def one(self, i: int) -> tuple[Solution, Basis | None]:
+        """From that fit's rows alone. Only if it then differs are all the others solved again."""
+        self._check_sample()
+        first = self.first
+        try:
+            if self.batch.data.weights is not None and self.batch.rows_of(i).rows != first.rows[i]:
+                raise RuntimeError(_CHANGED)
+            solution, basis = self.batch.solve_fit(i)
+        except NotFinite:
+            raise RuntimeError(_CHANGED) from None
+        residual_norm = solution.residual_norm * (solution.weight_unit / first.weight_unit)
+        now = np.append(user_theta(solution, basis), residual_norm)
+        then = np.append(first.theta[i], first.residual_norm[i])
+        # The residuals of a perfect fit are rounding, which differs from one solver to the next.
+        rounding = PERFECT_FIT * np.hypot(solution.norms, solution.weight**0.5 * solution.mean)
+        rounding = rounding[-len(residual_norm) :] * (solution.weight_unit / first.weight_unit)
+        allowed = SAME_FIT * np.abs(then) + np.append(np.zeros(solution.theta.size), rounding)
+        if not (np.abs(now - then) <= allowed).all():
+            self._again("coef")
+        if first.undetermined is not None:
+            solution.undetermined = first.undetermined[i].copy()
+        return solution, basis
+
+
+@dataclass(frozen=True)
+class Saved:
+    """Solutions that have their errors and their `Details`."""
+
+    found: Solutions
+    span: Span | None
+    intercept: bool
+
+    @cached_property
+    def errors(self) -> Errors:
+        return Errors.of(self.found)
+
+    def detailed(self, want: Want = "details") -> Solutions:
+        return self.found
+
+    def one(self, i: int) -> tuple[Solution, Basis | None]:
+        return take(self.found, i, self.span, self.intercept)

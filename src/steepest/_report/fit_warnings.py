@@ -1,0 +1,77 @@
+"""What a fit warns of: features that depend on each other, and iterations that fall short."""
+
+from collections.abc import Iterable, Sequence
+
+from steepest._api.model import Model
+from steepest._errors import ConvergenceWarning, RankWarning, warn
+from steepest._inputs.terms import listing
+from steepest._solvers.iterative.solve import IterationSettings
+from steepest._solvers.result import Solution
+
+
+def warn_unless_converged(solution: Solution, iteration: IterationSettings) -> None:
+    if solution.converged:
+        return
+    if solution.stalled:
+        why = (
+            ": some features so nearly depend on each other that rounding hides the minimum; use "
+            "method='exact', or more ridge"
+        )
+    else:
+        better = "method='cg' or 'exact'" if iteration.method == "descent" else "method='exact'"
+        why = (
+            f" in {iteration.max_iter:,} steps; raise max_iter, or use {better}, which correlated "
+            "features slow less"
+        )
+    warn(f"{iteration.method} did not converge{why}", ConvergenceWarning)
+
+
+def warn_of_dependence(solution: Solution, model: Model) -> None:
+    found = solution.dependence
+    if found is None or model.ridge or model.lasso:
+        return
+    names = model.feature_names
+
+    def named(columns: Sequence[int]) -> str:
+        return listing([names[j] for j in columns], most=6)
+
+    ending = f"The rank is {model.rank} of {len(names)}, and coef is the minimum-norm answer"
+    if len(names) > solution.rows:
+        cause = f"there are more features ({len(names):,}) than rows ({solution.rows:,})"
+        return warn(f"redundant features: {cause}. {ending}", RankWarning)
+    notes = []
+    # Only in the shifted basis need a higher term be constant: (x - 1/2)² is, for a binary x.
+    terms = model._design.terms
+    higher = [j for j in found.constant if terms and sum(e for _, e in terms[j]) > 1]
+    constant = sorted(set(found.constant) - set(higher))
+    if model._effects is not None and found.constant:
+        verb = "is" if len(found.constant) == 1 else "are"
+        notes.append(f"{named(found.constant)} {verb} explained by the absorbed categories")
+        constant = higher = []
+    if constant:
+        notes.append(f"{named(constant)} {'is' if len(constant) == 1 else 'are'} constant")
+    if higher:
+        verb = "adds" if len(higher) == 1 else "add"
+        notes.append(f"{named(higher)} {verb} nothing to the lower terms")
+    groups = _merged(found.groups)
+    notes += [f"{named(group)} depend on each other" for group in groups[:3]]
+    if len(groups) > 3:
+        notes.append(f"there are {len(groups):,} such groups")
+    if notes:
+        warn(f"redundant features: {'; '.join(notes)}. {ending}", RankWarning)
+    if found.near:
+        warn(
+            f"{named(found.near)} nearly depend on each other; they are kept, but their "
+            "coefficients are very sensitive to the data",
+            RankWarning,
+        )
+
+
+def _merged(groups: Iterable[Sequence[int]]) -> list[list[int]]:
+    """The groups, with those that share a column joined."""
+    merged: list[set[int]] = []
+    for group in map(set, groups):
+        apart = [other for other in merged if other.isdisjoint(group)]
+        overlapping = [other for other in merged if not other.isdisjoint(group)]
+        merged = [*apart, group.union(*overlapping)]
+    return sorted(map(sorted, merged))

@@ -1,0 +1,238 @@
+"""One fit by the general solver, and its way into and out of the arrays of many."""
+
+from collections.abc import Iterator
+from dataclasses import fields
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from steepest._backend import Array
+from steepest._inputs.dataset import Dataset
+from steepest._solvers.algebra import gram_root
+from steepest._solvers.basis_choice import basis_for
+from steepest._solvers.batch import statistics
+from steepest._solvers.batch.bases import substitutions
+from steepest._solvers.batch.singular import null_space
+from steepest._solvers.batch.solutions import Details, Solutions
+from steepest._solvers.least_squares import least_squares
+from steepest._solvers.options import SolverOptions
+from steepest._solvers.result import Decay, Dependence, Solution
+from steepest._solvers.shifted_basis import Basis
+from steepest._solvers.span import Span
+from steepest._solvers.user_units import user_theta
+
+# "roots" are the details without the errors, and "details" are both.
+Want: TypeAlias = Literal["coef", "stderr", "roots", "details"]
+
+_RUN_NUMBERS = 1 << 18  # in the roots of the fits whose statistics are found together
+
+
+def solve_one(
+    data: Dataset, span: Span | None, options: SolverOptions, with_null: bool = False
+) -> tuple[Solution, Basis | None]:
+    """What `fit` finds. `data.X` is not expanded, and at least one row must count.
+
+    `with_null` asks for the `dependence` even of a fit of more features than rows.
+    """
+    basis = None if span is None else basis_for(data, span, options.ridge)
+    if basis is not None:
+        M = None if basis.to_user is None else basis.to_user[:-1, :-1]
+        data, options = data.with_features(basis.expand_to_fit(data.X)), options._replace(M=M)
+    solution = least_squares(data, options)
+    if with_null and solution.solver == "dual" and not options.ridge:
+        solution.dependence = _dependence(null_space(data, options.intercept, solution.rank or 0))
+    return solution, basis
+
+
+def empty_solutions(
+    count: int,
+    data: Dataset,
+    span: Span | None,
+    want: Want = "coef",
+    weight_unit: float = 1.0,
+    filled: bool = True,
+) -> Solutions:
+    """So many fits that have no rows. Of `data`, only the widths matter.
+
+    Unless `filled`, the arrays of floats outside the details hold nothing yet.
+    """
+    unknown = _unknown if filled else lambda *shape: np.empty(shape)
+    n, k = data.X.cols if span is None else len(span), data.targets
+    return Solutions(
+        theta=unknown(count, k, n + 1),
+        rows=np.zeros(count, np.int64),
+        rank=np.zeros(count, np.int64),
+        r2=unknown(count, k),
+        residual_norm=unknown(count, k),
+        weight_unit=weight_unit,
+        plain=np.zeros(count, bool),
+        stderr=unknown(count, k, n + 1) if want in ("stderr", "details") else None,
+        details=empty_details(count, data, span, weight_unit)
+        if want in ("roots", "details")
+        else None,
+    )
+
+
+def empty_details(
+    count: int, data: Dataset, span: Span | None, weight_unit: float = 1.0
+) -> Details:
+    n, k = data.X.cols if span is None else len(span), data.targets
+    return Details(
+        theta=_unknown(count, k, n + 1),
+        scale=None if span is None else np.ones((count, data.X.cols)),
+        shift=None if span is None else np.zeros((count, data.X.cols)),
+        weight=np.zeros(count),
+        log_weights=np.zeros(count),
+        uniform_weights=np.ones(count, bool),
+        mean=_unknown(count, n + k),
+        norms=_unknown(count, n + k),
+        roots=_unknown(count, n, n),
+        excess=np.zeros(count, np.int64),
+        weight_unit=np.full(count, weight_unit),
+    )
+
+
+def part(solutions: Solutions, fits: slice) -> Solutions:
+    """Some of the fits, in the same memory."""
+
+    def cut(whole: Solutions | Details) -> dict[str, Array]:
+        values = ((field.name, getattr(whole, field.name)) for field in fields(whole))
+        return {name: v[fits] if isinstance(v, np.ndarray) else v for name, v in values}
+
+    found = Solutions(**cut(solutions))  # type: ignore[arg-type]
+    found.details = solutions.details and Details(**cut(solutions.details))
+    return found
+
+
+def in_runs(
+    solutions: Solutions, span: Span | None
+) -> Iterator[tuple[slice, Solutions, Details, Array | None]]:
+    """Runs of fits that have details: where they are, the fits, their details, and their M."""
+    step = max(1, _RUN_NUMBERS // solutions.theta.shape[2] ** 2)
+    for begin in range(0, len(solutions.rows), step):
+        some = part(solutions, run := slice(begin, begin + step))
+        details, M = some.details, None
+        assert details is not None
+        if span is not None and details.scale is not None and details.shift is not None:
+            M = substitutions(span, details.scale, details.shift)
+        yield run, some, details, M
+
+
+def put(
+    solutions: Solutions, i: int, solution: Solution, basis: Basis | None, options: SolverOptions
+) -> None:
+    """Fill in fit i, with whatever `solutions` has room for."""
+    one = part(solutions, slice(i, i + 1))
+    one.theta[0] = user_theta(solution, basis)
+    one.rows[0] = solution.rows
+    one.rank[0] = solution.rank or 0
+    one.residual_norm[0] = solution.residual_norm * (solution.weight_unit / one.weight_unit)
+
+    reads_roots = one.stderr is not None or one.details is not None or not options.intercept
+    details = _details_of(solution, basis, reads_roots)
+    M = None if basis is None or basis.to_user is None else basis.to_user[None]
+    one.r2[:] = statistics.r2(one, details, options, M)
+    if one.stderr is not None:
+        one.stderr[:] = statistics.stderr(one, details, options, M)
+    if one.details is not None:
+        for field in fields(details):
+            if (values := getattr(details, field.name)) is not None:
+                getattr(one.details, field.name)[:] = values
+    cap_ranks(one, options)
+
+
+def cap_ranks(solutions: Solutions, options: SolverOptions) -> None:
+    """A ridge gives every feature a column of the inverse root, however few the rows."""
+    if options.ridge:
+        excess = np.maximum(solutions.rank - np.maximum(solutions.rows - options.intercept, 0), 0)
+        solutions.rank -= excess
+        if solutions.details is not None:
+            solutions.details.excess[:] = excess
+
+
+def take(
+    solutions: Solutions, i: int, span: Span | None, intercept: bool
+) -> tuple[Solution, Basis | None]:
+    """The inverse of `put`, for a fit that is not NaN among solutions with details."""
+    details = solutions.details
+    assert details is not None
+    rank = int(solutions.rank[i] + details.excess[i])
+    roots, unit = details.roots[i], float(details.weight_unit[i])
+    is_wide = span is None and not rank and solutions.rows[i] < len(roots)  # with no column for NaN
+    is_dual = is_wide or np.isnan(roots).any()
+    dependence = None if np.isnan(roots[:, rank:]).any() else _dependence(roots[:, rank:])
+    solution = Solution(
+        theta=details.theta[i].copy(),
+        solver="dual" if is_dual else "qr" if dependence and dependence.groups else "cholesky",
+        rank=rank,
+        rows=int(solutions.rows[i]),
+        weight=float(details.weight[i]),
+        mean=details.mean[i].copy(),
+        norms=details.norms[i].copy(),
+        residual_norm=solutions.residual_norm[i] * (solutions.weight_unit / unit),
+        inverse_root=None if is_dual else roots[:, :rank].copy(),
+        dependence=dependence,
+        uniform_weights=bool(details.uniform_weights[i]),
+        weight_unit=unit,
+        log_weights=float(details.log_weights[i]),
+        decay=_decay(details, i, rank, intercept),
+        undetermined=None if solutions.undetermined is None else solutions.undetermined[i].copy(),
+    )
+    if span is None or details.scale is None or details.shift is None:
+        return solution, None
+    return solution, Basis(len(details.scale[i]), span, details.scale[i], details.shift[i])
+
+
+def _decay(details: Details, i: int, rank: int, intercept: bool) -> Decay | None:
+    if details.meat is None or details.decay_counts is None:
+        return None
+    kept = [*range(rank), *[-1] * intercept]
+    meat = details.meat[i][np.ix_(kept, kept)]
+    if meat.size and np.isfinite(meat).all() and meat.diagonal().all():
+        scale = np.sqrt(meat.diagonal())
+        meat = gram_root(meat / scale / scale[:, None], 0).T * scale[:, None]
+    return Decay(meat, *details.decay_counts[i].tolist())
+
+
+def _unknown(*shape: int) -> Array:
+    return np.full(shape, np.nan)
+
+
+def _details_of(solution: Solution, basis: Basis | None, with_roots: bool) -> Details:
+    return Details(
+        theta=solution.theta[None],
+        scale=None if basis is None or basis.scale is None else basis.scale[None],
+        shift=None if basis is None or basis.shift is None else basis.shift[None],
+        weight=np.array([solution.weight]),
+        log_weights=np.array([solution.log_weights]),
+        uniform_weights=np.array([solution.uniform_weights]),
+        mean=solution.mean[None],
+        norms=solution.norms[None],
+        roots=_roots(solution)[None] if with_roots else np.empty(0),
+        excess=np.zeros(1, np.int64),
+        weight_unit=np.array([solution.weight_unit]),
+    )
+
+
+def _roots(solution: Solution) -> Array:
+    n, T, found = solution.theta.shape[1] - 1, solution.inverse_root, solution.dependence
+    if T is None:
+        has_null = found is not None and (found.constant or found.null is not None)
+        T = _unknown(n, solution.rank or 0 if has_null else n)
+    if found is None or T.shape[1] == n:
+        return T
+    constant = np.equal.outer(range(n), found.constant)
+    cut = np.zeros((n, 0)) if found.null is None else found.null
+    return np.hstack([T, constant[:, : n - T.shape[1] - cut.shape[1]], cut])
+
+
+def _dependence(null: Array) -> Dependence | None:
+    if not null.size:
+        return None
+    is_constant = statistics.are_unit_vectors(null)
+    cut = null[:, ~is_constant]
+    return Dependence(
+        constant=tuple(null[:, is_constant].argmax(axis=0).tolist()),
+        groups=tuple(tuple(np.flatnonzero(vector).tolist()) for vector in cut.T),
+        null=cut if cut.size else None,
+    )

@@ -1,0 +1,310 @@
+"""A fit for each group of rows.
+
+Runs of groups go to one pass of the backend. The general solver takes the fits that the pass finds
+doubtful, and any group so large that it can keep all the threads busy by itself.
+"""
+
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from steepest._backend import Array, DesignMatrix, Numbers, View, backend
+from steepest._backend.dummies import categorical_blocks, with_dummies
+from steepest._backend.groups import GroupFits, GroupLimits, Groups
+from steepest._backend.sorting import Grouping
+from steepest._errors import NotFinite
+from steepest._inputs.dataset import Dataset
+from steepest._progress import Progress
+from steepest._solvers import tolerances
+from steepest._solvers.batch import statistics
+from steepest._solvers.batch.bases import choose_bases, substitutions, term_noise
+from steepest._solvers.batch.general import Want, cap_ranks, empty_solutions, part, put, solve_one
+from steepest._solvers.batch.singular import solve_singular
+from steepest._solvers.batch.solutions import Details, Solutions
+from steepest._solvers.direct.small import LIMITS
+from steepest._solvers.options import SolverOptions
+from steepest._solvers.plan import MOST_SMALL_COLUMNS
+from steepest._solvers.shifted_basis import Basis
+from steepest._solvers.span import Span
+
+# In a group of so many numbers, the general solver's own time is a small share.
+_GIANT_NUMBERS = 1 << 21
+# Of a run: the numbers in its rows, those if its rows are copied, and those in its Grams. A run
+# outweighs the calls on it, yet is short enough for the progress bar and small beside the data.
+_RUN_NUMBERS, _COPIED_NUMBERS, _GRAM_NUMBERS = 1 << 26, 1 << 21, 1 << 20
+
+_LIMITS = GroupLimits(
+    LIMITS._replace(most_vif=tolerances.GROUP_VIF),
+    tolerances.PROMISED_ERROR,
+    tolerances.GROUP_SQUARES_ERROR,
+)
+# The way back to the user's coefficients cancels, and so needs every digit.
+_FOR_TERMS = _LIMITS._replace(promised_error=0)
+# No refinement mends the rounding of M'M.
+_FOR_PENALTIES = _FOR_TERMS._replace(small=LIMITS)
+_MOMENTS_ONLY = _LIMITS._replace(small=LIMITS._replace(most_vif=0))
+
+
+def solve_groups(
+    data: Dataset,
+    span: Span | None,
+    grouping: Grouping,
+    options: SolverOptions,
+    want: Want = "coef",
+    min_rows: int = 1,
+) -> Solutions:
+    """What `fit` finds on each group, or NaN where fewer than `min_rows` rows count.
+
+    `data.X` is not expanded. The coefficients have the same bits whatever else is wanted.
+    """
+    bounds = grouping.bounds
+    unit = data.unit
+    solutions = empty_solutions(len(bounds) - 1, data, span, want, unit, filled=False)
+    in_place = unit == 1 and type(data.X) is View
+    job = _Job(data, span, grouping, options, max(min_rows, 1), in_place)
+    with Progress("fitting the groups") as progress:
+        for begin, end, at_once in job.runs():
+            doubtful = np.arange(end - begin)
+            if at_once:
+                doubtful = job.solve_run(begin, part(solutions, slice(begin, end)))
+            for i in (begin + doubtful).tolist():
+                job.solve_alone(i, solutions)
+                progress.update(i / len(bounds))
+            progress.update(end / len(bounds))
+    return solutions
+
+
+@dataclass(frozen=True)
+class _Job:
+    data: Dataset
+    span: Span | None
+    grouping: Grouping
+    options: SolverOptions
+    min_rows: int
+    reads_in_place: bool  # whether the pass can take the data as they are
+
+    def runs(self) -> Iterator[tuple[int, int, bool]]:
+        """Each run's first group and end, and whether the pass can take it."""
+        X, bounds = self.data.X, self.grouping.bounds
+        count, n = len(bounds) - 1, X.cols if self.span is None else len(self.span)
+        width = max(n, X.cols) + self.data.targets
+        if width > MOST_SMALL_COLUMNS or not bounds[-1]:
+            yield 0, count, False
+            return
+        copied = not self.reads_in_place
+        most_rows = (_COPIED_NUMBERS if copied else _RUN_NUMBERS) // width
+        begin = 0
+        while begin < count:
+            end = int(np.searchsorted(bounds, bounds[begin] + most_rows, "right")) - 1
+            end = max(begin + 1, min(end, begin + _GRAM_NUMBERS // (width + 2) ** 2))
+            giant = np.diff(bounds[begin : end + 1]) > _GIANT_NUMBERS // width
+            if giant.any():
+                end = begin + max(1, int(giant.argmax()))
+            yield begin, end, not giant[0] and bounds[end] > bounds[begin]
+            begin = end
+
+    def rows(self, begin: int, end: int) -> Dataset:
+        """Of these groups."""
+        (X, Y, _), (bounds, order) = self.data.arrays, self.grouping
+        run = slice(bounds[begin], bounds[end])
+        rows = run if order is None else order[run]
+        giant = (run.stop - run.start) * X.cols > _GIANT_NUMBERS
+        own = X.rows_at(order[run]) if order is not None and giant else X.take_rows(rows)
+        return Dataset(own, Y[rows], self._weights(begin, end))
+
+    def solve_alone(self, i: int, solutions: Solutions) -> None:
+        group = self.rows(i, i + 1)
+        solutions.rows[i] = group.rows
+        if solutions.rows[i] >= self.min_rows:
+            found = solve_one(group, self.span, self.options, solutions.details is not None)
+            put(solutions, i, *found, self.options)
+        else:
+            _check_finite(group)
+            _forget(part(solutions, slice(i, i + 1)), None, np.array([0]))
+
+    def solve_run(self, begin: int, fits: Solutions) -> Numbers:
+        """Fill in the fits of the groups from `begin` on. Returns those that are left to do."""
+        count, span, options, unit = len(fits.rows), self.span, self.options, fits.weight_unit
+        data, groups = self._for_the_pass(begin, begin + count, unit)
+        ridge = min(options.ridge / unit / unit, sys.float_info.max)
+
+        reads_roots = fits.stderr is not None or span is not None or not options.intercept
+        details = fits.details or (_scratch(fits) if reads_roots else None)
+        out = GroupFits(fits.rows, fits.rank, fits.theta, fits.residual_norm, fits.r2)
+        if details is not None:
+            out = GroupFits(*out[:5], details.weight, details.mean, details.norms, details.roots)
+        M = None
+        if span is None:
+            certain = backend().fit_groups(
+                *data.arrays, groups, ridge, options.intercept, _LIMITS, out
+            )
+            assert fits.plain is not None
+            fits.plain[:] = certain
+            if not ridge and data.X.cols and not certain.all():
+                doubtful = np.flatnonzero(~certain & (fits.rows >= self.min_rows))
+                certain[solve_singular(data, groups, doubtful, options.intercept, out)] = True
+            _as_the_dual(fits, details, options)
+        else:
+            groups = _with_bases(data, span, groups)
+            M, certain = _fit_terms(data, span, groups, ridge, options.intercept, out)
+
+        if fits.details is not None:
+            _describe(fits.details, fits.theta, groups, self._weights(begin, begin + count))
+        if M is not None:
+            with np.errstate(all="ignore"):
+                fits.theta[:] = np.einsum("gij,gkj->gki", M, fits.theta)
+        too_few = fits.rows < self.min_rows
+        left = np.flatnonzero(~certain | too_few)
+        _forget(fits, details, left)
+        if details is not None and not options.intercept:
+            fits.r2[:] = statistics.r2(fits, details, options, M)
+        if details is not None and fits.stderr is not None:
+            fits.stderr[:] = statistics.stderr(fits, details, options, M)
+        cap_ranks(fits, options)
+        unchecked = left[too_few[left] & ~certain[left]]
+        if (groups.bounds[unchecked + 1] > groups.bounds[unchecked]).any():
+            self._check_groups(begin + unchecked)
+        return left[~too_few[left]]
+
+    def _for_the_pass(self, begin: int, end: int, unit: float) -> tuple[Dataset, Groups]:
+        bounds, order = self.grouping
+        groups = Groups(bounds[begin : end + 1] - bounds[begin])
+        if order is not None and self.reads_in_place:
+            return self.data, groups._replace(order=order[bounds[begin] : bounds[end]])
+        X, Y, weights = self.rows(begin, end).arrays
+        if weights is not None and unit != 1:
+            # One that underflowed would no longer count. Its group is doubtful if it matters.
+            weights = np.maximum(weights / unit / unit, (weights > 0) * sys.float_info.min)
+        return Dataset(_written_out(X), Y, weights), groups
+
+    def _weights(self, begin: int, end: int) -> Array | None:
+        weights, (bounds, order) = self.data.weights, self.grouping
+        run = slice(bounds[begin], bounds[end])
+        return None if weights is None else weights[run if order is None else order[run]]
+
+    def _check_groups(self, which: Numbers) -> None:
+        """Raise NotFinite, as a fit of them would."""
+        (X, Y, _), (bounds, order) = self.data.arrays, self.grouping
+        lengths = bounds[which + 1] - bounds[which]
+        ends = lengths.cumsum()
+        step = max(1, _COPIED_NUMBERS // (X.cols + self.data.targets))
+        for first in range(0, ends[-1], step):
+            places = np.arange(first, min(first + step, ends[-1]))
+            places += (bounds[which + 1] - ends)[np.searchsorted(ends, places, "right")]
+            rows = places if order is None else order[places]
+            _check_finite(Dataset(X.take_rows(rows), Y[rows]))
+
+
+def _check_finite(group: Dataset) -> None:
+    if group.X.rows and not all(map(backend().all_finite, [group.X, View.of(group.Y)])):
+        raise NotFinite
+
+
+def _written_out(X: View) -> View:
+    """With dummies as bytes, and sparse rows in full."""
+    if not isinstance(X, DesignMatrix):
+        return X
+    if not X.sparse or len(categorical_blocks(X)) < len(X.sparse):
+        return View((X.block(),), X.rows, X.cols, eps=X.noise())
+    places = np.arange(X.cols) if X.columns is None else np.argsort(X.columns)
+    return with_dummies(
+        X, [range(places[at.start], places[at.stop - 1] + 1) for at, _ in X.spans()]
+    )
+
+
+def _scratch(fits: Solutions) -> Details:
+    """The details that the statistics read."""
+    count, k, size = fits.theta.shape
+    none = np.empty(0)
+    return Details(
+        theta=none,
+        scale=None,
+        shift=None,
+        weight=np.empty(count),
+        log_weights=none,
+        uniform_weights=none,
+        mean=np.empty((count, size - 1 + k)),
+        norms=np.empty((count, size - 1 + k)),
+        roots=np.empty((count, size - 1, size - 1)),
+        excess=none,
+        weight_unit=np.broadcast_to(fits.weight_unit, count),
+    )
+
+
+def _as_the_dual(fits: Solutions, details: Details | None, options: SolverOptions) -> None:
+    """A fit of more features than rows has no inverse, and no ridge can raise its rank."""
+    n = fits.theta.shape[2] - 1
+    if n > 1 and len(wide := np.flatnonzero(fits.rows < n)):
+        fits.rank[wide] = np.minimum(fits.rank[wide], fits.rows[wide] - options.intercept)
+        if details is not None:
+            is_null = (np.arange(n) >= fits.rank[wide, None, None]) & (not options.ridge)
+            details.roots[wide] = np.where(is_null, details.roots[wide], np.nan)
+
+
+def _with_bases(data: Dataset, span: Span, groups: Groups) -> Groups:
+    """A pass in which no fit counts finds the inputs' moments."""
+    inputs = data.X.cols
+    fits = empty_solutions(len(groups.bounds) - 1, data, None, filled=False)
+    found = _scratch(fits)
+    moments = found.weight, found.mean, found.norms
+    out = GroupFits(fits.rows, fits.rank, fits.theta, fits.residual_norm, fits.r2, *moments)
+    backend().fit_groups(*data.arrays, groups, 0, True, _MOMENTS_ONLY, out)
+    with np.errstate(all="ignore"):
+        deviation = found.norms[:, :inputs] / np.sqrt(found.weight)[:, None]
+    scale, shift = choose_bases(span, found.mean[:, :inputs], deviation)
+    return groups._replace(scale=scale, shift=shift)
+
+
+@np.errstate(all="ignore")
+def _fit_terms(
+    data: Dataset, span: Span, groups: Groups, ridge: float, intercept: bool, out: GroupFits
+) -> tuple[Array, Numbers]:
+    """Fit in each group's own basis. Returns the ways back, and the fits that are beyond doubt."""
+    assert groups.scale is not None and groups.shift is not None and out.roots is not None
+    assert out.weight is not None and out.mean is not None and out.norms is not None
+    n, M = len(span), substitutions(span, groups.scale, groups.shift)
+    noise = term_noise(span, data.X.noise(), groups.shift)
+    if ridge:
+        groups = groups._replace(penalty=ridge * (M[:, :n, :n].swapaxes(1, 2) @ M[:, :n, :n]))
+    X = Basis(data.X.cols, span).expand(data.X)
+    X.eps = 0.0  # it depends on the basis, and is checked below
+    limits = _FOR_PENALTIES if ridge else _FOR_TERMS
+    certain = backend().fit_groups(X, *data.arrays[1:], groups, 0, intercept, limits, out)
+    if ridge:
+        return M, certain
+
+    mean, norms = out.mean[:, :n], out.norms[:, :n]
+    idle = (norms == 0) & (intercept | (mean == 0))
+    variance = np.einsum("gij,gij->gi", out.roots, out.roots) * ~idle
+    squares = norms**2 + out.weight[:, None] * mean**2
+    certain &= (variance * squares * noise**2).sum(axis=1) < tolerances.MOST_NOISE**2
+    # Zeros are the shortest answer only if the way back does not mix those terms with the others.
+    short = np.flatnonzero(out.rank < n)
+    mixed = (M[short, :n, :n] != 0) & (idle[short, :, None] != idle[short, None])
+    certain[short] &= ~mixed.any(axis=(1, 2))
+    return M, certain
+
+
+def _describe(details: Details, theta: Array, groups: Groups, weights: Array | None) -> None:
+    """The details that the pass leaves out. `weights` are as the user gave them."""
+    details.theta[:] = theta
+    if details.scale is not None and details.shift is not None:
+        details.scale[:], details.shift[:] = groups.scale, groups.shift
+    if weights is not None:
+        filled = np.flatnonzero(np.diff(groups.bounds))
+        starts, counted = groups.bounds[filled], weights > 0
+        details.log_weights[filled] = np.add.reduceat(np.log(np.where(counted, weights, 1)), starts)
+        lightest = np.minimum.reduceat(np.where(counted, weights, np.inf), starts)
+        details.uniform_weights[filled] = np.isclose(
+            lightest, np.maximum.reduceat(weights, starts), rtol=1e-9, atol=0
+        )
+
+
+def _forget(fits: Solutions, details: Details | None, which: Numbers) -> None:
+    fits.rank[which] = 0
+    known = [fits.theta, fits.residual_norm, fits.r2, fits.stderr]
+    for values in known + ([details.theta, details.roots] if details else []):
+        if values is not None and values.size:
+            values[which] = np.nan

@@ -1,0 +1,290 @@
+"""A fit for each row, on a window of the rows of its group that end with it.
+
+One pass solves the windows from their cross-products. With terms, those that it doubts are tried
+again in a basis of their neighbourhood. The general solver has the rest.
+"""
+
+import math
+import sys
+from collections.abc import Iterator
+
+import numpy as np
+
+from steepest._backend import EPS, Array, DesignMatrix, Numbers, View, backend
+from steepest._backend.dummies import stored_numbers, with_dummies
+from steepest._backend.sorting import Grouping
+from steepest._backend.windows import WindowFits, WindowLimits, Windows, WindowSystem
+from steepest._errors import NotFinite
+from steepest._inputs.dataset import Dataset
+from steepest._progress import Progress
+from steepest._solvers import tolerances
+from steepest._solvers.basis_choice import basis_for
+from steepest._solvers.batch import numpy_windows, statistics
+from steepest._solvers.batch.decay import add_decay
+from steepest._solvers.batch.doubtful_windows import solve_doubtful
+from steepest._solvers.batch.general import Want, empty_solutions, in_runs, put, solve_one, take
+from steepest._solvers.batch.solutions import Solutions
+from steepest._solvers.batch.window_rows import Series, Window
+from steepest._solvers.direct.small import LIMITS
+from steepest._solvers.options import SolverOptions
+from steepest._solvers.result import Solution
+from steepest._solvers.shifted_basis import Basis
+from steepest._solvers.span import Span
+
+__all__ = ["Window", "solve_window", "solve_windows", "window_data"]
+
+# The lengths, in windows, of the runs of fits that share a basis when the one for all has failed.
+_STRETCHES = (8, 1)
+_HALF_LIVES_PER_WINDOW = 4
+_FEWEST_SHARING = 3  # fewer fits are found sooner by the general solver
+
+_SMALL = LIMITS._replace(most_steps=0)
+_LIMITS = WindowLimits(
+    precise_vif=tolerances.CHOLESKY_VIF,
+    rounding=tolerances.GRAM_ROUNDING,
+    error=tolerances.PROMISED_ERROR,
+    least_residual=tolerances.LEAST_WINDOW_RESIDUAL,
+    leverage_rounding=tolerances.LEVERAGE_ROUNDINGS * EPS,
+    same_data=tolerances.SAME_DATA,
+    estimable=tolerances.ESTIMABLE,
+)
+
+
+def window_data(data: Dataset, grouping: Grouping, window: Window, i: int) -> Dataset:
+    """The rows and weights of fit i. A row in no group has none."""
+    series = Series(data, grouping, window)
+    if (position := series.position(i)) >= grouping.bounds[-1]:
+        return series.take(slice(0, 0), 0)
+    return series.window_at(position)
+
+
+def solve_window(
+    data: Dataset,
+    span: Span | None,
+    grouping: Grouping,
+    window: Window,
+    options: SolverOptions,
+    i: int,
+) -> tuple[Solution, Basis | None]:
+    """Fit i, from its own rows. At least one of them must count."""
+    solution, basis = solve_one(window_data(data, grouping, window, i), span, options, True)
+    if window.half_life is None:
+        return solution, basis
+    whole = Series(data, grouping, window)
+    last = whole.position(i)
+    own = whole.undecayed(slice(whole.first(last), last + 1))
+    end = np.array([own.X.rows - 1])
+    series = Series(own, Grouping(np.array([0, own.X.rows]), None), window).only(end)
+    fits = empty_solutions(1, data, span, "roots")
+    put(fits, 0, solution, basis, options)
+    _describe_weights(series, end, fits)
+    if not options.ridge:
+        add_decay(series, span, options.intercept, end, fits)
+    found, _ = take(fits, 0, span, options.intercept)
+    solution.decay, solution.log_weights = found.decay, found.log_weights
+    solution.uniform_weights = found.uniform_weights
+    return solution, basis
+
+
+def solve_windows(
+    data: Dataset,
+    span: Span | None,
+    grouping: Grouping,
+    window: Window,
+    options: SolverOptions,
+    want: Want = "coef",
+    only: Numbers | None = None,
+) -> Solutions:
+    """What `fit` finds on each window, or NaN where fewer than `min_rows` rows count.
+
+    With `only`, the results are those of these positions, which are sorted.
+    Raises NotFinite if the data hold NaN or infinity.
+    """
+    series = Series(data, grouping, window)
+    series = series if only is None else series.only(only)
+    decays = window.half_life is not None and not options.ridge and want in ("stderr", "details")
+    rolling = _Rolling(series, span, options, "roots" if decays else want, only)
+    if rolling.pending.any() and (len(span) if span is not None else data.X.cols):
+        everything = range(len(rolling.pending))
+        rolling.attempt(everything, None if span is None else basis_for(rolling.data, span, 0))
+        if span is not None:
+            rolling.attempt_nearby(span)
+    rolling.finish_details()
+    doubtful = np.flatnonzero(rolling.pending)
+    rolling.fits.plain = np.full(len(rolling.fits.rows), span is None)
+    rolling.fits.plain[series.places(doubtful)] = False
+    solve_doubtful(series, span, options, doubtful, rolling.fits)
+    if rolling.fits.details is not None:
+        _describe_weights(series, np.flatnonzero(rolling.wanted), rolling.fits)
+    if decays:
+        _add_decayed_errors(series, span, options, np.flatnonzero(rolling.wanted), rolling.fits)
+    return rolling.fits
+
+
+def _describe_weights(series: Series, positions: Numbers, fits: Solutions) -> None:
+    assert fits.details is not None
+    places, (logs, uniform) = series.places(positions), series.weight_tallies(series.counts())
+    fits.details.log_weights[places] = logs[positions]
+    fits.details.uniform_weights[places] = uniform[positions]
+
+
+def _add_decayed_errors(
+    series: Series, span: Span | None, options: SolverOptions, positions: Numbers, fits: Solutions
+) -> None:
+    add_decay(series, span, options.intercept, positions, fits)
+    assert fits.details is not None and fits.details.decay_counts is not None
+    fits.stderr, fits.df = np.empty(fits.theta.shape), fits.details.decay_counts[:, 2].copy()
+    for run, some, details, M in in_runs(fits, span):
+        fits.stderr[run] = statistics.stderr(some, details, options, M)
+
+
+class _Rolling:
+    """The fits so far. `data`, `counts` and `pending` are in the order of the groups."""
+
+    def __init__(
+        self,
+        series: Series,
+        span: Span | None,
+        options: SolverOptions,
+        want: Want,
+        only: Numbers | None,
+    ) -> None:
+        data, unit = series.data.ordinary, series.data.unit
+        self.series, self.data = series, _in_order(data, span, series.grouping)
+        self.options = options._replace(ridge=min(options.ridge / unit / unit, sys.float_info.max))
+        self.counts = series.counts()
+        self.wanted = self.counts >= max(series.window.min_rows, 1)
+        if only is None:
+            self.fits = self._unwritten_fits(span, want, unit)
+        else:
+            self.wanted &= np.bincount(only, minlength=len(self.wanted)) > 0
+            self.fits = empty_solutions(len(only), data, span, want, unit)
+            self.fits.rows[:] = self.counts[only]
+        self.pending = self.wanted.copy()
+
+    def _unwritten_fits(self, span: Span | None, want: Want, unit: float) -> Solutions:
+        """As a rule, only those that stay NaN are filled. The pass's threads touch the others."""
+        data, (bounds, order) = self.series.data, self.series.grouping
+        if want in ("roots", "details") or order is not None or bounds[-1] < data.X.rows:
+            fits = empty_solutions(data.X.rows, data, span, want, unit)
+            fits.rows[self.series.places(np.arange(bounds[-1]))] = self.counts
+            return fits
+        fits, short = empty_solutions(0, data, span, want, unit), np.flatnonzero(~self.wanted)
+
+        def grown(array: Array) -> Array:
+            array = np.empty((data.X.rows, *array.shape[1:]))
+            array[short] = np.nan
+            return array
+
+        fits.theta, fits.r2 = grown(fits.theta), grown(fits.r2)
+        fits.residual_norm = grown(fits.residual_norm)
+        fits.stderr = None if fits.stderr is None else grown(fits.stderr)
+        fits.rows, fits.rank = self.counts, np.zeros(data.X.rows, np.int64)
+        return fits
+
+    def attempt(self, run: range, basis: Basis | None) -> None:
+        """Solve the pending fits that are beyond doubt, of all rows or of a run in one group."""
+        series, (X, Y, weights) = self.series, self.data.arrays
+        rows = slice(series.first(run.start), run.stop)
+        X, size = X.take_rows(rows), rows.stop - rows.start
+        data = Dataset(
+            X if basis is None else _expand(X, basis),
+            Y[rows],
+            None if weights is None else weights[rows],
+        )
+        is_all = len(run) == len(self.pending)
+        bounds = series.grouping.bounds if is_all else np.array([0, size])
+        in_place = is_all and series.slots is None
+        places = series.grouping.order if in_place else series.places(np.r_[rows])
+        pending = self.pending[rows].copy()
+        pending[: run.start - rows.start] = False
+        windows = Windows(
+            np.ascontiguousarray(bounds, np.int64),
+            series.reach,
+            series.window.half_life,
+            None if places is None else np.ascontiguousarray(places[:size], np.int64),
+            pending,
+        )
+        system, outputs = self._system(data.X.cols, basis), self._outputs()
+        if not backend().fit_windows(*data.arrays, windows, system, outputs):
+            numpy_windows.fit_windows(data, windows, system, self.options, outputs)
+
+        before, after = self.pending[run.start : run.stop], pending[run.start - rows.start :]
+        details = self.fits.details
+        if details and basis and basis.scale is not None:
+            assert details.scale is not None and details.shift is not None
+            solved = series.places(run.start + np.flatnonzero(before & ~after))
+            details.scale[solved], details.shift[solved] = basis.scale, basis.shift
+        before[:] = after
+
+    def attempt_nearby(self, span: Span) -> None:
+        """A variable that drifts, such as time, makes its powers parallel in any one basis."""
+        for stretch in _STRETCHES:
+            with Progress("fitting the windows") as progress:
+                for run in self._pending_runs(stretch):
+                    middle = self.series.window_at(int(run[len(run) // 2]))
+                    self.attempt(range(run[0], run[-1] + 1), basis_for(middle, span, 0))
+                    progress.update(run[-1] / len(self.pending))
+
+    def _pending_runs(self, stretch: int) -> Iterator[Numbers]:
+        series, positions = self.series, np.flatnonzero(self.pending)
+        longest = _HALF_LIVES_PER_WINDOW * (series.window.half_life or math.inf)
+        while len(positions):
+            begin = int(positions[0])
+            length = math.ceil(stretch * min(begin + 1 - series.first(begin), longest))
+            count = np.searchsorted(positions, min(begin + length, series.group(begin).stop))
+            if count >= _FEWEST_SHARING:
+                yield positions[:count]
+            positions = positions[count:]
+
+    def _system(self, n: int, basis: Basis | None) -> WindowSystem:
+        ridge, intercept = self.options.ridge, self.options.intercept
+        to_user = None if basis is None else basis.to_user
+        if to_user is None:
+            penalty = ridge * np.eye(n) if ridge else None
+            return WindowSystem(intercept, penalty, None, np.ones(n), _SMALL, _LIMITS)
+        M = to_user[:n, :n]
+        is_alone = np.count_nonzero(M, axis=0) + np.count_nonzero(M, axis=1) == 2
+        with np.errstate(all="ignore"):
+            penalty = ridge * M.T @ M if ridge else None
+        # No refinement mends the rounding of M'M.
+        limits = _LIMITS._replace(precise_vif=_SMALL.most_vif) if ridge else _LIMITS
+        return WindowSystem(
+            intercept, penalty, to_user, is_alone * float(not ridge), _SMALL, limits
+        )
+
+    def _outputs(self) -> WindowFits:
+        fits, own = self.fits, self.fits.details
+        more = (own.theta, own.weight, own.mean, own.norms, own.roots) if own else ()
+        return WindowFits(
+            fits.rows, fits.theta, fits.r2, fits.residual_norm, fits.rank, fits.stderr, *more
+        )
+
+    def finish_details(self) -> None:
+        """What the pass leaves out of the details of the fits that it has solved."""
+        if (details := self.fits.details) is None:
+            return
+        solved = np.flatnonzero(self.wanted & ~self.pending)
+        places = self.series.places(solved)
+        is_short = self.fits.rank[places] < details.roots.shape[1]
+        numpy_windows.move_constants_last(details.roots, places[is_short])
+
+
+def _in_order(data: Dataset, span: Span | None, grouping: Grouping) -> Dataset:
+    """The rows of the groups, as dense columns. Dummies take less room than their coefficients."""
+    (X, Y, weights), (bounds, order) = data.arrays, grouping
+    if isinstance(X, DesignMatrix):
+        dense = View.of(X.block()) if span is None else with_dummies(X, span.dummies)
+        dense.eps, X = X.noise(), dense
+    if not all(backend().all_finite(View.of(part)) for part in (*stored_numbers(X), Y)):
+        raise NotFinite
+    rows = slice(bounds[-1]) if order is None else order[: bounds[-1]]
+    return Dataset(X, Y, weights).take_rows(rows)
+
+
+def _expand(X: View, basis: Basis) -> View:
+    """With noise that also keeps each window near the centre of the basis."""
+    view, freedoms = basis.expand_to_fit(X), basis.terms.freedoms
+    shifts = np.array([any(freedoms[j].can_shift for j, _ in term) for term in basis.terms])
+    view.eps = np.maximum(view.noise(), shifts * tolerances.FOREIGN_TERM_NOISE)
+    return view
