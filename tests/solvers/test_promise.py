@@ -5,7 +5,7 @@ import pytest
 
 import steepest
 from steepest._solvers.direct import primal
-from steepest._solvers.direct.refinement import IterativeRefinement
+from steepest._solvers.direct.seminormal import IterativeRefinement
 
 pytestmark = pytest.mark.usefixtures("backend")
 

@@ -11,7 +11,7 @@ from steepest._backend import View
 from steepest._backend.choice import ISAS
 from steepest._inputs.dataset import Dataset
 from steepest._solvers.direct.primal import solve
-from steepest._solvers.direct.small import solve_small
+from steepest._solvers.direct.small_fit import solve_small
 from steepest._solvers.gram_passes import form_gram
 from steepest._solvers.options import SolverOptions
 from steepest.sklearn import LinearRegression

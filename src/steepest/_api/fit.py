@@ -15,9 +15,8 @@ from steepest._inputs.read import read
 from steepest._inputs.schema import DesignSettings
 from steepest._inputs.schema_reader import SchemaReader
 from steepest._report.fit_warnings import warn_of_dependence, warn_unless_converged
-from steepest._solvers.basis_choice import basis_for
 from steepest._solvers.least_squares import least_squares
-from steepest._solvers.shifted_basis import Basis
+from steepest._solvers.shifted_basis import Basis, basis_for
 from steepest._solvers.span import shared_span
 
 

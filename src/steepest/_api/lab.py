@@ -266,7 +266,7 @@ def warn_if_far(
     """Warn if the cost is clearly lower at the least-squares answer, for w of this shape."""
     # These load SciPy, which `import steepest` does without.
     from steepest._inputs.dataset import Dataset
-    from steepest._solvers.iterative.solve import IterationSettings
+    from steepest._solvers.iterative.by_steps import IterationSettings
     from steepest._solvers.least_squares import least_squares
     from steepest._solvers.options import SolverOptions
 

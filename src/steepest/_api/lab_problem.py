@@ -17,7 +17,7 @@ from steepest._inputs.arrays import (
     explain_not_finite,
 )
 from steepest._inputs.values import Names
-from steepest._solvers.iterative.descent import Descent
+from steepest._solvers.iterative.gradient_descent import Descent
 from steepest._solvers.iterative.objective import Objective
 
 

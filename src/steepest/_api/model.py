@@ -27,8 +27,7 @@ from steepest._report.hypotheses import FTest, anova, f_test
 from steepest._report.table import Report, Table
 from steepest._report.targets import Targets
 from steepest._solvers.result import Solution
-from steepest._solvers.shifted_basis import Basis
-from steepest._solvers.user_units import user_theta
+from steepest._solvers.shifted_basis import Basis, user_theta
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -1,7 +1,7 @@
 """The arguments of an iterative fit, checked and given their defaults."""
 
 from steepest._inputs.arrays import as_count, as_nonnegative
-from steepest._solvers.iterative.solve import IterationSettings
+from steepest._solvers.iterative.by_steps import IterationSettings
 from steepest._solvers.tolerances import ITERATIVE_TOL
 
 _DEFAULT_MAX_ITER = {"descent": 100_000, "cg": 10_000}

@@ -18,10 +18,9 @@ from steepest._solvers.batch.solutions import Solutions
 from steepest._solvers.batch.windows import Window, solve_window, solve_windows, window_data
 from steepest._solvers.options import SolverOptions
 from steepest._solvers.result import Solution
-from steepest._solvers.shifted_basis import Basis
+from steepest._solvers.shifted_basis import Basis, user_theta
 from steepest._solvers.span import Span
 from steepest._solvers.tolerances import PERFECT_FIT, SAME_FIT
-from steepest._solvers.user_units import user_theta
 
 _CHANGED = (
     "the data have changed since they were fitted, and Fits reads them again for standard errors, "

@@ -17,8 +17,7 @@ from steepest._inference.whitening import Whitening
 from steepest._solvers import tolerances
 from steepest._solvers.algebra import column_norms
 from steepest._solvers.result import Solution
-from steepest._solvers.shifted_basis import Basis
-from steepest._solvers.user_units import user_theta
+from steepest._solvers.shifted_basis import Basis, user_theta
 
 CLIPPED_NOTE = (
     "The two-way clustered covariance was not positive semi-definite, as is common with few "

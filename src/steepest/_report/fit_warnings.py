@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from steepest._api.model import Model
 from steepest._errors import ConvergenceWarning, RankWarning, warn
 from steepest._inputs.terms import listing
-from steepest._solvers.iterative.solve import IterationSettings
+from steepest._solvers.iterative.by_steps import IterationSettings
 from steepest._solvers.result import Solution
 
 

@@ -7,13 +7,13 @@ import numpy as np
 
 from steepest._backend import Array
 from steepest._errors import ConvergenceWarning, RankWarning, warn
-from steepest._solvers.active_set.solve import solve_active_set
+from steepest._solvers.active_set.penalised import solve_active_set
 from steepest._solvers.active_set.working_set import WorkingSet
 from steepest._solvers.direct.dual import solve_dual
 from steepest._solvers.direct.primal import solve
-from steepest._solvers.direct.small import solve_small
+from steepest._solvers.direct.small_fit import solve_small
+from steepest._solvers.iterative.by_steps import IterationSettings, fit_iterative
 from steepest._solvers.iterative.refined import solve_refined
-from steepest._solvers.iterative.solve import IterationSettings, fit_iterative
 from steepest._solvers.options import SolverOptions
 from steepest._solvers.penalties import without_standardize
 from steepest._solvers.plan import MOST_PASSES, Plan, Solver, plan

@@ -18,8 +18,11 @@ from steepest._backend.design_matrix import DesignMatrix
 from steepest._backend.dummies import numbers_of, places_of_numbers, with_dummies
 from steepest._backend.matrix import FEW_TERMS
 from steepest._cached import cached_property
+from steepest._inputs.dataset import Dataset
+from steepest._solvers.algebra import check_memory
 from steepest._solvers.coded_terms import CodedTerms
 from steepest._solvers.moments import column_statistics, is_constant
+from steepest._solvers.result import Solution
 from steepest._solvers.span import Freedom, Span
 from steepest._solvers.tolerances import LEAST_SHIFT, MOST_EXPONENT_BITS, SHIFT_BITS
 
@@ -29,6 +32,7 @@ _Factor: TypeAlias = tuple[int, int, float, int]
 _Product: TypeAlias = tuple[tuple[int, int], int, tuple[_Factor, ...]]
 
 _FREE = Freedom()
+_MOST_SHIFTED_TERMS = 2_000  # beyond this, more terms than rows go to the dual, unshifted
 
 
 @dataclass(frozen=True)
@@ -70,6 +74,10 @@ class Basis:
         view.eps = np.array([sum(abs(e) * noise[j] for j, e in term) for term in self.terms])
         return view
 
+    def expand_rows(self, data: Dataset) -> Dataset:
+        """The same rows with the terms as their features, ready for a solver."""
+        return data.with_features(self.expand_to_fit(data.X))
+
     @cached_property
     def to_user(self) -> Array | None:
         """M, (p + 1, p + 1): [coef intercept] = M [a a₀]. None if u is x."""
@@ -79,6 +87,18 @@ class Basis:
 
     def in_user_units(self, theta: Array) -> Array:
         return theta if self.to_user is None else theta.dot(self.to_user.T)
+
+
+def user_theta(solution: Solution, basis: Basis | None) -> Array:
+    """(k, n + 1), the intercepts last. A lasso's zeros and active bounds stay exact."""
+    theta = solution.theta
+    if basis is not None:
+        theta = basis.in_user_units(theta)
+        if solution.user_coef is not None:
+            theta[:, :-1] = solution.user_coef
+    if solution.undetermined is not None:
+        theta = np.where(solution.undetermined, np.nan, theta)
+    return theta
 
 
 def substitution(terms: Span, scale: Array, shift: Array) -> Array:
@@ -120,6 +140,16 @@ def multiplied_out(terms: Span, shifted: tuple[bool, ...]) -> Iterable[_Product]
 def _few_products(terms: Span, shifted: tuple[bool, ...], *_: Hashable) -> Iterable[_Product]:
     """Spans compare by their terms alone, so their other fields must join the cache's key."""
     return tuple(multiplied_out(terms, shifted))
+
+
+def basis_for(data: Dataset, terms: Span, ridge: float, exact: bool = True) -> Basis:
+    """The basis of one fit: shifted, unless that would cost more than the fit."""
+    # A change of basis is a p × p matrix, and makes the ridge one too.
+    many = len(terms) > _MOST_SHIFTED_TERMS and (not exact or len(terms) > data.rows)
+    if many or (ridge and not exact):
+        return Basis(data.X.cols, terms)
+    check_memory(len(terms))
+    return choose_basis(data.X, terms, data.ordinary.weights)
 
 
 def choose_basis(X: View, terms: Span, weights: Array | None) -> Basis:

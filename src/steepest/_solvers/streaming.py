@@ -14,7 +14,7 @@ from steepest._solvers.algebra import (
 )
 from steepest._solvers.gram import Gram
 from steepest._solvers.gram_passes import cholesky_qr2, form_gram
-from steepest._solvers.redundancy import root_by_residuals
+from steepest._solvers.roots import root_by_residuals
 from steepest._solvers.tolerances import STREAM_VIF
 
 _FEW_NUMBERS = 2048  # up to here a QR of the rows costs no more than the pass and its test

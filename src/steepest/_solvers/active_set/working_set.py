@@ -7,7 +7,7 @@ import numpy as np
 from steepest._backend import Array, DesignMatrix, Numbers, View, backend
 from steepest._inputs.dataset import Dataset
 from steepest._solvers.active_set.face import descents
-from steepest._solvers.active_set.solve import solve_active_set
+from steepest._solvers.active_set.penalised import solve_active_set
 from steepest._solvers.algebra import QR_MATRICES, check_memory
 from steepest._solvers.direct.dual import sparse_block
 from steepest._solvers.gram_passes import form_gram

@@ -9,7 +9,6 @@ import numpy as np
 from steepest._backend import Numbers
 from steepest._inputs.dataset import Dataset
 from steepest._progress import Progress
-from steepest._solvers.basis_choice import basis_for
 from steepest._solvers.batch.general import put, solve_one
 from steepest._solvers.batch.solutions import Solutions
 from steepest._solvers.batch.window_rows import Series
@@ -17,7 +16,7 @@ from steepest._solvers.gram import Gram
 from steepest._solvers.least_squares import least_squares
 from steepest._solvers.options import SolverOptions
 from steepest._solvers.result import Solution
-from steepest._solvers.shifted_basis import Basis
+from steepest._solvers.shifted_basis import Basis, basis_for
 from steepest._solvers.span import Span
 from steepest._solvers.streaming import chunk_gram
 from steepest._solvers.tolerances import CHEAP_PASS

@@ -9,7 +9,6 @@ import numpy as np
 from steepest._backend import Array
 from steepest._inputs.dataset import Dataset
 from steepest._solvers.algebra import gram_root
-from steepest._solvers.basis_choice import basis_for
 from steepest._solvers.batch import statistics
 from steepest._solvers.batch.bases import substitutions
 from steepest._solvers.batch.singular import null_space
@@ -17,9 +16,8 @@ from steepest._solvers.batch.solutions import Details, Solutions
 from steepest._solvers.least_squares import least_squares
 from steepest._solvers.options import SolverOptions
 from steepest._solvers.result import Decay, Dependence, Solution
-from steepest._solvers.shifted_basis import Basis
+from steepest._solvers.shifted_basis import Basis, basis_for, user_theta
 from steepest._solvers.span import Span
-from steepest._solvers.user_units import user_theta
 
 # "roots" are the details without the errors, and "details" are both.
 Want: TypeAlias = Literal["coef", "stderr", "roots", "details"]

@@ -23,7 +23,7 @@ from steepest._solvers.batch.bases import choose_bases, substitutions, term_nois
 from steepest._solvers.batch.general import Want, cap_ranks, empty_solutions, part, put, solve_one
 from steepest._solvers.batch.singular import solve_singular
 from steepest._solvers.batch.solutions import Details, Solutions
-from steepest._solvers.direct.small import LIMITS
+from steepest._solvers.direct.small_fit import LIMITS
 from steepest._solvers.options import SolverOptions
 from steepest._solvers.plan import MOST_SMALL_COLUMNS
 from steepest._solvers.shifted_basis import Basis

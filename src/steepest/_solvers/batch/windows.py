@@ -18,17 +18,16 @@ from steepest._errors import NotFinite
 from steepest._inputs.dataset import Dataset
 from steepest._progress import Progress
 from steepest._solvers import tolerances
-from steepest._solvers.basis_choice import basis_for
 from steepest._solvers.batch import numpy_windows, statistics
 from steepest._solvers.batch.decay import add_decay
 from steepest._solvers.batch.doubtful_windows import solve_doubtful
 from steepest._solvers.batch.general import Want, empty_solutions, in_runs, put, solve_one, take
 from steepest._solvers.batch.solutions import Solutions
 from steepest._solvers.batch.window_rows import Series, Window
-from steepest._solvers.direct.small import LIMITS
+from steepest._solvers.direct.small_fit import LIMITS
 from steepest._solvers.options import SolverOptions
 from steepest._solvers.result import Solution
-from steepest._solvers.shifted_basis import Basis
+from steepest._solvers.shifted_basis import Basis, basis_for
 from steepest._solvers.span import Span
 
 __all__ = ["Window", "solve_window", "solve_windows", "window_data"]

@@ -4,7 +4,7 @@ import numpy as np
 
 from steepest._backend import EPS, Array
 from steepest._solvers.algebra import inverse_cholesky, product
-from steepest._solvers.direct.factor import Factor
+from steepest._solvers.direct.seminormal import Factor
 from steepest._solvers.gram import Gram
 from steepest._solvers.options import SolverOptions
 from steepest._solvers.result import Dependence

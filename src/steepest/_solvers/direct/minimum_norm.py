@@ -8,7 +8,7 @@ import scipy.linalg
 from steepest._backend import Array
 from steepest._solvers.algebra import column_norms, product
 from steepest._solvers.direct.augmented import AugmentedSystem
-from steepest._solvers.direct.factor import Factor, NullProjection
+from steepest._solvers.direct.seminormal import Factor, NullProjection
 from steepest._solvers.tolerances import LEAST_PREDICTION_TOL, PREDICTION_MARGIN, PROJECTIONS
 
 

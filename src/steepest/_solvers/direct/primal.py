@@ -6,14 +6,13 @@ from steepest._backend import Array
 from steepest._inputs.dataset import Dataset
 from steepest._solvers.algebra import check_range
 from steepest._solvers.direct.cholesky import by_cholesky
-from steepest._solvers.direct.factor import Factor
 from steepest._solvers.direct.qr import by_qr
-from steepest._solvers.direct.refinement import IterativeRefinement
+from steepest._solvers.direct.seminormal import Factor, IterativeRefinement
 from steepest._solvers.gram import Gram
 from steepest._solvers.gram_passes import cholesky_qr2
 from steepest._solvers.options import SolverOptions
-from steepest._solvers.redundancy import root_by_residuals
 from steepest._solvers.result import Solution
+from steepest._solvers.roots import root_by_residuals
 from steepest._solvers.tolerances import (
     CHEAP_PASS,
     CHOLESKY_VIF,

@@ -5,9 +5,9 @@ import numpy as np
 from steepest._backend import EPS, Array
 from steepest._solvers.algebra import column_norms, product, solve_upper
 from steepest._solvers.direct.augmented import AugmentedSystem, augment
-from steepest._solvers.direct.factor import Factor
 from steepest._solvers.direct.minimum_norm import take_minimum_norm
 from steepest._solvers.direct.rank import PivotedQR, null_vectors, reveal_rank
+from steepest._solvers.direct.seminormal import Factor
 from steepest._solvers.gram import Gram
 from steepest._solvers.options import SolverOptions
 from steepest._solvers.result import Dependence

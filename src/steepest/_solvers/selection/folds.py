@@ -11,7 +11,7 @@ from steepest._backend.double_double import exact_predict
 from steepest._inputs.dataset import Dataset
 from steepest._solvers.algebra import product
 from steepest._solvers.gram import Gram
-from steepest._solvers.grouped import grams_by_code
+from steepest._solvers.grams_by_code import grams_by_code
 
 
 def fold_grams(data: Dataset, codes: Numbers, count: int) -> list[Gram]:

@@ -6,10 +6,10 @@ import numpy as np
 from scipy.linalg import eigvalsh_tridiagonal, lapack
 
 from steepest._backend import Array
-from steepest._solvers.active_set.descent import descend
+from steepest._solvers.active_set.coordinate_descent import descend
 from steepest._solvers.active_set.face import Face, Program
-from steepest._solvers.active_set.refinement import FaceRefinement
-from steepest._solvers.active_set.solve import user_system
+from steepest._solvers.active_set.face_refinement import FaceRefinement
+from steepest._solvers.active_set.penalised import user_system
 from steepest._solvers.active_set.working_set import WorkingSet
 from steepest._solvers.algebra import bidiagonalize, product
 from steepest._solvers.least_squares import least_squares

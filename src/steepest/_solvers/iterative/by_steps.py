@@ -16,7 +16,7 @@ from steepest._backend import Array, DesignMatrix, Numbers, Sparse, View
 from steepest._inputs.dataset import Dataset
 from steepest._progress import Progress
 from steepest._solvers import tolerances
-from steepest._solvers.iterative.descent import Descent
+from steepest._solvers.iterative.gradient_descent import Descent
 from steepest._solvers.iterative.objective import Objective
 from steepest._solvers.iterative.stopping import (
     StoppingCriterion,

@@ -4,10 +4,10 @@ import numpy as np
 
 from steepest._backend import Array
 from steepest._inputs.dataset import Dataset
-from steepest._solvers.active_set.descent import descend
+from steepest._solvers.active_set.coordinate_descent import descend
 from steepest._solvers.active_set.face import Face, Program
-from steepest._solvers.active_set.refinement import FaceRefinement
-from steepest._solvers.active_set.small import solve_small_face
+from steepest._solvers.active_set.face_refinement import FaceRefinement
+from steepest._solvers.active_set.small_face import solve_small_face
 from steepest._solvers.algebra import (
     QR_MATRICES,
     check_memory,
@@ -19,8 +19,8 @@ from steepest._solvers.gram import Gram
 from steepest._solvers.gram_passes import cholesky_qr2
 from steepest._solvers.options import SolverOptions
 from steepest._solvers.penalties import UserSystem
-from steepest._solvers.redundancy import root_by_residuals
 from steepest._solvers.result import Solution
+from steepest._solvers.roots import root_by_residuals
 from steepest._solvers.tolerances import (
     CHOLESKY_VIF,
     LARGEST_NORM,

@@ -9,7 +9,7 @@ from steepest._backend import Array, backend
 from steepest._backend.coordinate import PenalisedQuadratic
 from steepest._inputs.dataset import Dataset
 from steepest._solvers import tolerances
-from steepest._solvers.active_set.descent import LIMITS
+from steepest._solvers.active_set.coordinate_descent import LIMITS
 from steepest._solvers.active_set.face import power_of_two
 from steepest._solvers.gram import Gram
 from steepest._solvers.moments import are_ordinary

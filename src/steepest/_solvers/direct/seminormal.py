@@ -1,10 +1,11 @@
-"""Iterative refinement by the corrected seminormal equations (Björck): θ -= T T' X'(X θ - y).
+"""A factored Gram, and the corrected seminormal equations (Björck): θ -= T T' X'(X θ - y).
 
-T comes from the factor. The gradient is summed, and θ is held, in double-double arithmetic.
+T comes from the factor. A bound on the error says whether a pass over the rows is needed.
 """
 
 import copy
 import math
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -13,9 +14,9 @@ from steepest._backend import EPS, Array, Numbers, backend
 from steepest._backend.double_double import exact_predict, two_sum
 from steepest._inputs.dataset import Dataset
 from steepest._solvers.algebra import column_norms, invert_upper, product, triangular_root
-from steepest._solvers.direct.factor import Factor
 from steepest._solvers.gram import Gram
 from steepest._solvers.options import SolverOptions
+from steepest._solvers.result import Dependence
 from steepest._solvers.tolerances import (
     GRAM_ROUNDING,
     MOST_REFINEMENT_STEPS,
@@ -27,6 +28,37 @@ from steepest._solvers.tolerances import (
     SMALL_TERM,
     UNCHECKED_STEP,
 )
+
+
+class NullProjection(NamedTuple):
+    """Removes from w its part in the null space, in the metric of the norm to be minimised."""
+
+    basis: Array  # (n, d): the null vectors
+    coordinates: Array  # (d, n): from w to its coordinates in that basis
+
+    def __call__(self, w: Array) -> Array:
+        return w - w @ self.coordinates.T @ self.basis.T
+
+
+@dataclass(slots=True)
+class Factor:
+    """What Cholesky and QR both make of a Gram."""
+
+    inverse_root: Array  # T, (n, rank), with T T' the inverse on the columns that are kept
+    w: Array  # (k, n), the minimum-norm solution before refinement
+    norms: Array  # (n,), of the columns as factored
+    vif: Array  # (n,), the diagonal of the unit-scaled inverse
+    solver: str
+    dependence: Dependence | None = None
+    projection: NullProjection | None = None
+
+    def solve(self, g: Array) -> Array:
+        """g T T', on the columns that are kept."""
+        return product(product(g, self.inverse_root), self.inverse_root.T)
+
+    def minimum_norm(self, w: Array) -> Array:
+        """The equivalent coefficients of least norm."""
+        return w if self.projection is None else self.projection(w)
 
 
 class _Iterate(NamedTuple):
