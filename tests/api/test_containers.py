@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 
 import steepest
 from steepest import Accumulator, fit
-from steepest._inputs.table import read_table
+from steepest._inputs.input_table import read_table
 
 pytestmark = pytest.mark.usefixtures("backend")
 

@@ -12,7 +12,7 @@ import steepest
 import steepest.dask
 from steepest import Accumulator, fit
 from steepest._inputs.formula.parsing import parse
-from steepest._inputs.formula.tokens import tokenize
+from steepest._inputs.formula.syntax import tokenize
 
 # Changes that can leave the span as it was, as from g / a to g * a.
 SYNONYMS = {(":", "%in%"), (":", "/"), ("/", "*"), ("|", "+")}

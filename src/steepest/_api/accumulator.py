@@ -9,8 +9,7 @@ from numpy.typing import ArrayLike
 
 from steepest._api.model import Model
 from steepest._fitted.penalty import Bounds, Penalty
-from steepest._inputs.formula.compiled import check_same_reading
-from steepest._inputs.formula.learning import unlearnt
+from steepest._inputs.formula.compiled import check_same_reading, unlearnt
 from steepest._inputs.formula.parsing import parse
 from steepest._inputs.gaps import Gaps
 from steepest._inputs.read import read

@@ -14,9 +14,9 @@ from steepest._fitted.sources import Batch, Live
 from steepest._fitted.subject import Rolling, Subject
 from steepest._inputs.arrays import as_count, as_nonnegative, as_number
 from steepest._inputs.dataset import Dataset
-from steepest._inputs.groups import GroupKeys, Groups
 from steepest._inputs.key import Key
 from steepest._inputs.read import read
+from steepest._inputs.row_groups import GroupKeys, RowGroups
 from steepest._inputs.schema import DesignSettings
 from steepest._inputs.schema_reader import SchemaReader
 from steepest._inputs.stacks import as_stack, unstacked
@@ -85,7 +85,7 @@ def fit_groups(
     g, m, _ = shape = stack.shape
     weights = None if weights is None else unstacked(weights, shape, "weights")
     X, y = unstacked(stack, shape, "X"), unstacked(y, shape, "y")
-    groups = Groups(
+    groups = RowGroups(
         ("group",),
         (Key.of_levels("group", np.arange(g)),),
         Grouping(np.arange(g + 1, dtype=np.int64) * m, None),
@@ -236,7 +236,7 @@ def _in_place(data: Dataset) -> Dataset:
     return Dataset(data.X.take_rows(rows), data.Y[rows], weights)
 
 
-def _of_all_rows(groups: Groups | None, rows: int) -> Grouping:
+def _of_all_rows(groups: RowGroups | None, rows: int) -> Grouping:
     """The rows without a key, which have no weight, form a last group."""
     if groups is None:
         return Grouping(np.array([0, rows], np.int64), None)

@@ -12,8 +12,8 @@ from steepest._backend.machine import memory
 from steepest._inputs.arrays import as_count, check_finite
 from steepest._inputs.design_reader import DesignReader
 from steepest._inputs.encoding import Design, Input
+from steepest._inputs.input_table import read_table
 from steepest._inputs.read import read
-from steepest._inputs.table import read_table
 from steepest._inputs.terms import all_terms, choose_terms, default_names
 from steepest._inputs.values import check_distinct, check_not_empty, is_frame
 

@@ -9,11 +9,11 @@ from steepest._fitted.positions import earlier_rows, group_of_rows
 from steepest._fitted.subject import Subject
 from steepest._inputs.dataset import Dataset
 from steepest._inputs.design_reader import DesignReader
-from steepest._inputs.groups import GroupKeys, read_groups
+from steepest._inputs.input_table import InputTable, has_fields, read_table
 from steepest._inputs.key_columns import key_names
 from steepest._inputs.read import read
+from steepest._inputs.row_groups import GroupKeys, read_groups
 from steepest._inputs.stacks import as_stack, unstacked
-from steepest._inputs.table import Table, has_fields, read_table
 from steepest._inputs.terms import listing
 from steepest._inputs.values import check_not_empty
 from steepest._solvers.batch.estimable import NullSpaces
@@ -85,7 +85,7 @@ def predict(
     return values if stack is None else values.reshape(*stack.shape[:2], -1)
 
 
-def _check_order(keys: GroupKeys, groups: Numbers, table: Table, by: Any) -> None:
+def _check_order(keys: GroupKeys, groups: Numbers, table: InputTable, by: Any) -> None:
     """Rows that were sorted by key may have lost their order in time, so none are matched up."""
     moved = keys.find_rows(table, by) != np.where(groups < keys.count, groups, -1)
     if moved.any():
@@ -115,11 +115,11 @@ def _digests(X: View) -> Array:
     return digests
 
 
-def _has_keys(table: Table, keys: GroupKeys) -> bool:
+def _has_keys(table: InputTable, keys: GroupKeys) -> bool:
     return set(keys.names) <= set(key_names(table))
 
 
-def _key_table(X: Any, rows: int) -> Table:
+def _key_table(X: Any, rows: int) -> InputTable:
     """X, or a stand-in if it has no columns by name or is a single row."""
     is_bare = isinstance(X, np.ndarray | list | tuple) and not has_fields(X)
     if is_bare or (table := read_table(X)).rows != rows:

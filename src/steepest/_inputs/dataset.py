@@ -13,8 +13,8 @@ from steepest._cached import cached_property
 from steepest._errors import NotFinite
 from steepest._inputs.encoding import Design
 from steepest._inputs.gaps import Gaps
-from steepest._inputs.groups import Groups
 from steepest._inputs.key import Key
+from steepest._inputs.row_groups import RowGroups
 from steepest._inputs.schema import Schema
 
 # Between these the largest weight leaves room for the squares. Beyond, the weights are rescaled.
@@ -53,7 +53,7 @@ class Dataset:
     kept: Numbers | None = None  # a mask over the rows given; None if all were kept
     gaps: Gaps = Gaps()
     keys: Mapping[str, Sequence[Key]] = MappingProxyType({})  # by role, for all the rows given
-    groups: Groups | None = None  # likewise, for many fits
+    groups: RowGroups | None = None  # likewise, for many fits
     unseen: dict[int, Numbers] | None = None  # by input, the rows of levels that a fit did not see
     # Raises the error that accounts for a NaN or infinity, if the user's data do.
     explain: Callable[[], None] = staticmethod(_unexplained)

@@ -14,8 +14,14 @@ from steepest._inputs.dataset import Dataset
 from steepest._inputs.encoding import DROP_HINT, Design, side_by_side
 from steepest._inputs.formula import column_names, read_weights
 from steepest._inputs.formula.variables import Evaluator, Variable
+from steepest._inputs.input_table import (
+    InputTable,
+    find_by_name,
+    read_rows,
+    read_table,
+    target_names,
+)
 from steepest._inputs.read import NO_TARGET, Columns
-from steepest._inputs.table import Table, find_by_name, read_rows, read_table, target_names
 from steepest._inputs.terms import check_domain
 from steepest._inputs.values import Names, check_distinct, is_frame, is_readable
 
@@ -45,7 +51,7 @@ class DesignReader:
         names = names or target_names(y)
         return Columns(table, self._select(table), values, weights, keys, y, names)
 
-    def encode(self, found: Columns, inputs: Table, data: Dataset) -> None:
+    def encode(self, found: Columns, inputs: InputTable, data: Dataset) -> None:
         ours, theirs = self.design.target_names or (), found.target_names
         if len(ours) > 1 and theirs and theirs != ours:
             check_distinct(ours, "the y that was fitted")
@@ -93,7 +99,7 @@ class DesignReader:
         factors = [tuple((index[j], e) for j, e in term if j in index) for term in terms]
         check_domain(view, factors, names, among)
 
-    def _targets(self, table: Table, y: Any, among: Numbers | bool) -> tuple[Names, Any]:
+    def _targets(self, table: InputTable, y: Any, among: Numbers | bool) -> tuple[Names, Any]:
         """The values of y, and the names of the variables if it takes any from the table."""
         names = column_names(y)
         if y is not None and names is None:
@@ -108,7 +114,7 @@ class DesignReader:
             return range(width)
         return [item.position for item in inputs]
 
-    def _select(self, table: Table) -> Table:
+    def _select(self, table: InputTable) -> InputTable:
         """The columns of X that the model reads: by name if both sides have names."""
         positions = self._positions
         if self.design.formula:
@@ -127,13 +133,13 @@ class DesignReader:
         pairs = zip(self.design.inputs, positions, strict=True)
         return table.select(positions, {j for item, j in pairs if item.levels})
 
-    def _variables(self, table: Table, among: Numbers | bool) -> Table:
+    def _variables(self, table: InputTable, among: Numbers | bool) -> InputTable:
         assert self.design.formula is not None
         if not self.design.formula.variables:
-            return Table.without_columns(table.rows)
+            return InputTable.without_columns(table.rows)
         return Evaluator(self._named(table), among).table(self.design.formula.variables)
 
-    def _named(self, table: Table) -> Table:
+    def _named(self, table: InputTable) -> InputTable:
         """For a formula. Only a lone column that is used as it is needs no name."""
         if not table.names and table.width == 1 and self.design.names == tuple(self._wanted[:1]):
             return replace(table, names=self.design.names)
@@ -151,7 +157,7 @@ class DesignReader:
             return self.design.formula.sources
         return [self.design.names[j] for j in self._positions] if self.design.names else []
 
-    def _read(self, X: Any) -> Table:
+    def _read(self, X: Any) -> InputTable:
         """A series is the one column in use if it has its name, or a row if it has its labels."""
         if self.design.names and is_frame(X) and not hasattr(type(X), "columns"):
             if self._wanted == [str(getattr(X, "name", None))]:

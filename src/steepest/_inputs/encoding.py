@@ -14,9 +14,9 @@ from steepest._cached import cached_property
 from steepest._inputs.categories import require_numbers
 from steepest._inputs.formula import AS_VALUES, Formula, Spelling
 from steepest._inputs.formula.naming import Origin, factors_of, origins
+from steepest._inputs.input_table import InputTable
 from steepest._inputs.key import Key, read_key
 from steepest._inputs.levels import as_objects
-from steepest._inputs.table import Table
 from steepest._inputs.terms import default_names, listing, term_name
 
 DROP_HINT = "; missing='drop' leaves incomplete rows out"
@@ -121,7 +121,10 @@ class Design:
         return any(item.levels for item in self.inputs or ())
 
     def encode(
-        self, table: Table, kept: Numbers | None = None, unseen: dict[int, Numbers] | None = None
+        self,
+        table: InputTable,
+        kept: Numbers | None = None,
+        unseen: dict[int, Numbers] | None = None,
     ) -> View:
         """`kept` tells which of the user's rows the table holds, for the sake of messages."""
         if table.view is not None and not self.has_categories:
@@ -151,7 +154,7 @@ class Design:
         places = [*self.places_of_numbers, *(j for columns, _ in self.dummies for j in columns)]
         return assemble(side_by_side([*numbers.values()], table.rows), [*blocks.values()], places)
 
-    def numbers(self, table: Table, j: int) -> Numbers:
+    def numbers(self, table: InputTable, j: int) -> Numbers:
         """Of input j, which is no category."""
         return require_numbers(table.columns()[j], f"column {self.all_inputs[j].name!r} of X")
 
@@ -159,7 +162,7 @@ class Design:
         self,
         item: Input,
         column: Numbers | Key,
-        table: Table,
+        table: InputTable,
         kept: Numbers | None,
         allow_unseen: bool,
     ) -> tuple[Numbers, Numbers | None, Numbers | None]:

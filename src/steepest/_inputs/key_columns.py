@@ -8,8 +8,8 @@ import numpy as np
 
 from steepest._backend import Numbers
 from steepest._inputs import arrays
+from steepest._inputs.input_table import InputTable, find_by_name
 from steepest._inputs.key import Key, as_series, read_key
-from steepest._inputs.table import Table, find_by_name
 from steepest._inputs.terms import label_of, listing
 from steepest._inputs.values import is_frame, is_xarray
 
@@ -18,12 +18,12 @@ def is_name(value: Any) -> bool:
     return isinstance(value, str | int | np.integer)
 
 
-def names_in(given: Any, table: Table) -> list[str]:
+def names_in(given: Any, table: InputTable) -> list[str]:
     """The columns of X that an argument such as `absorb` names."""
     return [label_of(item) for item in _items(given, table) if is_name(item)]
 
 
-def copies_in(given: Any, table: Table) -> list[str]:
+def copies_in(given: Any, table: InputTable) -> list[str]:
     """The columns of X that such an argument holds, as `df["shop"]` does."""
     X = table.source
     items = [item for item in _items(given, table) if not is_name(item)]
@@ -55,14 +55,14 @@ class Recalled:
     given: Any
 
 
-def read_keys(table: Table, given: Any, argument: str) -> list[Key]:
+def read_keys(table: InputTable, given: Any, argument: str) -> list[Key]:
     if isinstance(given, Recalled):
         return _read_recalled(table, given, argument)
     columns = key_columns(table, given, argument)
     return [read_key(column, name) for name, column in columns.items()]
 
 
-def _read_recalled(table: Table, recalled: Recalled, argument: str) -> list[Key]:
+def _read_recalled(table: InputTable, recalled: Recalled, argument: str) -> list[Key]:
     names, given = recalled.names, recalled.given
     try:
         keys = read_keys(table, list(names) if given is None else given, argument)
@@ -79,7 +79,7 @@ def _read_recalled(table: Table, recalled: Recalled, argument: str) -> list[Key]
     return [by_name[name] for name in names] if by_name.keys() == set(names) else keys
 
 
-def key_columns(table: Table, given: Any, argument: str) -> dict[str, Any]:
+def key_columns(table: InputTable, given: Any, argument: str) -> dict[str, Any]:
     """From a column's name, a label for each row, a table of such labels, or a list of those."""
     items = _items(given, table)
     found: list[tuple[str, Any]] = []
@@ -110,7 +110,7 @@ def missing_rows(keys: Sequence[Key], missing: str, argument: str) -> Numbers | 
     return np.any([key.codes < 0 for key in lacking], axis=0) if lacking else None
 
 
-def key_names(table: Table) -> tuple[str, ...]:
+def key_names(table: InputTable) -> tuple[str, ...]:
     """The names that can give a key: those of X's columns, and of the levels of a pandas index."""
     return (*(table.names or ()), *_index_levels(table.source))
 
@@ -120,7 +120,7 @@ def _index_levels(X: Any) -> dict[str, int]:
     return {label_of(name): j for j, name in enumerate(names) if name is not None}
 
 
-def _column_of(table: Table, name: str, argument: str) -> Any:
+def _column_of(table: InputTable, name: str, argument: str) -> Any:
     """A column of a table as its own library holds it, or else a level of its index."""
     X = table.source
     if name not in (table.names or ()) and name in (levels := _index_levels(X)):
@@ -137,7 +137,7 @@ def _column_of(table: Table, name: str, argument: str) -> Any:
     return X.iloc[:, j] if hasattr(X, "iloc") else table.select([j]).columns()[0]
 
 
-def _items(given: Any, table: Table) -> list[Any]:
+def _items(given: Any, table: InputTable) -> list[Any]:
     """A list is of keys if it holds columns or a few of X's names, and else of the rows' labels."""
     if not isinstance(given, list | tuple):
         return [] if given is None else [given]

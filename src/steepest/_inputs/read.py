@@ -14,10 +14,10 @@ from steepest._backend import Array, Numbers, View, backend
 from steepest._inputs import arrays
 from steepest._inputs.dataset import Dataset
 from steepest._inputs.gaps import SOME_TARGETS, Gaps
-from steepest._inputs.groups import read_groups
+from steepest._inputs.input_table import InputTable
 from steepest._inputs.key import Key
 from steepest._inputs.key_columns import missing_rows, read_keys
-from steepest._inputs.table import Table
+from steepest._inputs.row_groups import read_groups
 from steepest._inputs.values import Names
 
 NO_TARGET: Any = object()  # for y, where only X is read. None stands for a model's own target
@@ -30,8 +30,8 @@ _NEEDED_ROLES = ("absorb", "folds")
 class Columns(NamedTuple):
     """Where a `Reader` found the data, whichever way they were spelled."""
 
-    table: Table  # all of X
-    inputs: Table  # the columns in use, read
+    table: InputTable  # all of X
+    inputs: InputTable  # the columns in use, read
     y: Any  # values
     weights: Any  # values, or None
     keys: Mapping[str, Any]  # the arguments by role, with any that a formula adds
@@ -49,7 +49,7 @@ class Reader(Protocol):
 
     def find(self, X: Any, y: Any, weights: Any, keys: Mapping[str, Any]) -> Columns: ...
 
-    def encode(self, found: Columns, inputs: Table, data: Dataset) -> None:
+    def encode(self, found: Columns, inputs: InputTable, data: Dataset) -> None:
         """Give `data` its X from the complete rows of the inputs, and say what its columns are."""
 
 
@@ -97,7 +97,7 @@ def _read_keys(found: Columns, missing: str, data: Dataset) -> Numbers | None:
 
 def _read_complete_rows(
     found: Columns, missing: str, unlabelled: Numbers | None, data: Dataset
-) -> Table:
+) -> InputTable:
     """Set the targets, the weights and the account of the gaps, and give those rows' inputs."""
     inputs, weights = found.inputs, found.weights
     arrays.check_aligned(found.table.source, y=found.y, weights=weights)
@@ -148,7 +148,7 @@ def _count_gaps(
     return Gaps.of(dropped, counts)
 
 
-def _forget_levels(table: Table, weights: Array) -> Table:
+def _forget_levels(table: InputTable, weights: Array) -> InputTable:
     """Rows of weight zero bring no level of their own: they borrow that of a row that counts."""
     columns, weightless = list(table.columns()), weights == 0
     for j, column in enumerate(columns):
@@ -158,4 +158,4 @@ def _forget_levels(table: Table, weights: Array) -> Table:
                 weightless & (codes >= 0), codes[~weightless].max(initial=-1), codes
             )
             columns[j] = column._replace(codes=borrowed, all_occur=False)
-    return Table.of(columns, table.names, table.rows)
+    return InputTable.of(columns, table.names, table.rows)

@@ -14,8 +14,8 @@ from steepest._inputs.coding import Block, code_categories, spread
 from steepest._inputs.encoding import Design, Input, column_ranges
 from steepest._inputs.formula import AS_VALUES, Spelling
 from steepest._inputs.formula.variables import Variable
+from steepest._inputs.input_table import find_by_name
 from steepest._inputs.levels import find_times_by_name
-from steepest._inputs.table import find_by_name
 from steepest._inputs.terms import all_terms, choose_terms, label_of, listing, parse_terms
 from steepest._inputs.times import spell_times
 from steepest._inputs.values import Names, check_distinct

@@ -23,15 +23,15 @@ from steepest._inputs.formula import (
     plain_variables,
     read_weights,
 )
-from steepest._inputs.formula.learning import with_boolean_categories, with_recurrences
+from steepest._inputs.formula.compiled import with_boolean_categories, with_recurrences
 from steepest._inputs.formula.parsing import parse
 from steepest._inputs.formula.variables import Evaluator
+from steepest._inputs.input_table import InputTable, boolean_columns, read_table, target_names
 from steepest._inputs.key import Key
 from steepest._inputs.key_columns import copies_in, names_in
 from steepest._inputs.read import Columns
 from steepest._inputs.schema import NUMBERS, Column, DesignSettings, Schema, check_plain_text
 from steepest._inputs.strays import check_no_row_numbers, copies_of_targets
-from steepest._inputs.table import Table, boolean_columns, read_table, target_names
 from steepest._inputs.terms import choose_terms
 from steepest._inputs.values import check_distinct, is_readable
 
@@ -98,7 +98,7 @@ class SchemaReader:
         if not self._candidates.rows:
             # A dict or a Polars frame with no columns cannot tell its length.
             rows = 0 if self._candidates.width else len(np.atleast_1d(values))
-            self._candidates = Table.without_columns(rows)
+            self._candidates = InputTable.without_columns(rows)
             if not rows:
                 return Columns(self._candidates, self._candidates, values, None, {})
         self._outline, self._places = self._choose(table, spelling, reserved)
@@ -109,7 +109,7 @@ class SchemaReader:
         return Columns(table, inputs, values, weights, keys, y, names, labels)
 
     def _spelling(
-        self, table: Table, formula: str | None, y: Any, weights: Any, reserved: list[str]
+        self, table: InputTable, formula: str | None, y: Any, weights: Any, reserved: list[str]
     ) -> tuple[Spelling, Sequence[str]]:
         """Also the columns after a formula's bar. A stream compiles its formula only once."""
         weights = weights if isinstance(weights, str) else None
@@ -140,7 +140,7 @@ class SchemaReader:
         return {"absorb": list(named), **keys}
 
     def _choose(
-        self, table: Table, spelling: Spelling, reserved: Collection[str]
+        self, table: InputTable, spelling: Spelling, reserved: Collection[str]
     ) -> tuple[Schema, Sequence[int]]:
         """A schema that knows only which columns are in use, and their places in this table."""
         settings, known = self.settings, self.known
@@ -160,7 +160,7 @@ class SchemaReader:
                 check_no_row_numbers(table, (names[j] for j in places))
         return Schema(settings, names, width, places, chosen, (), None, (), spelling), places
 
-    def encode(self, found: Columns, inputs: Table, data: Dataset) -> None:
+    def encode(self, found: Columns, inputs: InputTable, data: Dataset) -> None:
         data.X = View.of(np.empty((inputs.rows, 0)))
         if not data.rows:
             if self.is_chunk:
@@ -183,7 +183,7 @@ class SchemaReader:
         y = found.given_y if data.design.spelling.targets else found.y
         data.explain = partial(_explain, data.design, found.table.source, y)
 
-    def _learn(self, found: Columns, inputs: Table, Y: Numbers) -> Schema:
+    def _learn(self, found: Columns, inputs: InputTable, Y: Numbers) -> Schema:
         """What the complete rows show of each column in use."""
         outline, names = self._outline, self._candidates.names
         columns = [NUMBERS] * inputs.width
@@ -222,7 +222,7 @@ def _explain(design: Design, X: Any, y: Any) -> None:
     DesignReader(design).explain(X, y)
 
 
-def _reserved(table: Table, weights: Any, keys: Mapping[str, Any]) -> list[str]:
+def _reserved(table: InputTable, weights: Any, keys: Mapping[str, Any]) -> list[str]:
     """The columns that are keys or weights, and so no features unless a term names them."""
     has_copy = (
         weights is not None and not isinstance(weights, str) and _may_hold(table.source, weights)
@@ -240,7 +240,7 @@ def _may_hold(X: Any, weights: Any) -> bool:
     return not isinstance(X, np.ndarray)
 
 
-def _features(table: Table, spelling: Spelling, settings: DesignSettings) -> Table:
+def _features(table: InputTable, spelling: Spelling, settings: DesignSettings) -> InputTable:
     """A formula's variables, or else the table less its targets and weights."""
     if spelling.formula:
         return Evaluator(table, settings.missing == "raise").table(spelling.formula.variables)
@@ -259,7 +259,7 @@ def _describe(column: Numbers | Key) -> Column:
     return Column(levels, names if column.declared else levels, column.declared)
 
 
-def _check_values(known: Schema, table: Table) -> None:
+def _check_values(known: Schema, table: InputTable) -> None:
     """A category with no value in a chunk reads as numbers, but its fault is that it is missing."""
     for j in known.categories:
         column = table.columns()[j]

@@ -6,14 +6,14 @@ from collections.abc import Iterable
 import numpy as np
 
 from steepest._backend import Numbers
+from steepest._inputs.input_table import InputTable
 from steepest._inputs.key import Key
-from steepest._inputs.table import Table
 
 # What pandas calls an index that it reads back from a CSV file, and Arrow one that it was given.
 _INDEX_NAME = re.compile(r"Unnamed: 0(\.\d+)?|__index_level_\d+__")
 
 
-def check_no_row_numbers(table: Table, features: Iterable[str]) -> None:
+def check_no_row_numbers(table: InputTable, features: Iterable[str]) -> None:
     """`features` are the columns of the table that are in use although no term names them."""
     for name in features:
         if (not name or _INDEX_NAME.fullmatch(name)) and _holds_row_numbers(table, name):
@@ -24,7 +24,7 @@ def check_no_row_numbers(table: Table, features: Iterable[str]) -> None:
             )
 
 
-def _holds_row_numbers(table: Table, name: str) -> bool:
+def _holds_row_numbers(table: InputTable, name: str) -> bool:
     assert table.names is not None
     if table.width == 1 or not table.rows:
         return False
@@ -36,7 +36,7 @@ def _holds_row_numbers(table: Table, name: str) -> bool:
     return bool(name) or (position == 0 and len(np.unique(column)) == table.rows)
 
 
-def copies_of_targets(table: Table, Y: Numbers) -> list[int]:
+def copies_of_targets(table: InputTable, Y: Numbers) -> list[int]:
     """The columns that have the values of a column of Y. The first row rules out nearly all."""
     Y = Y.reshape(len(Y), -1)
     if table.view is None:

@@ -8,8 +8,8 @@ from steepest._backend import Numbers
 from steepest._backend.sorting import Grouping
 from steepest._fitted.sources import Saved
 from steepest._fitted.subject import Rolling, Subject
-from steepest._inputs.groups import GroupKeys
 from steepest._inputs.key import read_key
+from steepest._inputs.row_groups import GroupKeys
 from steepest._io.design_fields import design_header, read_design
 from steepest._io.fields import Fields, index, target_count, typed
 from steepest._io.key_fields import key_fields, saved_labels

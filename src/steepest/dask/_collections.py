@@ -8,7 +8,7 @@ import numpy as np
 
 from steepest._inputs.formula import column_names
 from steepest._inputs.formula.parsing import parse
-from steepest._inputs.table import find_by_name
+from steepest._inputs.input_table import find_by_name
 
 _dask: Any = dask  # its annotations are partial
 # A shuffle on disk or between workers leaves rows in the order of their arrival, which differs from

@@ -5,11 +5,11 @@ from steepest._errors import importing_extra
 with importing_extra("steepest.plot", "matplotlib"):
     import matplotlib  # noqa: F401
 
-from steepest.plot._coefficients import coefficients
-from steepest.plot._descent import contour, cost_history, learning_rates
-from steepest.plot._diagnostics import diagnostics
-from steepest.plot._fitted import curve, features, residuals
-from steepest.plot._selection import path, selection
+from steepest.plot._coefficient_plots import coefficients
+from steepest.plot._descent_plots import contour, cost_history, learning_rates
+from steepest.plot._diagnostic_plots import diagnostics
+from steepest.plot._model_plots import curve, features, residuals
+from steepest.plot._selection_plots import path, selection
 
 __all__ = [
     "coefficients",

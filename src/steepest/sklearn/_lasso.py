@@ -7,7 +7,7 @@ from sklearn import linear_model
 from steepest._errors import NotFinite
 from steepest._inputs.dataset import Dataset
 from steepest._solvers.problem import Problem
-from steepest.sklearn._coordinate import (
+from steepest.sklearn._elastic_net import (
     FIT_PASSES,
     PATH_PASSES,
     alpha_grid,

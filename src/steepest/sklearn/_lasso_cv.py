@@ -11,7 +11,7 @@ from steepest._backend import Array
 from steepest._errors import NotFinite
 from steepest._inputs.dataset import Dataset
 from steepest._solvers.selection.folds import held_out_errors
-from steepest.sklearn._coordinate import (
+from steepest.sklearn._elastic_net import (
     PATH_PASSES,
     alpha_grid,
     fit_and_record,

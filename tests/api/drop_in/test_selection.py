@@ -15,7 +15,7 @@ from steepest._backend import View
 from steepest._inputs.dataset import Dataset
 from steepest._solvers.gram_passes import form_gram
 from steepest._solvers.options import SolverOptions
-from steepest.sklearn._coordinate import duality_gaps
+from steepest.sklearn._elastic_net import duality_gaps
 from tests.api.drop_in.compare import COUNT, assert_same, pair
 
 pytestmark = pytest.mark.usefixtures("backend")

@@ -30,7 +30,7 @@ _DOT = Name(".")
 _PRODUCTS = frozenset({":", "*", "/", "%in%"})
 
 
-class Expansion:
+class TermAlgebra:
     """The terms of a right side, with the shortest first.
 
     A dot stands for the columns that are `free`, and leaves out those that are `taken`. If the

@@ -11,7 +11,7 @@ _HIGHEST_DEGREE = 100
 _TRUE, _FALSE = Name("True"), Name("False")
 
 
-class Part(NamedTuple):
+class FactorPart(NamedTuple):
     """One of a factor's columns: a power of a variable."""
 
     name: str
@@ -21,11 +21,11 @@ class Part(NamedTuple):
 
 class WrittenFactor(NamedTuple):
     name: str
-    parts: tuple[Part, ...]
+    parts: tuple[FactorPart, ...]
 
 
 def plain_factor(name: str) -> WrittenFactor:
-    return WrittenFactor(name, (Part(name, Variable(name, name)),))
+    return WrittenFactor(name, (FactorPart(name, Variable(name, name)),))
 
 
 def read_factor(node: Node) -> WrittenFactor:
@@ -43,8 +43,8 @@ def read_factor(node: Node) -> WrittenFactor:
             return plain_factor(name)
         case ("power", str(name), float(power)) if power in range(2, _HIGHEST_DEGREE + 1):
             # As a term it is fitted about the column's mean, which loses no digits.
-            return WrittenFactor(text, (Part(text, Variable(name, name), int(power)),))
-    return WrittenFactor(text, (Part(text, variable),))
+            return WrittenFactor(text, (FactorPart(text, Variable(name, name), int(power)),))
+    return WrittenFactor(text, (FactorPart(text, variable),))
 
 
 def read_target(node: Node) -> Variable:
@@ -80,7 +80,9 @@ def _category(call: Call) -> WrittenFactor:
     inner = _variable(given["data"])
     reference = _reference(given["contrasts"]) if "contrasts" in given else None
     name = f"C({inner.name})"
-    return WrittenFactor(name, (Part(name, Variable(name, inner.expression, True, reference)),))
+    return WrittenFactor(
+        name, (FactorPart(name, Variable(name, inner.expression, True, reference)),)
+    )
 
 
 def _reference(node: Node) -> str | None:
@@ -103,7 +105,7 @@ def _reference(node: Node) -> str | None:
     )
 
 
-def _polynomial(call: Call, text: str) -> tuple[Part, ...]:
+def _polynomial(call: Call, text: str) -> tuple[FactorPart, ...]:
     given = _arguments(call, "x", "degree", "raw")
     inner = _variable(given["x"])
     raw = given.get("raw", _FALSE)
@@ -116,6 +118,8 @@ def _polynomial(call: Call, text: str) -> tuple[Part, ...]:
                 "False"
             )
     if raw == _TRUE:
-        return tuple(Part(name, inner, k) for k, name in names.items())
+        return tuple(FactorPart(name, inner, k) for k, name in names.items())
     # The degree holds the place of the recurrence, until that is learnt from the rows.
-    return tuple(Part(n, Variable(n, (POLY, inner.expression, float(k)))) for k, n in names.items())
+    return tuple(
+        FactorPart(n, Variable(n, (POLY, inner.expression, float(k)))) for k, n in names.items()
+    )

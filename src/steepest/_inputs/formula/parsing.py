@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from steepest._backend import Term
 from steepest._inputs.formula.compiled import Factor, Formula, as_term
-from steepest._inputs.formula.expansion import Expansion
-from steepest._inputs.formula.factors import Part, WrittenFactor, read_factor, read_target
+from steepest._inputs.formula.expansion import TermAlgebra
+from steepest._inputs.formula.factors import FactorPart, WrittenFactor, read_factor, read_target
 from steepest._inputs.formula.syntax import (
     BAR,
     SUM,
@@ -56,10 +56,10 @@ def parse(
     absorbed = [name for node in after_bar for name in _absorbed(node)]
     taken = {*sources(target.expression for target in targets), *absorbed, *reserved}
     free = None if columns is None else [name for name in columns if name not in taken]
-    expansion = Expansion(right, free, taken)
-    _check_sides_differ(targets, expansion.terms)
-    formula = _compile(text, expansion.terms)
-    return Parsed(targets, formula, expansion.intercept, absorbed, expansion.named)
+    algebra = TermAlgebra(right, free, taken)
+    _check_sides_differ(targets, algebra.terms)
+    formula = _compile(text, algebra.terms)
+    return Parsed(targets, formula, algebra.intercept, absorbed, algebra.named)
 
 
 def _sides(text: str) -> tuple[Node, Node, list[Node]]:
@@ -115,7 +115,7 @@ def _check_sides_differ(
             raise ValueError(f"{target.name} is on both sides of the formula")
 
 
-def _as_expression(part: Part) -> Expression:
+def _as_expression(part: FactorPart) -> Expression:
     expression = part.variable.expression
     return expression if part.power == 1 else ("power", expression, float(part.power))
 
@@ -123,7 +123,7 @@ def _as_expression(part: Part) -> Expression:
 def _compile(text: str, terms: Sequence[Sequence[WrittenFactor]]) -> Formula:
     variables: dict[str, tuple[int, Variable]] = {}
 
-    def factor(name: str, part: Part) -> Factor:
+    def factor(name: str, part: FactorPart) -> Factor:
         j, known = variables.setdefault(part.variable.name, (len(variables), part.variable))
         if known != part.variable:
             raise ValueError(f"{known.name} has two meanings in the formula")

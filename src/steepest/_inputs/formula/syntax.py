@@ -1,9 +1,33 @@
 """A formula as a tree. Terms and arithmetic share one grammar, which gives no symbol a meaning."""
 
 import ast
+import re
 from typing import NamedTuple, NoReturn, TypeAlias
 
-from steepest._inputs.formula.tokens import Token, tokenize
+_LETTER = r"(?:[\w.]|[^\x00-\x7f\s])"  # many scripts write words with marks that \w lacks
+_DIGITS = r"[0-9]+(?:_[0-9]+)*"
+_KINDS = {
+    "space": r"\s+",
+    "number": rf"(?>(?:{_DIGITS}\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)(?!{_LETTER})",
+    "name": rf"{_LETTER}+",
+    "quoted": r"`[^`]*`",
+    "text": r""""(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'""",
+    "symbol": r"%in%|\*\*|//|[<>=!]=|.",
+}
+_TOKEN = re.compile("|".join(f"(?P<{kind}>{pattern})" for kind, pattern in _KINDS.items()))
+
+
+class Token(NamedTuple):
+    kind: str  # a key of _KINDS, or "end"
+    text: str
+    position: int
+
+
+def tokenize(text: str) -> list[Token]:
+    """Any character that belongs to nothing else is a symbol, so none is passed over."""
+    found = (Token(str(m.lastgroup), m[0], m.start()) for m in _TOKEN.finditer(text))
+    return [*(token for token in found if token.kind != "space"), Token("end", "", len(text))]
+
 
 # From the loosest to the tightest, as in R.
 TILDE, BAR, AND, COMPARISON, SUM, PRODUCT, WITHIN, COLON, SIGN, POWER, ATOM = range(11)
@@ -63,13 +87,13 @@ Node: TypeAlias = Name | Literal | Signed | Chain | Call | Group | Vector
 
 
 def read_tree(text: str) -> Node:
-    parser = _Parser(text)
+    parser = _FormulaParser(text)
     tree = parser.expression(TILDE, 0)
     parser.expect("")
     return tree
 
 
-class _Parser:
+class _FormulaParser:
     """By precedence climbing."""
 
     def __init__(self, text: str) -> None:

@@ -9,8 +9,8 @@ from steepest._backend import Array, Numbers
 from steepest._cached import cached_property
 from steepest._inputs.categories import require_numbers, sort_levels
 from steepest._inputs.formula.integers import COMPARISONS, OPERATIONS, exactly, integers_in
+from steepest._inputs.input_table import InputTable, boolean_columns, find_by_name
 from steepest._inputs.key import Key, read_key
-from steepest._inputs.table import Table, boolean_columns, find_by_name
 from steepest._inputs.values import may_be_rounded
 
 # A column's name, a number, or a key of FUNCTIONS followed by its arguments.
@@ -87,7 +87,7 @@ class Evaluator:
     it is infinite, so that it cannot pass for a missing one.
     """
 
-    def __init__(self, table: Table, among: Numbers | bool = True) -> None:
+    def __init__(self, table: InputTable, among: Numbers | bool = True) -> None:
         table.require_dense("formulas and names of columns")
         if not table.names:
             raise ValueError(
@@ -103,10 +103,10 @@ class Evaluator:
     def _columns(self) -> Sequence[Any]:
         return self._table.unread or self._table.columns()
 
-    def table(self, variables: Sequence[Variable]) -> Table:
+    def table(self, variables: Sequence[Variable]) -> InputTable:
         self.require(variables)
         names, rows = tuple(variable.name for variable in variables), self._table.rows
-        return Table(names, rows, len(names), unread=list(map(self._column, variables)))
+        return InputTable(names, rows, len(names), unread=list(map(self._column, variables)))
 
     def targets(self, variables: Sequence[Variable]) -> Array:
         """(m,) for one, else (m, k)."""
@@ -125,7 +125,7 @@ class Evaluator:
         column = self._columns[self._positions[expression]]
         if isinstance(column, np.ndarray) and column.dtype != object:
             return bool(column.dtype == bool)
-        return boolean_columns(column, Table(None, self._table.rows, 1, unread=[column]))[0]
+        return boolean_columns(column, InputTable(None, self._table.rows, 1, unread=[column]))[0]
 
     def numbers(self, variable: Variable) -> Array:
         undefined: list[Numbers] = []

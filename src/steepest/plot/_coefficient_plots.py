@@ -7,7 +7,7 @@ from steepest._api.fits import Fits
 from steepest._api.model import Model
 from steepest._inputs.arrays import as_level
 from steepest.plot import _drawing as draw
-from steepest.plot._fits import draw_fits
+from steepest.plot._many_fits_plots import draw_fits
 
 MOST_ROWS = 100
 

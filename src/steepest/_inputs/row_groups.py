@@ -9,9 +9,9 @@ import numpy as np
 from steepest._backend import Numbers, backend
 from steepest._backend.sorting import Grouping
 from steepest._cached import cached_property
+from steepest._inputs.input_table import InputTable
 from steepest._inputs.key import Key, ordinals, plain_values, read_key
 from steepest._inputs.key_columns import key_columns
-from steepest._inputs.table import Table
 from steepest._inputs.terms import listing
 from steepest._inputs.times import Zone
 
@@ -48,7 +48,7 @@ class GroupKeys:
             raise KeyError(key)
         return int(matches.argmax())
 
-    def find_rows(self, table: Table, by: Any = None) -> Numbers:
+    def find_rows(self, table: InputTable, by: Any = None) -> Numbers:
         """Each row's group, or -1 if its key is unseen or missing. `by` defaults to the names."""
         new = read_groups(table, list(self.names) if by is None else by, "drop")
         if len(new.names) != len(self.names):
@@ -69,7 +69,7 @@ class GroupKeys:
 
 
 @dataclass(frozen=True, eq=False)
-class Groups(GroupKeys):
+class RowGroups(GroupKeys):
     """The groups that occur, sorted by key. A categorical sorts in the order that it declares."""
 
     grouping: Grouping
@@ -80,7 +80,7 @@ class Groups(GroupKeys):
         """Each row's group, or -1 if it lacks a key."""
         return _codes(self.grouping, None if self.lacking is None else len(self.lacking))
 
-    def take_rows(self, kept: Numbers | None) -> "Groups":
+    def take_rows(self, kept: Numbers | None) -> "RowGroups":
         """The same groups, even if empty, for data that have only the rows in this mask."""
         if kept is None:
             return self
@@ -94,7 +94,7 @@ class Groups(GroupKeys):
             order = (np.cumsum(kept, dtype=np.int64) - 1)[order[stays]]
             if lacking is None and (order[1:] > order[:-1]).all():
                 order = None
-        return Groups(self.names, self.keys, Grouping(bounds, order), lacking)
+        return RowGroups(self.names, self.keys, Grouping(bounds, order), lacking)
 
 
 class _Column(NamedTuple):
@@ -124,7 +124,7 @@ class _Column(NamedTuple):
         return read_key(self.values[rows])._replace(zone=self.zone)
 
 
-def read_groups(table: Table, by: Any, missing: str = "raise") -> Groups:
+def read_groups(table: InputTable, by: Any, missing: str = "raise") -> RowGroups:
     """`by` is a column's name, a label for each row, a table of such labels, or a list of those."""
     columns = {
         name: _Column.of(column, name) for name, column in key_columns(table, by, "by").items()
@@ -143,7 +143,7 @@ def read_groups(table: Table, by: Any, missing: str = "raise") -> Groups:
         order = present if order is None else present[order]
     firsts = bounds[:-1] if order is None else order[bounds[:-1]]
     keys = tuple(each.at(firsts)._replace(name=name) for name, each in columns.items())
-    return Groups(tuple(columns), keys, Grouping(bounds, order), lacking)
+    return RowGroups(tuple(columns), keys, Grouping(bounds, order), lacking)
 
 
 def _group(columns: Sequence[Numbers]) -> Grouping:

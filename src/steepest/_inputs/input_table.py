@@ -9,7 +9,6 @@ import numpy as np
 from steepest._backend import DesignMatrix, Numbers, View, backend
 from steepest._inputs import arrays
 from steepest._inputs.key import Key, as_series, read_key
-from steepest._inputs.sparse import read_sparse
 from steepest._inputs.terms import listing
 from steepest._inputs.values import (
     Names,
@@ -24,7 +23,7 @@ from steepest._inputs.values import (
 
 
 @dataclass(slots=True)
-class Table:
+class InputTable:
     """Plain numbers as a `view`; else columns that are `unread`, or those that have been `read`."""
 
     names: Names
@@ -36,13 +35,13 @@ class Table:
     source: Any = None  # what the user gave, if this is all of it
 
     @classmethod
-    def of(cls, columns: list[Numbers | Key], names: Names, rows: int) -> "Table":
+    def of(cls, columns: list[Numbers | Key], names: Names, rows: int) -> "InputTable":
         numbers = [column for column in columns if not isinstance(column, Key)]
         view = View.of(*numbers) if len(numbers) == len(columns) else None
         return cls(names, rows, len(columns), view, None, columns)
 
     @classmethod
-    def without_columns(cls, rows: int) -> "Table":
+    def without_columns(cls, rows: int) -> "InputTable":
         return cls(None, rows, 0, View.of(np.empty((rows, 0))))
 
     @property
@@ -56,10 +55,10 @@ class Table:
                 "make the products with scikit-learn's PolynomialFeatures, which keeps them sparse"
             )
 
-    def select(self, positions: Sequence[int], categorical: Container[int] = ()) -> "Table":
+    def select(self, positions: Sequence[int], categorical: Container[int] = ()) -> "InputTable":
         """These columns, read. At the positions known to be `categorical`, any value is a label."""
         if not len(positions):
-            return Table.without_columns(self.rows)
+            return InputTable.without_columns(self.rows)
         if self.unread is None and positions == range(self.width):
             return self
         self.require_dense("terms")
@@ -71,15 +70,15 @@ class Table:
                 read_key(self.unread[j], name) if j in categorical else _read(self.unread[j], label)
                 for j, name, label in zip(positions, keys, labels, strict=True)
             ]
-            return Table.of(read, names, self.rows)
+            return InputTable.of(read, names, self.rows)
         if self.view is None or len(self.view.parts) > 1:
             columns = self.columns()
-            return Table.of([columns[j] for j in positions], names, self.rows)
+            return InputTable.of([columns[j] for j in positions], names, self.rows)
         parts = tuple(self.view.parts[0][:, run] for run in _runs(positions))
         view = View(parts, self.rows, len(positions), None, self.view.eps)
-        return Table(names, self.rows, len(positions), view)
+        return InputTable(names, self.rows, len(positions), view)
 
-    def without(self, hidden: Container[str | None]) -> "Table":
+    def without(self, hidden: Container[str | None]) -> "InputTable":
         """The other columns, read no further than they are."""
         kept = [j for j, name in enumerate(self.names or ()) if name not in hidden]
         if not self.names or len(kept) == self.width:
@@ -88,7 +87,7 @@ class Table:
             return self.select(kept)
         columns = self.unread or ()
         names = tuple(self.names[j] for j in kept)
-        return Table(names, self.rows, len(kept), unread=[columns[j] for j in kept])
+        return InputTable(names, self.rows, len(kept), unread=[columns[j] for j in kept])
 
     def columns(self) -> list[Numbers | Key]:
         if self.read is not None:
@@ -120,17 +119,17 @@ class Table:
         masks = (c.codes < 0 if isinstance(c, Key) else np.isnan(c) for c in self.columns())
         return [int(mask.sum()) for mask in masks]
 
-    def take_rows(self, kept: Numbers) -> "Table":
+    def take_rows(self, kept: Numbers) -> "InputTable":
         """A copy of the rows in this mask."""
         rows = int(np.count_nonzero(kept))
         if isinstance(self.view, DesignMatrix):
-            return Table(self.names, rows, self.width, self.view.take_rows(kept))
+            return InputTable(self.names, rows, self.width, self.view.take_rows(kept))
         if self.view is not None:
             parts = tuple(_compress(part, kept) for part in self.view.parts)
             view = View(parts, rows, self.width, None, self.view.eps)
-            return Table(self.names, rows, self.width, view)
+            return InputTable(self.names, rows, self.width, view)
         columns = [c.take_rows(kept) if isinstance(c, Key) else c[kept] for c in self.columns()]
-        return Table.of(columns, self.names, rows)
+        return InputTable.of(columns, self.names, rows)
 
 
 def find_by_name(owner: str, wanted: Sequence[str], names: Sequence[str]) -> list[int]:
@@ -162,18 +161,18 @@ def _compress(part: Numbers, kept: Numbers) -> Numbers:
     return part.compress(kept, axis=0) if part.flags.c_contiguous else part[kept]
 
 
-def read_table(X: Any, as_row: bool = False) -> Table:
+def read_table(X: Any, as_row: bool = False) -> InputTable:
     """1-D input is one column or, with `as_row`, one row. A mapping holds columns by name."""
     table = _read_table(X, as_row)
     table.source = X
     return table
 
 
-def _read_table(X: Any, as_row: bool) -> Table:
+def _read_table(X: Any, as_row: bool) -> InputTable:
     if type(X) is not np.ndarray:
         if is_sparse(X):
-            view = read_sparse(X, "X", as_row)
-            return Table(None, view.rows, view.cols, view)
+            view = arrays.read_sparse(X, "X", as_row)
+            return InputTable(None, view.rows, view.cols, view)
         if has_fields(X):
             return _from_fields(X)
         if is_xarray(X) and X.ndim == 2 and X.dims[1] in X.indexes:  # named columns
@@ -188,11 +187,11 @@ def _read_table(X: Any, as_row: bool) -> Table:
     m, n = array.shape
     integers = type(X) in (np.ndarray, np.ma.MaskedArray) and X.dtype.kind in "iu"
     if integers and may_be_rounded(array):
-        return Table(None, m, n, unread=list(X.reshape(m, n).T))
-    return Table(None, m, n, View((array,), m, n, eps=float16_eps(X)))
+        return InputTable(None, m, n, unread=list(X.reshape(m, n).T))
+    return InputTable(None, m, n, View((array,), m, n, eps=float16_eps(X)))
 
 
-def read_rows(X: Any, as_row: bool) -> Table:
+def read_rows(X: Any, as_row: bool) -> InputTable:
     """Rows that mix numbers and text, as a list or an array of objects."""
     if has_fields(X):
         return read_table(X)
@@ -200,7 +199,7 @@ def read_rows(X: Any, as_row: bool) -> Table:
     array = array.reshape((1, -1) if as_row else (-1, 1)) if array.ndim < 2 else array
     if array.ndim > 2:
         raise ValueError(f"X must be 1-D or 2-D, but has shape {array.shape}")
-    return Table(None, len(array), array.shape[1], unread=list(array.T), source=X)
+    return InputTable(None, len(array), array.shape[1], unread=list(array.T), source=X)
 
 
 def target_names(y: Any) -> Names:
@@ -212,22 +211,22 @@ def target_names(y: Any) -> Names:
     return None if name is None or name == "" else (str(name),)
 
 
-def _from_frame(X: Any) -> Table:
+def _from_frame(X: Any) -> InputTable:
     from steepest._inputs import frames
 
     if (block := frames.single_block(X)) is not None:
-        return Table(frames.names_of(X), len(block), block.shape[1], View.of(block))
+        return InputTable(frames.names_of(X), len(block), block.shape[1], View.of(block))
     names, rows, columns = frames.split(X, "X")
-    return Table(names, rows, len(columns), unread=columns)
+    return InputTable(names, rows, len(columns), unread=columns)
 
 
-def _from_mapping(X: Mapping[Any, Any]) -> Table:
+def _from_mapping(X: Mapping[Any, Any]) -> InputTable:
     columns = [c if is_frame(c) else _as_column(c) for c in X.values()]
     if len(set(map(len, columns))) > 1 or any(getattr(c, "ndim", 1) != 1 for c in columns):
         raise ValueError("the columns of X must be 1-D and of one length")
     names = tuple(map(str, X))
     arrays.check_indexes({f"X[{name!r}]": c for name, c in zip(names, columns, strict=True)})
-    return Table(names, len(columns[0]) if columns else 0, len(columns), unread=columns)
+    return InputTable(names, len(columns[0]) if columns else 0, len(columns), unread=columns)
 
 
 def has_fields(X: Any) -> bool:
@@ -242,12 +241,12 @@ def _fields(value: Any) -> Mapping[Any, Any] | None:
     return value if isinstance(value, Mapping) else None
 
 
-def _from_fields(X: Any) -> Table:
+def _from_fields(X: Any) -> InputTable:
     columns = _fields(X)
     return _from_records(X) if columns is None else _from_mapping(columns)
 
 
-def _from_records(records: Sequence[Any]) -> Table:
+def _from_records(records: Sequence[Any]) -> InputTable:
     """A mapping or a named tuple for each row. A name that a row lacks is a missing value."""
     rows = []
     for at, record in enumerate(records):
@@ -259,7 +258,7 @@ def _from_records(records: Sequence[Any]) -> Table:
     return _from_mapping({name: [row.get(name) for row in rows] for name in names})
 
 
-def boolean_columns(X: Any, table: Table) -> list[bool]:
+def boolean_columns(X: Any, table: InputTable) -> list[bool]:
     """A table's boolean columns are dummies. An array is numbers, whatever its type."""
     table.require_dense("degree and terms")  # which alone ask this
     if is_frame(X):

@@ -15,7 +15,7 @@ from steepest._api.model import Model
 from steepest._backend import Array, Numbers, View
 from steepest._errors import DivergenceError
 from steepest._inputs import arrays
-from steepest._inputs.table import read_table
+from steepest._inputs.input_table import read_table
 from steepest._inputs.terms import default_names, listing
 from steepest._inputs.values import Names, check_not_empty
 from steepest._solvers.algebra import triangular_root
