@@ -18,12 +18,11 @@ endif()
 
 find_package(Python REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
 
-set(binding ${CMAKE_CURRENT_SOURCE_DIR}/src/steepest/_backend/_steepest_core)
-file(GLOB included ${CMAKE_CURRENT_SOURCE_DIR}/src/steepest/_backend/*.px[di])
+set(binding ${CMAKE_CURRENT_SOURCE_DIR}/src/steepest/_backend/native)
 add_custom_command(
   OUTPUT _steepest_core.cpp
-  COMMAND Python::Interpreter -m cython --cplus ${binding}.pyx -o _steepest_core.cpp
-  DEPENDS ${binding}.pyx ${included}
+  COMMAND Python::Interpreter -m cython --cplus ${binding}/_steepest_core.pyx -o _steepest_core.cpp
+  DEPENDS ${binding}/_steepest_core.pyx ${binding}/core.pxd
   VERBATIM)
 
 # Free-threaded Python has no limited API, and scikit-build-core then leaves this empty.
@@ -32,4 +31,4 @@ if(SKBUILD_SABI_VERSION)
 endif()
 python_add_library(_steepest_core MODULE WITH_SOABI ${stable_abi} _steepest_core.cpp)
 target_link_libraries(_steepest_core PRIVATE steepest_core)
-install(TARGETS _steepest_core DESTINATION steepest/_backend)
+install(TARGETS _steepest_core DESTINATION steepest/_backend/native)

@@ -14,36 +14,8 @@ function(add_gcc_options target)
   target_compile_options(${target} PRIVATE ${options})
 endfunction()
 
-add_library(
-  steepest_core STATIC
-  drivers/affine.cpp
-  drivers/algebra.cpp
-  drivers/compensated.cpp
-  drivers/cross.cpp
-  drivers/gradient.cpp
-  drivers/householder.cpp
-  drivers/loader.cpp
-  drivers/poll.cpp
-  drivers/predict.cpp
-  drivers/quadratic.cpp
-  drivers/rmatvec.cpp
-  drivers/scan.cpp
-  drivers/statistics.cpp
-  drivers/stochastic.cpp
-  drivers/sweep.cpp
-  drivers/wide_gram.cpp
-  drivers/small.cpp
-  drivers/leverage.cpp
-  drivers/sparse.cpp
-  drivers/effects.cpp
-  drivers/scores.cpp
-  drivers/grouped.cpp
-  drivers/coordinate.cpp
-  drivers/groups.cpp
-  drivers/windows.cpp
-  drivers/sorting.cpp
-  runtime/cpu.cpp
-  runtime/pool.cpp)
+file(GLOB drivers CONFIGURE_DEPENDS runtime/*.cpp tiles/*.cpp passes/*/*.cpp)
+add_library(steepest_core STATIC ${drivers})
 target_include_directories(steepest_core PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(steepest_core PUBLIC Threads::Threads)
 
@@ -51,10 +23,17 @@ target_link_libraries(steepest_core PUBLIC Threads::Threads)
 set(arithmetic -ffp-contract=off -fno-math-errno)
 add_gcc_options(steepest_core ${arithmetic})
 
+# All the kernels form one source, which is compiled once for each instruction set.
+file(GLOB kernels CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
+     tiles/*_kernel.hpp passes/*/*_kernel.hpp)
+list(TRANSFORM kernels REPLACE ".+" "#include \"\\0\"\n")
+string(JOIN "" includes ${kernels})
+file(CONFIGURE OUTPUT kernels.cpp CONTENT "${includes}")
+
 function(add_kernels isa)
-  add_library(kernels_${isa} OBJECT kernels/table.cpp)
+  add_library(kernels_${isa} OBJECT ${CMAKE_CURRENT_BINARY_DIR}/kernels.cpp)
   target_include_directories(kernels_${isa} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-  target_compile_definitions(kernels_${isa} PRIVATE STEEPEST_TABLE=${isa}_kernels)
+  target_compile_definitions(kernels_${isa} PRIVATE STEEPEST_ISA=${isa})
   add_gcc_options(kernels_${isa} ${arithmetic} ${ARGN})
   target_sources(steepest_core PRIVATE $<TARGET_OBJECTS:kernels_${isa}>)
 endfunction()
@@ -64,7 +43,7 @@ add_kernels(baseline)
 include(CheckCXXSymbolExists)
 check_cxx_symbol_exists(__x86_64__ "" STEEPEST_X86)
 if(STEEPEST_X86)
-  target_compile_definitions(steepest_core PRIVATE STEEPEST_X86)
+  target_compile_definitions(steepest_core PUBLIC STEEPEST_X86)
   add_kernels(avx2 -mavx2 -mfma)
   add_kernels(avx512 -mavx512f -mavx512dq -mavx512vl -mfma)
 endif()

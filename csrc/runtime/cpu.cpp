@@ -29,15 +29,9 @@ Isa best_isa() {
   return best;
 }
 
-const Kernels& kernels_for(Isa isa) {
-  return isa == Isa::avx512 ? avx512_kernels : isa == Isa::avx2 ? avx2_kernels : baseline_kernels;
-}
-
 #else
 
 Isa best_isa() { return Isa::baseline; }
-
-const Kernels& kernels_for(Isa) { return baseline_kernels; }
 
 #endif
 

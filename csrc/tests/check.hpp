@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "drivers/passes.hpp"
+#include "tiles/view.hpp"
 
 namespace steepest::checks {
 

@@ -15,7 +15,7 @@ from steepest._backend.dispatch import with_design_matrices
 from steepest._errors import warn
 
 if TYPE_CHECKING:  # it would load every pass
-    from steepest._backend.protocol import Backend
+    from steepest._backend.passes import Backend
 
 try:
     from steepest._backend import native
@@ -72,9 +72,9 @@ def _choose(name: str, why: str, isa: str, threads: int) -> _Choice:
     if isa not in ISAS:
         raise ValueError(f"the ISA must be one of {', '.join(ISAS)}, not {isa!r}")
     if name == "numpy":
-        from steepest._backend.fallback import Numpy
+        from steepest._backend.passes import Backend
 
-        return _Choice(name, why, isa, threads, with_design_matrices(Numpy()))
+        return _Choice(name, why, isa, threads, with_design_matrices(Backend()))
     if _MISSING:
         raise ImportError(f"the native backend was {why}, but {_MISSING}")
     passes = native.Native(ISAS.index(isa), threads)

@@ -1,25 +1,26 @@
-"""The passes over a `DesignMatrix`, for either backend. protocol.py has the formulas.
+"""The passes over a `DesignMatrix`, for either backend. `reference` has the formulas.
 
-The dense columns go to the backend's dense passes, and the blocks to those of sparse.py. Blocks
+The dense columns go to the backend's dense passes, and the blocks to the sparse ones. Blocks
 are centred by algebra, which keeps them sparse.
 """
 
 import math
+from functools import partial
 
 import numpy as np
 
 from steepest._backend.blocks import must_mute
 from steepest._backend.design_matrix import Categorical, DesignMatrix, Sparse
 from steepest._backend.double_double import about_centre
-from steepest._backend.fallback import Numpy
 from steepest._backend.matrix import MAX_OFFSET_SQ_RATIO, Array, Numbers, View, mute
-from steepest._backend.protocol import Backend
+from steepest._backend.passes import Backend
+from steepest._backend.reference.gradient import moved, take_steps
 
 CrossProducts = tuple[float, Array, Array, Array, Array]
 
 
-class DesignPasses(Numpy):
-    """What it inherits is built on `gradient`, or reads a few dense rows at a time."""
+class DesignPasses(Backend):
+    """What it inherits reads a few dense rows at a time."""
 
     def __init__(self, passes: Backend) -> None:
         self.passes = passes
@@ -115,6 +116,27 @@ class DesignPasses(Numpy):
         shift: Array | None = None,
     ) -> float:
         return self.gradient(X, y, w, b, weights, shift)[1]
+
+    def step(
+        self, X: View, y: Numbers, w: Array, b: float, rate: float
+    ) -> tuple[Array, float, float, bool]:
+        return moved(w, b, rate, *self.gradient(X, y, w, b))
+
+    def descend(
+        self,
+        X: View,
+        y: Numbers,
+        weights: Array | None,
+        shift: Array | None,
+        penalty: Array | None,
+        theta: Array,
+        gradient: Array,
+        rates: Array,
+        grad_tol_sq: float,
+        costs: Array,
+    ) -> int:
+        measure = partial(self.gradient, X, y, weights=weights, shift=shift)
+        return take_steps(measure, penalty, theta, gradient, rates, grad_tol_sq, costs)
 
     def compensated_gradient(
         self, X: View, Y: Numbers, weights: Array | None, high: Array, low: Array, centre: Array

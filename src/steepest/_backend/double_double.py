@@ -1,4 +1,4 @@
-"""Extended precision on numpy: the compensated gradient, and predictions that do not cancel.
+"""Extended precision on numpy: sums, products and predictions that do not cancel.
 
 numpy has no fused multiply-add, but BLAS multiplies without error when both factors are cut into
 slices of few bits on a common grid (Ozaki's scheme). The few exact partial products are then
@@ -9,37 +9,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from steepest._backend import tuning
-from steepest._backend.matrix import Array, Numbers, View, mute
+from steepest._backend.matrix import Array
 
 _MATRIX_BITS = 26  # per slice of X; two slices and a remainder carry 52 + 53 bits
-
-
-def compensated_gradient(
-    X: View, Y: Numbers, weights: Array | None, high: Array, low: Array, centre: Array
-) -> Array:
-    n, k = X.cols, len(high)
-    Y = Y.reshape(X.rows, k)
-    if X.expansion is not None:
-        X = X.muted(weights)
-    total, error, squares = np.zeros((k, n + 1)), np.zeros((k, n + 1)), np.zeros(k)
-    numbers = min(
-        X.rows * n // tuning.COMPENSATED_MIN_BLOCKS,
-        n * tuning.COMPENSATED_MAX_ROWS,
-        tuning.COMPENSATED_MAX_NUMBERS,
-    )
-    numbers = max(numbers, tuning.COMPENSATED_MIN_NUMBERS)
-    for rows, block in X.blocks(numbers, least_rows=tuning.COMPENSATED_MIN_ROWS):
-        block_weights = None if weights is None else weights[rows]
-        slices, unit = _slices(block, block_weights)
-        pieces = _products(high * unit.T, low * unit.T, slices)
-        r, r_low = compensated_sum([-mute(Y[rows], block_weights).T.astype(np.float64), *pieces])
-        weighted, weighted_low = weigh(r, r_low, block_weights)
-        squares += np.einsum("ij,ij->i", weighted, r)
-        pieces = _products(weighted, weighted_low, [part.T for part in slices])
-        total, error = compensated_sum([total, error, *(piece * unit.T for piece in pieces)])
-
-    return np.column_stack([about_centre(total, error, centre), total[:, n:], squares])
 
 
 def weigh(high: Array, low: Array, weights: Array | None) -> tuple[Array, Array]:
@@ -61,11 +33,11 @@ def about_centre(total: Array, error: Array, centre: Array) -> Array:
 
 def exact_predict(block: Array, theta: Array) -> Array:
     """theta [block 1]', as (k, m), rounded once however much it cancels."""
-    slices, unit = _slices(block)
-    return compensated_sum(_products(theta * unit.T, np.zeros(theta.shape), slices))[0]
+    slices, unit = cut_into_slices(block)
+    return compensated_sum(sliced_products(theta * unit.T, np.zeros(theta.shape), slices))[0]
 
 
-def _slices(block: Array, weights: Array | None = None) -> tuple[list[Array], Array]:
+def cut_into_slices(block: Array, weights: Array | None = None) -> tuple[list[Array], Array]:
     """Slices that add up to [block 1]' / unit, and those units: powers of two above each column."""
     x = np.empty((block.shape[1] + 1, len(block)))
     x[:-1], x[-1] = block.T, 1
@@ -92,7 +64,7 @@ def extract(a: Array, grid: Array | float) -> Array:
     return top
 
 
-def _products(high: Array, low: Array, slices: list[Array]) -> list[Array]:
+def sliced_products(high: Array, low: Array, slices: list[Array]) -> list[Array]:
     """Arrays that add up to (high + low) @ sum(slices), the large ones exact."""
     bits = 53 - _MATRIX_BITS - high.shape[1].bit_length()
     rest, grid = high.copy(), _power_of_two_above(high)

@@ -1,0 +1,54 @@
+// Coordinate descent on a Gram, which finds the active set of a lasso or of bounds.
+#pragma once
+
+#include "tiles/view.hpp"
+
+namespace steepest {
+
+// Minimise x'G x / 2 - c'x + sum(ridge x^2 / 2 + lasso |x|), with low <= x <= high.
+struct PenalisedQuadratic {
+  Index size;
+  const double *G, *c, *ridge, *lasso, *low, *high;
+};
+
+// The upper Cholesky factor U. Rows are padded to whole cache lines, and hold finite numbers
+// outside the triangle.
+struct Triangle {
+  const double* rows;
+  const double* inverse_diagonal;
+  Index size, stride;
+};
+
+struct CoordinateKernels {
+  // Minimises along each coordinate that is more than its `slack` from optimal, and keeps
+  // pull = c - G x. Returns how many came to or left a bound or zero.
+  Index (*sweep)(const PenalisedQuadratic&, const double* slack, double* x, double* pull);
+
+  // out[0, size) -= the sum over k < count of factors[k] times row which[k] of the matrix.
+  void (*subtract_rows)(const double* matrix, Index stride, const Index* which,
+                        const double* factors, Index count, Index size, double* out);
+
+  // v = (U'U)^-1 v. Both vectors are padded as U's rows are. With `grow`, v must be zero, and
+  // stands for the signs that make U'^-1 v large. Returns |U'^-1 v|^2.
+  double (*solve)(const Triangle&, bool grow, double* v, double* scratch);
+
+  static const CoordinateKernels baseline, avx2, avx512;
+};
+
+// Candidate i is the quadratic with its ridge times ridges[i] and its lasso times lassos[i].
+struct PenaltyPath {
+  Index candidates;
+  const double *ridges, *lassos;
+};
+
+// When an answer is exact. _solvers/tolerances.py gives the reasons for the values.
+struct PathLimits {
+  double gradient_rounding, most_vif;
+  Index most_rounds, most_sweeps;
+};
+
+// Each row of `out` is a feasible point. Where `exact` is 1 it is the minimum, to rounding.
+void descend_coordinates(Context&, const PenalisedQuadratic&, const PenaltyPath&, const PathLimits&,
+                         double target_norm, const double* start, double* out, double* exact);
+
+}  // namespace steepest

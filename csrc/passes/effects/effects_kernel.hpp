@@ -1,0 +1,117 @@
+// Passes that absorb categories as fixed effects.
+// The width is a constant, so that the compiler keeps a row in vector registers.
+#pragma once
+
+#include "passes/effects/effects.hpp"
+#include "tiles/simd.hpp"
+
+namespace steepest {
+namespace {
+
+// One row, as pairs: they fit every instruction set, and waste little on any width.
+template <int Width>
+struct LevelRow {
+  using Pair = double __attribute__((vector_size(16)));
+  static constexpr int pairs = (Width + 1) / 2;
+  Pair pair[pairs];
+
+  template <class Number>
+  static LevelRow of(Number number) {
+    LevelRow row;
+    for (int j = 0; j < pairs; ++j)
+      row.pair[j] = Pair{number(2 * j), 2 * j + 1 < Width ? number(2 * j + 1) : 0};
+    return row;
+  }
+  static LevelRow load(const double* from) {
+    return of([from](int j) { return from[j]; });
+  }
+  void store(double* to) const {
+    for (int j = 0; j < Width / 2; ++j) __builtin_memcpy(to + 2 * j, pair + j, sizeof(Pair));
+    if (Width % 2) to[Width - 1] = pair[pairs - 1][0];
+  }
+  LevelRow plus(double factor, const LevelRow& other) const {
+    LevelRow row;
+    for (int j = 0; j < pairs; ++j) row.pair[j] = pair[j] + factor * other.pair[j];
+    return row;
+  }
+};
+
+template <int Width>
+struct LevelRows {
+  using Row = LevelRow<Width>;
+
+  // A level's place is anywhere in its table, and may straddle two cache lines.
+  static void fetch(const double* table, const std::int32_t* codes, Index i, Index rows) {
+    if (i + tuning::level_prefetch_rows >= rows) return;
+    const double* const place = table + Index{codes[i + tuning::level_prefetch_rows]} * Width;
+    __builtin_prefetch(place);
+    __builtin_prefetch(place + Width - 1);
+  }
+
+  static void shifted_rows(const double* const* columns, const double* shift, Index rows,
+                           double* out) {
+    const Row shifts = Row::load(shift);
+    const double* x[Width];
+    for (int j = 0; j < Width; ++j) x[j] = columns[j];
+    for (Index i = 0; i < rows; ++i) {
+      Row::of([&](int j) { return x[j][i]; }).plus(-1, shifts).store(out + i * Width);
+    }
+  }
+
+  static void subtract(const double* effects, const std::int32_t* codes, Index rows,
+                       double* values) {
+    for (Index i = 0; i < rows; ++i, values += Width) {
+      fetch(effects, codes, i, rows);
+      Row::load(values).plus(-1, Row::load(effects + Index{codes[i]} * Width)).store(values);
+    }
+  }
+
+  static void weigh(const double* weights, Index rows, double* values, double* sizes) {
+    for (Index i = 0; weights && i < rows; ++i) {
+      Row{}.plus(weights[i], Row::load(values + i * Width)).store(values + i * Width);
+    }
+    Row size{};
+    for (Index i = 0; i < rows; ++i, values += Width) {
+      size = size.plus(1, Row::of([values](int j) { return __builtin_fabs(values[j]); }));
+    }
+    Row::load(sizes).plus(1, size).store(sizes);
+  }
+
+  static void add(const double* values, const std::int32_t* codes, Index rows, double* sums) {
+    for (Index i = 0; i < rows; ++i, values += Width) {
+      fetch(sums, codes, i, rows);
+      double* const sum = sums + Index{codes[i]} * Width;
+      Row::load(sum).plus(1, Row::load(values)).store(sum);
+    }
+  }
+
+  static void eliminate(const Elimination& elimination, Index begin, Index end, double* out) {
+    const auto [table, totals, sums, others, means] = elimination;
+    for (Index i = begin; i < end; ++i) {
+      const Index first = table.starts[i], last = table.starts[i + 1];
+      Row mean = sums ? Row::load(sums + i * Width) : Row{};
+      for (Index k = first; others && k < last; ++k) {
+        mean = mean.plus(-table.weights[k], Row::load(others + Index{table.columns[k]} * Width));
+      }
+      for (auto& pair : mean.pair) pair /= totals[i];
+      if (means) mean.store(means + i * Width);
+      for (Index k = first; out && k < last; ++k) {
+        double* const sum = out + Index{table.columns[k]} * Width;
+        Row::load(sum).plus(table.weights[k], mean).store(sum);
+      }
+    }
+  }
+
+  static constexpr LevelKernels kernels{shifted_rows, subtract, weigh, add, eliminate};
+};
+
+static_assert(tuning::effect_columns == 8);
+constexpr EffectsKernels effects_kernels{
+    {LevelRows<1>::kernels, LevelRows<2>::kernels, LevelRows<3>::kernels, LevelRows<4>::kernels,
+     LevelRows<5>::kernels, LevelRows<6>::kernels, LevelRows<7>::kernels, LevelRows<8>::kernels}};
+
+}  // namespace
+
+constexpr EffectsKernels EffectsKernels::STEEPEST_ISA = effects_kernels;
+
+}  // namespace steepest

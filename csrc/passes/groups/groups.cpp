@@ -1,0 +1,210 @@
+// Each group is summed, solved and refined by one thread while its rows are in cache.
+//
+// Short groups go side by side, one in each lane. A long one has a pooled batch to itself, and is
+// read in tiles. Which groups share a batch depends on the bounds alone.
+#include "passes/groups/groups.hpp"
+
+#include "passes/groups/groups_loader.hpp"
+#include "tiles/sweep.hpp"
+
+namespace steepest {
+namespace {
+
+struct Task {
+  const Kernels& kernels;
+  const GroupData& data;
+  const GroupRuns& groups;
+  const SmallOptions& options;
+  const GroupLimits& limits;
+  Index most_steps;
+  const GroupFits& fits;
+
+  Index rows_of(Index group) const { return groups.bounds[group + 1] - groups.bounds[group]; }
+  Index longest() const {
+    Index most = 0;
+    for (Index i = 0; i < groups.count; ++i) most = std::max(most, rows_of(i));
+    return most;
+  }
+};
+
+// One per thread.
+class BatchSolver {
+ public:
+  BatchSolver(const Task& task, Index most_depth, const Prefetcher& of_batches,
+              const Prefetcher& of_tiles)
+      : task_(task),
+        kernels_(task.kernels.of<GroupsKernels>()),
+        lanes_(task.kernels.lanes),
+        n_(task.data.features),
+        k_(task.data.targets),
+        p_(n_ + k_),
+        loader_(task.kernels, task.data, task.groups, most_depth),
+        of_batches_(of_batches),
+        of_tiles_(of_tiles),
+        penalty_(task.groups.penalty ? room(n_ * n_) : nullptr),
+        batch_{.features = n_,
+               .targets = k_,
+               .pooled = false,
+               .shift = room(p_),
+               .offset = room(p_),
+               .sums = room((p_ + 1) * (p_ + 2) / 2),
+               .varies = room(p_),
+               .rows = room(1),
+               .weight = room(1),
+               .mean = room(p_),
+               .norms = room(p_),
+               .cross = room(p_ * p_),
+               .penalty = penalty_,
+               .solved = {room(n_ * n_), room(n_), room(k_ * (n_ + 1)), room(k_)},
+               .low = room(k_ * (n_ + 1)),
+               .gradients = room(k_ * (n_ + 2) * 2),
+               .error = room(1),
+               .work = room((p_ + 1) * most_depth)},
+        summary_{room(1), room(k_), room(k_)} {}
+
+  void fit(Index begin, Index end) {
+    const auto is_short = [&](Index i) { return task_.rows_of(i) <= tuning::short_group_rows; };
+    for (first_ = begin; first_ < end; first_ += count_) {
+      count_ = 1;
+      while (count_ < lanes_ && first_ + count_ < end && is_short(first_) &&
+             is_short(first_ + count_)) {
+        ++count_;
+      }
+      batch_.pooled = count_ == 1 && task_.rows_of(first_) > 0;
+      write(solve());
+    }
+  }
+
+ private:
+  double* room(Index entries) { return buffers_.emplace_back(entries * lanes_).data(); }
+
+  // Calls visit(tile, whether it is the first, the lines to come).
+  template <class Visit>
+  void each_tile(Visit visit) {
+    const Index begin = task_.groups.bounds[first_], end = task_.groups.bounds[first_ + count_];
+    if (!batch_.pooled) return visit(tile_, true, loader_.not_asked_for(of_batches_.after(begin)));
+    for (Index row = begin; row < end; row += tuning::group_tile_rows) {
+      const Index rows = std::min(tuning::group_tile_rows, end - row);
+      if (row != loaded_) tile_ = loader_.pooled(loaded_ = row, rows);
+      visit(tile_, row == begin, of_tiles_.after(row));
+    }
+  }
+
+  // The lanes that are beyond doubt.
+  unsigned solve() {
+    loader_.set_bases(first_, count_);
+    if (!batch_.pooled) tile_ = loader_.side_by_side(first_, count_);
+    for (Index s = 0; penalty_ && s < lanes_; ++s) {
+      const double* const own = task_.groups.penalty + (first_ + std::min(s, count_ - 1)) * n_ * n_;
+      for (Index e = 0; e < n_ * n_; ++e) penalty_[e * lanes_ + s] = own[e];
+    }
+
+    unsigned off_centre = ~0u;
+    for (int tries = 0; off_centre && tries < centring_tries; ++tries) {
+      each_tile([&](const GroupTile& tile, bool first, PrefetchCursor ahead) {
+        if (first && !tries) kernels_.find_shift(batch_, tile);
+        kernels_.add_products(batch_, tile, first, ahead);
+      });
+      off_centre = kernels_.centre(batch_, max_offset_sq_ratio);
+    }
+    const SmallGrams grams{n_, k_, batch_.weight, batch_.mean, batch_.cross};
+    const unsigned solved =
+        task_.kernels.of<SmallSystemKernels>().solve(grams, task_.options, batch_.solved);
+    const unsigned certain = solved & ~off_centre & ((1u << count_) - 1);
+
+    unsigned inexact = certain & kernels_.inexact(batch_, task_.options, task_.limits);
+    for (Index steps = 0; inexact && steps < task_.most_steps; ++steps) {
+      each_tile([&](const GroupTile& tile, auto...) { kernels_.add_gradients(batch_, tile); });
+      inexact = certain & kernels_.take_step(batch_, task_.options, task_.limits);
+    }
+    return certain & ~inexact;
+  }
+
+  void write(unsigned certain) const {
+    const GroupFits& fits = task_.fits;
+    const Index lanes = lanes_, first = first_, count = count_;
+    const auto copy = [=](const double* from, Index size, auto* to) {
+      to += first * size;
+      for (Index s = 0; s < count; ++s) {
+        for (Index e = 0; e < size; ++e) *to++ = std::decay_t<decltype(*to)>(from[e * lanes + s]);
+      }
+    };
+    kernels_.sum_up(batch_, summary_);
+    copy(batch_.solved.theta, k_ * (n_ + 1), fits.theta);
+    copy(batch_.rows, 1, fits.rows);
+    copy(summary_.rank, 1, fits.rank);
+    copy(summary_.residual_norm, k_, fits.residual_norm);
+    copy(summary_.r2, k_, fits.r2);
+    for (Index s = 0; s < count; ++s) fits.certain[first + s] = certain >> s & 1;
+    if (fits.weight) {
+      copy(batch_.weight, 1, fits.weight);
+      copy(batch_.mean, p_, fits.mean);
+      copy(batch_.norms, p_, fits.norms);
+    }
+    for (Index s = 0; fits.roots && s < count; ++s) {
+      write_roots(s, fits.rank[first + s], fits.roots + (first + s) * n_ * n_);
+    }
+  }
+
+  bool is_idle(Index j, Index lane) const { return batch_.solved.vif[j * lanes_ + lane] == 0; }
+
+  void write_roots(Index lane, Index rank, double* out) const {
+    const double* const T = batch_.solved.inverse_root + lane;
+    for (Index j = 0, kept = 0, null = rank; j < n_; ++j) {
+      const bool idle = is_idle(j, lane);
+      double* const column = out + (idle ? null++ : kept++);
+      for (Index i = 0; i < n_; ++i) column[i * n_] = idle ? i == j : T[(i * n_ + j) * lanes_];
+    }
+  }
+
+  const Task& task_;
+  const GroupsKernels& kernels_;
+  const Index lanes_, n_, k_, p_;
+  BatchLoader loader_;
+  const Prefetcher &of_batches_, &of_tiles_;
+  std::vector<Buffer> buffers_;
+  double* const penalty_;
+  GroupBatch batch_;
+  const GroupSummary summary_;
+  GroupTile tile_{};
+  Index first_ = 0, count_ = 0;  // the batch's groups
+  Index loaded_ = -1;            // the first row of the last pooled tile
+};
+
+}  // namespace
+
+void fit_groups(Context& context, const GroupData& data, const GroupRuns& groups,
+                const SmallOptions& options, const GroupLimits& limits, Index most_steps,
+                const GroupFits& fits) {
+  if (!groups.count || !data.columns.rows) return;
+  const Task task{*context.kernels, data, groups, options, limits, most_steps, fits};
+  const Index lanes = task.kernels.lanes, p = data.features + data.targets;
+  const Index rows = groups.bounds[groups.count] - groups.bounds[0];
+
+  // The sweep is over the rows, with a few more for each group's solve. A tile takes the groups
+  // that start in it.
+  const auto start_of = [&](Index i) { return groups.bounds[i] - groups.bounds[0] + i * p; };
+  const auto first_from = [&](Index position) {
+    const auto is_before = [&](const Index& bound) {
+      return start_of(&bound - groups.bounds) < position;
+    };
+    return std::partition_point(groups.bounds, groups.bounds + groups.count, is_before) -
+           groups.bounds;
+  };
+  const Index work = row_work(data.columns) + p * p / 2 / tuning::products_per_work;
+  Sweep sweep(context, start_of(groups.count), tuning::group_task_rows, work, 0);
+
+  const Index longest = std::min(task.longest(), tuning::short_group_rows);
+  const Index most_depth = round_up(std::max(longest, tuning::group_tile_rows / lanes), lanes);
+  const Index batch_rows = std::clamp<Index>(ceil_div(rows, groups.count), 1, most_depth) * lanes;
+  const bool shuffled = groups.order;  // then the loader prefetches, and these do not
+  const Prefetcher of_batches(data.columns, {Orientation::columns, batch_rows, false, shuffled});
+  const Prefetcher of_tiles(data.columns,
+                            {Orientation::columns, tuning::group_tile_rows, false, shuffled});
+  auto solvers = per_thread<BatchSolver>(sweep, task, most_depth, of_batches, of_tiles);
+  sweep.run([&](const Tile& tile) {
+    solvers[tile.thread_id].fit(first_from(tile.begin), first_from(tile.begin + tile.rows));
+  });
+}
+
+}  // namespace steepest

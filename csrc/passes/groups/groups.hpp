@@ -1,0 +1,127 @@
+// A whole small fit for each group of rows.
+//
+// The kernels work on a batch, whose arrays are interleaved as in passes/small/small.hpp. Either
+// each lane holds a group of its own, or the batch is pooled: the lanes share out the rows of one
+// long group, and all end up with its answer.
+#pragma once
+
+#include "passes/small/small.hpp"
+#include "tiles/view.hpp"
+
+namespace steepest {
+
+// Some rows of a batch. Each column of [X Y] is `depth` vectors. Padding has weight 0.
+struct GroupTile {
+  const double* const* columns;
+  const double* weights;
+  Index depth;
+  bool unit_weights;  // all are 0 or 1
+};
+
+// When refinement starts and ends. _solvers/tolerances.py gives the reasons for the values.
+struct GroupLimits {
+  double gram_rounding, negligible_error, unchecked_step;
+  double promised_error, squares_error;
+};
+
+// With n features, k targets and p = n + k.
+struct GroupBatch {
+  Index features, targets;
+  bool pooled;
+  double *shift, *offset;  // p each: the mean is their sum
+  double* sums;            // the lower triangle of the products of [X - shift, Y - shift, 1]
+  double* varies;          // p: above 0 if some weighted x - shift is not zero
+  double *rows, *weight;   // 1 each
+  double *mean, *norms;    // p each
+  double* cross;           // p x p, centred
+  const double* penalty;   // n x n, or null: w' penalty w joins the squares
+  SmallSolutions solved;
+  double* low;        // k x (n + 1): theta's low parts
+  double* gradients;  // k x (n + 2) x 2: of weights r [x 1 r], as high and low parts
+  double* error;      // 1: of the predictions, as a share of a target's size
+  double* work;       // (p + 1) x the greatest depth
+};
+
+struct GroupSummary {
+  double* rank;                // 1
+  double *residual_norm, *r2;  // k each
+};
+
+// Some rows of an array, in any order. Steps are in bytes.
+struct PickedRows {
+  const char* data;
+  Type type;
+  Index cols, row_step, col_step;
+  const Index* rows;
+  Index count;         // a multiple of the lanes
+  const Index* ahead;  // as many rows to prefetch, or null
+  const char* run;     // or else the first of half as many neighbouring rows to prefetch, or null
+};
+
+// Each mask has bit s set for lane s.
+struct GroupsKernels {
+  // Lane s of column j, at out + j * stride, gets counts[s] rows from starts[s] on, and then zeros.
+  // It writes `depth` vectors, rounded up to a multiple of the lanes.
+  void (*interleave)(ColumnTile, const Index* starts, const Index* counts, Index depth, double* out,
+                     Index stride);
+  // Column j of the rows goes to out + j * stride.
+  void (*pick)(const PickedRows&, double* out, Index stride);
+  // Lane s gets counts[s] of the weights, or ones if those are null, and then zeros.
+  void (*pad_weights)(const double* weights, const Index* counts, Index depth, double* out);
+  // out = x * scale - shift, by lanes, but 1 for a finite x of weight 0.
+  void (*rescale)(const double* x, const double* weights, Index depth, const double* scale,
+                  const double* shift, double* out);
+
+  // Sets the shift to the tile's means.
+  void (*find_shift)(const GroupBatch&, const GroupTile&);
+  // Adds to `sums`, `varies` and `rows`, or sets them if the tile is the first.
+  void (*add_products)(const GroupBatch&, const GroupTile&, bool first, PrefetchCursor);
+  // Finds the means and the Gram, penalty and all. The result is the lanes whose shift was too far
+  // from the mean, and has now moved there.
+  unsigned (*centre)(const GroupBatch&, double max_offset_sq_ratio);
+
+  // The lanes whose solution may have fewer digits than promised. Prepares for their refinement.
+  unsigned (*inexact)(const GroupBatch&, const SmallOptions&, const GroupLimits&);
+  // Adds to `gradients`.
+  void (*add_gradients)(const GroupBatch&, const GroupTile&);
+  // A Newton step, which also finds the residual squares. The result is the lanes that need more.
+  unsigned (*take_step)(const GroupBatch&, const SmallOptions&, const GroupLimits&);
+
+  // R^2 is about the mean, and NaN for a constant target.
+  void (*sum_up)(const GroupBatch&, const GroupSummary&);
+
+  static const GroupsKernels baseline, avx2, avx512;
+};
+
+// Group i has the rows order[bounds[i]] to order[bounds[i + 1] - 1].
+struct GroupRuns {
+  Index count;
+  const Index *bounds, *order;  // a null order is that of the data
+  const double *scale, *shift;  // count x inputs: each group's own, if X has an expansion
+  const double* penalty;        // count x n x n, or null: w' penalty w joins the squares
+};
+
+// The fits of k targets on n features, one after another. Of a doubtful fit, only the rows, the
+// weight, the means and the norms mean anything.
+struct GroupFits {
+  std::uint8_t* certain;
+  Index *rows, *rank;
+  double* theta;               // k x (n + 1), the intercepts last
+  double *residual_norm, *r2;  // k. R^2 is about the mean, and NaN for a constant target.
+  double* weight;              // null if the means and the norms are not wanted either
+  double *mean, *norms;        // n + k; the norms are centred
+  double* roots;  // n x n, or null: the inverse root, then a unit vector for each idle feature
+};
+
+// `columns` has the inputs of X, the targets, and perhaps the weights. The expansion is that of X.
+struct GroupData {
+  View columns;
+  Expansion expansion;
+  Index features, targets;
+  bool weighted;
+};
+
+void fit_groups(Context&, const GroupData&, const GroupRuns&, const SmallOptions&,
+                const GroupLimits&, Index most_steps, const GroupFits&);
+
+}  // namespace steepest

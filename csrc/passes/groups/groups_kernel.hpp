@@ -1,0 +1,188 @@
+// The Grams of a batch of groups, by the corrected two-pass algorithm of Chan, Golub and LeVeque.
+#pragma once
+
+#include "passes/gram/gram_kernel.hpp"
+#include "passes/groups/groups_loader_kernel.hpp"
+#include "passes/groups/groups_refinement_kernel.hpp"
+
+namespace steepest {
+namespace {
+
+// The sum of term(i) over a column, in two chains.
+template <class Term>
+INLINE Vec column_sum(const GroupBatch& batch, Index depth, Term term) {
+  Vec even{}, odd{};
+  Index i = 0;
+  for (; i + W < depth * W; i += 2 * W) even += term(i), odd += term(i + W);
+  if (i < depth * W) even += term(i);
+  return batch.pooled ? splat(sum(even + odd)) : even + odd;
+}
+
+// About the first row, so that a constant is found exactly.
+void find_shift(const GroupBatch& batch, const GroupTile& tile) {
+  const auto weight = [&](Index i) INLINED { return load(tile.weights + i); };
+  const Vec total = column_sum(batch, tile.depth, weight);
+  const Vec share = where(total > Vec{}, 1.0 / total);
+  for (Index j = 0; j < batch.features + batch.targets; ++j) {
+    const double* const x = tile.columns[j];
+    Vec first = where(weight(0) > Vec{}, load(x));
+    if (batch.pooled) first = splat(first[0]);
+    const auto term = [&](Index i) INLINED { return (load(x + i) - first) * weight(i); };
+    store(batch.shift + j * W, fma(column_sum(batch, tile.depth, term), share, first));
+  }
+}
+
+INLINE void note_variation(const GroupBatch& batch, Index j, Bits seen) {
+  store(batch.varies + j * W, load(batch.varies + j * W) + where(Vec(seen) != Vec{}, splat(1)));
+}
+
+// What `add_wide_products` does, in one loop and with no copy of the tile.
+template <int P>
+INLINE void add_narrow_products(const GroupBatch& batch, const GroupTile tile, const double* roots,
+                                PrefetchCursor next) {
+  PacedPrefetch ahead(next, P * tile.depth);
+  Vec dots[P + 1][P + 1] = {};
+  Bits seen[P] = {};
+  for (Index i = 0; i < tile.depth * W; i += W) {
+    Vec z[P + 1];
+    z[P] = load(roots + i);
+    UNROLL for (int j = 0; j <= P; ++j) {
+      if (j < P) {
+        ahead.step();
+        z[j] = (load(tile.columns[j] + i) - load(batch.shift + j * W)) * z[P];
+        seen[j] |= Bits(z[j]);
+      }
+      UNROLL for (int l = 0; l <= j; ++l) dots[j][l] = fma(z[j], z[l], dots[j][l]);
+    }
+  }
+  double* sums = batch.sums;
+  UNROLL for (int j = 0; j <= P; ++j) {
+    if (j < P) note_variation(batch, j, seen[j]);
+    UNROLL for (int l = 0; l <= j; ++l, sums += W) store(sums, load(sums) + dots[j][l]);
+  }
+}
+
+INLINE void add_wide_products(const GroupBatch& batch, const GroupTile& tile, const double* roots,
+                              PrefetchCursor next) {
+  constexpr int side = tuning::gram_blocks<W>.dot_columns;
+  const Index p = batch.features + batch.targets, stride = tile.depth * W, sides = p / side + 1;
+  PacedPrefetch ahead(next, (p + sides * (sides + 1) / 2) * tile.depth);
+  double* const z = batch.work;
+  for (Index j = 0; j < p; ++j) {
+    const double* const x = tile.columns[j];
+    const Vec shift = load(batch.shift + j * W);
+    Bits seen{};
+    for (Index i = 0; i < stride; i += W) {
+      ahead.step();
+      const Vec v = (load(x + i) - shift) * load(roots + i);
+      seen |= Bits(v);
+      store(z + j * stride + i, v);
+    }
+    note_variation(batch, j, seen);
+  }
+
+  for (Index top = 0; top <= p; top += side) {
+    with_count<side>(min_index(side, p + 1 - top), [&](auto count) INLINED {
+      constexpr int Rows = decltype(count)::value;
+      for (Index left = 0; left < top; left += side) {
+        dot_block<Rows, side, false>(z, stride, top, left, batch.sums, ahead);
+      }
+      dot_block<Rows, Rows, true>(z, stride, top, top, batch.sums, ahead);
+    });
+  }
+}
+
+void add_products(const GroupBatch& batch, const GroupTile& tile, bool first, PrefetchCursor next) {
+  const Index p = batch.features + batch.targets, stride = tile.depth * W;
+  if (first) {
+    for (Index e = 0; e < (p + 1) * (p + 2) / 2; ++e) store(batch.sums + e * W, Vec{});
+    for (Index j = 0; j < p; ++j) store(batch.varies + j * W, Vec{});
+  }
+  double* const roots = batch.work + p * stride;
+  Vec rows = first ? Vec{} : load(batch.rows);
+  for (Index i = 0; i < stride; i += W) {
+    const Vec weight = load(tile.weights + i);
+    rows += where(weight > Vec{}, splat(1));
+    store(roots + i, tile.unit_weights ? weight : root_of(weight));
+  }
+  store(batch.rows, rows);
+
+  constexpr int narrow = tuning::narrow_group_columns<W>;
+  if (p > narrow) return add_wide_products(batch, tile, roots, next);
+  with_count<narrow>(p, [&](auto count) INLINED {
+    add_narrow_products<decltype(count)::value>(batch, tile, roots, next);
+  });
+}
+
+unsigned centre_products(const GroupBatch& batch, double max_offset_sq_ratio) {
+  const Index n = batch.features, p = n + batch.targets;
+  const auto total = [&](const double* sums)
+                         INLINED { return batch.pooled ? splat(sum(load(sums))) : load(sums); };
+  const auto product = [&](Index i, Index j)
+                           INLINED { return total(batch.sums + (i * (i + 1) / 2 + j) * W); };
+  const Vec weight = product(p, p), share = 1.0 / weight;
+  store(batch.weight, weight);
+  store(batch.rows, total(batch.rows));
+
+  Bits centred = ~Bits{};
+  for (Index i = 0; i < p; ++i) {
+    const Vec sum = product(p, i), offset = sum * share;
+    store(batch.offset + i * W, offset);
+    store(batch.mean + i * W, load(batch.shift + i * W) + offset);
+    double* const row = batch.cross + i * p * W;
+    for (Index j = 0; j <= i; ++j) {
+      store(row + j * W, product(i, j) - sum * load(batch.offset + j * W));
+    }
+    const Vec squares = load(row + i * W);
+    store(batch.norms + i * W, root_of(squares));
+    // Squares of 0 in a column that varies have cancelled or underflowed.
+    centred &=
+        (sum * offset < squares * max_offset_sq_ratio) | (total(batch.varies + i * W) == Vec{});
+    for (Index j = 0; batch.penalty && i < n && j <= i; ++j) {
+      store(row + j * W, load(row + j * W) + load(batch.penalty + (i * n + j) * W));
+    }
+  }
+  const Bits off = ~centred & (weight > Vec{});
+  const unsigned lanes = lane_mask(off);
+  for (Index e = 0; lanes && e < p * W; e += W) {
+    store(batch.shift + e, off ? load(batch.mean + e) : load(batch.shift + e));
+    store(batch.offset + e, where(~off, load(batch.offset + e)));
+  }
+  return lanes;
+}
+
+void sum_up(const GroupBatch& batch, const GroupSummary& out) {
+  Vec rank{};
+  for (Index j = 0; j < batch.features; ++j) {
+    rank += where(load(batch.solved.vif + j * W) != Vec{}, splat(1));
+  }
+  store(out.rank, rank);
+  for (Index t = 0; t < batch.targets; ++t) {
+    const Vec raw = load(batch.solved.squares + t * W), left = where(raw > Vec{}, raw);
+    const Vec norm = load(batch.norms + (batch.features + t) * W);
+    const Vec rounding = load(batch.mean + (batch.features + t) * W) * __DBL_EPSILON__;
+    const Bits varies = norm * norm > rounding * rounding * load(batch.weight);
+    store(out.residual_norm + t * W, root_of(left));
+    store(out.r2 + t * W, varies ? 1.0 - left / (norm * norm) : splat(__builtin_nan("")));
+  }
+}
+
+constexpr GroupsKernels groups_kernels{
+    .interleave = interleave,
+    .pick = pick_rows,
+    .pad_weights = pad_weights,
+    .rescale = rescale_by_lanes,
+    .find_shift = find_shift,
+    .add_products = add_products,
+    .centre = centre_products,
+    .inexact = inexact_lanes,
+    .add_gradients = add_gradients,
+    .take_step = take_steps,
+    .sum_up = sum_up,
+};
+
+}  // namespace
+
+constexpr GroupsKernels GroupsKernels::STEEPEST_ISA = groups_kernels;
+
+}  // namespace steepest

@@ -1,0 +1,188 @@
+#include "passes/scores/scores.hpp"
+
+#include <cmath>
+
+#include "passes/leverage/whitening.hpp"
+#include "passes/scores/scores.hpp"
+
+namespace steepest {
+namespace {
+
+// Each product of two columns ends in a sum across a vector, which a shorter tile does not repay.
+constexpr Index meat_tile_rows = 256;
+// The scores that wait to be added to their clusters: few enough for the last level of cache.
+constexpr Index waiting_scores = 1 << 18;
+// So many tiles wait at least, to keep the threads busy on wide data.
+constexpr Index waiting_tiles = 64;
+
+// The sizes of the pass, and where each sum starts among a block's.
+struct Layout {
+  Layout(Index n, Index k, Index q, bool with_meat) : n(n), k(k), q(q) {
+    end = meat + with_meat * k * q * q;
+  }
+  Index n, k, q;
+  Index leverage = 0, lone_rows = 1, centred = 2, squares = centred + n + k;
+  Index gradient = squares + k, g = gradient + k * q, meat = g + k * q, end;
+};
+
+struct Workspace {
+  Workspace(const Kernels& kernels, Index rows, const Layout& at)
+      : z(kernels, rows, at.q),
+        scores(kernels, rows, at.q),
+        residuals(kernels, rows, at.k),
+        roots(rows),
+        leverages(rows),
+        factors(rows) {}
+  StripBuffer z, scores, residuals;
+  Buffer roots, leverages, factors;
+};
+
+// Calls body(i, x's row i), whose entries lie a strip apart.
+template <class Body>
+void each_row(const Strips& x, Index strip_rows, Body body) {
+  double* strip = x.data;
+  for (Index first = 0; first < x.rows; first += strip_rows, strip += x.step) {
+    const Index count = std::min(strip_rows, x.rows - first);
+    for (Index i = 0; i < count; ++i) body(first + i, strip + i);
+  }
+}
+
+// Each thread owns a range of clusters and takes their rows in order, so the ranges change no bit.
+void add_to_clusters(Context& context, const Clustering& way, const double* scores, Index begin,
+                     Index rows, Index width) {
+  const Index owners = std::clamp<Index>(way.count, 1, context.threads);
+  Sweep sweep(context, owners, 1, rows * width / owners, 0);
+  const Index ranges = sweep.threads();
+  sweep.run([&](const Tile& tile) {
+    // Each range would read all the codes, so there are no more of them than threads at work.
+    const Index first = way.count * (tile.begin * ranges / owners) / ranges;
+    const Index end = way.count * ((tile.begin + 1) * ranges / owners) / ranges;
+    if (first == end) return;
+    context.kernels->of<ScoresKernels>().add_by_code(scores, rows, width, way.codes + begin, first,
+                                                     end, way.sums + first * width);
+  });
+}
+
+void merge(const double* block, const Layout& at, const ScoreOutputs& out) {
+  const auto add = [&](double* to, Index first, Index count) {
+    for (Index j = 0; j < count; ++j) to[j] += block[first + j];
+  };
+  add(out.leverage, at.leverage, 1);
+  add(out.lone_rows, at.lone_rows, 1);
+  add(out.centred, at.centred, at.n + at.k);
+  add(out.squares, at.squares, at.k);
+  add(out.gradient, at.gradient, at.k * at.q);
+  add(out.g, at.g, at.k * at.q);
+  if (out.meat) add(out.meat, at.meat, at.k * at.q * at.q);
+}
+
+void mirror_lower_triangle(double* square, Index size) {
+  for (Index i = 0; i < size; ++i) {
+    for (Index j = 0; j < i; ++j) square[j * size + i] = square[i * size + j];
+  }
+}
+
+}  // namespace
+
+void add_scores(Context& context, const View& X, const View& Y, const double* weights,
+                const WhitenedFit& fit, int power, const std::vector<Clustering>& ways,
+                const ScoreOutputs& out) {
+  if (X.rows == 0) return;
+  const Kernels& kernels = *context.kernels;
+  const ScoresKernels& kernel = kernels.of<ScoresKernels>();
+  const Index n = X.cols, k = Y.cols, q = fit.rank + (fit.constant != 0), width = k * q;
+  const Index strip = kernels.of<LeverageKernels>().strip_rows;
+  const Layout at(n, k, q, out.meat);
+  const LinearMap to_z(kernels, fit.whitening, fit.rank, n), to_fitted(kernels, fit.slopes, k, n);
+
+  Tiling tiling = CentredTiles::tiling(kernels, X, n + q + 2 * k);
+  if (out.meat) {
+    tiling.rows = std::max<Index>(tiling.rows, round_up(std::min(X.rows, meat_tile_rows), strip));
+  }
+  // With clusters, the rows go in rounds: first their scores, then the sums of those.
+  const Index most_rows = std::max(waiting_scores / (width + 1), waiting_tiles * tiling.rows);
+  const Index rounds = ways.empty() ? 1 : ceil_div(X.rows, most_rows);
+  const Index round_rows = round_up(ceil_div(X.rows, rounds), tiling.rows);
+  const Buffer waiting(ways.empty() ? 0 : round_rows * width);
+
+  const Index products = (q + k) * n + (at.end - at.meat) / 2;
+  const Index work = row_work(X) + 2 * width + products / tuning::products_per_work;
+  Sweep sweep(context, round_rows, tiling.rows, work, at.end, rounds);
+  auto tiles =
+      per_thread<CentredTiles>(sweep, kernels, X, Y, weights, fit.shift, fit.offset, tiling);
+  auto workspaces = per_thread<Workspace>(sweep, kernels, tiling.rows, at);
+  const Prefetcher prefetcher(X, tiling);
+
+  Index round_begin = 0;
+  const auto visit = [&](Tile tile) {
+    const Index place = tile.begin, begin = tile.begin += round_begin;
+    const Index rows = tile.rows = std::min(tile.rows, X.rows - begin);
+    if (rows <= 0) return;
+    CentredTiles& centred = tiles[tile.thread_id];
+    Workspace& room = workspaces[tile.thread_id];
+    const auto as_column = [&](const double* values) {
+      return Strips{const_cast<double*>(values), rows, 1, strip};
+    };
+    PrefetchCursor ahead = prefetcher.after(begin);
+    centred.load(tile);
+    kernel.add_products(as_column(centred.weights()), centred.all(), false, tile.sums + at.centred);
+
+    const double* roots = centred.weights();
+    if (weights) {
+      const auto root = [](double weight) { return std::sqrt(weight); };
+      std::transform(roots, roots + round_up(rows, strip), room.roots.data(), root);
+      roots = room.roots.data();
+    }
+    const Strips z = room.z.all(rows);
+    double* const h = room.leverages.data();
+    to_z.apply(centred.x(), room.z, false, ahead);
+    for (Index s = 0; q > fit.rank && s * strip < rows; ++s) {
+      std::fill_n(z.data + s * z.step + fit.rank * strip, strip, fit.constant);
+    }
+    tile.sums[at.leverage] += kernel.weigh(z, roots, h);
+    const auto is_lone = [&](double leverage) { return 1 - leverage <= fit.leverage_error; };
+    tile.sums[at.lone_rows] += double(std::count_if(h, h + rows, is_lone));
+    if (out.leverages) std::copy_n(h, rows, out.leverages + begin);
+
+    to_fitted.apply(centred.x(), room.residuals, false, ahead);
+    for (Index t = 0; t < k; ++t) {
+      const Strips e = room.residuals.columns(rows, t, 1), scores = room.scores.all(rows);
+      kernel.residuals(centred.y(t), e, fit.unit[t], roots);
+      kernel.add_products(e, e, false, tile.sums + at.squares + t);
+      kernel.add_products(e, z, false, tile.sums + at.gradient + t * q);
+      kernel.add_products(centred.y(t), z, false, tile.sums + at.g + t * q);
+      if (out.residuals) {
+        each_row(e, strip,
+                 [&](Index i, double* row) { out.residuals[(begin + i) * k + t] = *row; });
+      }
+      if (!ways.empty()) kernel.scale_to_rows(z, e, waiting.data() + place * width + t * q, width);
+      if (out.scores) kernel.scale_to_rows(z, e, out.scores + begin * width + t * q, width);
+      if (out.meat) {
+        double* const factors = room.factors.data();
+        std::fill(factors + rows, factors + round_up(rows, strip), 0.0);
+        each_row(e, strip, [&](Index i, double* row) {
+          const double divisor = power == 0 ? 1 : power == 1 ? std::sqrt(1 - h[i]) : 1 - h[i];
+          const bool in_cluster = !ways.empty() && ways.back().codes[begin + i] >= 0;
+          factors[i] = in_cluster || is_lone(h[i]) ? 0 : *row / divisor;
+        });
+        kernel.scale(z, as_column(factors), scores);
+        kernel.add_products(scores, scores, true, tile.sums + at.meat + t * q * q);
+      }
+    }
+  };
+  for (; round_begin < X.rows; round_begin += round_rows) {
+    sweep.run(visit, [&](const double* block) { merge(block, at, out); });
+    const Index rows = std::min(round_rows, X.rows - round_begin);
+    for (const Clustering& way : ways) {
+      add_to_clusters(context, way, waiting.data(), round_begin, rows, width);
+    }
+  }
+  for (Index t = 0; out.meat && t < k; ++t) mirror_lower_triangle(out.meat + t * q * q, q);
+}
+
+void moving_sums(const Kernels& kernels, const double* entering, double* leaving, Index rows,
+                 Index width, double* total) {
+  kernels.of<ScoresKernels>().moving_sums(entering, leaving, rows, width, total);
+}
+
+}  // namespace steepest

@@ -1,0 +1,75 @@
+// Many small least-squares systems, each solved whole.
+//
+// A batch holds one system for each of the `Kernels::lanes` lanes, interleaved: entry e of system
+// s is at [e * lanes + s]. No lane affects another, so a spare lane may hold any numbers.
+#pragma once
+
+#include "tiles/view.hpp"
+
+namespace steepest {
+
+// A batch of Grams of [X Y], which has p = features + targets columns.
+struct SmallGrams {
+  Index features, targets;
+  const double* weight;  // 1 entry: the total
+  const double* mean;    // p
+  const double* cross;   // p x p, centred. Only the lower triangle is read.
+};
+
+// When a system is doubtful. _solvers/tolerances.py gives the reasons for the values.
+struct SmallLimits {
+  double smallest_square, largest_square;  // of a centred column
+  double constant_share;  // of a feature's uncentred squares, which a constant one may keep
+  double most_vif;
+  double most_noise;  // of a column's norm
+};
+
+// What the systems have in common. Nothing here is interleaved.
+struct SmallOptions {
+  double ridge;
+  bool intercept;
+  double tol;           // the least unit-scaled singular value, as a share of the largest
+  const double* noise;  // each feature's relative rounding error
+  SmallLimits limits;
+  // Whether centred squares of exactly 0 mean a constant column, and not underflow. A feature that
+  // then adds nothing gets a coefficient and a VIF of 0, and zeros in its row and column of T.
+  bool trusts_zeros = false;
+};
+
+// A batch of answers. Those of a doubtful system mean nothing.
+struct SmallSolutions {
+  double* inverse_root;  // features x features, upper: T T' inverts X'X + ridge I
+  double* vif;           // features
+  double* theta;         // targets x (features + 1), the intercepts last
+  double* squares;       // targets: of the residuals, less the digits that y'y - w'X'y cancels
+};
+
+struct SmallSystemKernels {
+  // Solves the normal equations by Cholesky. Bit s of the result is set if system s is beyond
+  // doubt: finite, of ordinary size, well conditioned, and with no constant column but those
+  // that `trusts_zeros` allows.
+  unsigned (*solve)(const SmallGrams&, const SmallOptions&, const SmallSolutions&);
+
+  static const SmallSystemKernels baseline, avx2, avx512;
+};
+
+// When refinement is done. _solvers/tolerances.py gives the reasons for the values.
+struct RefinementLimits {
+  double gram_rounding, negligible_error, unchecked_step;
+  Index most_steps;
+};
+
+// A fit of k targets on n features.
+struct SmallFit {
+  double* theta;          // k x (n + 1), the intercepts last
+  double* inverse_root;   // n x n
+  double *mean, *norms;   // n + k; the norms are centred
+  double* residual_norm;  // k
+  double weight;
+};
+
+// Cross-products, Cholesky and refinement to the last digit. False if the answer is in doubt.
+bool fit_small(Context&, const View& X, const View& Y, const double* weights, const SmallOptions&,
+               const RefinementLimits&, SmallFit&);
+
+}  // namespace steepest

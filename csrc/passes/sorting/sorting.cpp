@@ -1,0 +1,234 @@
+#include "passes/sorting/sorting.hpp"
+
+#include <bit>
+#include <cstring>
+#include <numeric>
+#include <utility>
+
+#include "tiles/sweep.hpp"
+
+namespace steepest {
+namespace {
+
+namespace sizes = tuning::sorting;
+using Word = std::uint64_t;
+
+// Replaces each count by `start` plus the counts before it.
+void counts_to_starts(Index* counts, Index size, Index start) {
+  for (Index k = 0; k < size; ++k) start += std::exchange(counts[k], start);
+}
+
+// Rows are dealt into buckets by the high bits of their keys, and each bucket is then sorted by the
+// low bits. So neither step writes to more places than the cache holds.
+class CountingSort {
+ public:
+  CountingSort(Context& context, const Index* keys, Index rows, KeyRange range)
+      : context_(context),
+        keys_(keys),
+        rows_(rows),
+        low_(range.low),
+        span_(range.high - range.low + 1),
+        low_bits_(low_bits_for(span_, rows)),
+        buckets_(((span_ - 1) >> low_bits_) + 1),
+        tiles_(ceil_div(rows, sizes::tile_rows)),
+        places_(tiles_ * buckets_),
+        starts_(buckets_ + 1) {}
+
+  void run(Index* order, Index* ends) {
+    count();
+    deal(order);
+    if (low_bits_) return sort_buckets(order, ends);
+    std::copy_n(starts_.data() + 1, span_, ends);
+  }
+
+ private:
+  // The low bits travel with the row's index, so they must fit beside it.
+  static int low_bits_for(Index span, Index rows) {
+    const int bits = std::bit_width(Word(span - 1));
+    if (bits <= sizes::single_step_bits) return 0;
+    return std::min(bits - sizes::bucket_bits, std::countl_zero(Word(rows)) - 1);
+  }
+
+  Index* places_of(const Tile& tile) {
+    return places_.data() + tile.begin / sizes::tile_rows * buckets_;
+  }
+
+  // Finds where each bucket starts, and where each tile's share of it does.
+  void count() {
+    Sweep(context_, rows_, sizes::tile_rows, sizes::row_work, 0).run([&](const Tile& tile) {
+      Index* const counts = places_of(tile);
+      const Index *const keys = keys_ + tile.begin, rows = tile.rows, low = low_, bits = low_bits_;
+      for (Index i = 0; i < rows; ++i) ++counts[(keys[i] - low) >> bits];
+    });
+    Index place = 0;
+    for (Index b = 0; b < buckets_; starts_[++b] = place) {
+      for (Index t = 0; t < tiles_; ++t) place += std::exchange(places_[t * buckets_ + b], place);
+    }
+  }
+
+  void deal(Index* order) {
+    Sweep(context_, rows_, sizes::tile_rows, sizes::row_work, 0).run([&](const Tile& tile) {
+      Index* const places = places_of(tile);
+      const Index *const keys = keys_, end = tile.begin + tile.rows, last = rows_ - 1;
+      const Index low = low_, bits = low_bits_, mask = (Index{1} << bits) - 1;
+      for (Index i = tile.begin; i < end; ++i) {
+        const Index key = keys[i] - low, place = places[key >> bits]++;
+        __builtin_prefetch(order + std::min(place + line_doubles, last), 1);
+        order[place] = i << bits | (key & mask);
+      }
+    });
+  }
+
+  void sort_buckets(Index* order, Index* ends) {
+    Index largest = 0;
+    for (Index b = 0; b < buckets_; ++b) largest = std::max(largest, starts_[b + 1] - starts_[b]);
+    Sweep sweep(context_, buckets_, 1, sizes::row_work * ceil_div(rows_, buckets_), 0);
+    std::vector<std::unique_ptr<Index[]>> scratch(sweep.threads());
+    for (auto& each : scratch) each.reset(new Index[largest]);
+    sweep.run([&](const Tile& tile) {
+      const Index start = starts_[tile.begin], rows = starts_[tile.begin + 1] - start;
+      const Index bits = low_bits_, mask = (Index{1} << bits) - 1, first_key = tile.begin << bits;
+      const Index keys = std::min(mask + 1, span_ - first_key);
+      Index *const places = ends + first_key, *const dealt = scratch[tile.thread_id].get();
+      std::copy_n(order + start, rows, dealt);
+      std::fill_n(places, keys, 0);
+      for (Index i = 0; i < rows; ++i) ++places[dealt[i] & mask];
+      counts_to_starts(places, keys, start);
+      for (Index i = 0; i < rows; ++i) order[places[dealt[i] & mask]++] = dealt[i] >> bits;
+    });
+  }
+
+  Context& context_;
+  const Index* keys_;
+  Index rows_, low_, span_, low_bits_, buckets_, tiles_;
+  std::vector<Index> places_, starts_;
+};
+
+// A bijection in which every bit moves many others. The factor is 2^64 over the golden ratio.
+Word mix(Word x) {
+  constexpr Word factor = 0x9e3779b97f4a7c15;
+  x = (x ^ x >> 32) * factor;
+  return (x ^ x >> 29) * factor;
+}
+
+// A hash table of the distinct items, with linear probing. It is at most half full.
+class Distinct {
+ public:
+  Distinct(const char* items, Index width) : items_(items), width_(width) {}
+
+  // Items of up to a word have the same hash only if they are equal.
+  Word hash(Index row) const {
+    const char* const bytes = item(row);
+    Word hash = 0, word = 0;
+    Index at = 0;
+    for (; at + Index(sizeof word) <= width_; at += sizeof word) {
+      std::memcpy(&word, bytes + at, sizeof word);
+      hash = mix(hash ^ word);
+    }
+    if (at == width_) return hash;
+    for (word = 0; at < width_; ++at) word = word << 8 | std::uint8_t(bytes[at]);
+    return mix(hash ^ word);
+  }
+
+  void prefetch(Word hash) const { __builtin_prefetch(&slots_[hash >> shift_]); }
+
+  Index code(Index row, Word hash) {
+    Index at = hash >> shift_;
+    for (; slots_[at].code >= 0; at = next(at)) {
+      if (slots_[at].hash == hash && is_item(slots_[at].code, row)) return slots_[at].code;
+    }
+    slots_[at] = {hash, Index(firsts.size())};
+    firsts.push_back(row);
+    if (width_ > Index(sizeof hash)) copies_.insert(copies_.end(), item(row), item(row + 1));
+    if (2 * firsts.size() > slots_.size()) grow();
+    return Index(firsts.size()) - 1;
+  }
+
+  std::vector<Index> firsts;
+
+ private:
+  struct Slot {
+    Word hash = 0;
+    Index code = -1;
+  };
+
+  const char* item(Index row) const { return items_ + row * width_; }
+  Index next(Index at) const { return (at + 1) & (slots_.size() - 1); }
+
+  bool is_item(Index code, Index row) const {
+    return copies_.empty() || !std::memcmp(copies_.data() + code * width_, item(row), width_);
+  }
+
+  void grow() {
+    --shift_;
+    for (const Slot& slot : std::exchange(slots_, std::vector<Slot>(2 * slots_.size()))) {
+      if (slot.code < 0) continue;
+      Index at = slot.hash >> shift_;
+      while (slots_[at].code >= 0) at = next(at);
+      slots_[at] = slot;
+    }
+  }
+
+  const char* items_;
+  Index width_, shift_ = word_bits - sizes::first_table_bits;
+  std::vector<Slot> slots_ = std::vector<Slot>(1 << sizes::first_table_bits);
+  std::vector<char> copies_;  // of the longer items, side by side so that they stay in the cache
+};
+
+}  // namespace
+
+std::vector<Index> sorted_bounds(Context& context, const Index* keys, Index rows) {
+  static_assert(sizes::tile_rows % word_bits == 0);
+  std::vector<Word> words(ceil_div(rows - 1, word_bits));
+  std::atomic<bool> sorted{true};
+  Sweep(context, rows - 1, sizes::tile_rows, 1, 0).run([&](const Tile& tile) {
+    Word* const own = words.data() + tile.begin / word_bits;
+    if (sorted &&
+        !context.kernels->of<SortingKernels>().mark_rises(keys + tile.begin, tile.rows, own)) {
+      sorted = false;
+    }
+  });
+  if (!sorted) return {};
+  std::vector<Index> bounds{0};
+  const auto add_bits = [](Index sum, Word word) { return word ? sum + std::popcount(word) : sum; };
+  bounds.reserve(std::accumulate(words.begin(), words.end(), Index{2}, add_bits));
+  for (Index w = 0; w < Index(words.size()); ++w) {
+    for (Word word = words[w]; word; word &= word - 1) {
+      bounds.push_back(w * word_bits + std::countr_zero(word) + 1);
+    }
+  }
+  bounds.push_back(rows);
+  return bounds;
+}
+
+KeyRange key_range(Context& context, const Index* keys, Index rows) {
+  std::vector<KeyRange> ranges(ceil_div(rows, sizes::tile_rows));
+  Sweep(context, rows, sizes::tile_rows, 1, 0).run([&](const Tile& tile) {
+    ranges[tile.begin / sizes::tile_rows] =
+        context.kernels->of<SortingKernels>().range(keys + tile.begin, tile.rows);
+  });
+  return std::accumulate(ranges.begin(), ranges.end(), ranges[0], [](KeyRange a, KeyRange b) {
+    return KeyRange{std::min(a.low, b.low), std::max(a.high, b.high)};
+  });
+}
+
+void counting_sort(Context& context, const Index* keys, Index rows, KeyRange range, Index* order,
+                   Index* ends) {
+  CountingSort(context, keys, rows, range).run(order, ends);
+}
+
+std::vector<Index> factorize(Context& context, const char* items, Index rows, Index width,
+                             Index* codes) {
+  Distinct distinct(items, width);
+  Word hashes[sizes::hashed_rows];
+  for (Index begin = 0; begin < rows; begin += sizes::hashed_rows) {
+    const Index count = std::min(sizes::hashed_rows, rows - begin);
+    for (Index i = 0; i < count; ++i) distinct.prefetch(hashes[i] = distinct.hash(begin + i));
+    for (Index i = 0; i < count; ++i) codes[begin + i] = distinct.code(begin + i, hashes[i]);
+    const bool is_due = (begin + count) % sizes::tile_rows == 0;
+    if (is_due && !may_go_on(context, double(begin) / double(rows))) throw Interrupted();
+  }
+  return std::move(distinct.firsts);
+}
+
+}  // namespace steepest

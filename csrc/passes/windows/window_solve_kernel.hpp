@@ -1,0 +1,353 @@
+// From the Gram of a window in each lane to its fit, its statistics, and the verdict on it.
+#pragma once
+
+#include "passes/small/small_kernel.hpp"
+#include "passes/windows/window_grams_kernel.hpp"
+
+namespace steepest {
+namespace {
+namespace rolling {
+
+INLINE Vec larger(Vec a, Vec b) { return either(a > b, a, b); }
+INLINE Vec magnitude(Vec v) { return larger(v, -v); }
+
+// A bit for each lane in which a <= b.
+INLINE unsigned at_most(Vec a, Vec b) {
+#if defined(__AVX512F__)
+  return _mm512_cmp_pd_mask(a, b, _CMP_LE_OQ);
+#else
+  return lane_mask(a <= b);
+#endif
+}
+
+// Entries of a batch.
+struct Entries {
+  double* data;
+  INLINE Vec operator[](Index e) const { return load(data + e * W); }
+  INLINE void set(Index e, Vec v) const { store(data + e * W, v); }
+  INLINE Entries from(Index e) const { return {data + e * W}; }
+};
+
+template <class Body>
+INLINE void each_lane(unsigned lanes, Body body) {
+  UNROLL for (int s = 0; s < W; ++s) {
+    if (lanes >> s & 1) body(s);
+  }
+}
+
+// The entries of lane s become row places[s] of `to`.
+INLINE void scatter(Entries from, Index count, unsigned lanes, const Index* places, double* to) {
+  if (count == 1) return each_lane(lanes, [=](int s) INLINED { to[places[s]] = from.data[s]; });
+  for (Index e = 0; e < count; e += W) {
+    const Index left = min_index(count - e, W);
+    Vec square[W];
+    UNROLL for (int i = 0; i < W; ++i) square[i] = i < left ? from[e + i] : Vec{};
+    transpose(square);
+    each_lane(lanes, [&](int s) INLINED { store(to + places[s] * count + e, square[s], left); });
+  }
+}
+
+template <class N>
+class WindowSolver {
+ public:
+  INLINE WindowSolver(Index features, Index targets, const WindowSystem& system,
+                      const WindowFits& fits, double* scratch)
+      : system_(system), fits_(fits), options_(system.options), n_(features), k_(targets) {
+    options_.ridge = 0;
+    options_.trusts_zeros = true;
+    if (is_precise<N>) options_.limits.most_vif = system.precise_vif;
+    Entries next{scratch};
+    const auto take = [&next](Entries& entries, Index count) {
+      entries = next;
+      next = next.from(count);
+    };
+    const Index slopes = k_ * (n_ + 1);
+    take(weight_, 1), take(mean_, p_), take(cross_, p_ * p_), take(norms_, p_);
+    take(T_, n_ * n_), take(vif_, n_), take(theta_, slopes), take(squares_, k_);
+    take(user_theta_, slopes), take(errors_, slopes), take(r2_, k_), take(residual_, k_);
+    take(variance_, n_ + 1), take(u_, n_), take(step_, n_), take(low_, n_);
+  }
+
+  // Writes those of the wanted fits that are beyond doubt, and returns their lanes.
+  INLINE unsigned solve(const LaneGram<N> gram, unsigned wanted, Vec rows, const Index* places) {
+    unpack(gram);
+    Vec has_constant = splat(1);
+    if (!options_.intercept && system_.penalty) {
+      wanted &= factor_apart(grams(), options_, solutions());
+      has_constant = spans_a_constant();
+    }
+    if (system_.penalty || system_.to_user) wanted &= has_plain_constants();
+    if (system_.penalty) add_penalty();
+    if (!(wanted &= solve_small(grams(), options_, solutions()))) return 0;
+
+    Vec rank{}, vif_sum{};
+    for (Index j = 0; j < n_; ++j) {
+      rank += where(vif_[j] > Vec{}, splat(1));
+      vif_sum += vif_[j];
+    }
+    wanted &= at_most(splat(double(n_ + options_.intercept)), rows);
+    if (!options_.intercept && !system_.penalty) {
+      has_constant = spans_a_constant() + where(rank == rows, splat(1));
+    }
+
+    find_variances();
+    for (Index target = 0; target < k_; ++target) {
+      if constexpr (is_precise<N>) {
+        refine(gram, target);
+      } else if (system_.penalty) {
+        squares_.set(target, squares_[target] - penalty_of(theta_.from(target * (n_ + 1))));
+      }
+      to_user_units(target);
+      wanted &= is_accurate(target, vif_sum);
+      find_r2(target, has_constant);
+    }
+    if (!wanted) return 0;
+    if (fits_.stderrs) find_errors(rows - rank - double(options_.intercept));
+    write(gram, wanted, places, rank);
+    return wanted;
+  }
+
+ private:
+  INLINE void unpack(const LaneGram<N> gram) const {
+    const Entries mean = mean_, cross = cross_;
+    const Index p = p_;
+    weight_.set(0, high(gram.weight()));
+    UNROLL_NARROW for (Index i = 0, e = 1; i < p; ++i) {
+      mean.set(i, gram.mean(i).high);
+      for (Index j = 0; j <= i; ++j) cross.set(i * p + j, high(gram.sum(e++)));
+    }
+  }
+
+  INLINE SmallGrams grams() const { return {n_, k_, weight_.data, mean_.data, cross_.data}; }
+  INLINE SmallSolutions solutions() const {
+    return {T_.data, vif_.data, theta_.data, squares_.data};
+  }
+  // For the rare call, which is not worth a copy for each width.
+  __attribute__((noinline)) static unsigned factor_apart(SmallGrams grams, SmallOptions options,
+                                                         SmallSolutions out) {
+    return solve_small(grams, options, out);
+  }
+
+  INLINE Vec centred(Index j) const { return cross_[j * (p_ + 1)]; }
+  INLINE Vec of_mean(Index j) const { return weight_[0] * mean_[j] * mean_[j]; }
+  INLINE Vec as_solved(Index j) const {
+    return options_.intercept ? centred(j) : centred(j) + of_mean(j);
+  }
+
+  // Whether each feature clearly varies, or else is exactly constant where that is allowed.
+  INLINE unsigned has_plain_constants() const {
+    const SmallLimits& limits = options_.limits;
+    unsigned plain = ~0u;
+    for (Index j = 0; j < n_; ++j) {
+      const Vec least = of_mean(j) * limits.constant_share + limits.smallest_square;
+      const unsigned constant = at_most(as_solved(j), Vec{});
+      plain &= at_most(least, as_solved(j)) | (system_.may_be_constant[j] != 0 ? constant : 0);
+    }
+    return plain;
+  }
+
+  INLINE void add_penalty() const {
+    for (Index i = 0; i < n_; ++i) {
+      const Bits varies = as_solved(i) > Vec{};
+      for (Index j = 0; j <= i; ++j) {
+        cross_.set(i * p_ + j, cross_[i * p_ + j] + where(varies, penalty(i, j)));
+      }
+    }
+  }
+
+  INLINE Vec penalty(Index i, Index j) const { return splat(system_.penalty[i * n_ + j]); }
+
+  INLINE Vec penalty_of(Entries w) const {
+    Vec total{};
+    for (Index i = 0; i < n_; ++i) {
+      for (Index j = 0; j < n_; ++j) total = fma(w[i] * penalty(i, j), w[j], total);
+    }
+    return total;
+  }
+
+  // out = T'v, and out = T v. Either works in place.
+  INLINE void whiten(Entries v, Entries out) const {
+    const Entries T = T_;
+    for (Index n = n_, j = n - 1; j >= 0; --j) {
+      Vec total{};
+      for (Index i = 0; i <= j; ++i) total = fma(T[i * n + j], v[i], total);
+      out.set(j, total);
+    }
+  }
+  INLINE void colour(Entries v, Entries out) const {
+    for (Index i = 0; i < n_; ++i) out.set(i, dot(T_.from(i * (n_ + 1)), v.from(i), n_ - i));
+  }
+  static INLINE Vec dot(Entries a, Entries b, Index size) {
+    Vec total{};
+    for (Index j = 0; j < size; ++j) total = fma(a[j], b[j], total);
+    return total;
+  }
+
+  // Above zero if the features can make a constant, as _inference/constant.py decides it.
+  INLINE Vec spans_a_constant() const {
+    whiten(mean_, u_);
+    const Vec unexplained = 1.0 - weight_[0] * dot(u_, u_, n_);
+    colour(u_, u_);
+    Vec flat{}, vif{}, largest{}, total{};
+    for (Index j = 0; j < n_; ++j) {
+      flat += where(centred(j) < of_mean(j) * options_.limits.constant_share, splat(1));
+      const Vec part = magnitude(u_[j]) * root_of(centred(j) * weight_[0]);
+      vif = larger(vif, vif_[j]), largest = larger(largest, part), total += part;
+    }
+    const Vec error = (vif + 1.0) * system_.leverage_rounding;
+    const Vec cancels = where(2.0 * largest <= total * (1 + system_.same_data) + error, splat(1));
+    return flat + where(unexplained <= error, cancels);
+  }
+
+  // Of the user's coefficients, for residuals of variance 1.
+  INLINE void find_variances() const {
+    const double* const M = system_.to_user;
+    UNROLL_NARROW for (Index i = 0; i <= n_; ++i) {
+      Entries row = u_;
+      if (M) {
+        const double of_intercept = options_.intercept ? M[i * (n_ + 1) + n_] : 0;
+        for (Index j = 0; j < n_; ++j) u_.set(j, M[i * (n_ + 1) + j] - of_intercept * mean_[j]);
+        whiten(u_, u_);
+      } else if (i == n_) {
+        whiten(mean_, u_);
+      } else {
+        row = T_.from(i * n_);
+      }
+      variance_.set(i, dot(row, row, n_));
+    }
+    variance_.set(n_, options_.intercept ? variance_[n_] + 1.0 / weight_[0] : Vec{});
+  }
+
+  // Iterative refinement on the normal equations. Within `precise_vif` a step gains seven digits.
+  INLINE void refine(const LaneGram<N> gram, Index target) const {
+    constexpr int steps = 3;
+    const Index y = n_ + target;
+    const Entries theta = theta_.from(target * (n_ + 1));
+    const auto w = [&](Index j) INLINED { return N{theta[j], low_[j]}; };
+    const auto mean_residual = [&]() INLINED {
+      N left = gram.mean(y);
+      for (Index j = 0; j < n_; ++j) left = left - gram.mean(j) * w(j);
+      return left;
+    };
+    // Column i times the residuals, both centred.
+    const auto with_residuals = [&](Index i) INLINED {
+      N left = gram.cross(y, i);
+      for (Index j = 0; j < n_; ++j)
+        left = left - (j < i ? gram.cross(i, j) : gram.cross(j, i)) * w(j);
+      return left;
+    };
+
+    clear(low_.data, n_);
+    for (int count = 0; count < steps; ++count) {
+      const N pull = options_.intercept ? N{} : mean_residual() * gram.weight();
+      for (Index i = 0; i < n_; ++i) {
+        N gradient = fma(pull, gram.mean(i), with_residuals(i));
+        for (Index j = 0; system_.penalty && j < n_; ++j)
+          gradient = gradient - w(j) * penalty(i, j);
+        step_.set(i, gradient.high);
+      }
+      whiten(step_, step_);
+      colour(step_, step_);
+      for (Index j = 0; j < n_; ++j) {
+        const N moved = w(j) + step_[j];
+        theta.set(j, moved.high), low_.set(j, moved.low);
+      }
+    }
+    N squares = with_residuals(y);
+    for (Index j = 0; j < n_; ++j) squares = squares - with_residuals(j) * w(j);
+    const Vec left = mean_residual().high;
+    theta.set(n_, options_.intercept ? left : Vec{});
+    const Vec of_mean = options_.intercept ? Vec{} : left * left * weight_[0];
+    squares_.set(target, larger(Vec{}, squares.high) + of_mean);
+  }
+
+  INLINE void to_user_units(Index target) const {
+    if (!system_.to_user) return;
+    const Index size = n_ + 1;
+    for (Index i = 0; i < size; ++i) {
+      Vec total{};
+      for (Index j = 0; j < size; ++j) {
+        total = fma(splat(system_.to_user[i * size + j]), theta_[target * size + j], total);
+      }
+      user_theta_.set(target * size + i, total);
+    }
+  }
+  INLINE Entries user_theta() const { return system_.to_user ? user_theta_ : theta_; }
+
+  // Rounding the sums moves the predictions by about rounding * sqrt(sum(vif)) * size, where size
+  // is that of y and of the terms of X w. All is in squares here.
+  INLINE unsigned is_accurate(Index target, Vec vif_sum) const {
+    const Entries own = theta_.from(target * (n_ + 1)), user = user_theta().from(target * (n_ + 1));
+    Vec size = as_solved(n_ + target), variance{};
+    for (Index j = 0; j < n_; ++j) {
+      size = fma(own[j] * as_solved(j), own[j], size);
+      variance += variance_[j];
+    }
+    const double rounding = system_.rounding * (is_precise<N> ? __DBL_EPSILON__ : 1);
+    const double ratio = rounding * rounding / (system_.error * system_.error);
+    const Vec moved = size * vif_sum * ratio, slopes = dot(user, user, n_);
+    const Vec mean = mean_[n_ + target], all = fma(user[n_], user[n_], slopes);
+    unsigned accurate = at_most(moved * (variance + variance_[n_]) + mean * mean * ratio, all);
+    accurate &= at_most(all, splat(options_.limits.largest_square));
+    if (is_precise<N>) return accurate;
+    return accurate & at_most(moved * variance, slopes) &
+           at_most(size * system_.least_residual, squares_[target]);
+  }
+
+  INLINE void find_r2(Index target, Vec has_constant) const {
+    const Index y = n_ + target;
+    const Vec total = centred(y) + where(has_constant == Vec{}, of_mean(y));
+    const Bits varies = total > of_mean(y) * options_.limits.constant_share;
+    r2_.set(target, either(varies, 1.0 - squares_[target] / total, unknown()));
+    residual_.set(target, root_of(squares_[target]));
+  }
+
+  static INLINE Vec unknown() { return splat(__builtin_nan("")); }
+
+  INLINE void find_errors(Vec df) const {
+    Vec per_df = system_.penalty ? unknown() : either(df > Vec{}, 1.0 / df, unknown());
+    per_df = root_of(per_df);
+    Vec of_intercept = options_.intercept ? variance_[n_] : unknown();
+    for (Index j = 0; j < n_; ++j) {
+      variance_.set(j, either(vif_[j] > Vec{}, variance_[j], unknown()));
+      if (!system_.to_user) continue;
+      // Among terms, a constant other than zero leaves the intercept undetermined too.
+      const Vec shift = splat(system_.to_user[n_ * (n_ + 1) + j]);
+      const Vec noise = (magnitude(shift) + magnitude(mean_[j])) * system_.estimable;
+      const Vec moved = where(vif_[j] == Vec{}, magnitude(shift - mean_[j]));
+      of_intercept = either(moved > noise, unknown(), of_intercept);
+    }
+    variance_.set(n_, of_intercept);
+    for (Index j = 0; j <= n_; ++j) {
+      const Vec factor = root_of(variance_[j]) * per_df;
+      for (Index t = 0; t < k_; ++t) errors_.set(t * (n_ + 1) + j, residual_[t] * factor);
+    }
+  }
+
+  INLINE void write(const LaneGram<N> gram, unsigned lanes, const Index* places, Vec rank) const {
+    const WindowFits fits = fits_;
+    const Index n = n_, k = k_, p = p_, size = k * (n + 1);
+    for (Index j = 0; fits.norms && j < p; ++j) norms_.set(j, root_of(high(gram.cross(j, j))));
+    const auto copy = [=](Entries from, Index count, double* to)
+                          INLINED { scatter(from, count, lanes, places, to); };
+    copy(user_theta(), size, fits.theta), copy(r2_, k, fits.r2);
+    copy(residual_, k, fits.residual_norm);
+    const Bits ranks = __builtin_convertvector(rank, Bits);
+    each_lane(lanes, [&](int s) INLINED { fits.rank[places[s]] = ranks[s]; });
+    if (fits.stderrs) copy(errors_, size, fits.stderrs);
+    if (!fits.norms) return;
+    copy(theta_, size, fits.own_theta), copy(weight_, 1, fits.weight), copy(mean_, p, fits.mean);
+    copy(norms_, p, fits.norms), copy(T_, n * n, fits.roots);
+  }
+
+  const WindowSystem system_;
+  const WindowFits fits_;
+  SmallOptions options_;
+  const Index n_, k_, p_ = n_ + k_;
+  Entries weight_, mean_, cross_, norms_, T_, vif_, theta_, squares_;
+  Entries user_theta_, errors_, r2_, residual_, variance_, u_, step_, low_;
+};
+
+}  // namespace rolling
+}  // namespace
+}  // namespace steepest

@@ -1,0 +1,307 @@
+// Each group is cut into blocks, and a lane fits the windows that end in one block. They share a
+// core of whole blocks, whose Gram is a suffix sum plus a prefix sum within chunks of as many
+// blocks (van Herk, Gil and Werman). So no step takes longer for a longer window.
+#include "passes/windows/windows.hpp"
+
+#include <cmath>
+#include <functional>
+
+#include "tiles/loader.hpp"
+#include "tiles/sweep.hpp"
+
+namespace steepest {
+namespace {
+
+// The lanes of the widest vectors.
+constexpr Index most_lanes = 8;
+
+struct Block {
+  Index first, begin, end;  // `first` is the first row of its group
+  Index slot;               // of its Gram, if a later block needs that, or else of the next such
+};
+
+struct Chunk {
+  Index slot, blocks;
+  bool has_suffixes;
+};
+
+struct Plan {
+  Plan(const Windows& windows) {
+    Index longest = 1;
+    for (Index g = 0; g < windows.groups; ++g) {
+      longest = std::max(longest, windows.bounds[g + 1] - windows.bounds[g]);
+    }
+    const Index reach = std::min(windows.reach, longest);
+    if (windows.half_life > 0 || reach == longest) {
+      rows = std::min(tuning::window_block_rows, longest);
+      core_blocks = ceil_div(reach, rows);
+    } else {
+      rows = reach / ceil_div(reach, tuning::window_block_rows);
+      core_blocks = reach / rows - 1;
+      tail_rows = reach - 1 - core_blocks * rows;
+    }
+    for (Index g = 0; g < windows.groups; ++g) add_group(windows.bounds[g], windows.bounds[g + 1]);
+  }
+
+  void add_group(Index first, Index end) {
+    const Index slot = Index(summed.size());
+    for (Index begin = first; begin < end; begin += rows) {
+      blocks.push_back({first, begin, std::min(begin + rows, end), Index(summed.size())});
+      if (core_blocks && begin + rows < end) summed.push_back(begin);
+    }
+    for (Index from = slot, last = Index(summed.size()); from < last; from += core_blocks) {
+      chunks.push_back({from, std::min(core_blocks, last - from), from + core_blocks < last});
+    }
+  }
+
+  Index rows, core_blocks, tail_rows = 0;
+  std::vector<Block> blocks;
+  std::vector<Index> summed;  // the first row of the block in each slot
+  std::vector<Chunk> chunks;
+};
+
+class RollingFit {
+ public:
+  // What becomes of the windows of a batch, with the kernels' scratch.
+  using Finish = std::function<void(const WindowRuns&, double*)>;
+
+  // `counts` has the rows that count in each fit, and is null if `finish` does not read them.
+  RollingFit(Context& context, const View& X, const View& Y, const double* weights,
+             const Windows& windows, const Index* counts, Finish finish)
+      : context_(context),
+        X_(X),
+        Y_(Y),
+        weights_(weights),
+        windows_(windows),
+        counts_(counts),
+        finish_(std::move(finish)),
+        plan_(windows) {}
+
+  void run() {
+    const Index summed = Index(plan_.summed.size()), chunks = Index(plan_.chunks.size());
+    const Index block_work = plan_.rows * size_;
+    in_batches(summed, block_work, &RollingFit::sum_blocks);
+    in_batches(chunks, summed * size_ / std::max<Index>(chunks, 1), &RollingFit::scan_chunks);
+    in_batches(Index(plan_.blocks.size()), block_work * p_, &RollingFit::fit_blocks);
+  }
+
+ private:
+  // One for each thread.
+  struct Scratch {
+    explicit Scratch(const RollingFit& fit)
+        : x(*fit.context_.kernels, fit.X_, {fit.orientation_, fit.most_rows_}),
+          y(*fit.context_.kernels, fit.Y_, {Orientation::columns, fit.most_rows_}),
+          stages(Buffer::padded(nullptr, fit.stage_size_ * fit.lanes_)),
+          head(fit.stage_size_ * fit.lanes_),
+          tail(fit.stage_size_ * fit.lanes_),
+          total(fit.size_ * fit.lanes_),
+          part(fit.size_ * fit.lanes_),
+          kernel(window_scratch(fit.p_, fit.plan_.rows) * fit.lanes_),
+          rows(Buffer::padded(nullptr, fit.plan_.rows * fit.lanes_)),
+          places(fit.plan_.rows * fit.lanes_),
+          pending(fit.plan_.rows) {}
+
+    Loader x, y;
+    Buffer stages, head, tail, total, part, kernel, rows;
+    std::vector<Index> places;
+    std::vector<unsigned> pending;
+  };
+
+  // Gives `step` as many items at a time as there are lanes.
+  void in_batches(Index items, Index work, void (RollingFit::*step)(Scratch&, Index, Index)) {
+    if (items == 0) return;
+    const Index room = tuning::window_scratch_doubles / (window_scratch(p_, plan_.rows) * lanes_);
+    Context limited = context_;
+    limited.threads = int(std::clamp<Index>(room, 1, context_.threads));
+    Sweep sweep(limited, items, lanes_, work, 0);
+    while (Index(scratch_.size()) < sweep.threads())
+      scratch_.push_back(std::make_unique<Scratch>(*this));
+    sweep.run(
+        [&](const Tile& tile) { (this->*step)(*scratch_[tile.thread_id], tile.begin, tile.rows); });
+  }
+
+  // The rows from `origin` on go to the stage of lane s. Those outside [begin, end) have no weight.
+  void stage(Scratch& scratch, Index s, Index origin, Index rows, Index begin, Index end) const {
+    const Index p = p_, n = X_.cols, width = p + 1;
+    const Index count = std::max<Index>(end - begin, 0), skipped = count ? begin - origin : 0;
+    double* const to = &scratch.stages[s * stage_size_] + skipped * width;
+    std::fill(to - skipped * width, to, 0.0);
+    std::fill(to + count * width, to + (rows - skipped) * width, 0.0);
+    if (count == 0) return;
+
+    const auto copy_column = [=](const double* from, Index step, double* first) {
+#pragma GCC unroll 4
+      for (Index t = 0; t < count; ++t) first[t * width] = from[t * step];
+    };
+    const auto copy_columns = [=](const ColumnTile tile, double* first) {
+      for (Index j = 0; j < tile.cols; ++j) copy_column(doubles(tile, j), 1, first + j);
+    };
+    if (orientation_ == Orientation::rows) {
+      const RowTile tile = scratch.x.rows(begin, count);
+      const auto* const from = static_cast<const double*>(tile.data);
+      for (Index j = 0; j < n; ++j) copy_column(from + j, tile.stride, to + j);
+    } else {
+      copy_columns(scratch.x.columns(begin, count), to);
+    }
+    copy_columns(scratch.y.columns(begin, count), to + n);
+    const double one = 1;
+    copy_column(weights_ ? weights_ + begin : &one, weights_ ? 1 : 0, to + p);
+    for (Index t = 0; weights_ && t < count; ++t) {
+      if (weights_[begin + t] == 0) std::fill_n(to + t * width, width, 0.0);
+    }
+  }
+
+  void interleave(const Scratch& scratch, Index rows, const Buffer& batch) const {
+    kernels_.interleave(scratch.stages.data(), stage_size_, rows * (p_ + 1), batch.data());
+  }
+
+  // Between a slot and a lane. A slot of -1 stands for no rows.
+  void to_lane(const Buffer& grams, Index slot, double* lane) const {
+    for (Index e = 0; e < size_; ++e) lane[e * lanes_] = slot < 0 ? 0 : grams[slot * size_ + e];
+  }
+  void to_slot(const double* lane, const Buffer& grams, Index slot) const {
+    for (Index e = 0; e < size_; ++e) grams[slot * size_ + e] = lane[e * lanes_];
+  }
+
+  double decay(Index rows) const {
+    return windows_.half_life > 0 ? std::exp2(-double(rows) / windows_.half_life) : 1;
+  }
+
+  void sum_blocks(Scratch& scratch, Index first, Index count) {
+    for (Index s = 0; s < lanes_; ++s) {
+      const Index begin = plan_.summed[first + std::min(s, count - 1)];
+      stage(scratch, s, begin, plan_.rows, begin, begin + plan_.rows);
+    }
+    interleave(scratch, plan_.rows, scratch.head);
+    kernels_.sum(p_, scratch.head.data(), plan_.rows, decay(1), scratch.total.data(),
+                 prefetcher_.after(plan_.summed[first]));
+    for (Index s = 0; s < count; ++s) to_slot(&scratch.total[s], prefixes_, first + s);
+  }
+
+  // The prefix sums come second, since they take the place of the blocks' own Grams.
+  void scan_chunks(Scratch& scratch, Index first, Index count) {
+    double *const total = scratch.total.data(), *const part = scratch.part.data();
+    for (const bool backwards : {true, false}) {
+      std::fill_n(total, size_ * lanes_, 0.0);
+      std::fill_n(part, size_ * lanes_, 0.0);
+      for (Index step = 0;; ++step) {
+        Index slots[most_lanes];
+        for (Index s = 0; s < count; ++s) {
+          const Chunk& chunk = plan_.chunks[first + s];
+          const bool wanted = step < chunk.blocks && (chunk.has_suffixes || !backwards);
+          slots[s] = wanted ? chunk.slot + (backwards ? chunk.blocks - 1 - step : step) : -1;
+          to_lane(prefixes_, slots[s], part + s);
+        }
+        if (*std::max_element(slots, slots + count) < 0) break;
+        double factors[most_lanes];
+        std::fill_n(factors, lanes_, decay(plan_.rows * (backwards ? step : 1)));
+        kernels_.merge(p_, backwards ? part : total, factors, backwards ? total : part, total);
+        for (Index s = 0; s < count; ++s) {
+          if (slots[s] >= 0) to_slot(total + s, backwards ? suffixes_ : prefixes_, slots[s]);
+        }
+      }
+    }
+  }
+
+  // The two Grams that make a block's core go to a lane. Returns the decay between them.
+  double gather_core(const Block& block, double* older, double* newer) const {
+    const Index before = (block.begin - block.first) / plan_.rows, size = plan_.core_blocks;
+    const Index in_chunk = size ? before % size : 0;
+    to_lane(suffixes_, in_chunk && before > size ? block.slot - size : -1, older);
+    to_lane(prefixes_, size && before ? block.slot - 1 : -1, newer);
+    return decay(in_chunk * plan_.rows);
+  }
+
+  void fit_blocks(Scratch& scratch, Index first, Index count) {
+    const Block* const blocks = &plan_.blocks[first];
+    const Index lanes = lanes_, skipped = plan_.core_blocks * plan_.rows;
+    unsigned* const pending = scratch.pending.data();
+    const Windows windows = windows_;
+    Index* const places = scratch.places.data();
+    double* const counts = scratch.rows.data();
+    std::fill_n(pending, plan_.rows, 0u);
+    Index fits = 0, tail_rows = 0;
+    for (Index s = 0; s < count; ++s) {
+      const Block block = blocks[s];
+      for (Index t = 0, row = block.begin; row < block.end; ++t, ++row) {
+        const Index place = windows.places ? windows.places[row] : row;
+        pending[t] |= unsigned(windows.pending[row]) << s;
+        places[t * lanes + s] = place;
+        counts[t * lanes + s] = counts_ ? double(counts_[place]) : 0;
+      }
+      fits = std::max(fits, block.end - block.begin);
+      if (block.begin - skipped > block.first) tail_rows = plan_.tail_rows;
+    }
+    if (std::count(pending, pending + fits, 0u) == fits) return;
+
+    const auto block_of = [=](Index s) { return s < count ? blocks[s] : Block{}; };
+    double factors[most_lanes];
+    for (Index s = 0; s < lanes; ++s) {
+      const Block block = block_of(s);
+      stage(scratch, s, block.begin, fits, block.begin, block.end);
+      factors[s] = gather_core(block, &scratch.part[s], &scratch.total[s]);
+    }
+    interleave(scratch, fits, scratch.head);
+    for (Index s = 0; s < lanes; ++s) {
+      const Index end = block_of(s).begin - skipped, origin = end - tail_rows;
+      stage(scratch, s, origin, tail_rows, std::max(origin, block_of(s).first), end);
+    }
+    interleave(scratch, tail_rows, scratch.tail);
+    double* const core = scratch.total.data();
+    kernels_.merge(p_, scratch.part.data(), factors, core, core);
+    const WindowRuns runs{fits,
+                          tail_rows,
+                          scratch.tail.data(),
+                          core,
+                          scratch.head.data(),
+                          decay(1),
+                          scratch.places.data(),
+                          scratch.rows.data(),
+                          pending,
+                          prefetcher_.after(blocks[0].begin)};
+    finish_(runs, scratch.kernel.data());
+    for (Index s = 0; s < count; ++s) {
+      std::uint8_t* const left = windows_.pending + blocks[s].begin;
+      for (Index t = 0, rows = blocks[s].end - blocks[s].begin; t < rows; ++t)
+        left[t] = pending[t] >> s & 1;
+    }
+  }
+
+  Context& context_;
+  const View &X_, &Y_;
+  const double* const weights_;
+  const Windows windows_;
+  const Index* const counts_;
+  const Finish finish_;
+  const Plan plan_;
+  const WindowsKernels& kernels_ = context_.kernels->of<WindowsKernels>();
+  const Index lanes_ = context_.kernels->lanes, p_ = X_.cols + Y_.cols, size_ = GramLayout{p_}.size;
+  const Index most_rows_ = round_up(std::max(plan_.rows, plan_.tail_rows), tuning::row_multiple);
+  // An odd number of cache lines, lest the lanes fall on the same sets.
+  const Index stage_size_ = round_up(most_rows_ * (p_ + 1), line_doubles) | line_doubles;
+  const Orientation orientation_ = stored_by_rows(X_) ? Orientation::rows : Orientation::columns;
+  const Prefetcher prefetcher_{X_, {orientation_, plan_.rows * lanes_}};
+  const Buffer prefixes_{Index(plan_.summed.size()) * size_};
+  const Buffer suffixes_{Index(plan_.summed.size()) * size_};
+  std::vector<std::unique_ptr<Scratch>> scratch_;
+};
+
+}  // namespace
+
+void fit_windows(Context& context, const View& X, const View& Y, const double* weights,
+                 const Windows& windows, const WindowSystem& system, const WindowFits& fits) {
+  const auto fit = [&](const WindowRuns& runs, double* scratch) {
+    context.kernels->of<WindowsKernels>().fit(system, runs, fits, scratch);
+  };
+  RollingFit(context, X, Y, weights, windows, fits.rows, fit).run();
+}
+
+void whiten_windows(Context& context, const View& X, const View& Y, const double* weights,
+                    const Windows& windows, const WindowMoments& fits) {
+  const auto whiten = [&](const WindowRuns& runs, double* scratch) {
+    context.kernels->of<WindowsKernels>().whiten(X.cols + Y.cols, runs, fits, scratch);
+  };
+  RollingFit(context, X, Y, weights, windows, nullptr, whiten).run();
+}
+
+}  // namespace steepest

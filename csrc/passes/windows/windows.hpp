@@ -1,0 +1,105 @@
+// A whole small fit for each window of rows.
+//
+// Each lane has a run of consecutive fits, and batches are interleaved as in
+// passes/small/small.hpp. A row is p = features + targets numbers and then its weight. One of
+// weight zero holds zeros.
+#pragma once
+
+#include "passes/small/small.hpp"
+#include "tiles/view.hpp"
+
+namespace steepest {
+
+using tuning::most_window_columns;
+
+// Where a Gram keeps its numbers, each as high + low. All zeros is the Gram of no rows.
+// The sums are the weight and then the lower triangle of the centred cross-products, by rows.
+struct GramLayout {
+  Index p;
+  Index sums = 1 + p * (p + 1) / 2;
+  Index mean_low = p, sum_high = 2 * p, sum_low = 2 * p + sums, size = 2 * (p + sums);
+};
+
+// What the fits have in common. _backend/reference/windows.py describes it. Nothing here is
+// interleaved.
+struct WindowSystem {
+  Index features, targets;
+  SmallOptions options;           // its ridge is not read
+  const double* penalty;          // features x features, or null
+  const double* to_user;          // (features + 1)^2, or null
+  const double* may_be_constant;  // features, each 0 or 1
+  double precise_vif, rounding, error, least_residual;
+  double leverage_rounding, same_data, estimable;
+};
+
+// Arrays with a leading axis of fits. `stderrs` may be null, and so may all that follow it.
+struct WindowFits {
+  const Index* rows;
+  double *theta, *r2, *residual_norm;
+  Index* rank;
+  double* stderrs;
+  double *own_theta, *weight, *mean, *norms, *roots;
+};
+
+// Fits that are known, and room for their windows' moments. _backend/reference/windows.py describes
+// them.
+struct WindowMoments {
+  Index features, means;  // `mean` has so many entries for each fit
+  bool intercept;
+  double rounding;
+  const Index* rank;
+  const double *roots, *mean, *weight, *weight_unit;
+  double *moments, *errors;
+};
+
+// Fit t has the rows of `tail` from t on, those in `core`, and those of `head` up to t.
+struct WindowRuns {
+  Index fits, tail_rows;
+  const double *tail, *core, *head;
+  double decay;         // of the weights, per row of `head`
+  const Index* places;  // fits entries: the index of each in `WindowFits`
+  const double* rows;   // likewise: the rows that count in each
+  unsigned* pending;    // for each t, a bit per lane. It is cleared if the fit is beyond doubt.
+  PrefetchCursor ahead;
+};
+
+// The entries of scratch that `fit` or `whiten` needs: a Gram per fit, and the system at hand.
+static constexpr Index window_scratch(Index p, Index fits) {
+  return (fits + 3) * GramLayout{p}.size + 4 * (p + 3) * (p + 3);
+}
+
+struct WindowsKernels {
+  // A batch from `count` entries for each lane, `stride` apart. It is rounded up to the lanes.
+  void (*interleave)(const double* lanes, Index stride, Index count, double* out);
+  // The Gram of these rows, whose weights are multiplied by `decay` for each row that follows.
+  void (*sum)(Index p, const double* rows, Index count, double decay, double* gram, PrefetchCursor);
+  // The Gram of both, with the weights of `older` times a factor per lane. `out` may be either.
+  void (*merge)(Index p, const double* older, const double* factors, const double* newer,
+                double* out);
+  // Tries the pending fits in doubles, and then those that remain in two doubles.
+  void (*fit)(const WindowSystem&, const WindowRuns&, const WindowFits&, double* scratch);
+  // Writes the moments of the pending fits, which stay pending. A row has p numbers and a weight.
+  void (*whiten)(Index p, const WindowRuns&, const WindowMoments&, double* scratch);
+
+  static const WindowsKernels baseline, avx2, avx512;
+};
+
+// Group g has the rows from bounds[g] to bounds[g + 1], and each is the last of a window.
+struct Windows {
+  const Index* bounds;
+  Index groups;
+  Index reach;            // the most rows in a window
+  double half_life;       // 0 for none. With one, a window may reach a little further.
+  const Index* places;    // each row's index in `WindowFits`; null: its own
+  std::uint8_t* pending;  // per row: whether its fit is wanted. Cleared if it is beyond doubt.
+};
+
+// X and Y together have at most `most_window_columns`. The weights may be null.
+void fit_windows(Context&, const View& X, const View& Y, const double* weights, const Windows&,
+                 const WindowSystem&, const WindowFits&);
+
+// The same limit holds, though no moment is of Y. The windows must have a half-life.
+void whiten_windows(Context&, const View& X, const View& Y, const double* weights, const Windows&,
+                    const WindowMoments&);
+
+}  // namespace steepest

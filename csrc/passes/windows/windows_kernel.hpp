@@ -1,0 +1,143 @@
+// A whole small fit for each window of rows. A window's Gram is a suffix sum of its oldest rows
+// plus a prefix sum of the others, so a row that has left it leaves no trace.
+#pragma once
+
+#include "passes/gram/gram_kernel.hpp"
+#include "passes/windows/window_solve_kernel.hpp"
+#include "passes/windows/window_whiten_kernel.hpp"
+
+namespace steepest {
+namespace {
+namespace rolling {
+
+template <Index P>
+struct Width {
+  constexpr operator Index() const { return P; }
+};
+
+// Calls body(p) with p as a constant, if it is so small that loops over it are worth unrolling.
+// The baseline is spared the code.
+template <Index P = 2, class Body>
+INLINE void with_width(Index p, Body body) {
+  if constexpr (W < 4 || P > 7) {
+    body(p);
+  } else if (p == P) {
+    body(Width<P>{});
+  } else {
+    with_width<P + 1>(p, body);
+  }
+}
+
+void interleave(const double* lanes, Index stride, Index count, double* out) {
+  for (Index e = 0; e < count; e += W) {
+    Vec square[W];
+    UNROLL for (int s = 0; s < W; ++s) square[s] = load(lanes + s * stride + e);
+    transpose(square);
+    UNROLL for (int s = 0; s < W; ++s) store(out + (e + s) * W, square[s]);
+  }
+}
+
+template <class Factor>
+INLINE void sum_rows_of(Index p, const double* rows, Index count, Factor decay, double* gram,
+                        PrefetchCursor next) {
+  using N = TwoDoubleVec;
+  const GramLayout at{p};
+  clear(gram, at.size);
+  PacedPrefetch ahead(next, count * p);
+  for (Index t = 0; t < count; ++t) {
+    for (Index j = 0; j < p; ++j) ahead.step();
+    merge<N>({gram, at}, decay, LaneRow<N>{rows + t * (p + 1) * W, p}, gram);
+  }
+}
+
+void sum_rows(Index p, const double* rows, Index count, double decay, double* gram,
+              PrefetchCursor next) {
+  with_width(p, [=](auto width) INLINED {
+    if (decay == 1) return sum_rows_of(width, rows, count, One{}, gram, next);
+    sum_rows_of(width, rows, count, splat(decay), gram, next);
+  });
+}
+
+void merge_grams(Index p, const double* older, const double* factors, const double* newer,
+                 double* out) {
+  using N = TwoDoubleVec;
+  merge<N>({older, {p}}, load(factors), LaneGram<N>{newer, {p}}, out);
+}
+
+// Of the W fits from `place` on. The lanes take turns, so each has its turn once in W fits.
+INLINE void prefetch_results(const WindowFits& fits, Index place, Index coefficients, Index k) {
+  const auto ask = [place](const void* array, Index size) INLINED {
+    const std::uintptr_t first = std::uintptr_t(array) + place * size * sizeof(double);
+    for (Index at = 0; at < W * size * Index(sizeof(double)); at += tuning::cache_line_bytes) {
+      __builtin_prefetch(reinterpret_cast<const void*>(first + at), 1);
+    }
+  };
+  ask(fits.theta, coefficients), ask(fits.r2, k), ask(fits.residual_norm, k), ask(fits.rank, 1);
+}
+
+template <class N, class Columns, class Targets>
+__attribute__((flatten, noinline)) void fit_runs_in(Columns columns, Targets targets,
+                                                    const WindowSystem& system,
+                                                    const WindowRuns runs, const WindowFits& fits,
+                                                    double* scratch) {
+  Index begin = 0, end = runs.fits;
+  while (end > 0 && !runs.pending[end - 1]) --end;
+  if (end == 0) return;
+  while (!runs.pending[begin]) ++begin;
+
+  const Index p = columns, k = targets;
+  const GramLayout at{p};
+  const Index size = is_precise<N> ? at.size : at.sum_low;
+  const auto row = [p](const double* rows, Index t) {
+    return LaneRow<N>{rows + t * (p + 1) * W, p};
+  };
+  double *const prefix = scratch, *const window = prefix + size * W;
+  const auto suffix = [=](Index t) { return window + (1 + min_index(t, end)) * size * W; };
+  WindowSolver<N> solver(p - k, k, system, fits, scratch + (runs.fits + 3) * at.size * W);
+
+  clear(suffix(runs.tail_rows), size);
+  for (Index t = runs.tail_rows - 1; t >= begin; --t) {
+    merge<N>({suffix(t + 1), at}, One{}, row(runs.tail, t), suffix(t));
+  }
+  PacedPrefetch ahead(is_precise<N> ? PrefetchCursor{} : runs.ahead, end * p);
+  for (Index t = 0; t < end; ++t) {
+    for (Index j = 0; j < p; ++j) ahead.step();
+    if (const Index later = t + tuning::window_fits_ahead; later < end) {
+      prefetch_results(fits, runs.places[later * W + t % W], k * (p - k + 1), k);
+    }
+    merge<N>({t ? prefix : runs.core, at}, splat(runs.decay), row(runs.head, t), prefix);
+    if (!runs.pending[t]) continue;
+    const bool has_tail = t < runs.tail_rows;
+    if (has_tail) merge<N>({suffix(t), at}, One{}, LaneGram<N>{prefix, at}, window);
+    const LaneGram<N> gram{has_tail ? window : prefix, at};
+    runs.pending[t] &=
+        ~solver.solve(gram, runs.pending[t], load(runs.rows + t * W), runs.places + t * W);
+  }
+}
+
+void fit_runs(const WindowSystem& system, const WindowRuns& runs, const WindowFits& fits,
+              double* scratch) {
+  const Index k = system.targets, p = system.features + k;
+  with_width(k == 1 ? p : 0, [&](auto width) INLINED {
+    if constexpr (__is_same(decltype(width), Index)) {
+      fit_runs_in<Vec>(p, k, system, runs, fits, scratch);
+    } else {
+      fit_runs_in<Vec>(width, Width<1>{}, system, runs, fits, scratch);
+    }
+  });
+  fit_runs_in<TwoDoubleVec>(p, k, system, runs, fits, scratch);
+}
+
+}  // namespace rolling
+
+constexpr WindowsKernels windows_kernels{.interleave = rolling::interleave,
+                                         .sum = rolling::sum_rows,
+                                         .merge = rolling::merge_grams,
+                                         .fit = rolling::fit_runs,
+                                         .whiten = rolling::whiten_runs};
+
+}  // namespace
+
+constexpr WindowsKernels WindowsKernels::STEEPEST_ISA = windows_kernels;
+
+}  // namespace steepest

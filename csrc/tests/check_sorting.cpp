@@ -1,0 +1,59 @@
+#include <algorithm>
+#include <numeric>
+
+#include "passes/sorting/sorting.hpp"
+#include "tests/check.hpp"
+#include "tiles/loader.hpp"
+
+namespace steepest::checks {
+namespace {
+
+void check_keys(Context& context, Edge edge, Index rows, Index span) {
+  Guarded memory(edge);
+  const auto integers = [&](Index count) {
+    return reinterpret_cast<Index*>(memory.doubles(count));
+  };
+  Index *const keys = integers(rows), *const order = integers(rows), *const codes = integers(rows);
+  for (Index i = 0; i < rows; ++i) keys[i] = (i * i + 7919 * i) % span - 5;
+  std::vector<Index> expected(rows);
+  std::iota(expected.begin(), expected.end(), 0);
+  std::stable_sort(expected.begin(), expected.end(),
+                   [&](Index a, Index b) { return keys[a] < keys[b]; });
+  expect(sorted_bounds(context, keys, rows).empty() != std::is_sorted(keys, keys + rows), "sorted");
+
+  const KeyRange range = key_range(context, keys, rows);
+  Index* const ends = integers(range.high - range.low + 1);
+  counting_sort(context, keys, rows, range, order, ends);
+  expect(std::equal(order, order + rows, expected.begin()), "order");
+
+  const auto firsts = factorize(context, reinterpret_cast<char*>(keys), rows, 8, codes);
+  const auto is_coded = [&](Index i) { return keys[firsts[codes[i]]] == keys[i]; };
+  expect(std::all_of(order, order + rows, is_coded), "codes");
+
+  View indexed{rows, 1, {{reinterpret_cast<char*>(keys), 1, 8, 0, Type::i64}}};
+  indexed.index = order;
+  Loader loader(*context.kernels, indexed, {Orientation::columns, rows});
+  const double* const gathered = loader.first_column(0, rows);
+  std::sort(keys, keys + rows);
+  expect(std::equal(keys, keys + rows, gathered), "gathered");
+
+  const auto bounds = sorted_bounds(context, keys, rows);
+  expect(bounds.size() == firsts.size() + 1, "count of runs");
+  const auto is_end = [&](Index end) { return ends[keys[end - 1] - range.low] == end; };
+  expect(std::all_of(bounds.begin() + 1, bounds.end(), is_end), "bounds");
+}
+
+}  // namespace
+
+void check_sorting(const Kernels& kernels) {
+  Context context{&kernels, 3};
+  current_case = "sorting";
+  for (const Edge edge : {Edge::start, Edge::end}) {
+    for (const Index rows : {1, 2, 64, 65, 1000}) {
+      for (const Index span : {1, 7, 5000}) check_keys(context, edge, rows, span);
+    }
+  }
+  check_keys(context, Edge::end, 300001, 40009);
+}
+
+}  // namespace steepest::checks

@@ -1,9 +1,0 @@
-from collections.abc import Callable
-
-from steepest._backend.protocol import Backend
-
-Native: Callable[[int, int], Backend]
-
-def best_isa() -> int: ...
-def default_threads() -> int: ...
-def set_default_threads(threads: int) -> None: ...

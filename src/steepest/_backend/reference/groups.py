@@ -1,0 +1,228 @@
+"""A whole small fit for each group of rows."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from steepest._backend import tuning
+from steepest._backend.double_double import two_product, two_sum
+from steepest._backend.matrix import EPS, Array, Numbers, View
+from steepest._backend.reference.small import SmallLimits, SmallSolutions, solve_grams
+
+
+class Groups(NamedTuple):
+    """Group i has the rows order[bounds[i] : bounds[i + 1]]."""
+
+    bounds: Numbers  # int64 (g + 1,)
+    order: Numbers | None = None  # int64 (bounds[g],), in range. None is the order of the data.
+    scale: Array | None = None  # (g, inputs): each group's own, which an expansion needs
+    shift: Array | None = None
+    penalty: Array | None = None  # (g, n, n): w' penalty w joins the squares
+
+
+class GroupLimits(NamedTuple):
+    small: SmallLimits
+    promised_error: float  # relative, of the coefficients by norm. At 0, every fit is refined.
+    squares_error: float  # relative, of the residual squares
+
+
+class GroupFits(NamedTuple):
+    """Room for g fits, as `Solutions` and `Details` hold them."""
+
+    rows: Numbers
+    rank: Numbers
+    theta: Array
+    residual_norm: Array
+    r2: Array  # about the mean
+    weight: Array | None = None  # these three are wanted together, or not at all
+    mean: Array | None = None
+    norms: Array | None = None
+    roots: Array | None = None
+
+
+@np.errstate(all="ignore")
+def fit_groups(
+    X: View,
+    Y: Numbers,
+    weights: Array | None,
+    groups: Groups,
+    ridge: float,
+    intercept: bool,
+    limits: GroupLimits,
+    out: GroupFits,
+) -> Numbers:
+    """Minimise sum(weights r²) + ridge |w|² in each group, by Cholesky and refinement.
+
+    The result marks the fits that are beyond doubt, as `fit_small` has it. Of the others, only
+    the rows, weight, means and norms mean anything. A feature that adds nothing because it is
+    exactly constant gets 0 and lowers the rank. X is a plain `View`.
+    """
+    # Groups of like length are padded to one, with rows of weight zero, and stacked.
+    n, certain = X.cols, np.zeros(len(groups.bounds) - 1, bool)
+    for chosen in of_like_length(np.diff(groups.bounds), n + out.r2.shape[1]):
+        penalty = None if groups.penalty is None else groups.penalty[chosen]
+        stack = _Stack(*stacked(X, Y, weights, groups, chosen), n, ridge, intercept, penalty)
+        solved = stack.solve(X.noise(), limits)
+        certain[chosen] = solved.certain
+        out.rows[chosen] = np.count_nonzero(stack.weights, axis=(1, 2))
+        out.rank[chosen] = np.count_nonzero(solved.vif, axis=1)
+        out.theta[chosen] = solved.theta
+        left, total = np.maximum(solved.squares, 0), stack.squares[:, n:]
+        varies = total > stack.weight[:, None] * (EPS * stack.mean[:, n:]) ** 2
+        out.residual_norm[chosen] = np.sqrt(left)
+        out.r2[chosen] = np.where(varies, 1 - left / total, np.nan)
+        if out.weight is not None and out.mean is not None and out.norms is not None:
+            out.weight[chosen], out.mean[chosen] = stack.weight, stack.mean
+            out.norms[chosen] = np.sqrt(stack.squares)
+        if out.roots is not None:
+            idle = (solved.vif == 0)[:, None]
+            order = np.argsort(idle, kind="stable")
+            roots = np.where(idle, np.eye(n), solved.inverse_root)
+            out.roots[chosen] = np.take_along_axis(roots, order, axis=2)
+    return certain
+
+
+def of_like_length(lengths: Numbers, width: int) -> Iterator[Numbers]:
+    """The indexes of some groups at a time, whose lengths are within a factor of two."""
+    bits = np.frexp(lengths)[1]
+    for each in np.flatnonzero(np.bincount(bits)).tolist():
+        alike = np.flatnonzero(bits == each)
+        step = max(1, tuning.GROUPED_BLOCKS * tuning.BLOCK_NUMBERS // (width * (2**each + width)))
+        yield from (alike[i : i + step] for i in range(0, len(alike), step))
+
+
+def stacked(
+    X: View, Y: Numbers, weights: Array | None, groups: Groups, chosen: Numbers
+) -> tuple[Array, Array]:
+    """[X Y]' of shape (g, p, rows), and the weights of shape (g, 1, rows)."""
+    starts, ends = groups.bounds[chosen, None], groups.bounds[chosen + 1, None]
+    places = starts + np.arange(max(1, (ends - starts).max()))
+    real = places < ends
+    shape, rows = real.shape, np.where(real, places, 0).ravel()
+    if groups.order is not None:
+        rows = groups.order[rows]
+    w: Array = np.where(real, 1.0 if weights is None else weights[rows].reshape(shape), 0.0)
+    x = View(X.parts, X.rows, X.cols).take_rows(rows).block()
+    if X.expansion is not None:
+        assert groups.scale is not None and groups.shift is not None
+        u = x.reshape(*shape, -1) * groups.scale[chosen, None] - groups.shift[chosen, None]
+        x = X.expansion.apply(np.where(w[..., None] == 0, u * 0 + 1, u).reshape(x.shape))
+    Z = np.empty((shape[0], X.cols + Y[:1].size, shape[1]))
+    Z[:, : X.cols] = x.reshape(*shape, X.cols).swapaxes(1, 2)
+    Z[:, X.cols :] = Y[rows].reshape(*shape, -1).swapaxes(1, 2)
+    if not real.all():
+        np.copyto(Z, 0, where=~real[:, None])
+    return Z, w[:, None]
+
+
+class _Stack:
+    """The kernels in csrc/passes/groups explain the steps."""
+
+    def __init__(
+        self,
+        Z: Array,
+        weights: Array,
+        n: int,
+        ridge: float,
+        intercept: bool,
+        penalty: Array | None,
+    ) -> None:
+        self.Z, self.weights, self.n = Z, weights, n
+        self.ridge, self.intercept, self.penalty = ridge, intercept, penalty
+        self.weight = weights.sum(axis=(1, 2))
+        shares = (weights / self.weight[:, None, None]).swapaxes(1, 2)
+        # About the heaviest row, so that a constant is found exactly.
+        self.shift = np.take_along_axis(Z, weights.argmax(axis=2, keepdims=True), axis=2)
+        centred = Z - self.shift
+        self.offset = centred @ shares
+        centred -= self.offset
+        centred *= np.sqrt(weights)
+        self.mean = (self.shift + self.offset)[..., 0]
+        self.cross = centred @ centred.swapaxes(1, 2)
+        self.squares = np.einsum("gjj->gj", self.cross).copy()
+        flat = np.nonzero(self.squares == 0)
+        self.underflowed = flat[0][centred[flat].any(axis=1)]
+        if penalty is not None:
+            self.cross[:, :n, :n] += penalty
+
+    def solve(self, noise: Array | float, limits: GroupLimits) -> SmallSolutions:
+        small, n = limits.small, self.n
+        solved = solve_grams(
+            self.weight, self.mean, self.cross, n, self.ridge, self.intercept, noise, small
+        )
+        solved.certain[self.underflowed] = False
+        squares = self.squares + (not self.intercept) * self.weight[:, None] * self.mean**2
+        condition = np.sqrt(2 * (solved.vif.sum(axis=1) + 1))
+        error, low = small.gram_rounding * condition, np.zeros(solved.theta.shape)
+        at = np.flatnonzero(solved.certain & ~self._are_exact(solved, squares, error, limits))
+        for _ in range(small.most_steps):
+            if not len(at):
+                break
+            decrease = self._step(solved, low, at)
+            change = np.sqrt(np.where(decrease == 0, 0, decrease / squares[at, n:])).max(axis=1)
+            error[at] = small.gram_rounding * condition[at] ** 2 * np.minimum(error[at], change)
+            accurate = error[at] * condition[at] <= small.negligible_error
+            at = at[~(accurate & (change <= small.unchecked_step))]
+        solved.certain[at] = False
+        return solved
+
+    def _are_exact(
+        self, solved: SmallSolutions, squares: Array, error: Array, limits: GroupLimits
+    ) -> Numbers:
+        n, T, rounding = self.n, solved.inverse_root, limits.small.gram_rounding
+        slopes, mean = np.square(solved.theta[..., :n]), np.square(self.mean[:, :n])
+        size = squares[:, n:] + np.einsum("gkj,gj->gk", slopes, squares[:, :n])
+        moved, variance = error[:, None] ** 2 * size, np.einsum("gij,gij->gi", T, T)
+        allowed = limits.promised_error**2
+        exact = moved * variance.sum(axis=1)[:, None] <= allowed * slopes.sum(axis=2)
+        if self.intercept:
+            leverage = n * (mean * variance).sum(axis=1) + 1 / self.weight
+            cancelled = rounding**2 * np.einsum("gkj,gj->gk", slopes, mean)
+            whole = np.square(solved.theta).sum(axis=2)
+            exact &= moved * leverage[:, None] + cancelled <= allowed * whole
+        exact &= size * rounding <= solved.squares * limits.squares_error
+        found: Numbers = exact.all(axis=1)
+        return found
+
+    def _step(self, solved: SmallSolutions, low: Array, at: Numbers) -> Array:
+        """A Newton step for these fits. Returns how far each objective falls."""
+        n, Z, weights, theta = self.n, self.Z[at], self.weights[at], solved.theta[at]
+        r, r_low = two_sum(theta[..., n:], -Z[:, n:])
+        r_low += low[at, :, :n] @ Z[:, :n] + low[at, :, n:]
+        for j in range(n):
+            term, lost = two_product(theta[..., j, None], Z[:, None, j])
+            r, rounded = two_sum(r, term)
+            r_low += lost + rounded
+        r, r_low = two_sum(r, r_low)
+        weighted, lost = two_product(weights, r)
+        weighted_low = lost + weights * r_low
+
+        gradient = np.empty((*r.shape[:2], n))
+        for j in range(n):
+            x, x_low = two_sum(Z[:, None, j], -self.shift[at, None, j] * self.intercept)
+            term, lost = two_product(x, weighted)
+            gradient[..., j] = _total(term, lost + x * weighted_low + x_low * weighted)
+        total = _total(weighted, weighted_low) * self.intercept
+        pull = self.ridge * theta[..., :n]
+        if self.penalty is not None:
+            pull += theta[..., :n] @ self.penalty[at]
+        gradient += pull - total[..., None] * self.offset[at, None, :n, 0]
+
+        T, mean_residual = solved.inverse_root[at], total / self.weight[at, None]
+        whitened = gradient @ T
+        step = whitened @ T.swapaxes(1, 2)
+        decrease: Array = np.square(whitened).sum(axis=2) + mean_residual * total
+        solved.squares[at] = (weighted * r).sum(axis=2) - decrease + 2 * (step * pull).sum(axis=2)
+        of_intercept = (mean_residual[..., None] - step @ self.mean[at, :n, None]) * self.intercept
+        step = np.concatenate([step, of_intercept], axis=2)
+        solved.theta[at], low[at] = two_sum(theta, low[at] - step)
+        return decrease
+
+
+def _total(high: Array, low: Array) -> Array:
+    """The sum of high + low along the last axis. On a coarse grid, the leading bits add exactly."""
+    pivot = np.ldexp(3.0, np.frexp(np.abs(high).sum(axis=-1, keepdims=True))[1])
+    top = high + pivot - pivot
+    total: Array = top.sum(axis=-1) + (high - top + low).sum(axis=-1)
+    return total

@@ -1,0 +1,105 @@
+"""A whole small fit for each window of rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from steepest._backend.matrix import Array, Numbers, View
+from steepest._backend.reference.small import SmallLimits
+
+
+class Windows(NamedTuple):
+    """Group g has the rows bounds[g] : bounds[g + 1], and each is the last of a window."""
+
+    bounds: Numbers  # int64, from 0 to the number of rows
+    reach: int  # the most rows in a window
+    half_life: float | None  # with one, a window may reach a little further
+    places: Numbers | None  # int64: each row's index in `WindowFits`, if that is not its own
+    pending: Numbers  # bool: whether its fit is wanted. Cleared once that is written.
+
+
+class WindowLimits(NamedTuple):
+    """When a fit is doubtful. _solvers/tolerances.py gives the reasons for the values."""
+
+    precise_vif: float
+    rounding: float
+    error: float
+    least_residual: float
+    leverage_rounding: float
+    same_data: float
+    estimable: float
+
+
+class WindowSystem(NamedTuple):
+    """What the fits have in common."""
+
+    intercept: bool
+    penalty: Array | None  # P, (n, n)
+    to_user: Array | None  # (n + 1, n + 1): from [w b] to the user's coefficients
+    may_be_constant: Array  # (n,): 1 where the least norm gives a constant feature 0, and else 0
+    small: SmallLimits
+    limits: WindowLimits
+
+
+class WindowFits(NamedTuple):
+    """Arrays as in `Solutions` and its `Details`. Those from `own_theta` on come all or none."""
+
+    rows: Numbers  # only read
+    theta: Array
+    r2: Array
+    residual_norm: Array
+    rank: Numbers
+    stderr: Array | None = None
+    own_theta: Array | None = None
+    weight: Array | None = None
+    mean: Array | None = None
+    norms: Array | None = None
+    roots: Array | None = None  # a constant feature has a column of zeros, in its own place
+
+
+class WindowMoments(NamedTuple):
+    """Fits as `Solutions` and its `Details` hold them, and room for the moments of their rows."""
+
+    intercept: bool
+    rounding: float  # of an entry of a Gram, relative to its columns' norms
+    rank: Numbers
+    roots: Array
+    mean: Array
+    weight: Array
+    weight_unit: Array
+    moments: Array  # (g, n + 1, n + 1): Σ weight z z'
+    errors: Array  # (g, n + 1): bounds on the rounding of its diagonal
+
+    def axes(self, places: Numbers) -> tuple[Array, Array]:
+        """These fits' V and centres, with z = [x - centre, 1] V for the weights as given."""
+        n = self.roots.shape[1]
+        V = np.zeros((len(places), n + 1, n + 1))
+        V[:, :n, :n] = np.where(np.arange(n) < self.rank[places, None, None], self.roots[places], 0)
+        V[:, n, n] = self.intercept / np.sqrt(self.weight[places])
+        return V / self.weight_unit[places, None, None], self.mean[places, :n] * self.intercept
+
+
+def fit_windows(
+    X: View,
+    Y: Numbers,
+    weights: Array | None,
+    windows: Windows,
+    system: WindowSystem,
+    fits: WindowFits,
+) -> bool:
+    """Minimise sum(weights r²) + w'Pw in each pending window, and write what is beyond doubt.
+
+    X is dense. False if the backend declines, which leaves the caller window_grams.py.
+    """
+    # Declines: only the sums need a form of their own in numpy.
+    return False
+
+
+def whiten_windows(
+    X: View, Y: Numbers, weights: Array | None, windows: Windows, fits: WindowMoments
+) -> bool:
+    """Write the moments of each pending window, which has a half-life and stays pending.
+
+    X is dense. False if the backend declines, which leaves the caller window_grams.py.
+    """
+    return False
