@@ -20,7 +20,8 @@ USES = {
     [
         "",
         "os.environ['KMP_DUPLICATE_LIB_OK'] = 'FALSE'",
-        "sys.modules['steepest._backend._steepest_core'] = None; warnings.simplefilter('ignore')",
+        "sys.modules['steepest._backend.native._steepest_core'] = None; "
+        "warnings.simplefilter('ignore')",
     ],
     ids=["plain", "set by the user", "no extension"],
 )

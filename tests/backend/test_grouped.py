@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import steepest
 from steepest import _backend
 from steepest._backend import View
-from steepest._backend.grouped import Preconditioner
+from steepest._backend.reference.grouped import Preconditioner
 
 LAYOUTS = {
     "rows": View.of,

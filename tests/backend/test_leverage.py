@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import steepest
 from steepest import _backend
 from steepest._backend import View
-from steepest._backend.leverage import RidgePath
+from steepest._backend.reference.leverage import RidgePath
 from tests.wide import Wide
 
 LAYOUTS = {

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import steepest
 from steepest import _backend
 from steepest._backend import View
-from steepest._backend.scores import ScoreSums, WhitenedFit
+from steepest._backend.reference.scores import ScoreSums, WhitenedFit
 from tests.wide import Wide
 
 COUNTS = (7, 500)

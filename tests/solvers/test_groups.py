@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import steepest
-from steepest._backend.sorting import Grouping
+from steepest._backend.reference.sorting import Grouping
 from steepest._errors import NotFinite
 from steepest._inference.inference import Inference
 from steepest._inputs.read import read

@@ -7,7 +7,7 @@ import pytest
 
 import steepest
 from steepest._backend import View
-from steepest._backend.sorting import Grouping
+from steepest._backend.reference.sorting import Grouping
 from steepest._errors import NotFinite
 from steepest._inputs.dataset import Dataset
 from steepest._solvers.batch import doubtful_windows, windows

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from steepest._api.fits import Fits
 from steepest._backend import Numbers, backend_info
-from steepest._backend.sorting import Grouping
+from steepest._backend.reference.sorting import Grouping
 from steepest._fitted.positions import first_rows, running_count
 from steepest._fitted.sources import Batch, Live
 from steepest._fitted.subject import Rolling, Subject

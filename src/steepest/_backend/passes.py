@@ -1,75 +1,91 @@
 """The list of the passes over the data: the only logic that exists twice, in C++ and in numpy."""
 
-from steepest._backend.reference import (
-    algebra,
-    compensated,
-    coordinate,
-    effects,
-    gradient,
-    gram,
-    grouped,
-    groups,
-    leverage,
-    predict,
-    quadratic,
-    rmatvec,
-    scan,
-    scores,
-    small,
-    sorting,
-    sparse,
-    stochastic,
-    windows,
-    zscore,
+from steepest._backend.reference.algebra import (
+    banded_cholesky,
+    bidiagonalize,
+    fold_rows,
+    inverse_cholesky,
+    invert_upper,
+    multiply,
+    pivoted_cholesky,
+    pivoted_qr,
+    reduce_rows,
+    solve_transposed,
 )
+from steepest._backend.reference.compensated import compensated_gradient
+from steepest._backend.reference.coordinate import descend_coordinates
+from steepest._backend.reference.effects import back_substitute, crosstab, eliminate, level_sums
+from steepest._backend.reference.gradient import cost, descend, gradient, step
+from steepest._backend.reference.gram import cross_products, transformed_cross_products
+from steepest._backend.reference.grouped import grouped_products
+from steepest._backend.reference.groups import fit_groups
+from steepest._backend.reference.leverage import leave_one_out
+from steepest._backend.reference.predict import predict
+from steepest._backend.reference.quadratic import descend_quadratic
+from steepest._backend.reference.rmatvec import rmatvec
+from steepest._backend.reference.scan import all_finite, nan_rows
+from steepest._backend.reference.scores import add_scores, moving_sums
+from steepest._backend.reference.small import fit_small
+from steepest._backend.reference.sorting import factorize, group_rows
+from steepest._backend.reference.sparse import (
+    sparse_compensated_gradient,
+    sparse_gradient,
+    sparse_gram,
+    sparse_moments,
+    sparse_predict,
+    sparse_products,
+)
+from steepest._backend.reference.stochastic import descend_stochastic
+from steepest._backend.reference.windows import fit_windows, whiten_windows
+from steepest._backend.reference.zscore import affine, statistics
 
 
 class Backend:
     """The numpy backend, and the type of every backend. The native one has the same names."""
 
-    multiply = staticmethod(algebra.multiply)
-    invert_upper = staticmethod(algebra.invert_upper)
-    inverse_cholesky = staticmethod(algebra.inverse_cholesky)
-    banded_cholesky = staticmethod(algebra.banded_cholesky)
-    pivoted_cholesky = staticmethod(algebra.pivoted_cholesky)
-    solve_transposed = staticmethod(algebra.solve_transposed)
-    reduce_rows = staticmethod(algebra.reduce_rows)
-    fold_rows = staticmethod(algebra.fold_rows)
-    pivoted_qr = staticmethod(algebra.pivoted_qr)
-    bidiagonalize = staticmethod(algebra.bidiagonalize)
-    compensated_gradient = staticmethod(compensated.compensated_gradient)
-    descend_coordinates = staticmethod(coordinate.descend_coordinates)
-    level_sums = staticmethod(effects.level_sums)
-    crosstab = staticmethod(effects.crosstab)
-    eliminate = staticmethod(effects.eliminate)
-    back_substitute = staticmethod(effects.back_substitute)
-    gradient = staticmethod(gradient.gradient)
-    cost = staticmethod(gradient.cost)
-    step = staticmethod(gradient.step)
-    descend = staticmethod(gradient.descend)
-    cross_products = staticmethod(gram.cross_products)
-    transformed_cross_products = staticmethod(gram.transformed_cross_products)
-    grouped_products = staticmethod(grouped.grouped_products)
-    fit_groups = staticmethod(groups.fit_groups)
-    leave_one_out = staticmethod(leverage.leave_one_out)
-    predict = staticmethod(predict.predict)
-    descend_quadratic = staticmethod(quadratic.descend_quadratic)
-    rmatvec = staticmethod(rmatvec.rmatvec)
-    nan_rows = staticmethod(scan.nan_rows)
-    all_finite = staticmethod(scan.all_finite)
-    add_scores = staticmethod(scores.add_scores)
-    moving_sums = staticmethod(scores.moving_sums)
-    fit_small = staticmethod(small.fit_small)
-    group_rows = staticmethod(sorting.group_rows)
-    factorize = staticmethod(sorting.factorize)
-    sparse_predict = staticmethod(sparse.sparse_predict)
-    sparse_gradient = staticmethod(sparse.sparse_gradient)
-    sparse_products = staticmethod(sparse.sparse_products)
-    sparse_moments = staticmethod(sparse.sparse_moments)
-    sparse_gram = staticmethod(sparse.sparse_gram)
-    sparse_compensated_gradient = staticmethod(sparse.sparse_compensated_gradient)
-    descend_stochastic = staticmethod(stochastic.descend_stochastic)
-    fit_windows = staticmethod(windows.fit_windows)
-    whiten_windows = staticmethod(windows.whiten_windows)
-    statistics = staticmethod(zscore.statistics)
-    affine = staticmethod(zscore.affine)
+    multiply = staticmethod(multiply)
+    invert_upper = staticmethod(invert_upper)
+    inverse_cholesky = staticmethod(inverse_cholesky)
+    banded_cholesky = staticmethod(banded_cholesky)
+    pivoted_cholesky = staticmethod(pivoted_cholesky)
+    solve_transposed = staticmethod(solve_transposed)
+    reduce_rows = staticmethod(reduce_rows)
+    fold_rows = staticmethod(fold_rows)
+    pivoted_qr = staticmethod(pivoted_qr)
+    bidiagonalize = staticmethod(bidiagonalize)
+    compensated_gradient = staticmethod(compensated_gradient)
+    descend_coordinates = staticmethod(descend_coordinates)
+    level_sums = staticmethod(level_sums)
+    crosstab = staticmethod(crosstab)
+    eliminate = staticmethod(eliminate)
+    back_substitute = staticmethod(back_substitute)
+    gradient = staticmethod(gradient)
+    cost = staticmethod(cost)
+    step = staticmethod(step)
+    descend = staticmethod(descend)
+    cross_products = staticmethod(cross_products)
+    transformed_cross_products = staticmethod(transformed_cross_products)
+    grouped_products = staticmethod(grouped_products)
+    fit_groups = staticmethod(fit_groups)
+    leave_one_out = staticmethod(leave_one_out)
+    predict = staticmethod(predict)
+    descend_quadratic = staticmethod(descend_quadratic)
+    rmatvec = staticmethod(rmatvec)
+    nan_rows = staticmethod(nan_rows)
+    all_finite = staticmethod(all_finite)
+    add_scores = staticmethod(add_scores)
+    moving_sums = staticmethod(moving_sums)
+    fit_small = staticmethod(fit_small)
+    group_rows = staticmethod(group_rows)
+    factorize = staticmethod(factorize)
+    sparse_predict = staticmethod(sparse_predict)
+    sparse_gradient = staticmethod(sparse_gradient)
+    sparse_products = staticmethod(sparse_products)
+    sparse_moments = staticmethod(sparse_moments)
+    sparse_gram = staticmethod(sparse_gram)
+    sparse_compensated_gradient = staticmethod(sparse_compensated_gradient)
+    descend_stochastic = staticmethod(descend_stochastic)
+    fit_windows = staticmethod(fit_windows)
+    whiten_windows = staticmethod(whiten_windows)
+    statistics = staticmethod(statistics)
+    affine = staticmethod(affine)

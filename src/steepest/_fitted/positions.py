@@ -3,7 +3,7 @@
 import numpy as np
 
 from steepest._backend import Numbers
-from steepest._backend.sorting import Grouping
+from steepest._backend.reference.sorting import Grouping
 
 
 def first_rows(grouping: Grouping, count: int) -> Numbers:

@@ -7,7 +7,7 @@ import numpy as np
 
 from steepest._backend import Array, BackendInfo, Numbers, config
 from steepest._backend.machine import memory
-from steepest._backend.sorting import Grouping
+from steepest._backend.reference.sorting import Grouping
 from steepest._cached import cached_property
 from steepest._errors import NotFinite
 from steepest._inputs.dataset import Dataset

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from steepest._backend import Numbers
-from steepest._backend.sorting import Grouping
+from steepest._backend.reference.sorting import Grouping
 from steepest._inputs.encoding import Design
 from steepest._inputs.row_groups import GroupKeys
 from steepest._solvers.span import Span, shared_span

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from steepest._backend import Array, Numbers, backend
-from steepest._backend.scores import ScoreSums, WhitenedFit
+from steepest._backend.reference.scores import ScoreSums, WhitenedFit
 from steepest._inference.clusters import Coded
 from steepest._inference.covariance import sum_of_outer_products
 from steepest._inference.scores import Scores, dense_parts, lone_rows

@@ -8,7 +8,7 @@ import numpy as np
 
 from steepest._backend import EPS, Array, DesignMatrix, View, backend
 from steepest._backend.dummies import categorical_blocks, dummies
-from steepest._backend.scores import ScoreSums, WhitenedFit
+from steepest._backend.reference.scores import ScoreSums, WhitenedFit
 from steepest._errors import NotFinite
 from steepest._inference.clusters import Coded
 from steepest._inference.whitening import Whitening

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from steepest._backend import Numbers, backend
-from steepest._backend.sorting import Grouping
+from steepest._backend.reference.sorting import Grouping
 from steepest._cached import cached_property
 from steepest._inputs.input_table import InputTable
 from steepest._inputs.key import Key, ordinals, plain_values, read_key

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from steepest._backend import Numbers
-from steepest._backend.sorting import Grouping
+from steepest._backend.reference.sorting import Grouping
 from steepest._fitted.sources import Saved
 from steepest._fitted.subject import Rolling, Subject
 from steepest._inputs.key import read_key

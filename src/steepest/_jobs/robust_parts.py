@@ -8,7 +8,7 @@ import numpy as np
 
 from steepest._api.model import Model
 from steepest._backend import Array
-from steepest._backend.scores import ScoreSums, WhitenedFit
+from steepest._backend.reference.scores import ScoreSums, WhitenedFit
 from steepest._fitted.prediction import rows_that_count
 from steepest._fitted.robust import (
     Robust,

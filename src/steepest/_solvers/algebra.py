@@ -3,8 +3,9 @@
 import numpy as np
 
 from steepest._backend import Array, Numbers, backend
-from steepest._backend.algebra import AlgebraPasses, NumpyAlgebra
 from steepest._backend.machine import memory
+from steepest._backend.passes import Backend as AlgebraPasses
+from steepest._backend.passes import Backend as NumpyAlgebra
 
 CHOLESKY_MATRICES, QR_MATRICES = 6, 12  # that an exact fit holds at its peak, on any threads
 _SMALL_PRODUCT = 4096  # numbers in each factor, below which no BLAS starts threads

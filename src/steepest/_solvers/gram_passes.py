@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from steepest._backend import EPS, Array, Numbers, View, backend
-from steepest._backend.grouped import Preconditioner
+from steepest._backend.reference.grouped import Preconditioner
 from steepest._errors import NotFinite
 from steepest._inputs.dataset import Dataset
 from steepest._solvers.algebra import (

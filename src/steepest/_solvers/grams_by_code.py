@@ -12,8 +12,8 @@ import numpy as np
 
 from steepest._backend import Array, DesignMatrix, Numbers, backend
 from steepest._backend.centred import median_or_zero
-from steepest._backend.grouped import Preconditioner, grouped_numbers
 from steepest._backend.matrix import MAX_OFFSET_SQ_RATIO
+from steepest._backend.reference.grouped import Preconditioner, grouped_numbers
 from steepest._backend.tuning import SHIFT_SAMPLE_ROWS
 from steepest._inputs.dataset import Dataset, weight_unit
 from steepest._solvers.algebra import check_memory

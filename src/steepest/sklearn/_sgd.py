@@ -11,7 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state, column_or_1d
 
 from steepest._backend import Array, View, backend
-from steepest._backend.protocol import StochasticPlan
+from steepest._backend.reference.stochastic import StochasticPlan
 from steepest._errors import warn
 from steepest._inputs.dataset import Dataset
 from steepest._solvers.iterative.stochastic import can_descend, descend_stochastic

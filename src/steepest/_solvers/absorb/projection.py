@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from steepest._backend import EPS, Array, Numbers, View, backend, mute
-from steepest._backend.effects import EFFECT_COLUMNS, Levels
 from steepest._backend.matrix import Effects
+from steepest._backend.reference.effects import EFFECT_COLUMNS, Levels
 from steepest._errors import NotFinite
 from steepest._inputs.dataset import Dataset
 from steepest._solvers.absorb.plain import as_plain

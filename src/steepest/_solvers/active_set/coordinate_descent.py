@@ -3,7 +3,7 @@
 import numpy as np
 
 from steepest._backend import Array, Numbers, backend
-from steepest._backend.coordinate import PathLimits, PenalisedQuadratic
+from steepest._backend.reference.coordinate import PathLimits, PenalisedQuadratic
 from steepest._solvers.active_set.face import power_of_two
 from steepest._solvers.algebra import column_norms, product
 from steepest._solvers.penalties import UserSystem

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from steepest._backend import Array, backend
-from steepest._backend.coordinate import PenalisedQuadratic
+from steepest._backend.reference.coordinate import PenalisedQuadratic
 from steepest._inputs.dataset import Dataset
 from steepest._solvers import tolerances
 from steepest._solvers.active_set.coordinate_descent import LIMITS

@@ -18,8 +18,8 @@ from typing import NamedTuple
 import numpy as np
 
 from steepest._backend import Array, DesignMatrix, Numbers, View, backend
-from steepest._backend.window_grams import whiten_windows
-from steepest._backend.windows import WindowMoments, Windows
+from steepest._backend.reference.window_grams import whiten_windows
+from steepest._backend.reference.windows import WindowMoments, Windows
 from steepest._progress import Progress
 from steepest._solvers import tolerances
 from steepest._solvers.batch.solutions import Solutions

@@ -12,8 +12,8 @@ import numpy as np
 
 from steepest._backend import Array, DesignMatrix, Numbers, View, backend
 from steepest._backend.dummies import categorical_blocks, with_dummies
-from steepest._backend.groups import GroupFits, GroupLimits, Groups
-from steepest._backend.sorting import Grouping
+from steepest._backend.reference.groups import GroupFits, GroupLimits, Groups
+from steepest._backend.reference.sorting import Grouping
 from steepest._errors import NotFinite
 from steepest._inputs.dataset import Dataset
 from steepest._progress import Progress

@@ -3,9 +3,9 @@
 import numpy as np
 
 from steepest._backend import EPS, Array, Numbers
-from steepest._backend.small import SmallSolutions, solve_grams
-from steepest._backend.window_grams import Grams, in_parts, plus, times, window_grams
-from steepest._backend.windows import WindowFits, Windows, WindowSystem
+from steepest._backend.reference.small import SmallSolutions, solve_grams
+from steepest._backend.reference.window_grams import Grams, in_parts, plus, times, window_grams
+from steepest._backend.reference.windows import WindowFits, Windows, WindowSystem
 from steepest._inputs.dataset import Dataset
 from steepest._progress import Progress
 from steepest._solvers.batch import statistics

@@ -7,7 +7,7 @@ refined, so any fit whose error bound is too large is left to the general solver
 import numpy as np
 
 from steepest._backend import EPS, Array, Numbers
-from steepest._backend.groups import GroupFits, Groups, of_like_length, stacked
+from steepest._backend.reference.groups import GroupFits, Groups, of_like_length, stacked
 from steepest._inputs.dataset import Dataset
 from steepest._solvers import tolerances
 from steepest._solvers.algebra import column_norms

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from steepest._backend import Array, Numbers
-from steepest._backend.sorting import Grouping
+from steepest._backend.reference.sorting import Grouping
 from steepest._inputs.dataset import Dataset
 
 _HALVINGS = 1075  # after so many, a weight of 1 has left the range of float64

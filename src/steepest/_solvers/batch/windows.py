@@ -12,8 +12,8 @@ import numpy as np
 
 from steepest._backend import EPS, Array, DesignMatrix, Numbers, View, backend
 from steepest._backend.dummies import stored_numbers, with_dummies
-from steepest._backend.sorting import Grouping
-from steepest._backend.windows import WindowFits, WindowLimits, Windows, WindowSystem
+from steepest._backend.reference.sorting import Grouping
+from steepest._backend.reference.windows import WindowFits, WindowLimits, Windows, WindowSystem
 from steepest._errors import NotFinite
 from steepest._inputs.dataset import Dataset
 from steepest._progress import Progress

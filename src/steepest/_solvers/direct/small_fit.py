@@ -1,7 +1,7 @@
 """A small, well-conditioned fit in one native call, where Python's own time would be most of it."""
 
 from steepest._backend import EPS, backend
-from steepest._backend.small import SmallLimits
+from steepest._backend.reference.small import SmallLimits
 from steepest._inputs.dataset import Dataset
 from steepest._solvers import tolerances
 from steepest._solvers.options import SolverOptions

@@ -5,7 +5,8 @@ from typing import cast
 import numpy as np
 
 from steepest._backend import Array, View, backend, backend_info
-from steepest._backend.protocol import StochasticBackend, StochasticPlan
+from steepest._backend.passes import Backend as StochasticBackend
+from steepest._backend.reference.stochastic import StochasticPlan
 
 _MAX_ROWS = 2**31 - 1  # the shuffle draws 31 bits
 

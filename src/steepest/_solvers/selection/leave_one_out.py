@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from steepest._backend import Array, backend
-from steepest._backend.leverage import RidgePath
+from steepest._backend.reference.leverage import RidgePath
 from steepest._inputs.dataset import Dataset
 from steepest._solvers.least_squares import least_squares
 from steepest._solvers.options import SolverOptions
