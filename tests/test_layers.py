@@ -35,8 +35,8 @@ BUILT_ON = {
     "__init__": API,
 }
 # Which backend runs is the backend layer's secret.
-IMPLEMENTATIONS = {f"steepest._backend.{name}" for name in ("native", "fallback", "_steepest_core")}
-CORE_BUILT_ON = {"kernels": set(), "runtime": {"kernels"}, "drivers": {"kernels", "runtime"}}
+IMPLEMENTATIONS = {"steepest._backend.native"}
+CORE_BUILT_ON = {"runtime": set(), "tiles": {"runtime"}, "passes": {"runtime", "tiles"}}
 
 
 def imports(source, package):
@@ -72,7 +72,7 @@ def find_circle(sources):
     """Modules that import each other in a circle, or None, from (name, package, source)."""
     imported = {name: imports(source, package) for name, package, source in sources}
     # An imported name is a module, perhaps the compiled one, or else a member of a module.
-    known = {*imported, *IMPLEMENTATIONS}
+    known = {*imported, "steepest._backend.native._steepest_core"}
     graph = {
         module: {name if name in known else name.rpartition(".")[0] for name in names}
         for module, names in imported.items()
@@ -159,9 +159,9 @@ def test_only_public_members_of_model_are_used(layer):
 @pytest.mark.parametrize(
     ("source", "member"),
     [
-        ("model._design.width", "_design"),
-        ("self.fitted._predict(columns, X)", "_predict"),
-        ("getattr(model, '_solution')", "_solution"),
+        ("model._fitted.design", "_fitted"),
+        ("self.fitted._per_row(values)", "_per_row"),
+        ("getattr(model, '_targets')", "_targets"),
     ],
 )
 def test_a_private_member_is_seen(source, member):
@@ -170,10 +170,10 @@ def test_a_private_member_is_seen(source, member):
 
 @pytest.mark.parametrize("layer", CORE_BUILT_ON)
 def test_core_layers(layer):
-    for path in (CORE / layer).iterdir():
+    for path in (CORE / layer).rglob("*.?pp"):
         assert not forbidden_includes(layer, path.read_text(encoding="utf-8")), path
 
 
 def test_an_upward_include_is_seen():
-    source = '#include "tuning.hpp"\n#include "drivers/sweep.hpp"\n#include <Python.h>'
-    assert forbidden_includes("kernels", source) == {"drivers", "Python.h"}
+    source = '#include "tuning.hpp"\n#include "tiles/sweep.hpp"\n#include <Python.h>'
+    assert forbidden_includes("runtime", source) == {"tiles", "Python.h"}

@@ -127,7 +127,7 @@ def test_what_would_mean_something_else_is_refused(df, formula, message):
 
 def test_names(df):
     model = fit("y-a + b**2 ~ c**2 + log(c)^2 + I(q^2) + I( (q)**3 ) + {q*(c+1)} + c * on", df)
-    assert model._design.target_names == ("y - a", "b ** 2")
+    assert model._fitted.design.target_names == ("y - a", "b ** 2")
     assert model.feature_names == (
         *("c^2", "log(c)^2", "I(q^2)", "I(q ** 3)", "q * (c + 1)", "c", "on", "c:on"),
     )

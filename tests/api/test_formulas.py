@@ -49,7 +49,7 @@ def test_a_named_target_and_named_weights_are_no_features(df, target, options):
     expected = fit(X, df[target], weights=df.w, **options)
     assert_same(model, expected)
     assert_array_equal(model.predict(df), expected.predict(X))
-    assert model._design.weights_name == "w"
+    assert model._fitted.design.weights_name == "w"
 
 
 def test_a_model_of_a_named_target_predicts_from_an_array_of_its_features(df):
@@ -69,7 +69,7 @@ def test_features_and_terms_have_the_formulas_names(df):
         *("size", "town[Ely]", "town[Rye]", "C(zip)[5]", "C(zip)[10]", "I(age ** 2)"),
         *("size:town[Ely]", "size:town[Rye]"),
     )
-    design = model._design
+    design = model._fitted.design
     assert design.target_names == ("log(price)",)
     assert design.term_groups == {
         "size": (0,),
@@ -79,8 +79,10 @@ def test_features_and_terms_have_the_formulas_names(df):
         "size:town": (6, 7),
     }
     assert design.term_factors["size:town"] == {"size", "town"}
-    assert fit("price ~ town:C(zip)", df)._design.term_groups == {"town:C(zip)": tuple(range(8))}
-    assert fit("price ~ poly(age, 2)", df)._design.term_groups == {"poly(age, 2)": (0, 1)}
+    assert fit("price ~ town:C(zip)", df)._fitted.design.term_groups == {
+        "town:C(zip)": tuple(range(8))
+    }
+    assert fit("price ~ poly(age, 2)", df)._fitted.design.term_groups == {"poly(age, 2)": (0, 1)}
 
 
 @pytest.mark.parametrize("kind", [pl.DataFrame, pa.table, dict])
@@ -219,7 +221,7 @@ def test_formulas_are_saved(df, tmp_path):
     Accumulator(formula=FORMULA).update(df[:60]).save(tmp_path / "stream")
     expected = fit(FORMULA, df)
     loaded = steepest.load(tmp_path / "model")
-    assert loaded._design == model._design
+    assert loaded._fitted.design == model._fitted.design
     assert_array_equal(loaded.predict(df), model.predict(df))
     assert_same(steepest.load(tmp_path / "stream").update(df[60:]).fit(), expected)
 
@@ -240,7 +242,7 @@ def test_the_weights_logarithms_are_saved_or_else_known_if_equal(df, weight):
 
 
 def test_a_file_can_call_no_other_function(df):
-    saved = json.dumps(spelling_header(fit("log(price) ~ 1", df)._design.spelling))
+    saved = json.dumps(spelling_header(fit("log(price) ~ 1", df)._fitted.design.spelling))
     header = {"spelling": json.loads(saved.replace('["log"', '["load"'))}
     with pytest.raises(ValueError, match="no function 'load'"):
         read_spelling(header)

@@ -11,13 +11,16 @@ from numpy.testing import assert_allclose
 
 import steepest
 from steepest._backend import View
+from steepest._fitted.fitted import Fitted
+from steepest._fitted.penalty import Penalty
+from steepest._fitted.robust import Robust
 from steepest._inference.absorbed import Absorbed, nested_rank
 from steepest._inference.clusters import count_clusters
 from steepest._inference.inference import Inference
 from steepest._inference.sandwich import by_clusters, by_rows
 from steepest._inference.scores import OtherData
 from steepest._inputs.dataset import Dataset
-from steepest._report.coefficients import CoefficientTable
+from steepest._inputs.encoding import Design
 from steepest._solvers.least_squares import least_squares
 from steepest._solvers.options import SolverOptions
 
@@ -71,9 +74,11 @@ def cluster(frame, by, absorb=(), **options):
 
 
 def summary(found):
-    names = [f"x{j}" for j in range(found.features)]
-    table = CoefficientTable.of(found, names, 0.95, True, "cluster" if found.clusters else None)
-    return " ".join(repr(table.report(found, 0)).split())
+    design = Design(None, found.features, None, None, "raise")
+    robust = Robust("cluster", found.sandwich, found.clusters) if found.clusters else None
+    fitted = Fitted(design, None, found.solution, Penalty(), found.intercept, True, 0, None, robust)
+    fitted.inference = found
+    return " ".join(repr(steepest.Model(fitted).summary()).split())
 
 
 @pytest.mark.parametrize("by", [["firm"], ["firm", "year"], ["region", "year"]])

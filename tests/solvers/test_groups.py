@@ -57,7 +57,7 @@ def check(X, y, sizes=SIZES, order=None, **named):
         with warnings.catch_warnings(action="ignore"):
             own = X.iloc[rows] if isinstance(X, pd.DataFrame) else X[rows]
             model = steepest.fit(own, y[rows], weights=w, **named)
-        expected = model._inference
+        expected = model._fitted.inference
         assert found.rank[i] == model.rank
         error = np.hypot.reduce(found.theta[i] - expected.theta, axis=1)
         assert (error <= 1e-11 * np.hypot.reduce(expected.theta, axis=1)).all()

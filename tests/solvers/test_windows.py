@@ -86,15 +86,18 @@ def powers(degree):
 
 def decayed_errors(model, X, weights, half_life):
     """The sandwich, from each row in the whitened coordinates of a fit with those weights."""
-    fit, decay = model._inference.whitening, 2 ** (-np.arange(len(X))[::-1] / half_life)
-    x = model._predictor.expand(View.of(X.reshape(len(X), -1))).block() - fit.centre[: fit.features]
+    fit, decay = model._fitted.inference.whitening, 2 ** (-np.arange(len(X))[::-1] / half_life)
+    x = (
+        model._fitted.predictor.expand(View.of(X.reshape(len(X), -1))).block()
+        - fit.centre[: fit.features]
+    )
     if fit.intercept:
         x -= np.average(x, axis=0, weights=weights / weights.max())
     z = fit.whiten(x.T) * np.sqrt(weights) / fit.solution.weight_unit
     divisor = decay @ ((weights > 0) - np.square(z).sum(axis=0))
     norms = np.hypot.reduce(fit.B @ z * np.sqrt(decay), axis=1)
     errors = fit.solution.residual_norm[:, None] / np.sqrt(divisor) * norms
-    return np.where(np.isnan(model._inference.stderr), np.nan, errors)
+    return np.where(np.isnan(model._fitted.inference.stderr), np.nan, errors)
 
 
 def check(X, y, window, weights=None, by=None, degree=1, every=41, ridge=0.0, intercept=True):
@@ -122,7 +125,7 @@ def check(X, y, window, weights=None, by=None, degree=1, every=41, ridge=0.0, in
         error = np.linalg.norm(fits.theta[i] - theta, axis=1)
         assert (error <= 1e-11 * np.linalg.norm(theta, axis=1)).all(), i
         np.testing.assert_allclose(fits.r2[i], model.r2, rtol=1e-10, atol=1e-11)
-        stderr = model._inference.stderr
+        stderr = model._fitted.inference.stderr
         if window.half_life and not ridge:
             stderr = decayed_errors(model, X[rows], w, window.half_life)
         np.testing.assert_allclose(fits.stderr[i], stderr, rtol=1e-8)

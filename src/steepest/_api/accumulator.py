@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple, Self
 from numpy.typing import ArrayLike
 
 from steepest._api.model import Model
+from steepest._fitted.fitted import Fitted
 from steepest._fitted.penalty import Bounds, Penalty
 from steepest._inputs.formula.compiled import check_same_reading, unlearnt
 from steepest._inputs.formula.parsing import parse
@@ -243,8 +244,9 @@ class Accumulator:
         gaps.warn_of_losses(gram.rows)
         solution = least_squares(gram, penalty.options(basis, intercept, design.feature_names))
         one_target = not stream.schema.target_shape
-        model = Model(design, basis, solution, penalty, intercept, one_target, gaps.rows)
-        warn_of_dependence(solution, model)
+        fitted = Fitted(design, basis, solution, penalty, intercept, one_target, gaps.rows)
+        warn_of_dependence(fitted)
+        model = Model(fitted)
         return model
 
     def save(self, path: str | os.PathLike[str]) -> None:

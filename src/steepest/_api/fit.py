@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from steepest._api.model import Model
 from steepest._backend import Array
+from steepest._fitted.fitted import Fitted
 from steepest._fitted.fixed_effects import fit_within
 from steepest._fitted.iteration import iteration_settings
 from steepest._fitted.penalty import Bounds, Penalty
@@ -134,8 +135,9 @@ def fit(
         else:
             solution = least_squares(data, options, iteration)
     one_target, dropped = data.Y.ndim == 1, data.gaps.rows
-    model = Model(design, basis, solution, penalty, intercept, one_target, dropped, effects)
-    warn_of_dependence(solution, model)
+    fitted = Fitted(design, basis, solution, penalty, intercept, one_target, dropped, effects)
+    warn_of_dependence(fitted)
+    model = Model(fitted)
     if iteration is not None and (solution.stalled or model.n_iter == iteration.max_iter):
         warn_unless_converged(solution, iteration)
     return model

@@ -14,6 +14,7 @@ from steepest._api.model import Model
 from steepest._backend import Array, Numbers
 from steepest._cached import cached_property
 from steepest._fitted.fits_predictions import Equations, predict
+from steepest._fitted.fitted import Fitted
 from steepest._fitted.penalty import Penalty
 from steepest._fitted.sources import Live, Saved, where_determined
 from steepest._fitted.subject import Subject
@@ -184,7 +185,7 @@ class Fits:
         dropped = 0 if subject.dropped is None else int(subject.dropped[i])
         penalty, one_target = Penalty(self.ridge), subject.one_target
         return Model(
-            subject.design, basis, solution, penalty, subject.intercept, one_target, dropped
+            Fitted(subject.design, basis, solution, penalty, subject.intercept, one_target, dropped)
         )
 
     def conf_int(self, level: float = 0.95) -> Array:

@@ -15,13 +15,14 @@ from steepest._io.fits_fields import read_fits
 
 
 def _model(fields: Fields) -> Model:
-    model = Model(**saving.read_model(fields))
+    fitted = saving.read_model(fields)
     checks.check_numbers(fields)
-    checks.check_design(model._design)
-    checks.check_solution(model._solution, bool(model.ridge or model.lasso), model._robust)
-    if (basis := model._basis) and basis.scale is not None and basis.shift is not None:
+    checks.check_design(fitted.design)
+    is_penalised = bool(fitted.penalty.ridge or fitted.penalty.lasso)
+    checks.check_solution(fitted.solution, is_penalised, fitted.robust)
+    if (basis := fitted.basis) and basis.scale is not None and basis.shift is not None:
         checks.check_change_of_variable(basis.terms, basis.scale, basis.shift)
-    return model
+    return Model(fitted)
 
 
 def _accumulator(fields: Fields) -> Accumulator:

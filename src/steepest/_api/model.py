@@ -10,24 +10,18 @@ from numpy.typing import ArrayLike
 from steepest._backend import Array
 from steepest._cached import cached_property
 from steepest._fitted import diagnostics
-from steepest._fitted.fixed_effects import FixedEffects
-from steepest._fitted.penalty import Penalty
+from steepest._fitted.fitted import Fitted
 from steepest._fitted.prediction import Observations
-from steepest._fitted.predictor import Predictor
-from steepest._fitted.robust import Robust, measure
+from steepest._fitted.robust import measure
 from steepest._fitted.unseen import Unseen
 from steepest._inference import likelihood
-from steepest._inference.inference import Inference
 from steepest._inputs.arrays import as_level
-from steepest._inputs.encoding import Design
 from steepest._io import archive, pickles, saving
 from steepest._report.coefficients import CoefficientTable
-from steepest._report.equation import describe_equation, describe_model
+from steepest._report.equation import describe_model
 from steepest._report.hypotheses import FTest, anova, f_test
 from steepest._report.table import Report, Table
 from steepest._report.targets import Targets
-from steepest._solvers.result import Solution
-from steepest._solvers.shifted_basis import Basis, user_theta
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -110,44 +104,28 @@ class Model:
 
     __module__ = "steepest"  # the address in a pickle
 
-    _design: Design
-    _basis: Basis | None
-    _solution: Solution
-    _penalty: Penalty
-    has_intercept: bool
-    _one_target: bool
-    n_dropped: int
-    _effects: FixedEffects | None = None
-    _robust: Robust | None = None
-
-    @cached_property
-    def _theta(self) -> Array:
-        return user_theta(self._solution, self._basis)
-
-    @cached_property
-    def _predictor(self) -> Predictor:
-        return Predictor(self._design, self._basis, self._solution, self._effects)
+    _fitted: Fitted
 
     @cached_property
     def _targets(self) -> Targets:
-        return Targets(self._design.target_names, len(self._solution.theta), self._one_target)
+        return Targets.of(self._fitted)
 
     def _per_target(self, values: Array) -> Any:
         """A copy, less the leading axis if y was 1-D."""
-        return (values[0] if self._one_target else values).copy()
+        return (values[0] if self._fitted.one_target else values).copy()
 
     @property
     def coef(self) -> Array:
-        coef: Array = self._per_target(self._theta[:, :-1])
+        coef: Array = self._per_target(self._fitted.theta[:, :-1])
         return coef
 
     @property
     def intercept(self) -> Any:
-        return self._per_target(self._theta[:, -1])
+        return self._per_target(self._fitted.theta[:, -1])
 
     @property
     def feature_names(self) -> tuple[str, ...]:
-        return self._design.feature_names
+        return self._fitted.design.feature_names
 
     @property
     def target_names(self) -> tuple[str, ...]:
@@ -155,40 +133,47 @@ class Model:
 
     @property
     def ridge(self) -> float:
-        return self._penalty.ridge
+        return self._fitted.penalty.ridge
 
     @property
     def lasso(self) -> float:
-        return self._penalty.lasso
+        return self._fitted.penalty.lasso
 
     @property
     def standardize(self) -> bool:
-        return self._penalty.standardize
+        return self._fitted.penalty.standardize
 
     @property
     def n_columns(self) -> int:
-        return self._design.width
+        return self._fitted.design.width
 
     @property
     def has_equal_weights(self) -> bool:
-        return bool(self._solution.uniform_weights)
+        return bool(self._fitted.solution.uniform_weights)
 
     @property
     def rank(self) -> int | None:
-        rank = self._solution.rank  # under a ridge, that of the penalised system
-        return rank and min(rank, self.n_rows - self.has_intercept)
+        return self._fitted.rank
+
+    @property
+    def has_intercept(self) -> bool:
+        return self._fitted.intercept
+
+    @property
+    def n_dropped(self) -> int:
+        return self._fitted.dropped
 
     @property
     def solver(self) -> str:
-        return self._solution.solver
+        return self._fitted.solution.solver
 
     @property
     def n_rows(self) -> int:
-        return self._solution.rows
+        return self._fitted.solution.rows
 
     @property
     def history(self) -> Array | None:
-        return self._solution.history
+        return self._fitted.solution.history
 
     @property
     def n_iter(self) -> int | None:
@@ -196,7 +181,7 @@ class Model:
 
     @property
     def converged(self) -> bool:
-        return self._solution.converged
+        return self._fitted.solution.converged
 
     def predict(self, X: ArrayLike, *, unseen: Unseen = "raise", absorb: Any = None) -> Array:
         """Predict from raw columns, as they were given to `fit`.
@@ -224,16 +209,10 @@ class Model:
         >>> steepest.fit([0, 1, 2], [1, 3, 5]).predict([10, 20])
         array([21., 41.])
         """
-        return self._per_row(self._predict(X, unseen, absorb))
-
-    def _predict(self, X: Any, unseen: Unseen, absorb: Any) -> Array:
-        return self._predictor.predict(X, unseen, absorb)
+        return self._per_row(self._fitted.predictor.predict(X, unseen, absorb))
 
     def _per_row(self, values: Array) -> Array:
-        return values[:, 0] if self._one_target else values
-
-    def _fitted_weights(self, weights: Any) -> Any:
-        return self._design.weights_name if weights is None else weights
+        return values[:, 0] if self._fitted.one_target else values
 
     def score(
         self,
@@ -268,7 +247,7 @@ class Model:
         >>> round(steepest.fit([0, 1, 2], [0, 2, 1]).score([0, 1, 2], [0, 2, 1]), 6)
         0.25
         """
-        return self._predictor.score(X, y, weights, unseen, absorb)
+        return self._fitted.predictor.score(X, y, weights, unseen, absorb)
 
     def observations(
         self,
@@ -307,33 +286,14 @@ class Model:
         >>> rows.levels, rows.column(0), rows.predicted
         ((('a', 'b'),), array([0., 1., 0., 1.]), array([2., 6., 2., 6.]))
         """
-        return self._predictor.observations(X, y, target, unseen, absorb)
-
-    @cached_property
-    def _inference(self) -> Inference:
-        robust = self._robust
-        sandwich, clusters = (robust.sandwich, robust.clusters) if robust else (None, None)
-        absorbed = None if self._effects is None else self._effects.absorbed
-        intercept = self.has_intercept and not absorbed  # the within data have none
-        return Inference(
-            self._solution,
-            self._basis,
-            intercept,
-            self.ridge,
-            sandwich,
-            absorbed,
-            clusters,
-            self.lasso,
-            self.standardize,
-            robust.periods if robust else None,
-        )
+        return self._fitted.predictor.observations(X, y, target, unseen, absorb)
 
     @property
     def effects(self) -> dict[str, dict[str, Any]]:
-        if self._effects is None:
+        if self._fitted.effects is None:
             return {}
-        names = self._effects.absorbed.names
-        each = zip(names, self._effects.levels, self._effects.of_targets, strict=True)
+        names = self._fitted.effects.absorbed.names
+        each = zip(names, self._fitted.effects.levels, self._fitted.effects.of_targets, strict=True)
         return {
             name: {"level": levels.column(), "effect": self._per_row(effects).copy()}
             for name, levels, effects in each
@@ -341,7 +301,7 @@ class Model:
 
     @property
     def within_r2(self) -> Any:
-        return self._per_target(self._inference.within_r2)
+        return self._per_target(self._fitted.inference.within_r2)
 
     def _per_feature(self, values: Array) -> Array:
         features: Array = self._per_target(values[:, :-1])
@@ -349,63 +309,63 @@ class Model:
 
     @property
     def stderr(self) -> Array:
-        return self._per_feature(self._inference.stderr)
+        return self._per_feature(self._fitted.inference.stderr)
 
     @property
     def tvalues(self) -> Array:
-        return self._per_feature(self._inference.tvalues)
+        return self._per_feature(self._fitted.inference.tvalues)
 
     @property
     def pvalues(self) -> Array:
-        return self._per_feature(self._inference.pvalues)
+        return self._per_feature(self._fitted.inference.pvalues)
 
     @property
     def vif(self) -> Array:
-        return self._inference.vif.copy()
+        return self._fitted.inference.vif.copy()
 
     @property
     def r2(self) -> Any:
-        return self._per_target(self._inference.r2)
+        return self._per_target(self._fitted.inference.r2)
 
     @property
     def adjusted_r2(self) -> Any:
-        return self._per_target(self._inference.adjusted_r2)
+        return self._per_target(self._fitted.inference.adjusted_r2)
 
     @property
     def fvalue(self) -> Any:
-        return self._per_target(self._inference.fvalue)
+        return self._per_target(self._fitted.inference.fvalue)
 
     @property
     def f_pvalue(self) -> Any:
-        return self._per_target(self._inference.f_pvalue)
+        return self._per_target(self._fitted.inference.f_pvalue)
 
     @property
     def sigma(self) -> Any:
-        return self._per_target(self._inference.unit_sigma)
+        return self._per_target(self._fitted.inference.unit_sigma)
 
     @property
     def rss(self) -> Any:
-        return self._per_target(likelihood.residual_squares(self._inference))
+        return self._per_target(likelihood.residual_squares(self._fitted.inference))
 
     @property
     def loglik(self) -> Any:
-        return self._per_target(likelihood.log_likelihood(self._inference))
+        return self._per_target(likelihood.log_likelihood(self._fitted.inference))
 
     @property
     def aic(self) -> Any:
-        return self._per_target(likelihood.aic(self._inference))
+        return self._per_target(likelihood.aic(self._fitted.inference))
 
     @property
     def bic(self) -> Any:
-        return self._per_target(likelihood.bic(self._inference))
+        return self._per_target(likelihood.bic(self._fitted.inference))
 
     @property
     def df_residual(self) -> float | None:
-        return self._inference.df_residual
+        return self._fitted.inference.df_residual
 
     @property
     def why_no_stderr(self) -> str | None:
-        return self._inference.why_no_stderr or None
+        return self._fitted.inference.why_no_stderr or None
 
     def conf_int(self, level: float = 0.95) -> Array:
         """Compute a confidence interval for each of `coef`. `table` has the intercept's.
@@ -425,7 +385,7 @@ class Model:
         >>> steepest.fit([0, 1, 2, 3, 4], [1, 4, 4, 8, 9]).conf_int().round(2)
         array([[1.03, 2.97]])
         """
-        return self._per_feature(self._inference.conf_int(as_level(level)))
+        return self._per_feature(self._fitted.inference.conf_int(as_level(level)))
 
     def cov(self, *, intercept: bool = False) -> Array:
         """Compute the covariance matrix of `coef`. It is robust if the model's errors are.
@@ -447,8 +407,8 @@ class Model:
         array([[ 0.56 , -0.187],
                [-0.187,  0.093]])
         """
-        covariance = self._inference.covariance(intercept)
-        return covariance[0] if self._one_target else covariance
+        covariance = self._fitted.inference.covariance(intercept)
+        return covariance[0] if self._fitted.one_target else covariance
 
     def test(self, hypothesis: str | Sequence[str]) -> FTest:
         """Test linear restrictions on the coefficients, all together, by Wald's F.
@@ -475,7 +435,7 @@ class Model:
         >>> model.test("town[b] = town[c]")
         Test of town[b] = town[c]: F(1, 3) = 0.96, p = 0.3985
         """
-        return f_test(self._inference, self._design, self._targets, self._robust, hypothesis)
+        return f_test(self._fitted, hypothesis)
 
     def anova(self) -> Table:
         """Test each term after all the others that do not contain it: an analysis of type II.
@@ -495,7 +455,7 @@ class Model:
         town   2  34.47  0.0282
         size   1  48.40  0.0200
         """
-        return anova(self._inference, self._design, self._targets, self._robust)
+        return anova(self._fitted)
 
     def table(self, level: float = 0.95) -> CoefficientTable:
         """List the intercept and the coefficients with their statistics.
@@ -522,10 +482,7 @@ class Model:
         >>> table["stderr"].round(3)
         array([0.748, 0.306])
         """
-        kind, names = self._robust.kind if self._robust else None, self._design.target_names
-        return CoefficientTable.of(
-            self._inference, self.feature_names, as_level(level), self._one_target, kind, names
-        )
+        return CoefficientTable.of(self._fitted, as_level(level))
 
     def summary(self, level: float = 0.95) -> Report:
         """Describe the fit: `table`, with R², the F test, and why anything is undefined.
@@ -547,9 +504,7 @@ class Model:
         >>> print(str(summary).splitlines()[0])
         Least squares on 5 rows and 1 feature
         """
-        lags = self._robust.lags if self._robust else None
-        target = self.target_names[0] if self._one_target and self._targets.given else None
-        return self.table(level).report(self._inference, self.n_dropped, target, lags)
+        return self.table(level).report(self._fitted)
 
     def predict_interval(
         self,
@@ -591,7 +546,8 @@ class Model:
         >>> np.round(model.predict_interval([2], kind="confidence"), 2).ravel()
         array([3.83, 6.57])
         """
-        lower, upper = self._predictor.interval(self._inference, X, level, kind, weights, unseen)
+        fit, predictor = self._fitted.inference, self._fitted.predictor
+        lower, upper = predictor.interval(fit, X, level, kind, weights, unseen)
         return self._per_row(lower), self._per_row(upper)
 
     def robust(
@@ -649,11 +605,10 @@ class Model:
         >>> steepest.fit(x, y).robust(x, y, "HC1").stderr.round(3)
         array([0.163])
         """
-        weights = self._fitted_weights(weights)
-        found = measure(
-            self._predictor, self._inference, X, y, kind, cluster, lags, weights, absorb, on, by
-        )
-        return replace(self, _robust=found)
+        fitted, weights = self._fitted, self._fitted.weights_or_own(weights)
+        arguments = X, y, kind, cluster, lags, weights, absorb, on, by
+        found = measure(fitted.predictor, fitted.inference, *arguments)
+        return type(self)(replace(fitted, robust=found))
 
     def residuals(
         self,
@@ -684,9 +639,7 @@ class Model:
         >>> steepest.fit(x, y).residuals(x, y).round(6)
         array([-0.2,  0.8, -1.2,  0.8, -0.2])
         """
-        return self._per_row(
-            diagnostics.residuals(self._predictor, self._inference, X, y, unseen, absorb)
-        )
+        return self._per_row(diagnostics.residuals(self._fitted, X, y, unseen, absorb))
 
     def influence(
         self,
@@ -722,8 +675,7 @@ class Model:
         >>> steepest.fit(x, y).influence(x, y)["cooks_distance"].round(3)
         array([0.08 , 0.21 , 0.241, 0.21 , 0.08 ])
         """
-        weights = self._fitted_weights(weights)
-        columns = diagnostics.influence(self._predictor, self._inference, X, y, weights, absorb)
+        columns = diagnostics.influence(self._fitted, X, y, weights, absorb)
         return Table(self._targets.stack_rows(columns))
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -740,14 +692,13 @@ class Model:
         >>> steepest.load("line.npz").predict([10])
         array([21.])
         """
-        archive.write(path, saving.model_fields(self))
+        archive.write(path, saving.model_fields(self._fitted))
 
     def __getstate__(self) -> dict[str, Any]:
-        return pickles.pack(saving.model_fields(self))
+        return pickles.pack(saving.model_fields(self._fitted))
 
     def __setstate__(self, state: Any) -> None:
-        vars(self).update(saving.read_model(pickles.unpack(state)))
+        vars(self).update(_fitted=saving.read_model(pickles.unpack(state)))
 
     def __repr__(self) -> str:
-        equation = describe_equation(self._theta, self.feature_names, self._targets)
-        return describe_model(equation, self._inference, self.rank, self.n_dropped, self._robust)
+        return describe_model(self._fitted)

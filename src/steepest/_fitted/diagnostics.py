@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from steepest._backend import Array, Numbers, backend
+from steepest._fitted.fitted import Fitted
 from steepest._fitted.predictor import Predictor
 from steepest._fitted.robust import classical, fitted_data, refuse_dask
 from steepest._fitted.unseen import Unseen, in_any
@@ -13,11 +14,10 @@ from steepest._inference.influence import measure_influence
 from steepest._inputs.dataset import Dataset
 
 
-def residuals(
-    predictor: Predictor, fit: Inference, X: Any, y: Any, unseen: Unseen, absorb: Any
-) -> Array:
+def residuals(fitted: Fitted, X: Any, y: Any, unseen: Unseen, absorb: Any) -> Array:
     """(m, k): y less its prediction, on any data."""
     refuse_dask("subtract steepest.dask.predict(model, X) from y, or compute() the data", X, y)
+    predictor, fit = fitted.predictor, fitted.inference
     data = predictor.read_observed(X, y, absorb=absorb, unseen=unseen)
     accurate = _about_the_means(predictor, fit, data)
     if accurate is not None and not data.unseen and np.isfinite(accurate).all():
@@ -43,12 +43,11 @@ def _about_the_means(predictor: Predictor, fit: Inference, data: Dataset) -> Arr
         return np.subtract(data.Y - found.mean[n:], values, out=values)
 
 
-def influence(
-    predictor: Predictor, fit: Inference, X: Any, y: Any, weights: Any, absorb: Any
-) -> dict[str, Numbers]:
+def influence(fitted: Fitted, X: Any, y: Any, weights: Any, absorb: Any) -> dict[str, Numbers]:
     """Columns of (m, k) values, but for the leverage, which the targets share."""
     refuse_dask("compute() the data first, if they fit there", X, y, weights)
-    fit = classical(fit, "influence is")
+    predictor, weights = fitted.predictor, fitted.weights_or_own(weights)
+    fit = classical(fitted.inference, "influence is")
     if fit.absorbed and len(fit.absorbed.names) > 1:
         raise ValueError(
             "influence needs each row's leverage, which is not computed for several absorbed "

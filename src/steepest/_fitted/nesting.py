@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.linalg
 
-from steepest._api.model import Model
 from steepest._backend import Array, Numbers
+from steepest._fitted.fitted import Fitted
 from steepest._inference.intervals import not_estimable
 from steepest._inputs.design_reader import DesignReader
 from steepest._inputs.encoding import Design
@@ -29,19 +29,19 @@ _MOST_FEATURES = 1500
 _ROWS_PER_FEATURE, _SPARE_ROWS, _MOST_NUMBERS = 64, 500, 1 << 23
 
 
-def added_directions(small: Model, large: Model) -> Array | None:
+def added_directions(small: Fitted, large: Fitted) -> Array | None:
     """What `large` spans and `small` does not, in its whitened coordinates. None unless nested.
 
     They must have absorbed the same categories.
     """
     if (rows := _on_made_up_rows(small, large)) is None:
         return None
-    inner, outer = small._inference.whitening, large._inference.whitening
+    inner, outer = small.inference.whitening, large.inference.whitening
     z_small, z_large = (
         fit.whiten((X - fit.centre[: fit.features]).T).T
         for fit, X in zip((inner, outer), rows, strict=True)
     )
-    M, spanned = _express(z_small, z_large, with_constant=large._effects is not None)
+    M, spanned = _express(z_small, z_large, with_constant=large.effects is not None)
     # On the fitted rows both sets of columns are orthonormal.
     slack = SAME_DATA + inner.leverage_error + outer.leverage_error
     if not (spanned.all() and np.allclose(M.T @ M, np.eye(inner.size), rtol=0, atol=slack)):
@@ -49,23 +49,23 @@ def added_directions(small: Model, large: Model) -> Array | None:
     return np.linalg.qr(M, mode="complete")[0][:, inner.size :]
 
 
-def absorb_alike(a: Model, b: Model) -> bool:
+def absorb_alike(a: Fitted, b: Fitted) -> bool:
     """Whether each absorbed what the other did."""
     return not any(_not_absorbed_by(a, b)) and not any(_not_absorbed_by(b, a))
 
 
-def is_within(small: Model, large: Model) -> bool:
+def is_within(small: Fitted, large: Fitted) -> bool:
     """Whether `large` spans `small`, for models that absorbed different categories."""
-    design = large._design
+    design = large.design
     dummies = {each.column: len(each.levels) for each in _categories(design) if each.is_term}
     return (
-        large._inference.has_constant
+        large.inference.has_constant
         and all(dummies.get(name) == count for name, count in _not_absorbed_by(small, large))
         and bool(_spanned_features(small, large).all())
     )
 
 
-def _not_absorbed_by(model: Model, other: Model) -> Iterator[tuple[str, int]]:
+def _not_absorbed_by(model: Fitted, other: Fitted) -> Iterator[tuple[str, int]]:
     """The name and size of each category that only `model` absorbed."""
     theirs = list(_absorbed(other))
     for name, count, r2 in _absorbed(model):
@@ -78,22 +78,24 @@ def _not_absorbed_by(model: Model, other: Model) -> Iterator[tuple[str, int]]:
             yield name, count
 
 
-def _absorbed(model: Model) -> Iterator[tuple[str, int, Array]]:
-    if effects := model._effects:
+def _absorbed(model: Fitted) -> Iterator[tuple[str, int, Array]]:
+    if effects := model.effects:
         absorbed = effects.absorbed
         yield from zip(absorbed.names, absorbed.counts, effects.category_r2, strict=True)
 
 
-def _spanned_features(small: Model, large: Model) -> Numbers:
+def _spanned_features(small: Fitted, large: Fitted) -> Numbers:
     """For each feature of `small`, whether the effects and the features of `large` span it."""
     ours, theirs = _Products.of(small), _Products.of(large)
-    spanned = np.zeros(len(small.feature_names), bool)
+    spanned = np.zeros(len(small.design.feature_names), bool)
     absorbed = {name for name, _, _ in _absorbed(large)}
-    for term, columns in _columns_of_terms(small._design).items():
-        spanned[list(small._design.term_groups[term])] = len(columns) == 1 and columns <= absorbed
+    for term, columns in _columns_of_terms(small.design).items():
+        spanned[list(small.design.term_groups[term])] = len(columns) == 1 and columns <= absorbed
     if np.isnan(ours.values).any() or np.isnan(theirs.values).any():  # only names are left
-        named = small._design.names is not None and large._design.names is not None
-        by_name: Numbers = spanned | (np.isin(small.feature_names, large.feature_names) & named)
+        named = small.design.names is not None and large.design.names is not None
+        by_name: Numbers = spanned | (
+            np.isin(small.design.feature_names, large.design.feature_names) & named
+        )
         return by_name
 
     own, other = ours.in_user_units(small), theirs.in_user_units(large)
@@ -112,17 +114,17 @@ class _Products(NamedTuple):
     slack: Array  # (n, k): their rounding
 
     @classmethod
-    def of(cls, model: Model) -> "_Products":
+    def of(cls, model: Fitted) -> "_Products":
         """In the fitted basis."""
-        fit = model._inference.whitening
+        fit = model.inference.whitening
         found, n = fit.solution, fit.features
         # X'WY = A'g, where A T = I and A is zero on the null directions.
         g = np.pad(fit.coefficients[:, : fit.T.shape[1]], ((0, 0), (0, fit.null.shape[1])))
         norms = np.where(fit.norms[:n] > 0, fit.norms[:n], 1)[:, None]
         values = norms * np.linalg.solve((np.hstack([fit.T, fit.null]) * norms).T, g.T)
         size = np.outer(fit.norms[:n], fit.norms[n:])
-        if model._effects is not None:
-            values += model._effects.explained_products
+        if model.effects is not None:
+            values += model.effects.explained_products
         elif not fit.intercept:
             values -= found.weight * np.outer(found.mean[:n], found.mean[n:])
         return cls(values, (NEGLIGIBLE_SHARE + fit.leverage_error) * (size + np.abs(values)))
@@ -131,8 +133,8 @@ class _Products(NamedTuple):
         """Those of the columns of X M."""
         return _Products(M.T @ self.values, np.abs(M.T) @ self.slack)
 
-    def in_user_units(self, model: Model) -> "_Products":
-        M = model._inference.whitening.to_user
+    def in_user_units(self, model: Fitted) -> "_Products":
+        M = model.inference.whitening.to_user
         return self if M is None else self.combined(np.linalg.inv(M[:-1, :-1]))
 
     def match(self, other: "_Products") -> Numbers:
@@ -154,44 +156,44 @@ def _express(A: Array, B: Array, with_constant: bool) -> tuple[Array, Numbers]:
     return M[:count], met
 
 
-def _on_made_up_rows(small: Model, large: Model) -> tuple[Array, Array] | None:
+def _on_made_up_rows(small: Fitted, large: Fitted) -> tuple[Array, Array] | None:
     """The features of both in their fitted bases, on rows that both could have fitted."""
     models = small, large
-    features = max(len(model.feature_names) for model in models)
+    features = max(len(model.design.feature_names) for model in models)
     if not 0 < features <= _MOST_FEATURES:
         return None
     rows = min(_ROWS_PER_FEATURE * features + _SPARE_ROWS, _MOST_NUMBERS // features)
     table = _made_up_table(models, rows)
     usable, found = np.ones(rows, bool), []
     for model in models:
-        if not model.feature_names:
+        if not model.design.feature_names:
             found.append(np.empty((rows, 0)))
             continue
-        design, fit = replace(model._design, missing="drop"), model._inference.whitening
+        design, fit = replace(model.design, missing="drop"), model.inference.whitening
         try:
             data = read(DesignReader(design), _as_read_by(design, table), allow_unseen=True)
         except ValueError:  # a column of one name is of another kind in the other model
             return None
-        found.append(X := model._predictor.expand(data.X).block())
+        found.append(X := model.predictor.expand(data.X).block())
         usable &= np.isfinite(X).all(axis=1) & ~np.any([*(data.unseen or {}).values()], axis=0)
-        if fit.null.size and model._effects is None:
+        if fit.null.size and model.effects is None:
             usable &= ~not_estimable(
-                fit, (X - fit.centre[: fit.features]).T, model._predictor.expand(data.X).noise()
+                fit, (X - fit.centre[: fit.features]).T, model.predictor.expand(data.X).noise()
             )
     if np.count_nonzero(usable) <= features + 1:
         return None
     return found[0][usable], found[1][usable]
 
 
-def _made_up_table(models: tuple[Model, Model], rows: int) -> dict[str, Numbers]:
+def _made_up_table(models: tuple[Fitted, Fitted], rows: int) -> dict[str, Numbers]:
     """Every level of each category, and numbers near the fitted ones if those are known."""
     random = np.random.default_rng(0)
     table: dict[str, Numbers] = {}
     for model in models:
-        for name, levels, _ in _categories(model._design):
+        for name, levels, _ in _categories(model.design):
             table[name] = random.permutation(np.resize(np.array(levels), rows))
     ranges = dict(pair for model in models for pair in _ranges(model))
-    for name in dict.fromkeys(name for model in models for name in _columns(model._design)):
+    for name in dict.fromkeys(name for model in models for name in _columns(model.design)):
         if name in table:
             continue
         if name in ranges:
@@ -202,10 +204,10 @@ def _made_up_table(models: tuple[Model, Model], rows: int) -> dict[str, Numbers]
     return table
 
 
-def _ranges(model: Model) -> Iterator[tuple[str, tuple[float, float]]]:
+def _ranges(model: Fitted) -> Iterator[tuple[str, tuple[float, float]]]:
     """The mean and the deviation of each column that is a feature by itself."""
-    found, basis, design = model._solution, model._basis, model._design
-    means = found.mean if model._effects is None else model._effects.feature_means
+    found, basis, design = model.solution, model.basis, model.design
+    means = found.mean if model.effects is None else model.effects.feature_means
     columns = {name: j for j, name in enumerate(design.columns)}
     for j, name in enumerate(design.feature_names):
         scale, shift = 1.0, 0.0

@@ -1,11 +1,10 @@
 """The fields of a `Model`."""
 
-from typing import Any
-
 import numpy as np
 
 from steepest._backend import Array
 from steepest._fitted.connections import Connections
+from steepest._fitted.fitted import Fitted
 from steepest._fitted.fixed_effects import FixedEffects
 from steepest._fitted.penalty import Penalty
 from steepest._fitted.robust import Robust
@@ -28,23 +27,23 @@ from steepest._solvers.span import Span
 from steepest._solvers.tolerances import NULL_PROBES
 
 
-def model_fields(model: Any) -> Fields:
-    design = model._design
-    basis = model._basis
-    solution = model._solution
+def model_fields(model: Fitted) -> Fields:
+    design = model.design
+    basis = model.basis
+    solution = model.solution
     dependence, decay = solution.dependence, solution.decay
-    robust = model._robust
-    absorbed, effects = _effects_fields(model._effects) if model._effects else (None, {})
+    robust = model.robust
+    absorbed, effects = _effects_fields(model.effects) if model.effects else (None, {})
     header = {
         "kind": "model",
         **design_header(design),
-        "intercept": model.has_intercept,
-        "ridge": float(model.ridge),
-        "lasso": float(model.lasso),
-        "standardize": model.standardize,
-        "target_shape": [] if model._one_target else [len(solution.theta)],
+        "intercept": model.intercept,
+        "ridge": float(model.penalty.ridge),
+        "lasso": float(model.penalty.lasso),
+        "standardize": model.penalty.standardize,
+        "target_shape": [] if model.one_target else [len(solution.theta)],
         "rows": int(solution.rows),
-        "dropped": int(model.n_dropped),
+        "dropped": int(model.dropped),
         "solver": solution.solver,
         "rank": None if solution.rank is None else int(solution.rank),
         "steps": None if solution.history is None else len(solution.history),
@@ -108,28 +107,27 @@ def _dependence_header(dependence: Dependence) -> Header:
     }
 
 
-def read_model(fields: Fields) -> dict[str, Any]:
-    """The arguments of `Model`."""
+def read_model(fields: Fields) -> Fitted:
     header = fields.header
     design = read_design(header)
     intercept = typed(header["intercept"], bool)
     columns = design.width if design.inputs is None else len(design.columns)
     features = columns if design.terms is None else len(design.terms)
-    return {
-        "_design": design,
-        "_basis": _basis(fields, design, columns, intercept),
-        "_solution": _solution(fields, features),
-        "_penalty": Penalty(
+    return Fitted(
+        design=design,
+        basis=_basis(fields, design, columns, intercept),
+        solution=_solution(fields, features),
+        penalty=Penalty(
             ridge=float(header["ridge"]),
             lasso=float(header["lasso"]),
             standardize=typed(header["standardize"], bool),
         ),
-        "has_intercept": intercept,
-        "_one_target": not header["target_shape"],
-        "n_dropped": index(header["dropped"]),
-        "_effects": _effects(fields, features),
-        "_robust": _robust(fields, intercept and not header["absorbed"]),
-    }
+        intercept=intercept,
+        one_target=not header["target_shape"],
+        dropped=index(header["dropped"]),
+        effects=_effects(fields, features),
+        robust=_robust(fields, intercept and not header["absorbed"]),
+    )
 
 
 def _basis(fields: Fields, design: Design, columns: int, intercept: bool) -> Basis | None:

@@ -100,7 +100,10 @@ class ScoreAccumulator:
 
     @np.errstate(all="ignore")
     def _read(self, X: Any, y: Any, weights: Any, clusters: list[Any]) -> Part | None:
-        predictor, weights = self.model._predictor, self.model._fitted_weights(weights)
+        predictor, weights = (
+            self.model._fitted.predictor,
+            self.model._fitted.weights_or_own(weights),
+        )
         given = predictor.read(X, y, weights, cluster=clusters or None)
         if not given.rows:
             return None  # a part, unlike the whole, may have no row that counts
@@ -123,15 +126,15 @@ def robust_in_parts(
     accumulate: Callable[[ScoreAccumulator, dict[str, Any]], ScoreAccumulator],
 ) -> Model:
     """`accumulate` updates with every part of the data, and of the further arguments given it."""
-    kind = robust_kind(kind, cluster, model._effects is not None, lags)
+    kind = robust_kind(kind, cluster, model._fitted.effects is not None, lags)
     if lags is not None:
         raise ValueError(
             "Newey-West errors pair rows across partitions, which are read apart. Compute the "
             "data and call Model.robust, or cluster by long spans of time"
         )
-    if model._effects is not None:
+    if model._fitted.effects is not None:
         raise ValueError("a model that absorbed categories needs its data in memory: Model.robust")
-    fit = classical(model._inference, "robust errors are")
+    fit = classical(model._fitted.inference, "robust errors are")
     ways = {f"cluster{j or ''}": way for j, way in enumerate(_ways(cluster, model.n_rows))}
 
     def read(whitened: WhitenedFit) -> Scores:
@@ -145,8 +148,12 @@ def robust_in_parts(
     with np.errstate(all="ignore"), fitted_data():
         found = checked(fit.whitening, fit.sigma, read)
         if not (counts := tuple(map(len, found.sums.by_cluster))):
-            return replace(model, _robust=Robust(kind, of_row_sums(fit, found, kind)))
-        return replace(model, _robust=Robust(kind, of_cluster_sums(fit, found, counts), counts[:2]))
+            return Model(replace(model._fitted, robust=Robust(kind, of_row_sums(fit, found, kind))))
+        return Model(
+            replace(
+                model._fitted, robust=Robust(kind, of_cluster_sums(fit, found, counts), counts[:2])
+            )
+        )
 
 
 def _ways(cluster: Any, rows: int) -> list[Any]:

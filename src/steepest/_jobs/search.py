@@ -10,6 +10,7 @@ from steepest._api.model import Model
 from steepest._api.selection import Selection, path_of
 from steepest._backend import EPS, Array, Numbers
 from steepest._backend.machine import memory
+from steepest._fitted.fitted import Fitted
 from steepest._fitted.penalty import Penalty
 from steepest._inputs.dataset import Dataset
 from steepest._inputs.encoding import Design
@@ -109,8 +110,9 @@ def search(
     penalty = penalty._replace(ridge=ridge, lasso=lasso)
     solution = least_squares(_problem(total, features, data), features.options(penalty))
     design, basis, intercept = features
-    model = Model(design, basis, solution, penalty, intercept, one_target, dropped)
-    warn_of_dependence(solution, model)
+    fitted = Fitted(design, basis, solution, penalty, intercept, one_target, dropped)
+    warn_of_dependence(fitted)
+    model = Model(fitted)
     return Selection(model, grid, errors, best, path[:, 0] if one_target else path, sizes)
 
 

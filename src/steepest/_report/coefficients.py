@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from steepest._backend import Numbers
+from steepest._fitted.fitted import Fitted
 from steepest._inference.inference import CLIPPED_NOTE, Inference
 from steepest._inputs.terms import listing
 from steepest._io import pickles
@@ -53,16 +54,9 @@ class CoefficientTable(dict[str, Numbers]):
         self._level, self._kind, self._notes = header["level"], header["robust"], header["notes"]
 
     @classmethod
-    def of(
-        cls,
-        fit: Inference,
-        names: Sequence[str],
-        level: float,
-        one_target: bool,
-        kind: str | None,
-        target_names: tuple[str, ...] | None = None,
-    ) -> Self:
-        targets = Targets(target_names, fit.targets, one_target)
+    def of(cls, fitted: Fitted, level: float) -> Self:
+        fit, names, targets = fitted.inference, fitted.design.feature_names, Targets.of(fitted)
+        kind = fitted.robust.kind if fitted.robust else None
         order = [-1] * fit.intercept + list(range(len(names)))
         lower, upper = np.moveaxis(fit.conf_int(level), -1, 0)
         columns = {
@@ -113,11 +107,11 @@ class CoefficientTable(dict[str, Numbers]):
             parts += [*title, *above[at : at + 1], grid]
         return [*parts, *self._notes]
 
-    def report(
-        self, fit: Inference, dropped: int, target: str | None = None, lags: int | None = None
-    ) -> Report:
-        """This table below the statistics of the whole fit. `target` names that of a 1-D y."""
-        name = [f"Target {target}"] if target else []
+    def report(self, fitted: Fitted) -> Report:
+        """This table below the statistics of the whole fit."""
+        fit, dropped, names = fitted.inference, fitted.dropped, fitted.design.target_names
+        lags = fitted.robust.lags if fitted.robust else None
+        name = [f"Target {names[0]}"] if fitted.one_target and names and names[0] else []
         notes = [*robust_notes(fit, self._kind, lags), *_overall_notes(fit)]
         return Report([_title(fit, dropped), *name, *self._layout(_overall(fit)), *notes])
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
-from steepest._api.model import Model
 from steepest._errors import ConvergenceWarning, RankWarning, warn
+from steepest._fitted.fitted import Fitted
 from steepest._inputs.terms import listing
 from steepest._solvers.iterative.by_steps import IterationSettings
 from steepest._solvers.result import Solution
@@ -26,25 +26,26 @@ def warn_unless_converged(solution: Solution, iteration: IterationSettings) -> N
     warn(f"{iteration.method} did not converge{why}", ConvergenceWarning)
 
 
-def warn_of_dependence(solution: Solution, model: Model) -> None:
+def warn_of_dependence(fitted: Fitted) -> None:
+    solution = fitted.solution
     found = solution.dependence
-    if found is None or model.ridge or model.lasso:
+    if found is None or fitted.penalty.ridge or fitted.penalty.lasso:
         return
-    names = model.feature_names
+    names = fitted.design.feature_names
 
     def named(columns: Sequence[int]) -> str:
         return listing([names[j] for j in columns], most=6)
 
-    ending = f"The rank is {model.rank} of {len(names)}, and coef is the minimum-norm answer"
+    ending = f"The rank is {fitted.rank} of {len(names)}, and coef is the minimum-norm answer"
     if len(names) > solution.rows:
         cause = f"there are more features ({len(names):,}) than rows ({solution.rows:,})"
         return warn(f"redundant features: {cause}. {ending}", RankWarning)
     notes = []
     # Only in the shifted basis need a higher term be constant: (x - 1/2)² is, for a binary x.
-    terms = model._design.terms
+    terms = fitted.design.terms
     higher = [j for j in found.constant if terms and sum(e for _, e in terms[j]) > 1]
     constant = sorted(set(found.constant) - set(higher))
-    if model._effects is not None and found.constant:
+    if fitted.effects is not None and found.constant:
         verb = "is" if len(found.constant) == 1 else "are"
         notes.append(f"{named(found.constant)} {verb} explained by the absorbed categories")
         constant = higher = []

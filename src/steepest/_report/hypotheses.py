@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from steepest._backend import Array
-from steepest._fitted.robust import Robust
+from steepest._fitted.fitted import Fitted
 from steepest._inference.inference import Inference
 from steepest._inference.restrictions import read_restrictions
 from steepest._inference.wald import Restriction, Wald, zeros
@@ -75,9 +75,8 @@ class FTest:
         return self._report()._repr_html_()
 
 
-def f_test(
-    fit: Inference, design: Design, targets: Targets, robust: Robust | None, hypothesis: Any
-) -> FTest:
+def f_test(fitted: Fitted, hypothesis: Any) -> FTest:
+    fit, design, targets = fitted.inference, fitted.design, Targets.of(fitted)
     texts = list(hypothesis) if isinstance(hypothesis, Iterable) else [hypothesis]
     texts = [hypothesis] if isinstance(hypothesis, str) else texts
     if not all(isinstance(text, str) for text in texts):
@@ -91,7 +90,7 @@ def f_test(
         )
     restrictions = read_restrictions(texts, names)
     fvalue, df, why = Wald(fit).test(restrictions)
-    notes = _covariance_notes(fit, robust)
+    notes = _covariance_notes(fitted)
     if why:
         notes.append(f"F is undefined: {why}.")
     elif df < len(restrictions):
@@ -122,7 +121,8 @@ def _conditions(design: Design, restrictions: Sequence[Restriction]) -> Iterator
             )
 
 
-def _covariance_notes(fit: Inference, robust: Robust | None) -> list[str]:
+def _covariance_notes(fitted: Fitted) -> list[str]:
+    fit, robust = fitted.inference, fitted.robust
     return list(robust_notes(fit, robust.kind, robust.lags)) if robust else []
 
 
@@ -154,8 +154,9 @@ def _reference_names(design: Design) -> list[str]:
     return names[len(design.feature_names) :]
 
 
-def anova(fit: Inference, design: Design, targets: Targets, robust: Robust | None) -> Table:
+def anova(fitted: Fitted) -> Table:
     """Type II: each term is tested in the model without the terms that contain it."""
+    fit, design, targets = fitted.inference, fitted.design, Targets.of(fitted)
     groups, wald = design.term_groups, Wald(fit)
     outcomes = {
         term: wald.test(zeros(groups[term]), zeros(j for other in above for j in groups[other]))
@@ -174,7 +175,7 @@ def anova(fit: Inference, design: Design, targets: Targets, robust: Robust | Non
         "F": F,
         "p": fit.f_probability(df, F),
     }
-    return Table(targets.stack(columns), [*_covariance_notes(fit, robust), *notes], F_STYLES)
+    return Table(targets.stack(columns), [*_covariance_notes(fitted), *notes], F_STYLES)
 
 
 def _containing(factors: Mapping[str, frozenset[str]]) -> Iterator[tuple[str, list[str]]]:

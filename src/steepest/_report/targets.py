@@ -1,16 +1,22 @@
 """What a model's targets are called, and how their results share one table."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
+
+from steepest._fitted.fitted import Fitted
 
 
 class Targets(NamedTuple):
     given: tuple[str, ...] | None  # the names that came with the data
     size: int
     is_one: bool  # y was 1-D
+
+    @classmethod
+    def of(cls, fitted: Fitted) -> Self:
+        return cls(fitted.design.target_names, len(fitted.solution.theta), fitted.one_target)
 
     @property
     def names(self) -> tuple[str, ...]:
