@@ -22,6 +22,8 @@ void check_windows(const Kernels&);
 void check_groups(const Kernels&);
 void check_coordinate(const Kernels&);
 void check_grouped(const Kernels&);
+void check_dense_algebra(const Kernels&);
+void check_window_moments(const Kernels&);
 void check_pool(const Kernels&);
 
 // Names the case at hand in failures.

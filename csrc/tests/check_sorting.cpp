@@ -8,13 +8,15 @@
 namespace steepest::checks {
 namespace {
 
+template <class Key>
 void check_keys(Context& context, Edge edge, Index rows, Index span) {
   Guarded memory(edge);
   const auto integers = [&](Index count) {
     return reinterpret_cast<Index*>(memory.doubles(count));
   };
-  Index *const keys = integers(rows), *const order = integers(rows), *const codes = integers(rows);
-  for (Index i = 0; i < rows; ++i) keys[i] = (i * i + 7919 * i) % span - 5;
+  Key* const keys = reinterpret_cast<Key*>(memory.bytes(rows * sizeof(Key)));
+  Index *const order = integers(rows), *const codes = integers(rows);
+  for (Index i = 0; i < rows; ++i) keys[i] = Key((i * i + 7919 * i) % span - 5);
   std::vector<Index> expected(rows);
   std::iota(expected.begin(), expected.end(), 0);
   std::stable_sort(expected.begin(), expected.end(),
@@ -26,11 +28,14 @@ void check_keys(Context& context, Edge edge, Index rows, Index span) {
   counting_sort(context, keys, rows, range, order, ends);
   expect(std::equal(order, order + rows, expected.begin()), "order");
 
-  const auto firsts = factorize(context, reinterpret_cast<char*>(keys), rows, 8, codes);
+  const auto firsts = factorize(context, reinterpret_cast<char*>(keys), rows, sizeof(Key), codes);
   const auto is_coded = [&](Index i) { return keys[firsts[codes[i]]] == keys[i]; };
   expect(std::all_of(order, order + rows, is_coded), "codes");
 
-  View indexed{rows, 1, {{reinterpret_cast<char*>(keys), 1, 8, 0, Type::i64}}};
+  View indexed{rows,
+               1,
+               {{reinterpret_cast<char*>(keys), 1, sizeof(Key), 0,
+                 sizeof(Key) == 4 ? Type::i32 : Type::i64}}};
   indexed.index = order;
   Loader loader(*context.kernels, indexed, {Orientation::columns, rows});
   const double* const gathered = loader.first_column(0, rows);
@@ -50,10 +55,14 @@ void check_sorting(const Kernels& kernels) {
   current_case = "sorting";
   for (const Edge edge : {Edge::start, Edge::end}) {
     for (const Index rows : {1, 2, 64, 65, 1000}) {
-      for (const Index span : {1, 7, 5000}) check_keys(context, edge, rows, span);
+      for (const Index span : {1, 7, 5000}) {
+        check_keys<std::int32_t>(context, edge, rows, span);
+        check_keys<std::int64_t>(context, edge, rows, span);
+      }
     }
   }
-  check_keys(context, Edge::end, 300001, 40009);
+  check_keys<std::int32_t>(context, Edge::end, 300001, 40009);
+  check_keys<std::int64_t>(context, Edge::end, 300001, 40009);
 }
 
 }  // namespace steepest::checks

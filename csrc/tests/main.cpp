@@ -84,6 +84,8 @@ int main(int count, char** arguments) {
     checks::check_coordinate(kernels_for(Isa(isa)));
     checks::check_groups(kernels_for(Isa(isa)));
     checks::check_windows(kernels_for(Isa(isa)));
+    checks::check_window_moments(kernels_for(Isa(isa)));
+    checks::check_dense_algebra(kernels_for(Isa(isa)));
     checks::check_sorting(kernels_for(Isa(isa)));
   }
   std::puts("pool");

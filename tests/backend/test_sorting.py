@@ -7,10 +7,12 @@ from steepest._backend import backend as passes
 
 
 @pytest.mark.parametrize("rows", [0, 1, 65, 140_000])
-@pytest.mark.parametrize("span", [1, 3, 1024, 1025, 100_000, 2**64])
+@pytest.mark.parametrize("span", [1, 3, 1024, 1025, 100_000, "all"])
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
 @pytest.mark.parametrize("kind", ["sorted", "shuffled", "one giant", "last is least"])
-def test_group_rows(backend, rng, rows, span, kind):
-    keys = rng.integers(-(span // 2), span - span // 2, rows)
+def test_group_rows(backend, rng, rows, span, dtype, kind):
+    span = 2 ** np.iinfo(dtype).bits if span == "all" else span
+    keys = rng.integers(-(span // 2), span - span // 2, rows, dtype)
     if kind == "one giant":
         keys[rng.random(rows) < 0.9] = 0
     elif kind != "shuffled":

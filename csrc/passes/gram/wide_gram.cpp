@@ -1,4 +1,4 @@
-// The sums of cross.cpp, threaded as in BLIS: a step's rows are packed once for all threads, and
+// The sums of gram.cpp, threaded as in BLIS: a step's rows are packed once for all threads, and
 // each task adds their products to one tile of the lower triangle. A tile takes its steps in
 // order, so neither the threads nor the size of the tiles can change a bit.
 #include "passes/gram/wide_gram.hpp"

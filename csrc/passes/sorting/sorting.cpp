@@ -13,6 +13,16 @@ namespace {
 namespace sizes = tuning::sorting;
 using Word = std::uint64_t;
 
+template <class Key>
+const KeyKernels<Key>& key_kernels(const Context& context) {
+  const SortingKernels& kernels = context.kernels->of<SortingKernels>();
+  if constexpr (sizeof(Key) == 4) {
+    return kernels.narrow;
+  } else {
+    return kernels.wide;
+  }
+}
+
 // Replaces each count by `start` plus the counts before it.
 void counts_to_starts(Index* counts, Index size, Index start) {
   for (Index k = 0; k < size; ++k) start += std::exchange(counts[k], start);
@@ -20,9 +30,10 @@ void counts_to_starts(Index* counts, Index size, Index start) {
 
 // Rows are dealt into buckets by the high bits of their keys, and each bucket is then sorted by the
 // low bits. So neither step writes to more places than the cache holds.
+template <class Key>
 class CountingSort {
  public:
-  CountingSort(Context& context, const Index* keys, Index rows, KeyRange range)
+  CountingSort(Context& context, const Key* keys, Index rows, KeyRange range)
       : context_(context),
         keys_(keys),
         rows_(rows),
@@ -57,7 +68,8 @@ class CountingSort {
   void count() {
     Sweep(context_, rows_, sizes::tile_rows, sizes::row_work, 0).run([&](const Tile& tile) {
       Index* const counts = places_of(tile);
-      const Index *const keys = keys_ + tile.begin, rows = tile.rows, low = low_, bits = low_bits_;
+      const Key* const keys = keys_ + tile.begin;
+      const Index rows = tile.rows, low = low_, bits = low_bits_;
       for (Index i = 0; i < rows; ++i) ++counts[(keys[i] - low) >> bits];
     });
     Index place = 0;
@@ -69,7 +81,8 @@ class CountingSort {
   void deal(Index* order) {
     Sweep(context_, rows_, sizes::tile_rows, sizes::row_work, 0).run([&](const Tile& tile) {
       Index* const places = places_of(tile);
-      const Index *const keys = keys_, end = tile.begin + tile.rows, last = rows_ - 1;
+      const Key* const keys = keys_;
+      const Index end = tile.begin + tile.rows, last = rows_ - 1;
       const Index low = low_, bits = low_bits_, mask = (Index{1} << bits) - 1;
       for (Index i = tile.begin; i < end; ++i) {
         const Index key = keys[i] - low, place = places[key >> bits]++;
@@ -99,7 +112,7 @@ class CountingSort {
   }
 
   Context& context_;
-  const Index* keys_;
+  const Key* keys_;
   Index rows_, low_, span_, low_bits_, buckets_, tiles_;
   std::vector<Index> places_, starts_;
 };
@@ -177,14 +190,14 @@ class Distinct {
 
 }  // namespace
 
-std::vector<Index> sorted_bounds(Context& context, const Index* keys, Index rows) {
+template <class Key>
+std::vector<Index> sorted_bounds(Context& context, const Key* keys, Index rows) {
   static_assert(sizes::tile_rows % word_bits == 0);
   std::vector<Word> words(ceil_div(rows - 1, word_bits));
   std::atomic<bool> sorted{true};
   Sweep(context, rows - 1, sizes::tile_rows, 1, 0).run([&](const Tile& tile) {
     Word* const own = words.data() + tile.begin / word_bits;
-    if (sorted &&
-        !context.kernels->of<SortingKernels>().mark_rises(keys + tile.begin, tile.rows, own)) {
+    if (sorted && !key_kernels<Key>(context).mark_rises(keys + tile.begin, tile.rows, own)) {
       sorted = false;
     }
   });
@@ -201,21 +214,31 @@ std::vector<Index> sorted_bounds(Context& context, const Index* keys, Index rows
   return bounds;
 }
 
-KeyRange key_range(Context& context, const Index* keys, Index rows) {
+template <class Key>
+KeyRange key_range(Context& context, const Key* keys, Index rows) {
   std::vector<KeyRange> ranges(ceil_div(rows, sizes::tile_rows));
   Sweep(context, rows, sizes::tile_rows, 1, 0).run([&](const Tile& tile) {
     ranges[tile.begin / sizes::tile_rows] =
-        context.kernels->of<SortingKernels>().range(keys + tile.begin, tile.rows);
+        key_kernels<Key>(context).range(keys + tile.begin, tile.rows);
   });
   return std::accumulate(ranges.begin(), ranges.end(), ranges[0], [](KeyRange a, KeyRange b) {
     return KeyRange{std::min(a.low, b.low), std::max(a.high, b.high)};
   });
 }
 
-void counting_sort(Context& context, const Index* keys, Index rows, KeyRange range, Index* order,
+template <class Key>
+void counting_sort(Context& context, const Key* keys, Index rows, KeyRange range, Index* order,
                    Index* ends) {
-  CountingSort(context, keys, rows, range).run(order, ends);
+  CountingSort<Key>(context, keys, rows, range).run(order, ends);
 }
+
+template std::vector<Index> sorted_bounds(Context&, const std::int32_t*, Index);
+template KeyRange key_range(Context&, const std::int32_t*, Index);
+template void counting_sort(Context&, const std::int32_t*, Index, KeyRange, Index*, Index*);
+
+template std::vector<Index> sorted_bounds(Context&, const std::int64_t*, Index);
+template KeyRange key_range(Context&, const std::int64_t*, Index);
+template void counting_sort(Context&, const std::int64_t*, Index, KeyRange, Index*, Index*);
 
 std::vector<Index> factorize(Context& context, const char* items, Index rows, Index width,
                              Index* codes) {

@@ -7,7 +7,8 @@
 namespace steepest {
 namespace {
 
-INLINE std::uint64_t word_of_changes(const Index* keys, Index count, std::uint64_t& falls) {
+template <class Key>
+INLINE std::uint64_t word_of_changes(const Key* keys, Index count, std::uint64_t& falls) {
   std::uint64_t word = 0;
   for (Index i = 0; i < count; ++i) {
     word |= std::uint64_t(keys[i + 1] != keys[i]) << i;
@@ -16,7 +17,8 @@ INLINE std::uint64_t word_of_changes(const Index* keys, Index count, std::uint64
   return word;
 }
 
-bool mark_rises(const Index* keys, Index count, std::uint64_t* words) {
+template <class Key>
+bool mark_rises(const Key* keys, Index count, std::uint64_t* words) {
   std::uint64_t falls = 0;
   Index i = 0;
   for (; i + word_bits <= count; i += word_bits) {
@@ -26,8 +28,9 @@ bool mark_rises(const Index* keys, Index count, std::uint64_t* words) {
   return !falls;
 }
 
-KeyRange key_range(const Index* keys, Index count) {
-  Index low = keys[0], high = keys[0];
+template <class Key>
+KeyRange key_range(const Key* keys, Index count) {
+  Key low = keys[0], high = keys[0];
   for (Index i = 0; i < count; ++i) {
     low = keys[i] < low ? keys[i] : low;
     high = keys[i] > high ? keys[i] : high;
@@ -35,7 +38,9 @@ KeyRange key_range(const Index* keys, Index count) {
   return {low, high};
 }
 
-constexpr SortingKernels sorting_kernels{.mark_rises = mark_rises, .range = key_range};
+constexpr SortingKernels sorting_kernels{
+    .narrow = {mark_rises<std::int32_t>, key_range<std::int32_t>},
+    .wide = {mark_rises<std::int64_t>, key_range<std::int64_t>}};
 
 }  // namespace
 

@@ -1,6 +1,8 @@
 """The list of the passes over the data: the only logic that exists twice, in C++ and in numpy."""
 
-from steepest._backend.reference.algebra import (
+from steepest._backend.reference.compensated import compensated_gradient
+from steepest._backend.reference.coordinate import descend_coordinates
+from steepest._backend.reference.dense_algebra import (
     banded_cholesky,
     bidiagonalize,
     fold_rows,
@@ -12,8 +14,6 @@ from steepest._backend.reference.algebra import (
     reduce_rows,
     solve_transposed,
 )
-from steepest._backend.reference.compensated import compensated_gradient
-from steepest._backend.reference.coordinate import descend_coordinates
 from steepest._backend.reference.effects import back_substitute, crosstab, eliminate, level_sums
 from steepest._backend.reference.gradient import cost, descend, gradient, step
 from steepest._backend.reference.gram import cross_products, transformed_cross_products

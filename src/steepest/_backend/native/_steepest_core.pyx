@@ -505,7 +505,7 @@ def descend_stochastic(Settings settings, X, y, weights, plan, theta):
     return taken
 
 
-cdef extern from "passes/algebra/algebra.hpp" namespace "steepest" nogil:
+cdef extern from "passes/dense_algebra/dense_algebra.hpp" namespace "steepest" nogil:
     struct Strided:
         double* data
         Index rows, cols, down, across
@@ -962,10 +962,20 @@ cdef object index_array(const vector[Index]& values):
     return array
 
 
+ctypedef fused Key:
+    int32_t
+    Index
+
+
 def group_rows(Settings settings, keys):
+    if keys.itemsize == 4:
+        return group_keys[int32_t](settings, keys, int32_pointer(keys, len(keys)))
+    return group_keys[Index](settings, keys, index_pointer(keys, len(keys)))
+
+
+cdef object group_keys(Settings settings, keys, const Key* values):
     cdef Call call = settings.start(None)
     cdef Index rows = len(keys)
-    cdef const Index* values = index_pointer(keys, rows)
     cdef vector[Index] bounds
     cdef KeyRange extremes
     if rows == 0:

@@ -21,7 +21,7 @@ def ranked(codes: Numbers, values: Numbers) -> tuple[Numbers, Numbers]:
 
 
 def group_rows(keys: Numbers) -> Grouping:
-    """A group for each distinct key, in rising order. The keys are contiguous int64."""
+    """A group for each distinct key, in rising order. The keys are contiguous int32 or int64."""
     order = None
     if (keys[1:] < keys[:-1]).any():
         order = keys.argsort(kind="stable").astype(np.int64, copy=False)

@@ -2,8 +2,8 @@
 #include <cmath>
 #include <utility>
 
-#include "passes/algebra/algebra.hpp"
-#include "passes/algebra/packed.hpp"
+#include "passes/dense_algebra/dense_algebra.hpp"
+#include "passes/dense_algebra/packed.hpp"
 
 namespace steepest {
 namespace {

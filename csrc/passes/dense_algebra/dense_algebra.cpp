@@ -1,10 +1,10 @@
 // All the heavy work is add_product's, which can only add. So a matrix B from which products are
 // to be taken is packed as -B, and substitution turns the sign of each row that it finishes.
-#include "passes/algebra/algebra.hpp"
+#include "passes/dense_algebra/dense_algebra.hpp"
 
 #include <cmath>
 
-#include "passes/algebra/packed.hpp"
+#include "passes/dense_algebra/packed.hpp"
 
 namespace steepest {
 namespace {

@@ -1,8 +1,8 @@
-// What dense algebra needs beside the products of wide_gram.hpp: packing, substitution and
+// What dense algebra needs beside the wide Gram's products: packing, substitution and
 // reflection.
 #pragma once
 
-#include "passes/algebra/algebra.hpp"
+#include "passes/dense_algebra/dense_algebra.hpp"
 #include "tiles/simd.hpp"
 
 namespace steepest {

@@ -1,6 +1,6 @@
 // Dense algebra on our own pool. BLAS's threads would go on spinning on the cores that the next
 // pass needs. Tasks are cut up by the shape alone, so the threads change no bit.
-// _backend/reference/algebra.py says what each function computes.
+// _backend/reference/dense_algebra.py says what each function computes.
 #pragma once
 
 #include "tiles/view.hpp"

@@ -1,7 +1,7 @@
 // Matrices packed in panels, on which all dense algebra works.
 #pragma once
 
-#include "passes/algebra/algebra.hpp"
+#include "passes/dense_algebra/dense_algebra.hpp"
 #include "passes/gram/panels.hpp"
 #include "passes/gram/wide_gram.hpp"
 #include "runtime/pipeline.hpp"
