@@ -19,6 +19,7 @@ from numpy.testing import assert_allclose
 
 import steepest
 import steepest.dask
+from steepest._jobs.fitting import FitJob
 from tests.api.test_accumulator import assert_close, assert_same, houses
 
 
@@ -201,15 +202,16 @@ def test_bad_input_is_named(problem):
 
 
 def test_tasks_run_on_one_thread_and_return_little(backend, rng, monkeypatch):
-    seen, update = [], steepest.Accumulator.update
+    seen, reduce = [], FitJob.reduce
 
-    def watched(self, *data):
+    def watched(job, data):
         info = steepest.backend_info()
         seen.append((info.backend, info.threads, threadpoolctl.threadpool_info()))
-        assert len(pickle.dumps(update(self, *data))) < 3000
-        return self
+        part = reduce(job, data)
+        assert len(pickle.dumps(part)) < 3000
+        return part
 
-    monkeypatch.setattr(steepest.Accumulator, "update", watched)
+    monkeypatch.setattr(FitJob, "reduce", watched)
     before = threadpoolctl.threadpool_info()
     table = da.from_array(rng.normal(size=(40_000, 5)), (20_000, 5))
     steepest.dask.fit(table[:, :-1], table[:, -1])

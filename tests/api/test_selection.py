@@ -21,7 +21,7 @@ from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 import steepest
 import steepest.dask
 from steepest import cross_validate
-from steepest._jobs.fold_labels import deal
+from steepest._solvers.selection.folds import deal
 
 matplotlib.use("agg")
 
@@ -286,6 +286,15 @@ def test_dask_arrays_with_labels_or_a_count():
     single = da.from_array(X[:20], chunks=(1, 3)), y[:20]
     expected = cross_validate(X[:20], y[:20], folds=np.arange(20) % 3).errors
     assert_allclose(steepest.dask.cross_validate(*single, folds=3).errors, expected, rtol=1e-10)
+
+
+@pytest.mark.parametrize("lazy", [False, True])
+def test_a_warning_about_the_columns_is_given_once(lazy):
+    df = houses()[["size", "town", "price"]].assign(town=lambda t: np.resize(["a", "A"], len(t)))
+    run, table = (steepest.dask, dd.from_pandas(df, 3)) if lazy else (steepest, df)
+    with pytest.warns(UserWarning, match="differ only in case") as caught:
+        run.cross_validate(table, "price", degree=[1, 2])
+    assert len(caught) == 1
 
 
 def test_dask_fit_takes_the_penalties():

@@ -17,10 +17,10 @@ from steepest._fitted.robust import Robust
 from steepest._inference.absorbed import Absorbed, nested_rank
 from steepest._inference.clusters import count_clusters
 from steepest._inference.inference import Inference
-from steepest._inference.sandwich import by_clusters, by_rows
 from steepest._inference.scores import OtherData
 from steepest._inputs.dataset import Dataset
 from steepest._inputs.encoding import Design
+from steepest._jobs.robust_errors import by_clusters, by_rows
 from steepest._solvers.least_squares import least_squares
 from steepest._solvers.options import SolverOptions
 
@@ -69,7 +69,7 @@ def cluster(frame, by, absorb=(), **options):
     classical, data = fit(frame, absorb, **options)
     ways = coded(frame, by)
     nested = nested_rank(coded(frame, absorb), ways, classical.absorbed.rank) if absorb else 0
-    sandwich = by_clusters(classical, data, ways, nested)
+    sandwich = by_clusters(classical, data, ways, nested).sandwich
     return replace(classical, sandwich=sandwich, clusters=count_clusters(ways, data.weights))
 
 
@@ -124,7 +124,7 @@ def test_an_absorbed_fit_has_the_statistics_of_its_dummies(panel):
     assert_allclose([ours.r2[0], ours.adjusted_r2[0]], [theirs.rsquared, theirs.rsquared_adj])
     assert_allclose(ours.within_r2, 1 - theirs.ssr / effects.ssr)
     assert_allclose([ours.fvalue[0], ours.f_pvalue[0]], theirs.compare_f_test(effects)[:2])
-    robust = replace(ours, sandwich=by_rows(ours, data, "HC1"))
+    robust = replace(ours, sandwich=by_rows(ours, data, "HC1").sandwich)
     assert_allclose(robust.stderr[0, :-1], model.fit(cov_type="HC1").bse[:2], rtol=1e-10)
     with pytest.raises(ValueError, match="HC3 needs"):
         by_rows(ours, data, "HC3")

@@ -3,31 +3,18 @@
 import os
 import threading
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, Self
 
 from numpy.typing import ArrayLike
 
+from steepest._api.fit import model_of
 from steepest._api.model import Model
-from steepest._fitted.fitted import Fitted
 from steepest._fitted.penalty import Bounds, Penalty
-from steepest._inputs.formula.compiled import check_same_reading, unlearnt
-from steepest._inputs.formula.parsing import parse
-from steepest._inputs.gaps import Gaps
-from steepest._inputs.read import read
 from steepest._inputs.schema import DesignSettings
-from steepest._inputs.schema_reader import SchemaReader
 from steepest._io import archive, pickles, saving
 from steepest._io.fields import Fields
-from steepest._jobs.stream_state import StreamState, add, state_of_chunk
-from steepest._report.fit_warnings import warn_of_dependence
-from steepest._solvers.least_squares import least_squares
-
-
-class _State(NamedTuple):
-    """Replaced whole, so that a chunk either counts or leaves no trace."""
-
-    stream: StreamState | None = None
-    gaps: Gaps = Gaps()
+from steepest._jobs.fitting import FitJob, FitPart, for_chunks
+from steepest._jobs.job import reduce_chunk
 
 
 class Accumulator:
@@ -75,33 +62,20 @@ class Accumulator:
         absorb: None = None,
     ) -> None:
         settings = DesignSettings.checked(degree, terms, intercept, missing)
-        parsed = None if formula is None else parse(formula)
-        if absorb is not None or (parsed and parsed.absorbed):
-            raise ValueError(
-                "absorb needs every row at once, so streams and Dask do not take it; use "
-                "steepest.fit, or leave the category among the features"
-            )
-        if parsed:
-            if any(map(unlearnt, parsed.formula.variables)):
-                raise ValueError(
-                    "orthogonal polynomials need every row at once, so streams and Dask do not "
-                    "take them; poly(x, 2, raw=True) spans the same curves beside an intercept"
-                )
-            settings = settings.for_formula(parsed.intercept)._replace(formula=formula)
-        self._start(settings, _State())
+        self._start(for_chunks(settings, formula, absorb), FitPart())
 
-    def _start(self, settings: DesignSettings, state: _State) -> Self:
+    def _start(self, settings: DesignSettings, state: FitPart) -> Self:
         self._settings = settings
-        self._state = state
+        self._state = state  # replaced whole, so that a chunk either counts or leaves no trace
         self._locks: dict[int, threading.Lock] = {}  # by process: a fork may inherit one held
         return self
 
     def _fields(self) -> Fields:
-        return saving.accumulator_fields(self._settings, *self._state)
+        return saving.accumulator_fields(self._settings, self._state.stream, self._state.gaps)
 
     def _restore(self, fields: Fields) -> Self:
         settings, stream, gaps = saving.read_accumulator(fields)
-        return self._start(settings, _State(stream, gaps))
+        return self._start(settings, FitPart(stream, gaps))
 
     def __getstate__(self) -> dict[str, Any]:
         return pickles.pack(self._fields())
@@ -150,18 +124,13 @@ class Accumulator:
         >>> Accumulator().update([0, 1], [1, 3]).update([2], [5], weights=[0.5]).n_rows
         3
         """
-        earlier = self._state.stream
-        known = None if earlier is None else earlier.schema
-        formula = self._settings.formula
-        if isinstance(X, str) or (formula is None) == (y is None):
+        if isinstance(X, str) or (self._settings.formula is None) == (y is None):
             raise TypeError(
                 "update takes X and y, a table and its target's name, or a table alone after "
                 "Accumulator(formula=...)"
             )
-        X, y = (X, y) if formula is None else (formula, X)
-        with read(SchemaReader(self._settings, is_chunk=True, known=known), X, y, weights) as data:
-            stream = state_of_chunk(data.schema, data, earlier) if data.rows else None
-        return self._add(stream, data.gaps)
+        job = FitJob(self._settings, earlier=self._state.stream)
+        return self._add(reduce_chunk(job, X, y=y, weights=weights))
 
     def merge(self, other: "Accumulator") -> Self:
         """Take in the rows of another accumulator, which stays as it is.
@@ -188,18 +157,11 @@ class Accumulator:
         for name, a, b in zip(DesignSettings._fields, self._settings, other._settings, strict=True):
             if a != b:
                 raise ValueError(f"the accumulators differ in {name}: {a!r:.200} and {b!r:.200}")
-        ours, (theirs, gaps) = self._state.stream, other._state
-        if self._settings.formula and ours and theirs:
-            check_same_reading(ours.schema.spelling, theirs.schema.spelling)
-        return self._add(theirs, gaps)
+        return self._add(other._state)
 
-    def _add(self, stream: StreamState | None, gaps: Gaps) -> Self:
+    def _add(self, part: FitPart) -> Self:
         with self._locks.setdefault(os.getpid(), threading.Lock()):
-            old = self._state
-            total = old.stream or stream
-            if old.stream and stream:
-                total = add(old.stream, stream)
-            self._state = _State(total, old.gaps.merge(gaps))
+            self._state += part
         return self
 
     def fit(
@@ -234,20 +196,7 @@ class Accumulator:
         (array([2.]), array([1.]))
         """
         penalty = Penalty.checked(ridge, lasso, bounds, standardize)
-        intercept = self._settings.intercept
-        stream, gaps = self._state
-        if stream is None and gaps.rows:
-            raise gaps.no_rows_left()
-        if stream is None:
-            raise ValueError("there are no rows to fit yet, or none has weight")
-        design, basis, gram = stream.to_fit()
-        gaps.warn_of_losses(gram.rows)
-        solution = least_squares(gram, penalty.options(basis, intercept, design.feature_names))
-        one_target = not stream.schema.target_shape
-        fitted = Fitted(design, basis, solution, penalty, intercept, one_target, gaps.rows)
-        warn_of_dependence(fitted)
-        model = Model(fitted)
-        return model
+        return model_of(FitJob(self._settings, penalty).finish(self._state))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a file that `load` reads. If that fails, a file already there is untouched.

@@ -5,6 +5,7 @@ from typing import Any, Literal, TypeAlias
 
 from numpy.typing import ArrayLike
 
+from steepest._api.fit import model_of
 from steepest._api.selection import Selection
 from steepest._fitted.penalty import Bounds, Penalty
 from steepest._inputs.read import read
@@ -12,11 +13,8 @@ from steepest._inputs.schema import DesignSettings
 from steepest._inputs.schema_reader import SchemaReader
 from steepest._inputs.values import is_dask
 from steepest._jobs.candidates import Candidates
-from steepest._jobs.fold_labels import check_rows_suffice, deal, fold_count, labelled_folds
-from steepest._jobs.search import Features, check_room, search
-from steepest._solvers.selection.folds import fold_grams
-from steepest._solvers.shifted_basis import choose_basis
-from steepest._solvers.span import shared_span
+from steepest._jobs.cross_validation import Choice, CrossValidationJob
+from steepest._solvers.selection.folds import fold_count
 
 Penalties: TypeAlias = ArrayLike | Literal["auto"] | None
 
@@ -88,21 +86,11 @@ def cross_validate(
         raise TypeError("for Dask arrays and frames, call steepest.dask.cross_validate")
     reader = SchemaReader(settings, why_no_absorb=NO_ABSORB)
     with read(reader, X, y, weights, absorb=absorb, folds=None if count else folds) as data:
-        design, intercept = data.design, data.schema.settings.intercept
-        if count:
-            check_rows_suffice(count, data.rows)
-            codes = deal(data.X.rows, count, data.weights)
-        else:
-            codes, count = labelled_folds(data).coded
-        check_room(len(design.terms or ()) or data.X.cols, data.targets, count, candidates)
-        basis, expanded = None, data
-        if design.terms is not None:
-            span = shared_span(design.terms, intercept, design.dummies)
-            basis = choose_basis(data.X, span, data.ordinary.weights)
-            expanded = data.with_features(basis.expand_to_fit(data.X))
-        grams = fold_grams(expanded, codes, count)
-    dropped = data.gaps.rows
-    features, one_target = Features(design, basis, intercept), data.Y.ndim == 1
-    return search(
-        grams, features, candidates, penalty, one_target=one_target, dropped=dropped, data=data
-    )
+        choice = CrossValidationJob(settings, candidates, count, penalty).finish(data)
+    return selection_of(choice)
+
+
+def selection_of(choice: Choice) -> Selection:
+    """Every route's choice becomes a `Selection` here."""
+    fitted, grid, errors, best, path, deviations = choice
+    return Selection(model_of(fitted), grid, errors, best, path, deviations)

@@ -3,22 +3,18 @@
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from steepest._api.model import Model
 from steepest._backend import Array
 from steepest._fitted.fitted import Fitted
-from steepest._fitted.fixed_effects import fit_within
 from steepest._fitted.iteration import iteration_settings
 from steepest._fitted.penalty import Bounds, Penalty
 from steepest._inputs.read import read
 from steepest._inputs.schema import DesignSettings
 from steepest._inputs.schema_reader import SchemaReader
+from steepest._jobs.fitting import FitJob
 from steepest._report.fit_warnings import warn_of_dependence, warn_unless_converged
-from steepest._solvers.least_squares import least_squares
-from steepest._solvers.shifted_basis import Basis, basis_for
-from steepest._solvers.span import shared_span
 
 
 def fit(
@@ -121,34 +117,14 @@ def fit(
     why_no_absorb = None if iteration is None else "absorb needs method='exact'"
     reader = SchemaReader(settings, why_no_absorb=why_no_absorb)
     with read(reader, X, y, weights, absorb=absorb) as data:
-        design, intercept = data.design, data.schema.settings.intercept
-        basis = effects = None
-        if design.terms is not None:
-            span = shared_span(design.terms, intercept, design.dummies)
-            basis = basis_for(data, span, penalty.ridge, exact=iteration is None)
-            data = data.with_features(basis.expand_to_fit(data.X))
-        if iteration is not None and callback is not None:
-            iteration = iteration._replace(callback=_in_user_units(callback, basis))
-        options = penalty.options(basis, intercept, design.feature_names if bounds else ())
-        if data.keys:
-            solution, effects = fit_within(data, options)
-        else:
-            solution = least_squares(data, options, iteration)
-    one_target, dropped = data.Y.ndim == 1, data.gaps.rows
-    fitted = Fitted(design, basis, solution, penalty, intercept, one_target, dropped, effects)
-    warn_of_dependence(fitted)
-    model = Model(fitted)
-    if iteration is not None and (solution.stalled or model.n_iter == iteration.max_iter):
-        warn_unless_converged(solution, iteration)
+        fitted = FitJob(settings, penalty, iteration, callback).finish(data)
+    model = model_of(fitted)
+    if iteration is not None and (fitted.solution.stalled or model.n_iter == iteration.max_iter):
+        warn_unless_converged(fitted.solution, iteration)
     return model
 
 
-def _in_user_units(
-    callback: Callable[[int, Array, float, float], object], basis: Basis | None
-) -> Callable[[int, Array, float], bool]:
-    def report(step: int, theta: Array, cost: float) -> bool:
-        theta = theta if basis is None else basis.in_user_units(theta)
-        answer = callback(step, theta[:-1], theta[-1], cost)
-        return answer is True or answer is np.True_  # not the count that file.write returns
-
-    return report
+def model_of(fitted: Fitted) -> Model:
+    """Every route's fit becomes a `Model` here, with its warnings."""
+    warn_of_dependence(fitted)
+    return Model(fitted)

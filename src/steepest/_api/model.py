@@ -12,11 +12,11 @@ from steepest._cached import cached_property
 from steepest._fitted import diagnostics
 from steepest._fitted.fitted import Fitted
 from steepest._fitted.prediction import Observations
-from steepest._fitted.robust import measure
 from steepest._fitted.unseen import Unseen
 from steepest._inference import likelihood
 from steepest._inputs.arrays import as_level
 from steepest._io import archive, pickles, saving
+from steepest._jobs.robust_errors import measure
 from steepest._report.coefficients import CoefficientTable
 from steepest._report.equation import describe_model
 from steepest._report.hypotheses import FTest, anova, f_test

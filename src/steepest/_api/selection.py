@@ -16,13 +16,6 @@ from steepest._report.table import Report, Table, counted, show_figure
 _MOST_SHOWN = 12  # candidates, when a selection prints
 
 
-def path_of(grid: Grid, ridge: float, lasso: float) -> tuple[Array, Array]:
-    """The ridges and the lassos along `Selection.path`. One of the two is a single value."""
-    if len(grid.lasso) > 1:
-        return np.array([ridge]), grid.lasso
-    return grid.ridge, np.array([lasso])
-
-
 @dataclass(frozen=True, repr=False, eq=False)
 class Selection:
     """The result of `cross_validate`: the chosen model, and the errors of every candidate.

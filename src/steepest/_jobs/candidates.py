@@ -37,6 +37,12 @@ class Grid(NamedTuple):
         """The values of each candidate."""
         return Grid(*(values.ravel() for values in np.meshgrid(*self, indexing="ij")))
 
+    def path_through(self, ridge: float, lasso: float) -> tuple[Array, Array]:
+        """The ridges and the lassos along `Selection.path`. Only one of the two varies."""
+        if len(self.lasso) > 1:
+            return np.full(len(self.lasso), ridge), self.lasso
+        return self.ridge, np.full(len(self.ridge), lasso)
+
     def best(self, errors: Array, rounding: float) -> int:
         """The simplest candidate of those with the least error: low degree, then high penalties."""
         degree, ridge, lasso = self.combinations()

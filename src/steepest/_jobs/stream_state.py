@@ -1,4 +1,4 @@
-"""All that an `Accumulator` knows of its rows. A state never changes: adding two makes a third."""
+"""All that is kept of rows that came in chunks. A state never changes: adding two makes a third."""
 
 import math
 from collections.abc import Hashable, Sequence
@@ -12,6 +12,7 @@ from steepest._backend import Array, Term, View
 from steepest._backend.dummies import numbers_of
 from steepest._inputs.dataset import Dataset
 from steepest._inputs.encoding import Design, Input
+from steepest._inputs.formula.compiled import check_same_reading
 from steepest._inputs.schema import Schema
 from steepest._solvers.algebra import check_memory
 from steepest._solvers.gram import Gram
@@ -50,9 +51,9 @@ class StreamState:
     noise: Array  # the relative rounding noise of each column in use
     variables: Variables | None  # None without terms
 
-    def to_fit(self) -> tuple[Design, Basis | None, Gram]:
+    def coded(self, design: Design) -> tuple[Basis | None, Gram]:
+        """In the features of the design that the schema gives once all the rows are in."""
         schema, gram, variables = self.schema, _with_null(self.gram, self.schema), self.variables
-        design = schema.design(gram.rows)
         if variables is not None:
             variables = _chosen(variables, schema)  # as `fit` would, whatever the chunks were
             gram = _without_residue(converted(self, schema, variables), schema, variables)
@@ -63,7 +64,7 @@ class StreamState:
             terms = Span(design.terms, schema.settings.intercept, design.dummies)
             basis = variables.basis(design, terms)
             noise = np.asarray(basis.expand_to_fit(View((), 0, len(noise), None, noise)).eps)
-        return design, basis, replace(gram, eps=noise)
+        return basis, replace(gram, eps=noise)
 
 
 def state_of_chunk(schema: Schema, data: Dataset, earlier: StreamState | None) -> StreamState:
@@ -100,6 +101,8 @@ def state_of_chunk(schema: Schema, data: Dataset, earlier: StreamState | None) -
 def add(a: StreamState, b: StreamState) -> StreamState:
     """The state of both sets of rows, with its columns in a's order."""
     if b.schema is not a.schema:
+        if a.schema.settings.formula:
+            check_same_reading(a.schema.spelling, b.schema.spelling)
         b = reordered(b, a.schema)
     schema, variables = a.schema.merge(b.schema), None
     if a.variables is not None and b.variables is not None:

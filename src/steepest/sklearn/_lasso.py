@@ -7,6 +7,7 @@ from sklearn import linear_model
 from steepest._errors import NotFinite
 from steepest._inputs.dataset import Dataset
 from steepest._solvers.problem import Problem
+from steepest._solvers.selection.folds import whole_gram
 from steepest.sklearn._elastic_net import (
     FIT_PASSES,
     PATH_PASSES,
@@ -22,7 +23,6 @@ from steepest.sklearn._elastic_net import (
     read_if_gram_pays,
     result_type,
 )
-from steepest.sklearn._folds import whole_gram
 from steepest.sklearn._regressor import FastPredict
 from steepest.sklearn._validation import (
     VERSION,

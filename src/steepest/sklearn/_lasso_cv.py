@@ -10,7 +10,7 @@ from sklearn.utils.validation import column_or_1d
 from steepest._backend import Array
 from steepest._errors import NotFinite
 from steepest._inputs.dataset import Dataset
-from steepest._solvers.selection.folds import held_out_errors
+from steepest._solvers.selection.folds import Folds, held_out_errors
 from steepest.sklearn._elastic_net import (
     PATH_PASSES,
     alpha_grid,
@@ -22,10 +22,10 @@ from steepest.sklearn._elastic_net import (
     read_if_gram_pays,
     result_type,
 )
-from steepest.sklearn._folds import Folds, read_splitter
 from steepest.sklearn._lasso import enet_path, lasso_path
 from steepest.sklearn._linear import read_alphas
 from steepest.sklearn._regressor import FastPredict
+from steepest.sklearn._splitters import folds_of, read_splitter
 from steepest.sklearn._validation import (
     Matrix,
     are_flags,
@@ -56,7 +56,7 @@ class _PathSearch(FastPredict):
             routed = process_routing(self, "fit", sample_weight=sample_weight, **params)
             params = routed.splitter.split
         try:
-            _search(self, matrix, data, Folds(data, splitter, X, data.Y, params), grid)
+            _search(self, matrix, data, folds_of(data, splitter, X, data.Y, params), grid)
         except NotFinite:
             reject_not_finite(self, matrix, data)
         return self

@@ -16,12 +16,12 @@ from steepest._solvers.cost import Work
 from steepest._solvers.least_squares import theta_per_target
 from steepest._solvers.moments import is_constant
 from steepest._solvers.options import SolverOptions
-from steepest._solvers.selection.folds import held_out_errors
+from steepest._solvers.selection.folds import Folds, held_out_errors
 from steepest._solvers.selection.leave_one_out import LeaveOneOut, suits_leave_one_out
 from steepest._solvers.selection.path import penalty_path
-from steepest.sklearn._folds import Folds, read_splitter
 from steepest.sklearn._linear import Ridge, read_alphas, record_ridge_fit
 from steepest.sklearn._regressor import FastPredict
+from steepest.sklearn._splitters import folds_of, read_splitter
 from steepest.sklearn._validation import (
     VERSION,
     Matrix,
@@ -92,7 +92,7 @@ class RidgeCV(FastPredict, linear_model.RidgeCV):  # type: ignore[misc]
                 routed = self._splitter_metadata(data, routing, metadata)
                 if routed is not None and _suits_folds(data, len(alphas)):
                     try:
-                        folds = Folds(data, cv, X, y, routed)
+                        folds = folds_of(data, cv, X, y, routed)
                     except NotFinite:
                         reject_not_finite(self, matrix, data)
                     if self._search_folds(matrix, data, alphas, folds):

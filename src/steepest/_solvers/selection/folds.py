@@ -1,17 +1,159 @@
-"""Cross-validation from one Gram for each fold."""
+"""Folds: which rows form each, their Grams, and the errors of fits on the rows held out."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from itertools import accumulate
 from operator import add
+from typing import Any, Self
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from steepest._backend import Array, Numbers
 from steepest._backend.double_double import exact_predict
+from steepest._inputs.arrays import as_count
 from steepest._inputs.dataset import Dataset
+from steepest._inputs.key import Key
 from steepest._solvers.algebra import product
 from steepest._solvers.gram import Gram
 from steepest._solvers.grams_by_code import grams_by_code
+from steepest._solvers.problem import Problem
+
+Split = tuple[Any, Any]  # the indexes of the training rows and of the test rows
+
+MOST_FOLDS = 10_000
+_FREE_NUMBERS = 1 << 20  # Grams may always take so many
+_DECK = 4096  # about so many labels are shuffled, however many rows there are
+
+
+def fold_count(folds: Any) -> int | None:
+    """None if `folds` gives labels, or names their column."""
+    splits = isinstance(folds, list | tuple) and folds and isinstance(folds[0], list | tuple)
+    if hasattr(folds, "__len__") and getattr(folds, "ndim", 1) > 0 and not splits:
+        return None
+    if not isinstance(folds, int | float | np.number | np.ndarray):
+        raise TypeError(
+            f"folds must be a count, a label for each row or a column's name, not {folds!r:.60}"
+        )
+    count = as_count(folds, "folds", least=2)
+    check_fold_limit(count)
+    return count
+
+
+def check_fold_limit(count: int) -> None:
+    if count > MOST_FOLDS:
+        raise ValueError(f"there are {count:,} folds, and the limit is {MOST_FOLDS:,}")
+
+
+def check_rows_suffice(count: int, rows: int) -> None:
+    if count > rows:
+        raise ValueError(f"{count:,} folds need as many rows, but there are {rows:,} to fit")
+
+
+def labelled_folds(data: Dataset) -> Key:
+    """The folds that have a row which counts, in the sorted order of their labels."""
+    key, *others = data.keys_of("folds")
+    if others:
+        raise ValueError(f"folds must be one column of labels, not {len(others) + 1}")
+    return key.compact(data.weights).in_order()
+
+
+def deal(rows: int, count: int, weights: Array | None = None) -> Numbers:
+    """A random fold for each row, with sizes that differ by at most 1, the larger ones first.
+
+    To shuffle every row would take longer than a fit. So one deck is shuffled, and then dealt again
+    and again, each time from a random cut. Rows of weight zero take no card.
+    """
+    if weights is not None and not weights.all():
+        codes = np.zeros(rows, np.int32)
+        codes[weights > 0] = deal(int(np.count_nonzero(weights)), count)
+        return codes
+    random = np.random.RandomState(0)  # whose numbers numpy promises never to change
+    size = count * -(-_DECK // count)
+    rounds, rest = divmod(rows, size)
+    last = random.permutation(np.arange(rest, dtype=np.int32) % count)
+    if not rounds:
+        return last
+    deck = random.permutation(np.arange(size, dtype=np.int32) % count)
+    cuts = sliding_window_view(np.tile(deck, 2), size)[random.randint(size, size=rounds)]
+    return np.append(cuts, last)
+
+
+def consecutive_codes(rows: int, count: int) -> Numbers:
+    """Each fold is a run of rows, and the first few have one row more."""
+    folds = np.arange(count, dtype=np.int32)
+    return np.repeat(folds, rows // count + (folds < rows % count))
+
+
+def _partition_codes(splits: Sequence[Split], rows: int) -> Numbers | None:
+    """Each row's fold, if it is tested once and is a training row of every other split."""
+    if sum(len(test) for _, test in splits) != rows:
+        return None
+    codes = np.full(rows, -1, np.int32)
+    for fold, (train, test) in enumerate(splits):
+        listed = np.zeros(rows, bool)
+        listed[train] = listed[test] = True
+        if len(train) + len(test) != rows or not listed.all():
+            return None
+        codes[test] = fold
+    return codes if codes.min() >= 0 else None
+
+
+@dataclass(frozen=True)
+class Folds:
+    """Gives the training Gram and the test Gram of each split."""
+
+    whole: Problem  # of all the rows
+    pairs: Sequence[tuple[Gram, Gram]] = ()
+    rows: Dataset | None = None  # with `splits`, whose Grams are made in turn and not kept
+    splits: Sequence[Split] = ()
+
+    @classmethod
+    def of_grams(cls, tests: Sequence[Gram], data: Dataset | None = None) -> Self:
+        trainings, total = training_grams(tests)
+        return cls(Problem(data, total), list(zip(trainings, tests, strict=True)))
+
+    @classmethod
+    def of_codes(cls, data: Dataset, codes: Numbers, count: int) -> Self:
+        """In one pass."""
+        return cls.of_grams(fold_grams(data, codes, count), data)
+
+    @classmethod
+    def of_splits(cls, data: Dataset, splits: Sequence[Split]) -> Self:
+        """Splits that partition the rows take one pass in all, and others about one each."""
+        if 1 < len(splits) <= most_kept(data):
+            codes = _partition_codes(splits, data.X.rows)
+            if codes is not None:
+                return cls.of_codes(data, codes, len(splits))
+        return cls(Problem(data, whole_gram(data)), rows=data, splits=splits)
+
+    def __len__(self) -> int:
+        return len(self.pairs or self.splits)
+
+    def __iter__(self) -> Iterator[tuple[Gram, Gram]]:
+        if (data := self.rows) is None:
+            return iter(self.pairs)
+        return ((_gram_of(data, train), _gram_of(data, test)) for train, test in self.splits)
+
+
+def most_kept(data: Dataset) -> int:
+    """More folds would have Grams that take more room than the data."""
+    return max(data.X.rows // data.X.cols, _FREE_NUMBERS // data.X.cols**2)
+
+
+def _gram_of(data: Dataset, indexes: Any) -> Gram:
+    """A row counts as often as it is listed, which in a bootstrap is more than once."""
+    rows = data.X.rows
+    counts = np.bincount(np.arange(rows)[indexes], minlength=rows)
+    if counts.max() > 1:
+        weights = counts.astype(np.float64)
+        data = Dataset(data.X, data.Y, weights if data.weights is None else weights * data.weights)
+    return fold_grams(data, np.minimum(counts, 1).astype(np.int32) - 1, 1)[0]
+
+
+def whole_gram(data: Dataset) -> Gram:
+    """Accurate enough to solve from without the data, as a fold's is."""
+    return fold_grams(data, np.zeros(data.X.rows, np.int32), 1)[0]
 
 
 def fold_grams(data: Dataset, codes: Numbers, count: int) -> list[Gram]:

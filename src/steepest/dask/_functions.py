@@ -6,20 +6,21 @@ from typing import Any, Literal
 
 import numpy as np
 
-from steepest._api.accumulator import Accumulator
-from steepest._api.cross_validate import NO_ABSORB, Penalties
+from steepest._api.cross_validate import NO_ABSORB, Penalties, selection_of
+from steepest._api.fit import model_of
 from steepest._api.model import Model
+from steepest._api.robust_in_parts import robust_in_parts
 from steepest._api.selection import Selection
 from steepest._fitted.penalty import Bounds, Penalty
 from steepest._fitted.unseen import Unseen, allows_unseen
 from steepest._inputs.formula.parsing import parse
+from steepest._inputs.schema import DesignSettings
 from steepest._jobs.candidates import Candidates
-from steepest._jobs.fold_labels import fold_count
-from steepest._jobs.fold_parts import FoldAccumulator, stream_settings
-from steepest._jobs.robust_parts import robust_in_parts
+from steepest._jobs.cross_validation import CrossValidationJob
+from steepest._jobs.fitting import FitJob, for_chunks
+from steepest._solvers.selection.folds import fold_count
 from steepest.dask._collections import checked, columns_in_use, is_array, whole_rows
-from steepest.dask._reduction import accumulate_all
-from steepest.dask._tasks import predict_block, required_backend
+from steepest.dask._reduction import WAYS, as_task, required_backend, sum_of_parts
 
 
 def fit(
@@ -64,21 +65,12 @@ def fit(
     >>> steepest.dask.fit(x, 2 * x + 1).coef.round(9)
     array([2.])
     """
-    Penalty.checked(ridge, lasso, bounds, standardize)  # before any computing
+    penalty = Penalty.checked(ridge, lasso, bounds, standardize)
     formula, X, y = (X, y, None) if isinstance(X, str) else (None, X, y)
-    empty = Accumulator(
-        formula=formula,
-        degree=degree,
-        terms=terms,
-        intercept=intercept,
-        missing=missing,
-        absorb=absorb,
-    )
-    X = checked(X)
-    if formula is not None:
-        X = columns_in_use(X, formula, weights)
-    total: Accumulator = accumulate_all(empty, X, {"y": y, "weights": weights})
-    return total.fit(ridge, lasso=lasso, bounds=bounds, standardize=standardize)
+    settings = DesignSettings.checked(degree, terms, intercept, missing)
+    job = FitJob(for_chunks(settings, formula, absorb), penalty)
+    X = _features(X, formula, weights)
+    return model_of(job.finish(sum_of_parts(job, X, y=y, weights=weights)))
 
 
 def cross_validate(
@@ -128,15 +120,11 @@ def cross_validate(
     formula, X, y = (X, y, None) if isinstance(X, str) else (None, X, y)
     if absorb is not None or (formula is not None and parse(formula).absorbed):
         raise ValueError(NO_ABSORB)
-    settings = stream_settings(formula, max(candidates.degree), terms, intercept, missing)
-    labels = None if count else folds
-    labels = np.array(labels, object) if isinstance(labels, list | tuple) else labels
-    X = checked(X)
-    if formula is not None:
-        X = columns_in_use(X, formula, weights, labels)
-    others = {"y": y, "weights": weights, "folds": labels}
-    total: FoldAccumulator = accumulate_all(FoldAccumulator(settings, candidates, count), X, others)
-    return total.select(penalty)
+    settings = DesignSettings.checked(max(candidates.degree), terms, intercept, missing)
+    job = CrossValidationJob(for_chunks(settings, formula), candidates, count, penalty)
+    labels = None if count else _as_labels(folds)
+    X = _features(X, formula, weights, labels)
+    return selection_of(job.finish(sum_of_parts(job, X, y=y, weights=weights, folds=labels)))
 
 
 def robust(
@@ -176,10 +164,9 @@ def robust(
     array([0.163])
     """
     _check_model(model)
-    X, others = checked(X), {"y": y, "weights": weights}
-    return robust_in_parts(
-        model, kind, cluster, lags, lambda e, ways: accumulate_all(e, X, others | ways)
-    )
+    ways = dict(zip(WAYS, _ways(cluster, model.n_rows), strict=False))
+    route = partial(sum_of_parts, X=checked(X), y=y, weights=weights, **ways)
+    return robust_in_parts(model, route, kind, cluster, lags)
 
 
 def predict(model: Model, X: Any, *, unseen: Unseen = "raise") -> Any:
@@ -208,7 +195,7 @@ def predict(model: Model, X: Any, *, unseen: Unseen = "raise") -> Any:
     _check_model(model)
     X = whole_rows(checked(X), "X")
     allows_unseen(unseen)  # a wrong choice is refused before any work
-    run = partial(predict_block, model, unseen, required_backend())
+    run = partial(_predict_block, model, unseen, required_backend())
     if not is_array(X):
         # A series would be read as one row by a model of several inputs.
         X = X.to_frame() if X.ndim == 1 and model.n_columns > 1 else X
@@ -224,3 +211,35 @@ def predict(model: Model, X: Any, *, unseen: Unseen = "raise") -> Any:
 def _check_model(model: Any) -> None:
     if not isinstance(model, Model):
         raise TypeError(f"model must be a steepest.Model, not a {type(model).__name__}")
+
+
+def _features(X: Any, formula: str | None, *others: Any) -> Any:
+    """X, less the columns that neither a formula nor the other arguments name."""
+    return checked(X) if formula is None else columns_in_use(checked(X), formula, *others)
+
+
+def _as_labels(given: Any) -> Any:
+    """A list becomes an array, which can be cut as X is."""
+    return np.array(given, object) if isinstance(given, list | tuple) else given
+
+
+def _ways(cluster: Any, rows: int) -> list[Any]:
+    """A list is of ways, unless it is long enough to have a label for each row."""
+    if not isinstance(cluster, list | tuple):
+        return [] if cluster is None else [cluster]
+    ways = [cluster] if len(cluster) >= max(3, rows) else cluster
+    if len(ways) not in (1, 2):
+        raise ValueError(f"errors can be clustered one or two ways, not {len(ways)}")
+    return list(map(_as_labels, ways))
+
+
+def _predict_block(model: Model, unseen: Unseen, backend: str | None, X: Any) -> Any:
+    with as_task(backend):
+        values = (
+            model.predict(X, unseen=unseen) if len(X) else np.empty((0, *np.shape(model.intercept)))
+        )
+    if not hasattr(X, "iloc"):
+        return values
+    import pandas
+
+    return (pandas.Series if values.ndim == 1 else pandas.DataFrame)(values, index=X.index)

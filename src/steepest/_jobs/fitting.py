@@ -1,0 +1,161 @@
+"""The job of a fit. A part is a Gram with the schema of its columns."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from steepest._backend import Array
+from steepest._fitted.fitted import Fitted
+from steepest._fitted.fixed_effects import fit_within
+from steepest._fitted.penalty import Penalty
+from steepest._inputs.dataset import Dataset
+from steepest._inputs.encoding import Design
+from steepest._inputs.formula.compiled import unlearnt
+from steepest._inputs.formula.parsing import parse
+from steepest._inputs.gaps import Gaps
+from steepest._inputs.read import read
+from steepest._inputs.schema import DesignSettings, Schema
+from steepest._inputs.schema_reader import SchemaReader
+from steepest._jobs.stream_state import StreamState, add, state_of_chunk
+from steepest._solvers.gram import Gram
+from steepest._solvers.iterative.by_steps import IterationSettings
+from steepest._solvers.least_squares import least_squares
+from steepest._solvers.options import SolverOptions
+from steepest._solvers.problem import Source
+from steepest._solvers.shifted_basis import Basis, basis_for
+from steepest._solvers.span import shared_span
+
+Callback = Callable[[int, Array, float, float], object]
+
+
+class Outline(NamedTuple):
+    """What is known of a model before it is solved."""
+
+    design: Design
+    basis: Basis | None
+    intercept: bool
+    one_target: bool
+    dropped: int
+
+    @classmethod
+    def of(cls, data: Dataset, basis: Basis | None) -> "Outline":
+        intercept = data.schema.settings.intercept
+        return cls(data.design, basis, intercept, data.Y.ndim == 1, data.gaps.rows)
+
+    def options(self, penalty: Penalty) -> SolverOptions:
+        names = self.design.feature_names if penalty.bounds else ()
+        return penalty.options(self.basis, self.intercept, names)
+
+
+@dataclass(frozen=True, slots=True)
+class FitPart:
+    stream: StreamState | None = None  # None until a row counts
+    gaps: Gaps = Gaps()  # noqa: RUF009 (a tuple)
+
+    def __add__(self, other: "FitPart") -> "FitPart":
+        ours, theirs = self.stream, other.stream
+        stream = add(ours, theirs) if ours and theirs else ours or theirs
+        return FitPart(stream, self.gaps.merge(other.gaps))
+
+    def with_rows(self) -> StreamState:
+        if self.stream is not None:
+            return self.stream
+        if self.gaps.rows:
+            raise self.gaps.no_rows_left()
+        raise ValueError("there are no rows to fit yet, or none has weight")
+
+    def to_fit(self) -> tuple[Outline, Gram]:
+        """Takes these for all the rows, and so gives the errors and warnings that rest on all."""
+        stream = self.with_rows()
+        schema, rows = stream.schema, stream.gram.rows
+        design = schema.design(rows)
+        basis, gram = stream.coded(design)
+        self.gaps.warn_of_losses(rows)
+        intercept, one_target = schema.settings.intercept, not schema.target_shape
+        return Outline(design, basis, intercept, one_target, self.gaps.rows), gram
+
+
+class FitJob(NamedTuple):
+    settings: DesignSettings
+    penalty: Penalty = Penalty()
+    iteration: IterationSettings | None = None
+    callback: Callback | None = None
+    # The rows before, if chunks come in turn. The next is then read and reduced to suit them.
+    earlier: StreamState | None = None
+
+    @property
+    def empty(self) -> FitPart:
+        return FitPart()
+
+    def read(self, X: Any, y: Any = None, weights: Any = None, **keys: Any) -> Dataset:
+        known = None if self.earlier is None else self.earlier.schema
+        return read_chunk(self.settings, known, X, y, weights, **keys)
+
+    def reduce(self, data: Dataset) -> FitPart:
+        stream = state_of_chunk(data.schema, data, self.earlier) if data.rows else None
+        return FitPart(stream, data.gaps)
+
+    def finish(self, part: FitPart | Dataset) -> Fitted:
+        """A `Dataset` is all the rows."""
+        outline, source = self._expand(part) if isinstance(part, Dataset) else part.to_fit()
+        iteration = self.iteration
+        if iteration is not None and self.callback is not None:
+            iteration = iteration._replace(callback=_in_user_units(self.callback, outline.basis))
+        return solve_outline(outline, source, self.penalty, iteration)
+
+    def _expand(self, data: Dataset) -> tuple[Outline, Dataset]:
+        design = data.design
+        if design.terms is None:
+            return Outline.of(data, None), data
+        span = shared_span(design.terms, data.schema.settings.intercept, design.dummies)
+        basis = basis_for(data, span, self.penalty.ridge, exact=self.iteration is None)
+        return Outline.of(data, basis), basis.expand_rows(data)
+
+
+def solve_outline(
+    outline: Outline, source: Source, penalty: Penalty, iteration: IterationSettings | None = None
+) -> Fitted:
+    options = outline.options(penalty)
+    if isinstance(source, Dataset) and "absorb" in source.keys:
+        solution, effects = fit_within(source, options)
+    else:
+        solution, effects = least_squares(source, options, iteration), None
+    design, basis, intercept, one_target, dropped = outline
+    return Fitted(design, basis, solution, penalty, intercept, one_target, dropped, effects)
+
+
+def _in_user_units(callback: Callback, basis: Basis | None) -> Callable[[int, Array, float], bool]:
+    def report(step: int, theta: Array, cost: float) -> bool:
+        theta = theta if basis is None else basis.in_user_units(theta)
+        answer = callback(step, theta[:-1], theta[-1], cost)
+        return answer is True or answer is np.True_  # not the count that file.write returns
+
+    return report
+
+
+def for_chunks(settings: DesignSettings, formula: str | None, absorb: Any = None) -> DesignSettings:
+    """The settings with their formula. What needs every row at once is refused."""
+    parsed = None if formula is None else parse(formula)
+    if absorb is not None or (parsed and parsed.absorbed):
+        raise ValueError(
+            "absorb needs every row at once, so streams and Dask do not take it; use "
+            "steepest.fit, or leave the category among the features"
+        )
+    if parsed is None:
+        return settings
+    if any(map(unlearnt, parsed.formula.variables)):
+        raise ValueError(
+            "orthogonal polynomials need every row at once, so streams and Dask do not "
+            "take them; poly(x, 2, raw=True) spans the same curves beside an intercept"
+        )
+    return settings.for_formula(parsed.intercept)._replace(formula=formula)
+
+
+def read_chunk(
+    settings: DesignSettings, known: Schema | None, X: Any, y: Any, weights: Any, **keys: Any
+) -> Dataset:
+    """If the settings have a formula, X is its table."""
+    X, y = (X, y) if settings.formula is None else (settings.formula, X)
+    return read(SchemaReader(settings, is_chunk=True, known=known), X, y, weights, **keys)
