@@ -19,7 +19,8 @@ if TYPE_CHECKING:
     from steepest._api.compare import compare
     from steepest._api.cross_validate import cross_validate
     from steepest._api.fit import fit
-    from steepest._api.fit_many import fit_groups, fit_rolling
+    from steepest._api.fit_groups import fit_groups
+    from steepest._api.fit_rolling import fit_rolling
     from steepest._api.fits import Fits
     from steepest._api.load import load
     from steepest._api.model import Model
@@ -78,8 +79,8 @@ _HOMES = {
     "compare": "_api.compare",
     "cross_validate": "_api.cross_validate",
     "fit": "_api.fit",
-    "fit_groups": "_api.fit_many",
-    "fit_rolling": "_api.fit_many",
+    "fit_groups": "_api.fit_groups",
+    "fit_rolling": "_api.fit_rolling",
     "load": "_api.load",
     "max_normalize_features": "_api.scaling",
     "mean_normalize_features": "_api.scaling",

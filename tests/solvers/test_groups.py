@@ -10,6 +10,7 @@ import steepest
 from steepest._backend.reference.sorting import Grouping
 from steepest._errors import NotFinite
 from steepest._inference.inference import Inference
+from steepest._inference.many_statistics import ManyStatistics
 from steepest._inputs.read import read
 from steepest._inputs.schema import DesignSettings
 from steepest._inputs.schema_reader import SchemaReader
@@ -37,7 +38,8 @@ def solve(X, y, sizes, want="details", order=None, min_rows=1, **named):
     span = design.terms and shared_span(design.terms, intercept, design.dummies)
     options = SolverOptions(named.get("ridge", 0.0), intercept)
     grouping = Grouping(np.cumsum([0, *sizes]), order)
-    return groups.solve_groups(data, span, grouping, options, want, min_rows), span
+    statistics = ManyStatistics(intercept, options.ridge)
+    return groups.solve_groups(data, span, grouping, options, statistics, want, min_rows), span
 
 
 def check(X, y, sizes=SIZES, order=None, **named):

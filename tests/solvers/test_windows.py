@@ -9,10 +9,11 @@ import steepest
 from steepest._backend import View
 from steepest._backend.reference.sorting import Grouping
 from steepest._errors import NotFinite
+from steepest._inference.many_statistics import ManyStatistics
 from steepest._inputs.dataset import Dataset
 from steepest._solvers.batch import doubtful_windows, windows
 from steepest._solvers.batch.general import solve_one, take
-from steepest._solvers.batch.windows import Window, solve_window, solve_windows, window_data
+from steepest._solvers.batch.windows import Window, solve_window, window_data
 from steepest._solvers.options import SolverOptions
 from steepest._solvers.span import Span
 
@@ -39,12 +40,17 @@ def doubted(monkeypatch):
     """The positions that go to the general solver."""
     seen = []
 
-    def spy(series, span, options, positions, fits):
+    def spy(series, span, options, statistics, positions, fits):
         seen.extend(positions.tolist())
-        doubtful_windows.solve_doubtful(series, span, options, positions, fits)
+        doubtful_windows.solve_doubtful(series, span, options, statistics, positions, fits)
 
     monkeypatch.setattr(windows, "solve_doubtful", spy)
     return seen
+
+
+def solve_windows(data, span, grouping, window, options, want="coef"):
+    statistics = ManyStatistics(options.intercept, options.ridge)
+    return windows.solve_windows(data, span, grouping, window, options, statistics, want)
 
 
 def sample(kind="plain", m=ROWS):

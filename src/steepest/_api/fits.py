@@ -18,13 +18,13 @@ from steepest._fitted.fitted import Fitted
 from steepest._fitted.penalty import Penalty
 from steepest._fitted.sources import Live, Saved, where_determined
 from steepest._fitted.subject import Subject
+from steepest._inference.estimable import NullSpaces
 from steepest._inputs.arrays import as_count, as_level
 from steepest._io import archive, pickles
 from steepest._io import fits_fields as saving
 from steepest._report import listing
 from steepest._report.table import Report, Table, counted
 from steepest._report.targets import Targets
-from steepest._solvers.batch.estimable import NullSpaces
 from steepest._solvers.batch.solutions import Solutions
 
 

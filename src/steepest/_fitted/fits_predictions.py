@@ -7,6 +7,7 @@ import numpy as np
 from steepest._backend import EPS, Array, Expansion, Numbers, View
 from steepest._fitted.positions import earlier_rows, group_of_rows
 from steepest._fitted.subject import Subject
+from steepest._inference.estimable import NullSpaces
 from steepest._inputs.dataset import Dataset
 from steepest._inputs.design_reader import DesignReader
 from steepest._inputs.input_table import InputTable, has_fields, read_table
@@ -16,7 +17,6 @@ from steepest._inputs.row_groups import GroupKeys, read_groups
 from steepest._inputs.stacks import as_stack, unstacked
 from steepest._inputs.terms import listing
 from steepest._inputs.values import check_not_empty
-from steepest._solvers.batch.estimable import NullSpaces
 
 _COMPARED_ROWS = 256  # if so many, evenly spread, are where they were fitted, none has moved
 

@@ -15,7 +15,6 @@ import scipy.linalg
 
 from steepest._backend import Array, Numbers
 from steepest._fitted.fitted import Fitted
-from steepest._inference.intervals import not_estimable
 from steepest._inputs.design_reader import DesignReader
 from steepest._inputs.encoding import Design
 from steepest._inputs.formula.variables import sources
@@ -177,8 +176,8 @@ def _on_made_up_rows(small: Fitted, large: Fitted) -> tuple[Array, Array] | None
         found.append(X := model.predictor.expand(data.X).block())
         usable &= np.isfinite(X).all(axis=1) & ~np.any([*(data.unseen or {}).values()], axis=0)
         if fit.null.size and model.effects is None:
-            usable &= ~not_estimable(
-                fit, (X - fit.centre[: fit.features]).T, model.predictor.expand(data.X).noise()
+            usable &= ~fit.not_estimable(
+                (X - fit.centre[: fit.features]).T, model.predictor.expand(data.X).noise()
             )
     if np.count_nonzero(usable) <= features + 1:
         return None

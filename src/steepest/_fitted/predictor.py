@@ -17,6 +17,7 @@ from steepest._fitted.prediction import (
     where_predicted,
 )
 from steepest._fitted.unseen import Unseen, allows_unseen, averaged_rows, in_any
+from steepest._inference.estimable import open_rows
 from steepest._inference.inference import Inference
 from steepest._inputs.arrays import as_count, as_level
 from steepest._inputs.dataset import Dataset
@@ -24,7 +25,6 @@ from steepest._inputs.design_reader import DesignReader
 from steepest._inputs.encoding import Design
 from steepest._inputs.key_columns import Recalled, missing_rows
 from steepest._inputs.read import NO_TARGET, read
-from steepest._solvers.batch.estimable import open_rows
 from steepest._solvers.result import Solution
 from steepest._solvers.shifted_basis import Basis
 

@@ -10,8 +10,9 @@ from steepest._backend.machine import memory
 from steepest._backend.reference.sorting import Grouping
 from steepest._cached import cached_property
 from steepest._errors import NotFinite
+from steepest._inference.estimable import common_moves, undetermined
+from steepest._inference.many_statistics import ManyStatistics
 from steepest._inputs.dataset import Dataset
-from steepest._solvers.batch.estimable import common_moves, undetermined
 from steepest._solvers.batch.general import Want, solve_one, take
 from steepest._solvers.batch.groups import solve_groups
 from steepest._solvers.batch.solutions import Solutions
@@ -61,14 +62,18 @@ class Batch:
     def features(self) -> int:
         return self.data.X.cols if self.span is None else len(self.span)
 
+    @property
+    def statistics(self) -> ManyStatistics:
+        return ManyStatistics(self.options.intercept, self.options.ridge)
+
     def solve(self, want: Want) -> Solutions:
         data, span, grouping, options = self.data, self.span, self.grouping, self.options
         count = len(grouping.bounds) - 1 if self.window is None else data.X.rows
         decays = self.window is not None and self.window.half_life is not None
         check_room(count, self.features, data.targets, want, decays)
         if self.window is None:
-            return solve_groups(data, span, grouping, options, want, self.min_rows)
-        found = solve_windows(data, span, grouping, self.window, options, want)
+            return solve_groups(data, span, grouping, options, self.statistics, want, self.min_rows)
+        found = solve_windows(data, span, grouping, self.window, options, self.statistics, want)
         if self.unfitted is not None:
             found.rank[self.unfitted] = 0
             for values in (found.theta, found.r2, found.residual_norm, found.stderr):
@@ -127,13 +132,15 @@ class Batch:
         data, span, options, (bounds, order) = self.data, self.span, self.options, self.grouping
         if self.window is not None:
             only = which if order is None else np.flatnonzero(np.isin(order, which, kind="table"))
-            fits = solve_windows(data, span, self.grouping, self.window, options, "roots", only)
+            fits = solve_windows(
+                data, span, self.grouping, self.window, options, self.statistics, "roots", only
+            )
             return only if order is None else order[only], fits
         lengths = bounds[which + 1] - bounds[which]
         own = np.append(0, lengths.cumsum())
         rows = np.arange(own[-1]) + np.repeat(bounds[which] - own[:-1], lengths)
         grouping = Grouping(own, rows if order is None else order[rows])
-        return which, solve_groups(data, span, grouping, options, "roots")
+        return which, solve_groups(data, span, grouping, options, self.statistics, "roots")
 
     def sample(self) -> bytes:
         """Some rows, evenly spread. They show a change to a whole column, whatever it cancels."""

@@ -1,40 +1,90 @@
 """Whether features that were fitted with no intercept hold one all the same."""
 
-import math
+from typing import NamedTuple
 
 import numpy as np
 
-from steepest._backend import EPS, Array
-from steepest._inference.whitening import Whitening
+from steepest._backend import EPS, Array, Numbers
+from steepest._inference.statistics import leverage_error
 from steepest._solvers import tolerances
 
 
-def constant_combination(fit: Whitening, ridge: float, standardize: bool) -> Array | None:
-    """The c with X c = 1, if there is one. With no plain factor, it finds only a column."""
-    found, n = fit.solution, fit.features
-    mean, deviation = found.mean[:n], found.norms[:n] / math.sqrt(found.weight)
-    if (flat := deviation < EPS * np.abs(mean)).any():
-        alone: Array = (np.arange(n) == flat.argmax()) / mean[flat.argmax()]
-        return alone
-    if found.inverse_root is None or (ridge and standardize):
-        return None
-    T, error = _without_ridge(fit, ridge) if ridge else (fit.T, fit.leverage_error)
+class Features(NamedTuple):
+    """The n features of each of g fits, as the solver saw them."""
 
-    # Regress 1 on the features. |u|² is the share of it that they explain.
-    T = T * math.sqrt(found.weight)
-    u = mean @ T
-    c: Array = T @ u
+    rows: Numbers  # (g,)
+    weight: Array  # (g,)
+    mean: Array  # (g, n)
+    norms: Array  # (g, n), centred
+    T: Array | None  # (g, n, r): the inverse roots, filled up with columns of zeros
+    by_qr: Numbers  # (g,)
+    M: Array | None  # (g, n + 1, n + 1): to the user's coefficients
+    root_ridge: Array | None  # (g,), in the unit of the weights
+
+
+def spans_all_rows(
+    features: int, rows: Numbers | int, rank: Numbers | int | None, penalised: bool
+) -> Numbers:
+    """Whether the features can fit any target. A penalty hides the rank, so their count must do."""
+    return np.greater(features, rows) if penalised else np.asarray(rank == rows)
+
+
+@np.errstate(all="ignore")
+def constant_combinations(fits: Features) -> tuple[Numbers, Array]:
+    """Whether each fit has a c with X c = 1, and that c. With no T, only a column is found."""
+    deviation = fits.norms / np.sqrt(fits.weight)[:, None]
+    flat = deviation < EPS * np.abs(fits.mean)
+    found: Numbers = flat.any(axis=1)
+    combinations = np.zeros(flat.shape)
+    if found.any():
+        at = np.flatnonzero(found)
+        column = flat[at].argmax(axis=1)
+        combinations[at, column] = 1 / fits.mean[at, column]
+    if fits.T is not None and len(at := np.flatnonzero(~found & _come_close(fits, fits.T))):
+        close = Features._make(None if each is None else each[at] for each in fits)
+        found[at], combinations[at] = _regress_one(close, deviation[at])
+    return found, combinations
+
+
+def _come_close(fits: Features, T: Array) -> Numbers:
+    """A bound on the share of 1 that the features explain, which rules out most fits."""
+    u = np.einsum("gi,gij->gj", fits.mean * np.sqrt(fits.weight)[:, None], T)
+    penalty = _whitened_penalty(fits, T)
+    unpenalised = 1 if penalty is None else 1 - np.einsum("gij,gij->g", penalty, penalty)
+    close: Numbers = np.einsum("gj,gj->g", u, u) > unpenalised / 2
+    return close
+
+
+def _regress_one(fits: Features, deviation: Array) -> tuple[Numbers, Array]:
+    """Regress 1 on the features. Returns whether nothing is left, and the coefficients."""
+    assert fits.T is not None
+    T, root_weight = fits.T, np.sqrt(fits.weight)[:, None]
+    raw_norms = np.hypot(fits.norms, root_weight * fits.mean)
+    error = leverage_error(T, raw_norms, fits.rows, fits.by_qr)
+    if (penalty := _whitened_penalty(fits, T)) is not None:
+        T, error = _without_penalty(T, penalty, error)
+
+    T = T * root_weight[:, None]
+    u = np.einsum("gi,gij->gj", fits.mean, T)
+    c = np.einsum("gij,gj->gi", T, u)
+    explains_all = 1 - np.square(u).sum(axis=1) <= error
     # A timestamp alone explains nearly all. So the columns' variations must also be able to cancel.
     parts = np.abs(c) * deviation
-    cancels = 2 * parts.max(initial=0) <= (1 + tolerances.SAME_DATA) * parts.sum() + error
-    return c if cancels and 1 - u @ u <= error else None
+    room = (1 + tolerances.SAME_DATA) * parts.sum(axis=1) + error
+    cancels = 2 * parts.max(axis=1, initial=0) <= room
+    return explains_all & cancels, c
 
 
-def _without_ridge(fit: Whitening, ridge: float) -> tuple[Array, float]:
+def _whitened_penalty(fits: Features, T: Array) -> Array | None:
+    """P with T'X'X T + P'P = I."""
+    if fits.root_ridge is None:
+        return None
+    return fits.root_ridge[:, None, None] * (T if fits.M is None else fits.M[:, :-1, :-1] @ T)
+
+
+def _without_penalty(T: Array, penalty: Array, error: Array) -> tuple[Array, Array]:
     """The inverse root of X'X alone, and the error of a leverage that comes from it."""
-    T, M = fit.T, fit.to_user
-    penalty = math.sqrt(ridge) / fit.solution.weight_unit * (T if M is None else M[:-1, :-1] @ T)
-    shares, V = np.linalg.eigh(np.eye(T.shape[1]) - penalty.T @ penalty)
-    kept = shares > 10 * fit.leverage_error
-    error = fit.leverage_error / shares[kept].min(initial=1)
-    return T @ V[:, kept] / np.sqrt(shares[kept]), error
+    penalty = np.nan_to_num(penalty)
+    shares, V = np.linalg.eigh(np.eye(T.shape[2]) - penalty.swapaxes(1, 2) @ penalty)
+    shares = np.where(shares > 10 * error[:, None], shares, np.inf)  # which drops the others
+    return T @ V / np.sqrt(shares)[:, None], error / shares.min(axis=1, initial=1)

@@ -6,16 +6,21 @@ from dataclasses import dataclass, replace
 import numpy as np
 import scipy  # which loads scipy.special on first use
 
-from steepest._backend import EPS, Array, Numbers, View
+from steepest._backend import Array, Numbers, View
 from steepest._cached import cached_property
 from steepest._inference.absorbed import Absorbed
-from steepest._inference.constant import constant_combination
+from steepest._inference.constant import spans_all_rows
 from steepest._inference.covariance import Sandwich
 from steepest._inference.intervals import variances_of_mean
+from steepest._inference.statistics import (
+    is_constant_target,
+    row_norms,
+    standard_errors,
+    unexplained_share,
+)
 from steepest._inference.vif import variance_inflation
 from steepest._inference.whitening import Whitening
 from steepest._solvers import tolerances
-from steepest._solvers.algebra import column_norms
 from steepest._solvers.result import Solution
 from steepest._solvers.shifted_basis import Basis, user_theta
 
@@ -135,15 +140,17 @@ class Inference:
         """The combination of the features that stands in for a missing intercept."""
         if self.intercept or self.absorbed:
             return None
-        return constant_combination(self.whitening, self.ridge, self.standardize)
+        return self.whitening.constant_combination(self.ridge, self.standardize)
 
     @cached_property
     def has_constant(self) -> bool:
         """Whether the model can fit a constant. R² and F then measure what it adds to one."""
+        if self.intercept or self.absorbed:
+            return True
+        # A dual fit has no factor in which to look for the constant.
         found = self.solution
-        # A penalty hides the rank, and a dual fit has no factor in which to look for the constant.
-        spans_all = self.features > found.rows if self.is_constrained else found.rank == found.rows
-        return self.intercept or bool(self.absorbed) or spans_all or self._ones is not None
+        spans_all = spans_all_rows(self.features, found.rows, found.rank, self.is_constrained)
+        return bool(spans_all) or self._ones is not None
 
     @cached_property
     def df_model(self) -> int:
@@ -225,7 +232,7 @@ class Inference:
 
     @cached_property
     def constant_target(self) -> Numbers:
-        return self._total <= EPS * self._raw_total
+        return is_constant_target(self._total, self._raw_total)
 
     @cached_property
     def perfect(self) -> Numbers:
@@ -234,8 +241,7 @@ class Inference:
 
     @cached_property
     def _unexplained(self) -> Array:
-        total = np.where(self.constant_target, np.nan, self._total)
-        return np.square(self.solution.residual_norm / total)
+        return unexplained_share(self.solution.residual_norm, self._total, self._raw_total)
 
     @cached_property
     def _unexplained_within(self) -> Array:
@@ -304,16 +310,13 @@ class Inference:
             return np.full(self.solution.theta.shape, np.nan)
         B, robust = self.whitening.B, self.robust
         roots = [B] if robust is None else (B @ S for S in robust.roots)
-        norms = np.array([column_norms(root.T) for root in roots])
+        spreads = np.array([row_norms(root) for root in roots])
         if self.clusters:
-            norms[norms < self.least_error * column_norms(B.T)] = np.nan
-        errors: Array = self.sigma[:, None] * norms
-        errors[:, self.redundant] = np.nan
+            spreads[spreads < self.least_error * row_norms(B)] = np.nan
+        spreads[:, self.redundant] = np.nan
         if robust is not None and robust.lone.size:
-            errors[:, robust.rests_on_lone_rows(B.T, self.whitening.leverage_error)] = np.nan
-        if not self.intercept:
-            errors[:, -1] = np.nan
-        return errors
+            spreads[:, robust.rests_on_lone_rows(B.T, self.whitening.leverage_error)] = np.nan
+        return standard_errors(self.sigma, spreads, self.intercept)
 
     def covariance(self, with_intercept: bool) -> Array:
         """(k, p, p), or with a first row and column for the intercept."""

@@ -1,14 +1,12 @@
 """The uncertainty of the mean at new rows: σ² |z|², or σ² |S'z|² if the covariance is robust."""
 
-import math
 from collections.abc import Iterator
 
 import numpy as np
 
-from steepest._backend import Array, Numbers, View
+from steepest._backend import Array, View
 from steepest._inference.covariance import Sandwich
 from steepest._inference.whitening import Whitening
-from steepest._solvers import tolerances
 
 
 def variances_of_mean(
@@ -25,17 +23,7 @@ def variances_of_mean(
         if least:
             variance[variance < least**2 * np.einsum("ij,ij->j", z, z)] = np.nan
         if fit.null.size:
-            variance[:, not_estimable(fit, centred, X.noise())] = np.nan
+            variance[:, fit.not_estimable(centred, X.noise())] = np.nan
         if sandwich is not None and sandwich.lone.size:
             variance[:, sandwich.rests_on_lone_rows(z, fit.leverage_error)] = np.nan
         yield rows, variance
-
-
-def not_estimable(fit: Whitening, centred: Array, eps: Array | float) -> Numbers:
-    """The rows that break a dependence of the fitted rows, which thus say nothing of them."""
-    found, n, same = fit.solution, fit.features, tolerances.SAME_DATA
-    rounding = 2 * tolerances.MEAN_ROUNDINGS * eps * fit.raw_norms[:n]
-    slack = (same * found.norms[:n] + rounding) / math.sqrt(found.weight)
-    allowed = np.abs(fit.null.T) @ (same * np.abs(centred) + slack[:, None])
-    broken: Numbers = np.any(np.abs(fit.null.T @ centred) > allowed, axis=0)
-    return broken

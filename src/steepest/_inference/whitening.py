@@ -12,9 +12,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from steepest._backend import EPS, Array, Numbers, View
+from steepest._backend import Array, Numbers, View
 from steepest._cached import cached_property
-from steepest._solvers import tolerances
+from steepest._inference.constant import Features, constant_combinations
+from steepest._inference.dependence import (
+    breaks_dependence,
+    null_directions,
+    redundant_coefficients,
+)
+from steepest._inference.statistics import coefficient_root, leverage_error
 from steepest._solvers.result import Solution
 from steepest._solvers.shifted_basis import Basis
 
@@ -64,26 +70,15 @@ class Whitening:
 
     @cached_property
     def leverage_error(self) -> float:
-        """A bound on the rounding of a leverage. Cholesky loses twice the digits that QR does."""
-        scaled = self.T * self.norms[: self.features, None]
-        vif = 1 + float(np.square(scaled).sum(axis=1).max(initial=0))
-        # An iterative fit does not record which factor it borrowed from the exact method.
-        cheap = self.solution.rows * self.features <= tolerances.CHEAP_PASS
-        limit = tolerances.CHOLESKY_VIF_WHEN_CHEAP if cheap else tolerances.CHOLESKY_VIF
-        by_qr = self.solution.solver == "qr" or vif > 1 + limit
-        growth = math.sqrt(vif) if by_qr else vif
-        return min(tolerances.MOST_LEVERAGE_ERROR, tolerances.LEVERAGE_ROUNDINGS * EPS * growth)
+        found = self.solution
+        norms = self.norms[: self.features]
+        return float(leverage_error(self.T, norms, found.rows, found.solver == "qr"))
 
     @cached_property
     def B(self) -> Array:
         """(n + 1, q), with [coef intercept] = B g in the user's units."""
-        n, rank = self.T.shape
-        B = np.zeros((n + 1, self.size))
-        B[:n, :rank] = self.T
-        if self.intercept:
-            B[n, :rank] = -np.einsum("i,ij", self.centre[:n], self.T)
-            B[n, rank] = 1 / math.sqrt(self.solution.weight)
-        return B if self.to_user is None else self.to_user @ B
+        found = self.solution
+        return coefficient_root(self.T, found.mean, found.weight, self.intercept, self.to_user)
 
     @cached_property
     def coefficients(self) -> Array:
@@ -99,25 +94,37 @@ class Whitening:
     @cached_property
     def null(self) -> Array:
         """(n, n - rank): the directions in which the slopes can move without changing the fit."""
-        found = self.solution.dependence
-        if found is None:
-            return np.zeros((self.features, 0))
-        constant = np.equal.outer(range(self.features), found.constant).astype(float)
-        return constant if found.null is None else np.hstack([constant, found.null])
+        return null_directions(self.solution.dependence, self.features)
 
     @cached_property
     def redundant(self) -> Numbers:
         """(n + 1,): the coefficients that those directions move, by more than rounding."""
-        null, centre = self.null, self.centre[: self.features]
-        moves = np.vstack([null, -centre @ null])
-        terms = np.vstack([np.abs(null), np.abs(centre) @ np.abs(null)])
-        if self.to_user is not None:
-            moves = self.to_user @ moves
-            terms = np.abs(self.to_user) @ terms
-        elif self.solution.dependence:
-            moves[-1, : len(self.solution.dependence.constant)] = 0  # their slopes are held at zero
-        moved: Numbers = np.any(np.abs(moves) > tolerances.ESTIMABLE * terms, axis=1)
-        return moved
+        if not self.null.size:
+            return np.zeros(self.features + 1, bool)
+        return redundant_coefficients(self.null, self.centre[: self.features], self.to_user)
+
+    def not_estimable(self, centred: Array, noise: Array | float) -> Numbers:
+        """The rows of a centred block of which the fitted rows say nothing."""
+        found, n = self.solution, self.features
+        deviation = found.norms[:n] / math.sqrt(found.weight)
+        return breaks_dependence(centred.T, self.null, found.mean[:n], deviation, noise)
+
+    def constant_combination(self, ridge: float, standardize: bool) -> Array | None:
+        """The c with X c = 1, if there is one."""
+        found, n = self.solution, self.features
+        is_plain = found.inverse_root is not None and not (ridge and standardize)
+        stack_of_one = Features(
+            rows=np.array([found.rows]),
+            weight=np.array([found.weight]),
+            mean=found.mean[None, :n],
+            norms=found.norms[None, :n],
+            T=self.T[None] if is_plain else None,
+            by_qr=np.array([found.solver == "qr"]),
+            M=self.to_user[None] if is_plain and self.to_user is not None else None,
+            root_ridge=np.array([math.sqrt(ridge) / found.weight_unit]) if ridge else None,
+        )
+        exists, combinations = constant_combinations(stack_of_one)
+        return combinations[0] if exists[0] else None
 
     def centred_blocks(self, X: View) -> Iterator[tuple[slice, Array]]:
         """Runs of rows of X, which is expanded in the fitted basis, as (X - mean)'."""

@@ -9,7 +9,8 @@ import math
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import TypeAlias
+from types import SimpleNamespace
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -64,19 +65,9 @@ class Basis:
     def expand_to_fit(self, X: View) -> View:
         """`expand`, with each term's rounding noise for the decision on rank."""
         view = self.expand(X)
-        if self.inputs == 1:
-            # Rounding x hides a dependence between inputs, but makes none among one input's powers.
-            view.eps = np.array([abs(e) * EPS for ((_, e),) in self.terms])
-            return view
-        noise = np.full(self.inputs, X.noise())
-        if self.shift is not None:
-            noise *= 1 + 2 * np.abs(self.shift)
-        view.eps = np.array([sum(abs(e) * noise[j] for j, e in term) for term in self.terms])
+        shift = np.zeros(self.inputs) if self.shift is None else self.shift
+        view.eps = term_noise(self.terms, X.noise() if self.inputs > 1 else EPS, shift)
         return view
-
-    def expand_rows(self, data: Dataset) -> Dataset:
-        """The same rows with the terms as their features, ready for a solver."""
-        return data.with_features(self.expand_to_fit(data.X))
 
     @cached_property
     def to_user(self) -> Array | None:
@@ -101,22 +92,52 @@ def user_theta(solution: Solution, basis: Basis | None) -> Array:
     return theta
 
 
+def term_noise(terms: Span, noise: Array | float, shift: Array) -> Array:
+    """The terms' relative rounding, from the inputs'. `shift` may have a leading axis of bases."""
+    if shift.shape[-1] == 1:
+        # Rounding x hides a dependence between inputs, but makes none among one input's powers.
+        return np.array([abs(e) * EPS for ((_, e),) in terms])
+    of_inputs = (noise * (1 + 2 * np.abs(shift))).T
+    return np.array([sum(abs(e) * of_inputs[j] for j, e in term) for term in terms]).T
+
+
 def substitution(terms: Span, scale: Array, shift: Array) -> Array:
-    """Column t holds term t of u = x * scale - shift as a sum of the terms of x; 1 comes last."""
-    matrix = np.zeros((len(terms) + 1, len(terms) + 1))
+    """Column t holds term t of u = x * scale - shift as a sum of the terms of x; 1 comes last.
+
+    With a leading axis of bases, the result has one too.
+    """
+    size = len(terms) + 1
+    matrix = np.zeros((size, size, *scale.shape[:-1]))
     matrix[-1, -1] = 1
-    scales, shifts = scale.tolist(), shift.tolist()
-    shifted = tuple(map(bool, shifts))
+    if scale.ndim == 1:
+        scales, offsets = scale.tolist(), (-shift).tolist()
+        shifted = tuple(map(bool, offsets))
+    else:
+        scales, offsets = list(map(_Powers, scale.T)), list(map(_Powers, -shift.T))
+        shifted = tuple(bool(column.any()) for column in shift.T)
     if len(terms) <= FEW_TERMS:
         products = _few_products(terms, shifted, terms.intercept, terms.categories, terms.growing)
     else:
         products = multiplied_out(terms, shifted)
     for place, count, factors in products:
-        size = 1.0
+        product = 1.0
         for j, ways, of_scale, of_shift in factors:
-            size *= ways * scales[j] ** of_scale * (-shifts[j]) ** of_shift
-        matrix[place] += count * size
-    return matrix
+            product *= ways * scales[j] ** of_scale * offsets[j] ** of_shift
+        matrix[place] += count * product
+    return matrix if scale.ndim == 1 else np.ascontiguousarray(matrix.transpose(2, 0, 1))
+
+
+class _Powers:
+    """An array that is raised to each power only once."""
+
+    def __init__(self, values: Array) -> None:
+        self._values = values
+        self._known: dict[float, Array] = {}
+
+    def __pow__(self, power: float) -> Array:
+        if power not in self._known:
+            self._known[power] = self._values**power
+        return self._known[power]
 
 
 def multiplied_out(terms: Span, shifted: tuple[bool, ...]) -> Iterable[_Product]:
@@ -162,28 +183,57 @@ def choose_basis(X: View, terms: Span, weights: Array | None) -> Basis:
     _, mean, deviation, low, high = column_statistics(numbers, weights)
     columns = zip(mean.tolist(), deviation.tolist(), low.tolist(), high.tolist(), strict=True)
     for j, column in zip(places, columns, strict=True):
-        scale[j], shift[j] = _scale_and_shift(terms.freedoms.get(j, _FREE), *column)
+        scale[j], shift[j] = _scale_and_shift(_FLOATS, terms.freedoms.get(j, _FREE), *column)
     return Basis(X.cols, terms, scale, shift)
 
 
+@np.errstate(all="ignore")
+def choose_bases(terms: Span, mean: Array, deviation: Array) -> tuple[Array, Array]:
+    """The scales and the shifts of many fits, from the inputs' moments. All are (g, inputs)."""
+    scale, shift = np.empty(mean.shape), np.empty(mean.shape)
+    for j, (middle, spread) in enumerate(zip(mean.T, deviation.T, strict=True)):
+        low, high = middle - 2 * spread, middle + 2 * spread  # for want of the true extremes
+        freedom = terms.freedoms.get(j, _FREE)
+        scale[:, j], shift[:, j] = _scale_and_shift(_ARRAYS, freedom, middle, spread, low, high)
+    return scale, shift
+
+
+# The same operations for one fit and for many. On a single number, numpy's are far slower.
+_FLOATS = SimpleNamespace(
+    where=lambda condition, a, b: a if condition else b,
+    nearest_multiple=lambda x, grid: x - math.remainder(x, grid) if grid else x,
+    maximum=max,
+    frexp=math.frexp,
+    ldexp=math.ldexp,
+    log2=math.log2,
+)
+_ARRAYS = SimpleNamespace(
+    where=np.where,
+    nearest_multiple=lambda x, grid: np.rint(x / grid) * grid,
+    maximum=np.maximum,
+    frexp=np.frexp,
+    ldexp=np.ldexp,
+    log2=np.log2,
+)
+
+
 def _scale_and_shift(
-    freedom: Freedom, mean: float, deviation: float, low: float, high: float
-) -> tuple[float, float]:
+    ops: SimpleNamespace, freedom: Freedom, mean: Any, deviation: Any, low: Any, high: Any
+) -> tuple[Any, Any]:
+    """Of one variable, from floats or from arrays over fits."""
+    if not freedom.can_scale:
+        return 1.0, 0.0
     constant = is_constant(mean, deviation)
     centre = 0.0
-    if freedom.can_shift and abs(mean) > LEAST_SHIFT * deviation:
-        centre = mean if constant else _shortened(mean, deviation)
-    reach = max(high - centre, centre - low)
-    exponent = math.frexp(mean if constant else reach)[1]
-    shift = math.ldexp(centre, -exponent)
+    if freedom.can_shift:
+        grid = ops.ldexp(1.0, ops.frexp(deviation)[1] - SHIFT_BITS)  # for a short mantissa
+        centre = ops.where(constant, mean, ops.nearest_multiple(mean, grid))
+        centre = ops.where(abs(mean) > LEAST_SHIFT * deviation, centre, 0.0)
+    reach = ops.where(constant, mean, ops.maximum(high - centre, centre - low))
+    exponent = ops.frexp(reach)[1]
+    shift = ops.ldexp(centre, -exponent)
+
     # The way back holds powers of the scale and the shift, which must stay in range.
-    bits = max(abs(exponent), math.log2(1 + abs(shift))) + 1
-    if freedom.can_scale and bits * freedom.degree < MOST_EXPONENT_BITS:
-        return math.ldexp(1.0, -exponent), shift
-    return 1.0, 0.0
-
-
-def _shortened(mean: float, deviation: float) -> float:
-    """The mean, rounded to a short mantissa."""
-    grid = math.ldexp(1.0, math.frexp(deviation)[1] - SHIFT_BITS)
-    return mean - math.remainder(mean, grid) if grid else mean
+    bits = ops.maximum(abs(exponent), ops.log2(1 + abs(shift))) + 1
+    in_range = (bits * freedom.degree < MOST_EXPONENT_BITS) & (abs(reach) < math.inf)
+    return ops.ldexp(1.0, ops.where(in_range, -exponent, 0)), ops.where(in_range, shift, 0.0)

@@ -10,7 +10,7 @@ from steepest._backend import Numbers
 from steepest._inputs.dataset import Dataset
 from steepest._progress import Progress
 from steepest._solvers.batch.general import put, solve_one
-from steepest._solvers.batch.solutions import Solutions
+from steepest._solvers.batch.solutions import Solutions, Statistics
 from steepest._solvers.batch.window_rows import Series
 from steepest._solvers.gram import Gram
 from steepest._solvers.least_squares import least_squares
@@ -25,7 +25,12 @@ _FEWEST_SHARING = 4  # fewer fits read their rows sooner than they make a root o
 
 
 def solve_doubtful(
-    series: Series, span: Span | None, options: SolverOptions, positions: Numbers, fits: Solutions
+    series: Series,
+    span: Span | None,
+    options: SolverOptions,
+    statistics: Statistics,
+    positions: Numbers,
+    fits: Solutions,
 ) -> None:
     """Fill in the fits that end at these positions, which are sorted."""
     done = 0
@@ -35,7 +40,7 @@ def solve_doubtful(
             solve = _from_rows if len(run) < _FEWEST_SHARING else _from_shared_gram
             each = solve(series, span, options, run.tolist(), fits.details is not None)
             for place, found in zip(series.places(run).tolist(), each, strict=True):
-                put(fits, place, *found, options)
+                put(fits, place, *found, options, statistics)
                 done += 1
                 progress.update(done / len(positions))
 

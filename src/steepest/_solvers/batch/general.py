@@ -9,14 +9,17 @@ import numpy as np
 from steepest._backend import Array
 from steepest._inputs.dataset import Dataset
 from steepest._solvers.algebra import gram_root
-from steepest._solvers.batch import statistics
-from steepest._solvers.batch.bases import substitutions
 from steepest._solvers.batch.singular import null_space
-from steepest._solvers.batch.solutions import Details, Solutions
+from steepest._solvers.batch.solutions import (
+    Details,
+    Solutions,
+    Statistics,
+    are_unit_vectors,
+)
 from steepest._solvers.least_squares import least_squares
 from steepest._solvers.options import SolverOptions
 from steepest._solvers.result import Decay, Dependence, Solution
-from steepest._solvers.shifted_basis import Basis, basis_for, user_theta
+from steepest._solvers.shifted_basis import Basis, basis_for, substitution, user_theta
 from steepest._solvers.span import Span
 
 # "roots" are the details without the errors, and "details" are both.
@@ -112,12 +115,17 @@ def in_runs(
         details, M = some.details, None
         assert details is not None
         if span is not None and details.scale is not None and details.shift is not None:
-            M = substitutions(span, details.scale, details.shift)
+            M = substitution(span, details.scale, details.shift)
         yield run, some, details, M
 
 
 def put(
-    solutions: Solutions, i: int, solution: Solution, basis: Basis | None, options: SolverOptions
+    solutions: Solutions,
+    i: int,
+    solution: Solution,
+    basis: Basis | None,
+    options: SolverOptions,
+    statistics: Statistics | None,
 ) -> None:
     """Fill in fit i, with whatever `solutions` has room for."""
     one = part(solutions, slice(i, i + 1))
@@ -128,10 +136,11 @@ def put(
 
     reads_roots = one.stderr is not None or one.details is not None or not options.intercept
     details = _details_of(solution, basis, reads_roots)
-    M = None if basis is None or basis.to_user is None else basis.to_user[None]
-    one.r2[:] = statistics.r2(one, details, options, M)
-    if one.stderr is not None:
-        one.stderr[:] = statistics.stderr(one, details, options, M)
+    if statistics is not None:
+        M = None if basis is None or basis.to_user is None else basis.to_user[None]
+        one.r2[:] = statistics.r2(one, details, M)
+        if one.stderr is not None:
+            one.stderr[:] = statistics.stderr(one, details, M)
     if one.details is not None:
         for field in fields(details):
             if (values := getattr(details, field.name)) is not None:
@@ -227,7 +236,7 @@ def _roots(solution: Solution) -> Array:
 def _dependence(null: Array) -> Dependence | None:
     if not null.size:
         return None
-    is_constant = statistics.are_unit_vectors(null)
+    is_constant = are_unit_vectors(null)
     cut = null[:, ~is_constant]
     return Dependence(
         constant=tuple(null[:, is_constant].argmax(axis=0).tolist()),

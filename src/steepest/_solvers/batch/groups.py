@@ -18,15 +18,18 @@ from steepest._errors import NotFinite
 from steepest._inputs.dataset import Dataset
 from steepest._progress import Progress
 from steepest._solvers import tolerances
-from steepest._solvers.batch import statistics
-from steepest._solvers.batch.bases import choose_bases, substitutions, term_noise
 from steepest._solvers.batch.general import Want, cap_ranks, empty_solutions, part, put, solve_one
 from steepest._solvers.batch.singular import solve_singular
-from steepest._solvers.batch.solutions import Details, Solutions
+from steepest._solvers.batch.solutions import (
+    Details,
+    Factors,
+    Solutions,
+    Statistics,
+)
 from steepest._solvers.direct.small_fit import LIMITS
 from steepest._solvers.options import SolverOptions
 from steepest._solvers.plan import MOST_SMALL_COLUMNS
-from steepest._solvers.shifted_basis import Basis
+from steepest._solvers.shifted_basis import Basis, choose_bases, substitution, term_noise
 from steepest._solvers.span import Span
 
 # In a group of so many numbers, the general solver's own time is a small share.
@@ -52,6 +55,7 @@ def solve_groups(
     span: Span | None,
     grouping: Grouping,
     options: SolverOptions,
+    statistics: Statistics,
     want: Want = "coef",
     min_rows: int = 1,
 ) -> Solutions:
@@ -63,7 +67,7 @@ def solve_groups(
     unit = data.unit
     solutions = empty_solutions(len(bounds) - 1, data, span, want, unit, filled=False)
     in_place = unit == 1 and type(data.X) is View
-    job = _Job(data, span, grouping, options, max(min_rows, 1), in_place)
+    job = _Job(data, span, grouping, options, statistics, max(min_rows, 1), in_place)
     with Progress("fitting the groups") as progress:
         for begin, end, at_once in job.runs():
             doubtful = np.arange(end - begin)
@@ -82,6 +86,7 @@ class _Job:
     span: Span | None
     grouping: Grouping
     options: SolverOptions
+    statistics: Statistics
     min_rows: int
     reads_in_place: bool  # whether the pass can take the data as they are
 
@@ -119,54 +124,90 @@ class _Job:
         solutions.rows[i] = group.rows
         if solutions.rows[i] >= self.min_rows:
             found = solve_one(group, self.span, self.options, solutions.details is not None)
-            put(solutions, i, *found, self.options)
+            put(solutions, i, *found, self.options, self.statistics)
         else:
             _check_finite(group)
             _forget(part(solutions, slice(i, i + 1)), None, np.array([0]))
 
     def solve_run(self, begin: int, fits: Solutions) -> Numbers:
         """Fill in the fits of the groups from `begin` on. Returns those that are left to do."""
-        count, span, options, unit = len(fits.rows), self.span, self.options, fits.weight_unit
-        data, groups = self._for_the_pass(begin, begin + count, unit)
-        ridge = min(options.ridge / unit / unit, sys.float_info.max)
+        end = begin + len(fits.rows)
+        data, groups = self._for_the_pass(begin, end, fits.weight_unit)
+        reads_roots = fits.stderr is not None or self.span is not None or not self.options.intercept
+        factors = fits.details or (_empty_factors(fits) if reads_roots else None)
 
-        reads_roots = fits.stderr is not None or span is not None or not options.intercept
-        details = fits.details or (_scratch(fits) if reads_roots else None)
-        out = GroupFits(fits.rows, fits.rank, fits.theta, fits.residual_norm, fits.r2)
-        if details is not None:
-            out = GroupFits(*out[:5], details.weight, details.mean, details.norms, details.roots)
         M = None
-        if span is None:
-            certain = backend().fit_groups(
-                *data.arrays, groups, ridge, options.intercept, _LIMITS, out
-            )
-            assert fits.plain is not None
-            fits.plain[:] = certain
-            if not ridge and data.X.cols and not certain.all():
-                doubtful = np.flatnonzero(~certain & (fits.rows >= self.min_rows))
-                certain[solve_singular(data, groups, doubtful, options.intercept, out)] = True
-            _as_the_dual(fits, details, options)
+        if self.span is None:
+            certain = self._fit_features(data, groups, fits, factors)
         else:
-            groups = _with_bases(data, span, groups)
-            M, certain = _fit_terms(data, span, groups, ridge, options.intercept, out)
-
+            assert factors is not None
+            groups = _with_bases(data, self.span, groups)
+            M, certain = self._fit_terms(data, groups, fits, factors)
         if fits.details is not None:
-            _describe(fits.details, fits.theta, groups, self._weights(begin, begin + count))
+            _describe(fits.details, fits.theta, groups, self._weights(begin, end))
         if M is not None:
             with np.errstate(all="ignore"):
                 fits.theta[:] = np.einsum("gij,gkj->gki", M, fits.theta)
+
         too_few = fits.rows < self.min_rows
-        left = np.flatnonzero(~certain | too_few)
-        _forget(fits, details, left)
-        if details is not None and not options.intercept:
-            fits.r2[:] = statistics.r2(fits, details, options, M)
-        if details is not None and fits.stderr is not None:
-            fits.stderr[:] = statistics.stderr(fits, details, options, M)
-        cap_ranks(fits, options)
-        unchecked = left[too_few[left] & ~certain[left]]
+        unsolved = np.flatnonzero(~certain | too_few)
+        _forget(fits, factors, unsolved)
+        if factors is not None:
+            self._add_statistics(fits, factors, M)
+        cap_ranks(fits, self.options)
+
+        # A fit that is beyond doubt has finite rows, and the general solver checks its own.
+        unchecked = unsolved[too_few[unsolved] & ~certain[unsolved]]
         if (groups.bounds[unchecked + 1] > groups.bounds[unchecked]).any():
             self._check_groups(begin + unchecked)
-        return left[~too_few[left]]
+        return unsolved[~too_few[unsolved]]
+
+    def _ridge(self, unit: float) -> float:
+        """For weights that were divided by the square of the unit."""
+        return min(self.options.ridge / unit / unit, sys.float_info.max)
+
+    def _fit_features(
+        self, data: Dataset, groups: Groups, fits: Solutions, factors: Factors | None
+    ) -> Numbers:
+        """Returns the fits that are beyond doubt."""
+        ridge, intercept = self._ridge(fits.weight_unit), self.options.intercept
+        room = _room_for_the_pass(fits, factors)
+        certain = backend().fit_groups(*data.arrays, groups, ridge, intercept, _LIMITS, room)
+        assert fits.plain is not None
+        fits.plain[:] = certain
+        if not ridge and data.X.cols and not certain.all():
+            doubtful = np.flatnonzero(~certain & (fits.rows >= self.min_rows))
+            certain[solve_singular(data, groups, doubtful, intercept, room)] = True
+        _as_the_dual(fits, factors, self.options)
+        return certain
+
+    @np.errstate(all="ignore")
+    def _fit_terms(
+        self, data: Dataset, groups: Groups, fits: Solutions, factors: Factors
+    ) -> tuple[Array, Numbers]:
+        """Fit in each group's own basis. Returns the ways back, and the fits beyond doubt."""
+        assert self.span is not None and groups.scale is not None and groups.shift is not None
+        ridge, intercept = self._ridge(fits.weight_unit), self.options.intercept
+        M = substitution(self.span, groups.scale, groups.shift)
+        noise = term_noise(self.span, data.X.noise(), groups.shift)
+        if ridge:
+            of_slopes = M[:, :-1, :-1]
+            groups = groups._replace(penalty=ridge * (of_slopes.swapaxes(1, 2) @ of_slopes))
+
+        X = Basis(data.X.cols, self.span).expand(data.X)
+        X.eps = 0.0  # it depends on the basis, and is checked afterwards
+        limits = _FOR_PENALTIES if ridge else _FOR_TERMS
+        room = _room_for_the_pass(fits, factors)
+        certain = backend().fit_groups(X, data.Y, data.weights, groups, 0, intercept, limits, room)
+        if not ridge:
+            certain &= _have_plain_ranks(fits, factors, M, noise, intercept)
+        return M, certain
+
+    def _add_statistics(self, fits: Solutions, factors: Factors, M: Array | None) -> None:
+        if not self.options.intercept:  # the pass's R² is about the mean
+            fits.r2[:] = self.statistics.r2(fits, factors, M)
+        if fits.stderr is not None:
+            fits.stderr[:] = self.statistics.stderr(fits, factors, M)
 
     def _for_the_pass(self, begin: int, end: int, unit: float) -> tuple[Dataset, Groups]:
         bounds, order = self.grouping
@@ -214,40 +255,48 @@ def _written_out(X: View) -> View:
     )
 
 
-def _scratch(fits: Solutions) -> Details:
-    """The details that the statistics read."""
-    count, k, size = fits.theta.shape
-    none = np.empty(0)
-    return Details(
-        theta=none,
-        scale=None,
-        shift=None,
+def _empty_factors(fits: Solutions) -> Factors:
+    count, k, _ = fits.theta.shape
+    n = fits.features
+    return Factors(
         weight=np.empty(count),
-        log_weights=none,
-        uniform_weights=none,
-        mean=np.empty((count, size - 1 + k)),
-        norms=np.empty((count, size - 1 + k)),
-        roots=np.empty((count, size - 1, size - 1)),
-        excess=none,
+        mean=np.empty((count, n + k)),
+        norms=np.empty((count, n + k)),
+        roots=np.empty((count, n, n)),
         weight_unit=np.broadcast_to(fits.weight_unit, count),
     )
 
 
-def _as_the_dual(fits: Solutions, details: Details | None, options: SolverOptions) -> None:
+def _room_for_the_pass(fits: Solutions, factors: Factors | None) -> GroupFits:
+    room = GroupFits(
+        rows=fits.rows,
+        rank=fits.rank,
+        theta=fits.theta,
+        residual_norm=fits.residual_norm,
+        r2=fits.r2,
+    )
+    if factors is None:
+        return room
+    return room._replace(
+        weight=factors.weight, mean=factors.mean, norms=factors.norms, roots=factors.roots
+    )
+
+
+def _as_the_dual(fits: Solutions, factors: Factors | None, options: SolverOptions) -> None:
     """A fit of more features than rows has no inverse, and no ridge can raise its rank."""
-    n = fits.theta.shape[2] - 1
+    n = fits.features
     if n > 1 and len(wide := np.flatnonzero(fits.rows < n)):
         fits.rank[wide] = np.minimum(fits.rank[wide], fits.rows[wide] - options.intercept)
-        if details is not None:
+        if factors is not None:
             is_null = (np.arange(n) >= fits.rank[wide, None, None]) & (not options.ridge)
-            details.roots[wide] = np.where(is_null, details.roots[wide], np.nan)
+            factors.roots[wide] = np.where(is_null, factors.roots[wide], np.nan)
 
 
 def _with_bases(data: Dataset, span: Span, groups: Groups) -> Groups:
     """A pass in which no fit counts finds the inputs' moments."""
     inputs = data.X.cols
     fits = empty_solutions(len(groups.bounds) - 1, data, None, filled=False)
-    found = _scratch(fits)
+    found = _empty_factors(fits)
     moments = found.weight, found.mean, found.norms
     out = GroupFits(fits.rows, fits.rank, fits.theta, fits.residual_norm, fits.r2, *moments)
     backend().fit_groups(*data.arrays, groups, 0, True, _MOMENTS_ONLY, out)
@@ -257,34 +306,22 @@ def _with_bases(data: Dataset, span: Span, groups: Groups) -> Groups:
     return groups._replace(scale=scale, shift=shift)
 
 
-@np.errstate(all="ignore")
-def _fit_terms(
-    data: Dataset, span: Span, groups: Groups, ridge: float, intercept: bool, out: GroupFits
-) -> tuple[Array, Numbers]:
-    """Fit in each group's own basis. Returns the ways back, and the fits that are beyond doubt."""
-    assert groups.scale is not None and groups.shift is not None and out.roots is not None
-    assert out.weight is not None and out.mean is not None and out.norms is not None
-    n, M = len(span), substitutions(span, groups.scale, groups.shift)
-    noise = term_noise(span, data.X.noise(), groups.shift)
-    if ridge:
-        groups = groups._replace(penalty=ridge * (M[:, :n, :n].swapaxes(1, 2) @ M[:, :n, :n]))
-    X = Basis(data.X.cols, span).expand(data.X)
-    X.eps = 0.0  # it depends on the basis, and is checked below
-    limits = _FOR_PENALTIES if ridge else _FOR_TERMS
-    certain = backend().fit_groups(X, *data.arrays[1:], groups, 0, intercept, limits, out)
-    if ridge:
-        return M, certain
-
-    mean, norms = out.mean[:, :n], out.norms[:, :n]
+def _have_plain_ranks(
+    fits: Solutions, factors: Factors, M: Array, noise: Array, intercept: bool
+) -> Numbers:
+    """For fits of terms, whose rounding the pass does not know."""
+    n = fits.features
+    mean, norms = factors.mean[:, :n], factors.norms[:, :n]
     idle = (norms == 0) & (intercept | (mean == 0))
-    variance = np.einsum("gij,gij->gi", out.roots, out.roots) * ~idle
-    squares = norms**2 + out.weight[:, None] * mean**2
-    certain &= (variance * squares * noise**2).sum(axis=1) < tolerances.MOST_NOISE**2
+    variance = np.einsum("gij,gij->gi", factors.roots, factors.roots) * ~idle
+    squares = norms**2 + factors.weight[:, None] * mean**2
+    plain: Numbers = (variance * squares * noise**2).sum(axis=1) < tolerances.MOST_NOISE**2
+
     # Zeros are the shortest answer only if the way back does not mix those terms with the others.
-    short = np.flatnonzero(out.rank < n)
+    short = np.flatnonzero(fits.rank < n)
     mixed = (M[short, :n, :n] != 0) & (idle[short, :, None] != idle[short, None])
-    certain[short] &= ~mixed.any(axis=(1, 2))
-    return M, certain
+    plain[short] &= ~mixed.any(axis=(1, 2))
+    return plain
 
 
 def _describe(details: Details, theta: Array, groups: Groups, weights: Array | None) -> None:
@@ -302,9 +339,13 @@ def _describe(details: Details, theta: Array, groups: Groups, weights: Array | N
         )
 
 
-def _forget(fits: Solutions, details: Details | None, which: Numbers) -> None:
+def _forget(fits: Solutions, factors: Factors | None, which: Numbers) -> None:
+    """Make these fits NaN."""
     fits.rank[which] = 0
-    known = [fits.theta, fits.residual_norm, fits.r2, fits.stderr]
-    for values in known + ([details.theta, details.roots] if details else []):
-        if values is not None and values.size:
+    for values in fits.theta, fits.residual_norm, fits.r2, fits.stderr:
+        if values is not None:
             values[which] = np.nan
+    if factors is not None:
+        factors.roots[which] = np.nan
+    if isinstance(factors, Details):
+        factors.theta[which] = np.nan

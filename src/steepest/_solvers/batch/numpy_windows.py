@@ -8,28 +8,36 @@ from steepest._backend.reference.window_grams import Grams, in_parts, plus, time
 from steepest._backend.reference.windows import WindowFits, Windows, WindowSystem
 from steepest._inputs.dataset import Dataset
 from steepest._progress import Progress
-from steepest._solvers.batch import statistics
-from steepest._solvers.batch.solutions import Details, Solutions
-from steepest._solvers.options import SolverOptions
+from steepest._solvers.batch.solutions import (
+    Factors,
+    Solutions,
+    Statistics,
+)
 from steepest._solvers.tolerances import WINDOW_STEPS
 
 
 @np.errstate(all="ignore")
 def fit_windows(
-    data: Dataset, windows: Windows, system: WindowSystem, options: SolverOptions, fits: WindowFits
+    data: Dataset,
+    windows: Windows,
+    system: WindowSystem,
+    statistics: Statistics,
+    unit: float,
+    fits: WindowFits,
 ) -> None:
     """As the backend's verb of this name."""
-    _attempt(data, windows, system, options, fits, precise=False)
+    _attempt(data, windows, system, statistics, unit, fits, precise=False)
     if windows.pending.any():
         system = system._replace(small=system.small._replace(most_vif=system.limits.precise_vif))
-        _attempt(data, windows, system, options, fits, precise=True)
+        _attempt(data, windows, system, statistics, unit, fits, precise=True)
 
 
 def _attempt(
     data: Dataset,
     windows: Windows,
     system: WindowSystem,
-    options: SolverOptions,
+    statistics: Statistics,
+    unit: float,
     fits: WindowFits,
     precise: bool,
 ) -> None:
@@ -40,7 +48,13 @@ def _attempt(
             certain &= fits.rows[places] >= data.X.cols + system.intercept
             found = SmallSolutions(*(each[certain] for each in found))
             _write(
-                found, grams.take(np.flatnonzero(certain)), system, options, places[certain], fits
+                found,
+                grams.take(np.flatnonzero(certain)),
+                system,
+                statistics,
+                unit,
+                places[certain],
+                fits,
             )
             windows.pending[last[certain]] = False
             progress.update(last.max() / data.X.rows)
@@ -124,7 +138,8 @@ def _write(
     found: SmallSolutions,
     grams: Grams,
     system: WindowSystem,
-    options: SolverOptions,
+    statistics: Statistics,
+    unit: float,
     places: Numbers,
     fits: WindowFits,
 ) -> None:
@@ -140,24 +155,14 @@ def _write(
 
     unread, roots = np.empty(0), T.copy()
     move_constants_last(roots, np.flatnonzero(rank < T.shape[1]))
-    batch = Solutions(theta, fits.rows[places], rank, unread, residual_norm)
-    details = Details(
-        theta=found.theta,
-        scale=None,
-        shift=None,
-        weight=weight,
-        log_weights=unread,
-        uniform_weights=unread,
-        mean=mean,
-        norms=norms,
-        roots=roots,
-        excess=np.zeros_like(rank),
-        weight_unit=np.ones(len(rank)),
+    batch = Solutions(theta, fits.rows[places], rank, unread, residual_norm, unit)
+    details = Factors(
+        weight=weight, mean=mean, norms=norms, roots=roots, weight_unit=np.full(len(rank), unit)
     )
     each = None if M is None else np.broadcast_to(M, (len(places), *M.shape))
-    fits.r2[places] = statistics.r2(batch, details, options, each)
+    fits.r2[places] = statistics.r2(batch, details, each)
     if fits.stderr is not None:
-        fits.stderr[places] = statistics.stderr(batch, details, options, each)
+        fits.stderr[places] = statistics.stderr(batch, details, each)
 
 
 def move_constants_last(roots: Array, fits: Numbers) -> None:

@@ -18,11 +18,11 @@ from steepest._errors import NotFinite
 from steepest._inputs.dataset import Dataset
 from steepest._progress import Progress
 from steepest._solvers import tolerances
-from steepest._solvers.batch import numpy_windows, statistics
+from steepest._solvers.batch import numpy_windows
 from steepest._solvers.batch.decay import add_decay
 from steepest._solvers.batch.doubtful_windows import solve_doubtful
 from steepest._solvers.batch.general import Want, empty_solutions, in_runs, put, solve_one, take
-from steepest._solvers.batch.solutions import Solutions
+from steepest._solvers.batch.solutions import Solutions, Statistics
 from steepest._solvers.batch.window_rows import Series, Window
 from steepest._solvers.direct.small_fit import LIMITS
 from steepest._solvers.options import SolverOptions
@@ -75,7 +75,7 @@ def solve_window(
     end = np.array([own.X.rows - 1])
     series = Series(own, Grouping(np.array([0, own.X.rows]), None), window).only(end)
     fits = empty_solutions(1, data, span, "roots")
-    put(fits, 0, solution, basis, options)
+    put(fits, 0, solution, basis, options, statistics=None)
     _describe_weights(series, end, fits)
     if not options.ridge:
         add_decay(series, span, options.intercept, end, fits)
@@ -91,6 +91,7 @@ def solve_windows(
     grouping: Grouping,
     window: Window,
     options: SolverOptions,
+    statistics: Statistics,
     want: Want = "coef",
     only: Numbers | None = None,
 ) -> Solutions:
@@ -102,7 +103,7 @@ def solve_windows(
     series = Series(data, grouping, window)
     series = series if only is None else series.only(only)
     decays = window.half_life is not None and not options.ridge and want in ("stderr", "details")
-    rolling = _Rolling(series, span, options, "roots" if decays else want, only)
+    rolling = _Rolling(series, span, options, statistics, "roots" if decays else want, only)
     if rolling.pending.any() and (len(span) if span is not None else data.X.cols):
         everything = range(len(rolling.pending))
         rolling.attempt(everything, None if span is None else basis_for(rolling.data, span, 0))
@@ -112,11 +113,12 @@ def solve_windows(
     doubtful = np.flatnonzero(rolling.pending)
     rolling.fits.plain = np.full(len(rolling.fits.rows), span is None)
     rolling.fits.plain[series.places(doubtful)] = False
-    solve_doubtful(series, span, options, doubtful, rolling.fits)
+    solve_doubtful(series, span, options, statistics, doubtful, rolling.fits)
     if rolling.fits.details is not None:
         _describe_weights(series, np.flatnonzero(rolling.wanted), rolling.fits)
     if decays:
-        _add_decayed_errors(series, span, options, np.flatnonzero(rolling.wanted), rolling.fits)
+        add_decay(series, span, options.intercept, np.flatnonzero(rolling.wanted), rolling.fits)
+        _add_decayed_errors(rolling.fits, span, statistics)
     return rolling.fits
 
 
@@ -127,14 +129,11 @@ def _describe_weights(series: Series, positions: Numbers, fits: Solutions) -> No
     fits.details.uniform_weights[places] = uniform[positions]
 
 
-def _add_decayed_errors(
-    series: Series, span: Span | None, options: SolverOptions, positions: Numbers, fits: Solutions
-) -> None:
-    add_decay(series, span, options.intercept, positions, fits)
+def _add_decayed_errors(fits: Solutions, span: Span | None, statistics: Statistics) -> None:
     assert fits.details is not None and fits.details.decay_counts is not None
     fits.stderr, fits.df = np.empty(fits.theta.shape), fits.details.decay_counts[:, 2].copy()
     for run, some, details, M in in_runs(fits, span):
-        fits.stderr[run] = statistics.stderr(some, details, options, M)
+        fits.stderr[run] = statistics.stderr(some, details, M)
 
 
 class _Rolling:
@@ -145,12 +144,14 @@ class _Rolling:
         series: Series,
         span: Span | None,
         options: SolverOptions,
+        statistics: Statistics,
         want: Want,
         only: Numbers | None,
     ) -> None:
         data, unit = series.data.ordinary, series.data.unit
         self.series, self.data = series, _in_order(data, span, series.grouping)
         self.options = options._replace(ridge=min(options.ridge / unit / unit, sys.float_info.max))
+        self.statistics = statistics
         self.counts = series.counts()
         self.wanted = self.counts >= max(series.window.min_rows, 1)
         if only is None:
@@ -206,7 +207,9 @@ class _Rolling:
         )
         system, outputs = self._system(data.X.cols, basis), self._outputs()
         if not backend().fit_windows(*data.arrays, windows, system, outputs):
-            numpy_windows.fit_windows(data, windows, system, self.options, outputs)
+            numpy_windows.fit_windows(
+                data, windows, system, self.statistics, self.fits.weight_unit, outputs
+            )
 
         before, after = self.pending[run.start : run.stop], pending[run.start - rows.start :]
         details = self.fits.details

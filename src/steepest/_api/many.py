@@ -1,0 +1,47 @@
+"""The steps from a table to `Fits` that the calls for many fits share."""
+
+from typing import Any
+
+import numpy as np
+
+from steepest._api.fits import Fits
+from steepest._backend import Numbers
+from steepest._fitted.sources import Batch, Live
+from steepest._fitted.subject import Rolling, Subject
+from steepest._inputs.dataset import Dataset
+from steepest._inputs.read import read
+from steepest._inputs.row_groups import GroupKeys
+from steepest._inputs.schema import DesignSettings
+from steepest._inputs.schema_reader import SchemaReader
+from steepest._inputs.values import is_dask, is_sparse
+
+
+def check_in_memory(call: str, *arguments: Any) -> None:
+    for value in arguments:
+        if type(value) is np.ndarray:
+            continue
+        if is_dask(value):
+            raise TypeError(f"{call} needs data in memory, not in Dask; call compute() on them")
+        if is_sparse(value):
+            raise TypeError(f"{call} needs dense columns, not a sparse matrix; pass X.toarray()")
+
+
+def read_many(settings: DesignSettings, X: Any, y: Any, weights: Any, by: Any = None) -> Dataset:
+    why_no_absorb = (
+        "many fits take no | in a formula; leave the category among the features, or name it in "
+        "`by` for a fit to each of its levels"
+    )
+    return read(SchemaReader(settings, why_no_absorb=why_no_absorb), X, y, weights, groups=by)
+
+
+def subject_of(
+    data: Dataset, ridge: float, rolling: Rolling | None, dropped: Numbers | None
+) -> Subject:
+    keys = data.groups and GroupKeys(data.groups.names, data.groups.keys)
+    intercept, one_target = data.schema.settings.intercept, data.Y.ndim == 1
+    return Subject(data.design, intercept, ridge, one_target, keys, rolling, dropped)
+
+
+def solved(batch: Batch, subject: Subject) -> Fits:
+    source = Live.of(batch)
+    return Fits(subject, source.first, source)
