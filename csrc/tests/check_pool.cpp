@@ -9,6 +9,7 @@
 #include "passes/gram/gram.hpp"
 #include "passes/gram/wide_gram.hpp"
 #include "passes/predict/bands.hpp"
+#include "passes/stochastic/stochastic.hpp"
 #include "passes/zscore/zscore.hpp"
 #include "tests/check.hpp"
 
