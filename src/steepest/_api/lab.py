@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from steepest._api.called_descent import CalledDescent
-from steepest._api.lab_problem import check_problem, finite_gradient, start_descent
+from steepest._api.lab_problem import check_problem, finite_gradient, reject, start_descent
 from steepest._backend import Array, backend
 from steepest._errors import ConvergenceWarning, warn
 from steepest._inputs.arrays import (
@@ -19,8 +19,9 @@ from steepest._inputs.arrays import (
     as_number,
     as_numbers,
     check_finite,
-    explain_not_finite,
 )
+from steepest._inputs.matrix_reader import DENSE_OR_SPARSE, NO_VALUES, Matrix
+from steepest._inputs.read import read
 from steepest._inputs.values import is_frame, is_sparse
 from steepest._solvers.iterative.stepper import Run, Stepper
 from steepest._solvers.tolerances import FAR_FROM_MINIMUM
@@ -57,10 +58,10 @@ def compute_cost(X: ArrayLike, y: ArrayLike, w: ArrayLike, b: float) -> np.float
     >>> float(compute_cost([[1, 2], [3, 4]], [3, 5], [1, 1], 0))
     1.0
     """
-    view, names, targets, w, b = check_problem(X, y, w, b)
+    view, targets, w, b = check_problem(X, y, w, b)
     cost = backend().cost(view, targets, w, b)
     if not math.isfinite(cost):
-        explain_not_finite(view, names, y=targets, w=w)
+        reject(read(DENSE_OR_SPARSE, X, y), w)
     return np.float64(cost)
 
 
@@ -127,7 +128,7 @@ def gradient_step(
     >>> w, float(b), float(cost)
     (array([0.625, 0.5  ]), -0.125, 1.0)
     """
-    view, _, targets, old_w, b = check_problem(X, y, w, b)
+    view, targets, old_w, b = check_problem(X, y, w, b)
     alpha = as_nonnegative(alpha, "alpha")
     new_w, new_b, cost, finite = backend().step(view, targets, old_w, b, alpha)
     if not finite:
@@ -166,7 +167,7 @@ def predict(x: ArrayLike, w: ArrayLike, b: float) -> Any:
     values, finite = backend().predict(view, w[None], np.array([as_number(b, "b")]))
     if not finite:
         check_finite(view, "x", names)
-        explain_not_finite(view, names, w=w)
+        reject(Matrix(view, NO_VALUES), w)
     return values[0, 0] if one_row else values[:, 0]
 
 
@@ -265,22 +266,21 @@ def warn_if_far(
 ) -> None:
     """Warn if the cost is clearly lower at the least-squares answer, for w of this shape."""
     # These load SciPy, which `import steepest` does without.
-    from steepest._inputs.dataset import Dataset
     from steepest._solvers.iterative.by_steps import IterationSettings
     from steepest._solvers.least_squares import least_squares
     from steepest._solvers.options import SolverOptions
 
     zeros = np.zeros(math.prod(shape))
-    view, _, targets, _, _ = check_problem(X, y, zeros, 0.0)
+    data = read(DENSE_OR_SPARSE, X, y)
     # Conjugate gradients are not slowed by the features' scales.
     iteration = IterationSettings("cg", max_iter=50, tol=1e-6)
-    best = least_squares(Dataset(view, targets), SolverOptions(), iteration).theta[0]
+    best = least_squares(data, SolverOptions(), iteration).theta[0]
 
     def cost(w: Array, b: Any) -> float:
         return float(np.asarray(cost_function(X, y, w.reshape(shape)[()], b)).item())
 
     least = cost(best[:-1], best[-1])
-    cost_at_mean = cost(zeros, targets.mean(dtype=np.float64))
+    cost_at_mean = cost(zeros, data.Y.mean(dtype=np.float64))
     scales = np.abs([least, cost_at_mean, cost(zeros, 0.0)])
     if reached - least > scales @ FAR_FROM_MINIMUM:
         warn(

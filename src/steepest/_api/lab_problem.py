@@ -1,42 +1,50 @@
 """The lab's arguments (X, y, w, b): checking them, and the gradient and descent on them."""
 
 import math
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from steepest._backend import Array, Numbers, View, backend
-from steepest._errors import NotFinite
 from steepest._inputs.arrays import (
     as_coefficients,
-    as_column,
-    as_features,
     as_nonnegative,
     as_number,
-    check_aligned,
-    explain_not_finite,
+    bare_view,
 )
-from steepest._inputs.values import Names
+from steepest._inputs.matrix_reader import DENSE_OR_SPARSE, Matrix
+from steepest._inputs.read import read
+from steepest._inputs.values import is_readable
 from steepest._solvers.iterative.gradient_descent import Descent
 from steepest._solvers.iterative.objective import Objective
 
 
-def check_problem(X: Any, y: Any, w: Any, b: Any) -> tuple[View, Names, Numbers, Array, float]:
-    """X as a view with its column names, then y, w and b, checked against it."""
-    view, names = as_features(X)
-    if names:
-        check_aligned(X, y=y)
-    y = as_column(y, view.rows)
-    w = as_coefficients(w, view.cols)
-    return view, names, y, w, as_number(b, "b")
+def check_problem(X: Any, y: Any, w: Any, b: Any) -> tuple[View, Numbers, Array, float]:
+    """X as a view, then y, w and b, checked against it.
+
+    Bare arrays are not wrapped in a `Dataset`, which would take as long as a small step does.
+    """
+    view = bare_view(X)
+    if view is None or not (is_readable(y) and y.shape == (view.rows,)):
+        view, y, _ = read(DENSE_OR_SPARSE, X, y).arrays
+    return view, y, as_coefficients(w, view.cols), as_number(b, "b")
+
+
+def reject(data: Matrix, w: Array) -> NoReturn:
+    """Say why a result is not finite. The data are blamed before w."""
+    if not (finite := np.isfinite(w)).all():
+        data.explain()
+        at = int(finite.argmin())
+        raise ValueError(f"w contains {w[at]} at index {at}") from None
+    data.fail()
 
 
 def finite_gradient(X: Any, y: Any, w: Any, b: Any) -> Array:
     """[dj_dw, dj_db]."""
-    view, names, y, w, b = check_problem(X, y, w, b)
-    gradient, cost = backend().gradient(view, y, w, b)
+    view, targets, w, b = check_problem(X, y, w, b)
+    gradient, cost = backend().gradient(view, targets, w, b)
     if not math.isfinite(cost):
-        explain_not_finite(view, names, y=y, w=w)
+        reject(read(DENSE_OR_SPARSE, X, y), w)
     if not np.isfinite(gradient).all():
         raise OverflowError("the gradient is too large for float64; scale the data first")
     return gradient
@@ -46,14 +54,13 @@ def start_descent(
     X: Any, y: Any, w: Any, b: Any, alpha: float | None, steps: int, intercept: bool = True
 ) -> Descent:
     """A `w` of None is zeros. Without an intercept, b stays where it is."""
-    if w is None:
-        w = np.zeros(as_features(X)[0].cols)
-    view, names, y, w, b = check_problem(X, y, w, b)
-    theta = np.concatenate((w, [b]))
+    data = read(DENSE_OR_SPARSE, X, y)
+    w = np.zeros(data.X.cols) if w is None else as_coefficients(w, data.X.cols)
+    theta = np.concatenate((w, [as_number(b, "b")]))
     rate = None if alpha is None else as_nonnegative(alpha, "alpha")
     # The step of each parameter is multiplied by its scale.
     scale = 1.0 if intercept else np.append(np.ones(len(w)), 0)
-    try:
-        return Descent(Objective(view, y), theta, rate, steps, scale)
-    except NotFinite:
-        explain_not_finite(view, names, y=y, w=w)
+    if not np.isfinite(w).all():
+        reject(data, w)
+    with data:
+        return Descent(Objective(data.X, data.Y), theta, rate, steps, scale)

@@ -82,12 +82,13 @@ def polynomial_features(X: ArrayLike, degree: int = 2, *, terms: Any = None) -> 
     names = table.names or default_names(table.width)
     inputs = tuple(Input(names[j], j) for j in positions)
     design = Design(table.names, table.width, inputs, found, "raise")
-    columns = design.encode(table.select(positions))
+    data = read(DesignReader(design), table)
+    columns = data.X
     expanded = View(columns.parts, columns.rows, len(found), expansion)
     result = empty_like(expanded)
     if not backend().affine(expanded, result):
         check_finite(columns, "X", design.columns if table.names or chosen else None)
-        read(DesignReader(design), X).fail()
+        data.fail()
     if not is_frame(X):
         return result
     from steepest._inputs import frames

@@ -7,13 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from steepest._backend import Array, Numbers, View, backend
-from steepest._errors import NotFinite
 from steepest._inputs.arrays import (
     as_count,
-    as_matrix,
     as_numbers,
-    explain_not_finite,
 )
+from steepest._inputs.matrix_reader import DENSE
+from steepest._inputs.read import read
 from steepest._inputs.values import Names, is_frame
 from steepest._solvers.moments import Statistics, column_statistics
 
@@ -148,15 +147,14 @@ def max_normalize_features(
 def _scale(X: Any, rule: Rule, out: Numbers | None = None) -> tuple[Any, Any, Any]:
     if not is_frame(X):
         X = as_numbers(X, "X")
-    view, names = as_matrix(X)
+    data = read(DENSE, X)
+    view, names = data.X, data.names
     flat = X.ndim == 1 if names is None else view.cols == 1 and not hasattr(type(X), "columns")
     shape = (view.rows,) if flat else (view.rows, view.cols)
     if out is not None:
         _check_out(out, shape)
-    try:
+    with data:
         stats = column_statistics(view)
-    except NotFinite:
-        explain_not_finite(view, names)
     shift, divisor, constant = rule(stats)
     _check_range(stats, shift, divisor, names)
     zeroing: tuple[Array, ...] = ()  # a factor and an offset, applied after the division

@@ -6,7 +6,7 @@
 import math
 import operator
 from collections.abc import Mapping
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
@@ -37,10 +37,19 @@ def as_numbers(value: Any, name: str) -> Numbers:
     return as_real_array(value, name)
 
 
+def bare_view(X: Any) -> View | None:
+    """Of an array that the passes read as it is, else None. 1-D input is one column."""
+    if not (is_readable(X) and X.size):
+        return None
+    if X.ndim == 2:
+        return View((X,), *X.shape)
+    return View((X[:, None],), len(X), 1) if X.ndim == 1 else None
+
+
 def as_matrix(X: Any, name: str = "X") -> tuple[View, Names]:
     """A numeric matrix, and its column names if it has any. 1-D input is one column."""
-    if is_readable(X) and X.ndim == 2 and X.size:
-        return View((X,), *X.shape), None
+    if (bare := bare_view(X)) is not None:
+        return bare, None
     if is_frame(X):
         from steepest._inputs import frames
 
@@ -65,6 +74,8 @@ def as_features(X: Any, name: str = "X") -> tuple[View, Names]:
 
 def as_targets(y: Any, rows: int, name: str = "y") -> Numbers:
     """(m,) or (m, k)."""
+    if is_readable(y) and y.shape == (rows,):
+        return y
     array = as_numbers(y, name)
     if array.ndim not in (1, 2):
         raise ValueError(f"{name} must be 1-D or 2-D, but has shape {array.shape}")
@@ -183,16 +194,6 @@ def _not_finite_entry(
             row, column = np.argwhere(bad)[0]
             return rows.start + row, column, block[row, column]
     return None
-
-
-def explain_not_finite(X: View, names: Names, **others: Numbers) -> NoReturn:
-    check_finite(X, "X", names)
-    for name, values in others.items():
-        if name.startswith("w") and not np.isfinite(values).all():
-            at = np.flatnonzero(~np.isfinite(values))[0]
-            raise ValueError(f"{name} contains {values[at]} at index {at}") from None
-        check_finite(values, name)
-    raise OverflowError("the result is too large for float64; scale the data first") from None
 
 
 def check_aligned(X: Any, **others: Any) -> None:

@@ -80,7 +80,7 @@ class Dataset:
 
     @property
     def targets(self) -> int:
-        return math.prod(self.Y.shape[1:])
+        return 1 if self.Y.ndim == 1 else math.prod(self.Y.shape[1:])
 
     def target_groups(self) -> list[tuple[slice, Numbers]]:
         """The indexes and the values of the targets of each pass."""

@@ -27,18 +27,22 @@ from steepest._inputs.values import Names, check_distinct, is_frame, is_readable
 
 
 class DesignReader:
-    """A `Reader`. y and the weights may be names of columns, and None is its own y."""
+    """A `TableReader`. y and the weights may be names of columns, and None is its own y."""
 
     def __init__(self, design: Design) -> None:
         self.design, self.missing = design, design.missing
 
-    def read_bare(self, X: Any, y: Any) -> Dataset | None:
+    def read_plain(self, X: Any, y: Any, weights: Any) -> Dataset | None:
+        """Bare rows, or one such row, for a design that takes its columns as they are."""
         design = self.design
-        if y is not NO_TARGET or design.inputs is not None or design.formula:
+        if y is not NO_TARGET or weights is not None or design.inputs is not None or design.formula:
             return None
-        if not (is_readable(X) and X.shape[1:] == (design.width,) and X.size):
+        if not (is_readable(X) and X.size):
             return None
-        data = Dataset(View((X,), *X.shape), X[:, :0])
+        matrix = X if X.ndim != 1 else X[None] if design.width > 1 else X[:, None]
+        if matrix.shape[1:] != (design.width,):
+            return None
+        data = Dataset(View((matrix,), *matrix.shape), matrix[:, :0])
         data.design, data.explain = design, partial(self.explain, X)
         return data
 

@@ -163,6 +163,8 @@ def _compress(part: Numbers, kept: Numbers) -> Numbers:
 
 def read_table(X: Any, as_row: bool = False) -> InputTable:
     """1-D input is one column or, with `as_row`, one row. A mapping holds columns by name."""
+    if isinstance(X, InputTable):  # its caller had to see the names before it could choose a reader
+        return X
     table = _read_table(X, as_row)
     table.source = X
     return table

@@ -1,12 +1,13 @@
 """`read`: the one way from a user's arguments to a `Dataset`.
 
-It finds the columns in use, reads the keys, leaves out the incomplete rows and encodes the others.
-A `Reader` knows how to do the first and the last of those steps.
+Plain numbers become one as they are. For a table, `read` finds the columns in use, reads the keys,
+leaves out the incomplete rows and encodes the others. A `TableReader` knows how to do the first and
+the last of those steps.
 """
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeVar, cast
 
 import numpy as np
 
@@ -20,6 +21,8 @@ from steepest._inputs.key_columns import missing_rows, read_keys
 from steepest._inputs.row_groups import read_groups
 from steepest._inputs.values import Names
 
+Data = TypeVar("Data", bound=Dataset, covariant=True)
+
 NO_TARGET: Any = object()  # for y, where only X is read. None stands for a model's own target
 
 _NO_FEATURES, _NO_TARGETS = View.of(np.empty((0, 0))), np.empty((0, 0))
@@ -28,7 +31,7 @@ _NEEDED_ROLES = ("absorb", "folds")
 
 
 class Columns(NamedTuple):
-    """Where a `Reader` found the data, whichever way they were spelled."""
+    """Where a `TableReader` found the data, whichever way they were spelled."""
 
     table: InputTable  # all of X
     inputs: InputTable  # the columns in use, read
@@ -38,14 +41,17 @@ class Columns(NamedTuple):
     given_y: Any = NO_TARGET  # as `DesignReader.explain` takes it
     target_names: Names = None
     input_names: Sequence[str] | None = None  # if their gaps are to be counted
+    choice: Any = None  # whatever else the reader's `find` has to tell its `encode`
 
 
-class Reader(Protocol):
+class Reader(Protocol[Data]):
+    def read_plain(self, X: Any, y: Any, weights: Any) -> Data | None:
+        """Numbers that need no encoding and lose no row. Only a `TableReader` may decline."""
+
+
+class TableReader(Reader[Dataset], Protocol):
     @property
     def missing(self) -> str: ...
-
-    def read_bare(self, X: Any, y: Any) -> Dataset | None:
-        """A short cut for arrays that need nothing done to them."""
 
     def find(self, X: Any, y: Any, weights: Any, keys: Mapping[str, Any]) -> Columns: ...
 
@@ -54,23 +60,40 @@ class Reader(Protocol):
 
 
 def read(
-    reader: Reader,
+    reader: Reader[Data],
     X: Any,
     y: Any = NO_TARGET,
     weights: Any = None,
     *,
     allow_unseen: bool = False,
+    usual_groups: Sequence[str] = (),
     **keys: Any,
-) -> Dataset:
+) -> Data:
     """Each column is read once. Without y, incomplete rows stay, and hold NaN.
 
     `keys` are the arguments that give labels, by role: `absorb`, `folds`, `cluster`, `on` and `by`
-    become `Dataset.keys`, and `groups` becomes `Dataset.groups`.
+    become `Dataset.keys`, and `groups` becomes `Dataset.groups`. If `groups` is not given, the
+    columns called `usual_groups` stand in for it, provided that X has them all.
     """
     keys = keys and {role: given for role, given in keys.items() if given is not None}
-    if not keys and weights is None and (bare := reader.read_bare(X, y)) is not None:
-        return bare
+    if not keys and (plain := reader.read_plain(X, y, weights)) is not None:
+        return plain
+    data = _read_table(cast(TableReader, reader), X, y, weights, allow_unseen, usual_groups, keys)
+    return cast(Data, data)
+
+
+def _read_table(
+    reader: TableReader,
+    X: Any,
+    y: Any,
+    weights: Any,
+    allow_unseen: bool,
+    usual_groups: Sequence[str],
+    keys: Mapping[str, Any],
+) -> Dataset:
     found, data = reader.find(X, y, weights, keys), Dataset(_NO_FEATURES, _NO_TARGETS)
+    if usual_groups and set(usual_groups) <= set(found.table.names or ()):
+        found = found._replace(keys={"groups": list(usual_groups), **found.keys})
     unlabelled = _read_keys(found, reader.missing, data) if found.keys else None
     inputs = found.inputs
     if y is not NO_TARGET:

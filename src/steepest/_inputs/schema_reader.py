@@ -5,13 +5,13 @@ import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from steepest._backend import Numbers, View
 from steepest._backend.matrix import FEW_TERMS
-from steepest._inputs.arrays import as_targets
+from steepest._inputs.arrays import as_targets, as_weights, bare_view
 from steepest._inputs.categories import check_level_count
 from steepest._inputs.dataset import Dataset
 from steepest._inputs.design_reader import DesignReader
@@ -35,11 +35,20 @@ from steepest._inputs.strays import check_no_row_numbers, copies_of_targets
 from steepest._inputs.terms import choose_terms
 from steepest._inputs.values import check_distinct, is_readable
 
+_NO_WEIGHT = "weights are all zero"
 _MOST_UNIQUE_ROWS = 1_000  # beyond this, a stream would toil long before it judged such text
 
 
+class _Choice(NamedTuple):
+    """What `SchemaReader.find` decides from the names alone, and `encode` builds on."""
+
+    candidates: InputTable  # a formula's variables, or the table less its targets and weights
+    places: Sequence[int]  # of the columns in use, among those
+    outline: Schema  # with no account yet of what the columns hold
+
+
 class SchemaReader:
-    """A `Reader` for one call. It takes X and y, a table and a name, or a formula and a table.
+    """A `TableReader`. It takes X and y, a table and a name, or a formula and a table.
 
     The rows of a chunk are matched with what is `known`, and get a dummy for every level, since
     the reference may yet turn up. A chunk may also have no row that counts, and then no schema.
@@ -56,18 +65,22 @@ class SchemaReader:
         self.settings, self.missing = settings, settings.missing
         self.is_chunk, self.known, self.why_no_absorb = is_chunk, known, why_no_absorb
 
-    def read_bare(self, X: Any, y: Any) -> Dataset | None:
+    def read_plain(self, X: Any, y: Any, weights: Any) -> Dataset | None:
         """In a few terms, the design of bare arrays follows from their width alone."""
         degree, terms, intercept, missing, _ = self.settings
         if self.is_chunk or terms is not None or missing != "raise":
             return None
-        if not (is_readable(X) and is_readable(y) and X.ndim in (1, 2) and X.size):
+        if (view := bare_view(X)) is None or not is_readable(y):
             return None
-        matrix = X if X.ndim == 2 else X[:, None]
-        rows, width = matrix.shape
-        if (plain := _plain(width, degree, intercept)) is None:
+        if (plain := _plain(view.cols, degree, intercept)) is None:
             return None
-        data = Dataset(View((matrix,), rows, width), as_targets(y, rows))
+        data = Dataset(view, as_targets(y, view.rows))
+        if weights is not None:
+            if not is_readable(weights):
+                return None
+            data.weights = as_weights(weights, view.rows)
+            if not data.rows:
+                raise ValueError(_NO_WEIGHT)
         data.schema, data.design = plain
         data.explain = partial(_explain, data.design, X, y)
         return data
@@ -80,10 +93,12 @@ class SchemaReader:
             raise TypeError("a formula needs a table beside it, as in fit('y ~ x', df)")
         table = read_table(X)
         reserved = _reserved(table, weights, keys)
-        spelling, absorbed = self._spelling(table, formula, y, weights, reserved)
-        keys = self._with_absorbed(keys, absorbed)
+        spelling, settings, absorbed = self._spelling(table, formula, y, weights, reserved)
+        if absorbed or "absorb" in keys:
+            keys = self._with_absorbed(keys, absorbed)
+            settings = settings._replace(intercept=True)  # the effects hold a constant
         if spelling.formula and self.known is None:
-            coded = with_boolean_categories(spelling.formula, table, self.settings.intercept)
+            coded = with_boolean_categories(spelling.formula, table, settings.intercept)
             spelling = spelling._replace(formula=coded)
         weights, values, names = read_weights(table, weights), y, target_names(y)
         if targets := spelling.targets:
@@ -92,59 +107,59 @@ class SchemaReader:
                 values = values.reshape(len(values), len(targets))
             y, names = None, tuple(target.name for target in targets)
 
-        self._candidates = (
-            table if spelling is AS_VALUES else _features(table, spelling, self.settings)
-        )
-        if not self._candidates.rows:
+        candidates = table if spelling is AS_VALUES else _features(table, spelling, settings)
+        if not candidates.rows:
             # A dict or a Polars frame with no columns cannot tell its length.
-            rows = 0 if self._candidates.width else len(np.atleast_1d(values))
-            self._candidates = InputTable.without_columns(rows)
+            rows = 0 if candidates.width else len(np.atleast_1d(values))
+            candidates = InputTable.without_columns(rows)
             if not rows:
-                return Columns(self._candidates, self._candidates, values, None, {})
-        self._outline, self._places = self._choose(table, spelling, reserved)
-        inputs = self._candidates.select(self._places)
-        labels = (
-            list(map(self._outline.name, range(inputs.width))) if self.missing == "drop" else None
-        )
-        return Columns(table, inputs, values, weights, keys, y, names, labels)
+                return Columns(candidates, candidates, values, None, {})
+        outline, places = self._choose(table, candidates, spelling, settings, reserved)
+        inputs, choice = candidates.select(places), _Choice(candidates, places, outline)
+        labels = list(map(outline.name, range(inputs.width))) if self.missing == "drop" else None
+        return Columns(table, inputs, values, weights, keys, y, names, labels, choice)
 
     def _spelling(
         self, table: InputTable, formula: str | None, y: Any, weights: Any, reserved: list[str]
-    ) -> tuple[Spelling, Sequence[str]]:
-        """Also the columns after a formula's bar. A stream compiles its formula only once."""
-        weights = weights if isinstance(weights, str) else None
+    ) -> tuple[Spelling, DesignSettings, Sequence[str]]:
+        """Also the settings as a formula leaves them, and the columns after its bar.
+
+        A stream compiles its formula only once.
+        """
+        settings, weights = self.settings, weights if isinstance(weights, str) else None
         if (names := column_names(y)) is not None:
             check_distinct(names, "y")
-            return Spelling(plain_variables(names), weights), ()
+            return Spelling(plain_variables(names), weights), settings, ()
         if formula is None:
-            return AS_VALUES if weights is None else Spelling(weights=weights), ()
+            return AS_VALUES if weights is None else Spelling(weights=weights), settings, ()
         if self.known is not None and self.known.spelling.targets:
-            return self.known.spelling._replace(weights=weights), ()
+            return self.known.spelling._replace(weights=weights), settings, ()
         Evaluator(table)  # which refuses a table without names
         taken = reserved if weights is None else [*reserved, weights]
         parsed = parse(formula, table.names or (), taken)
         unnamed = (name for name in parsed.formula.sources if name not in parsed.named)
         check_no_row_numbers(table, unnamed)
-        self.settings = self.settings.for_formula(parsed.intercept)
+        settings = settings.for_formula(parsed.intercept)
         compiled = with_recurrences(parsed.formula, table)
-        return Spelling(parsed.targets, weights, compiled), parsed.absorbed
+        return Spelling(parsed.targets, weights, compiled), settings, parsed.absorbed
 
     def _with_absorbed(self, keys: Mapping[str, Any], named: Sequence[str]) -> Mapping[str, Any]:
-        if not (named or "absorb" in keys):
-            return keys
         if self.why_no_absorb:
             raise ValueError(self.why_no_absorb)
         if named and "absorb" in keys:
             raise ValueError("give the absorbed categories after the | or as absorb, not both")
-        self.settings = self.settings._replace(intercept=True)  # the effects hold a constant
         return {"absorb": list(named), **keys}
 
     def _choose(
-        self, table: InputTable, spelling: Spelling, reserved: Collection[str]
+        self,
+        table: InputTable,
+        candidates: InputTable,
+        spelling: Spelling,
+        settings: DesignSettings,
+        reserved: Collection[str],
     ) -> tuple[Schema, Sequence[int]]:
         """A schema that knows only which columns are in use, and their places in this table."""
-        settings, known = self.settings, self.known
-        names, width = self._candidates.names or None, self._candidates.width
+        known, names, width = self.known, candidates.names or None, candidates.width
         if names:
             check_distinct(names, "X")
         if known is not None:
@@ -161,12 +176,13 @@ class SchemaReader:
         return Schema(settings, names, width, places, chosen, (), None, (), spelling), places
 
     def encode(self, found: Columns, inputs: InputTable, data: Dataset) -> None:
-        data.X = View.of(np.empty((inputs.rows, 0)))
-        if not data.rows:
+        rows = inputs.rows if data.weights is None else data.rows
+        if not rows:
+            data.X = View.of(np.empty((inputs.rows, 0)))
             if self.is_chunk:
                 return
             if inputs.rows:
-                raise ValueError("weights are all zero")
+                raise ValueError(_NO_WEIGHT)
             raise data.gaps.no_rows_left() if data.gaps.rows else ValueError("X has no rows")
         schema = self._learn(found, inputs, data.Y)
         if (known := self.known) is not None:
@@ -176,26 +192,27 @@ class SchemaReader:
                 _check_values(known, inputs)
             schema = known.merge(schema)
         data.schema = schema
-        data.design = schema.stored if self.is_chunk else schema.design(data.rows)
+        data.design = schema.stored if self.is_chunk else schema.design(rows)
         if not self.is_chunk:
-            data.gaps.warn_of_losses(data.rows)
+            data.gaps.warn_of_losses(rows)
         data.X = data.design.encode(inputs, data.kept)
         y = found.given_y if data.design.spelling.targets else found.y
         data.explain = partial(_explain, data.design, found.table.source, y)
 
     def _learn(self, found: Columns, inputs: InputTable, Y: Numbers) -> Schema:
         """What the complete rows show of each column in use."""
-        outline, names = self._outline, self._candidates.names
+        candidates, places, outline = found.choice
+        names = candidates.names
         columns = [NUMBERS] * inputs.width
         if inputs.view is None:
             columns = list(map(_describe, inputs.columns()))
-        has_powers = outline.chosen is not None or self.settings.degree > 1
+        has_powers = outline.chosen is not None or outline.settings.degree > 1
         if has_powers and not outline.spelling.formula:
             booleans = boolean_columns(found.table.source, found.table)
-            if found.table is not self._candidates:
+            if found.table is not candidates:
                 by_name = dict(zip(found.table.names or (), booleans, strict=True))
                 booleans = [by_name[name] for name in names or ()]
-            pairs = zip(columns, self._places, strict=True)
+            pairs = zip(columns, places, strict=True)
             columns = [column._replace(boolean=booleans[j]) for column, j in pairs]
         if names and inputs.width and not outline.spelling.targets:
             for j in copies_of_targets(inputs, Y):

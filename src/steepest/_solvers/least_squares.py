@@ -1,7 +1,7 @@
 """The one way to a solver, for every interface: make a `Plan`, and follow it."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -32,7 +32,7 @@ def least_squares(
     With `coef_only`, no statistic will be asked of the solution.
     """
     problem = Problem.of(source)
-    chosen = plan(problem.question(options, iteration is not None, statistics=not coef_only))
+    chosen = plan(problem.question(options, iteration is not None, not coef_only))
     task = _Task(problem, problem.in_its_unit(options), iteration, chosen)
     return problem.record_weights(_follow(task))
 
@@ -53,7 +53,8 @@ def theta_per_target(source: Source, options: SolverOptions, ridges: Array) -> A
     return theta
 
 
-class _Task(NamedTuple):
+@dataclass(slots=True)
+class _Task:
     problem: Problem
     options: SolverOptions  # in the problem's unit of weight
     iteration: IterationSettings | None
@@ -115,7 +116,7 @@ def _last_cg(task: _Task) -> Solution:
 
 
 def _iteration(task: _Task) -> Solution:
-    problem, options, iteration, _ = task
+    problem, options, iteration = task.problem, task.options, task.iteration
     assert iteration is not None
 
     def exactly(factored: bool) -> Solution:
@@ -127,7 +128,7 @@ def _iteration(task: _Task) -> Solution:
 
 
 def _unbounded(task: _Task) -> Solution | None:
-    problem, options, _, chosen = task
+    problem, options, chosen = task.problem, task.options, task.plan
     assert options.bounds is not None and chosen.unbounded is not None
     solution = _follow(_Task(problem, options._replace(bounds=None), None, chosen.unbounded))
     (low, high), coef = options.bounds, solution.theta[:, :-1]

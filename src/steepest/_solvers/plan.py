@@ -5,7 +5,7 @@ of a plan always answers, or raises an error that says why nothing can.
 """
 
 import math
-from enum import Enum, auto
+from enum import IntEnum, auto
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -25,7 +25,7 @@ FEWEST_WORKING_FEATURES = 64
 _MOST_SPARSE_GRAM = 1_000
 
 
-class Solver(Enum):
+class Solver(IntEnum):  # which is quicker to look up than an Enum
     SMALL = auto()  # the Gram, its Cholesky factor and refinement, in one native call
     GRAM = auto()  # Cholesky or QR of the Gram, refined against the rows if there are any
     DUAL = auto()  # the same from the rows' products with each other

@@ -22,14 +22,15 @@ from steepest._solvers.result import Solution
 class Problem:
     """Several fits to the same rows can share one, and the Gram is then formed at most once."""
 
-    __slots__ = ("data", "formed", "heaviest")
+    __slots__ = ("data", "formed", "heaviest", "unit")
 
     def __init__(self, data: Dataset | None, gram: Gram | None = None) -> None:
         source = data or gram
         assert source is not None
-        self.data = data and data.ordinary  # None for a stream
-        self.formed = gram  # None until a solver needs it
         self.heaviest = source.heaviest
+        self.unit = weight_unit(self.heaviest)  # the weights here are the user's over its square
+        self.data = data if data is None or self.unit == 1 else data.ordinary  # None for a stream
+        self.formed = gram  # None until a solver needs it
 
     @classmethod
     def of(cls, source: "Source") -> "Problem":
@@ -53,45 +54,29 @@ class Problem:
         self, options: SolverOptions, iterative: bool = False, statistics: bool = True
     ) -> Question:
         """What `plan` needs to know of this problem."""
-        if self.data is None:
+        data, bounds = self.data, options.bounds
+        nonzeros, sparse, absorbed = None, False, False
+        if data is None:
             rows, features, targets = self.gram.rows, self.gram.features, len(self.gram.corner)
-            nonzeros, sparse, absorbed = None, False, False
         else:
-            X = self.data.X
-            rows, features, targets = self.data.rows, X.cols, self.data.targets
-            nonzeros = Work.of(X).stored if isinstance(X, DesignMatrix) else None
-            sparse, absorbed = sparse_block(X) is not None, bool(X.effects)
-        bounds = options.bounds
-        return Question(
-            rows=rows,
-            features=features,
-            targets=targets,
-            nonzeros=nonzeros,
-            sparse=sparse,
-            has_rows=self.data is not None,
-            has_gram=self.formed is not None,
-            shifted=options.M is not None,
-            absorbed=absorbed,
-            intercept=options.intercept,
-            ridge=bool(options.ridge),
-            standardize=options.standardize,
-            lasso=bool(options.lasso),
-            bounds=bounds is not None,
-            starts_at_bounds=bounds is not None and _start_at(*bounds),
-            iterative=iterative,
-            statistics=statistics,
-            memory=memory(),
-        )
+            X = data.X
+            rows, features, targets, absorbed = data.rows, X.cols, data.targets, bool(X.effects)
+            if isinstance(X, DesignMatrix):
+                nonzeros, sparse = Work.of(X).stored, sparse_block(X) is not None
+        has_rows, has_gram = data is not None, self.formed is not None
+        shifted, has_bounds = options.M is not None, bounds is not None
+        starts_at_bounds = bounds is not None and _start_at(*bounds)
+        # In the order of the fields: keywords would add a tenth to the time of a small fit.
+        return Question._make((
+            rows, features, targets, nonzeros, sparse, has_rows, has_gram, shifted, absorbed,
+            options.intercept, bool(options.ridge), options.standardize, bool(options.lasso),
+            has_bounds, starts_at_bounds, iterative, statistics, memory(),
+        ))  # fmt: skip
 
     def without_gram(self, options: SolverOptions) -> bool:
         """Whether a lasso on this problem is solved on a working set."""
         question = self.question(options)._replace(lasso=True)
         return plan(question).solvers == (Solver.WORKING_SET,)
-
-    @property
-    def unit(self) -> float:
-        """The weights here are the user's over the square of this."""
-        return weight_unit(self.heaviest)
 
     def in_its_unit(self, options: SolverOptions) -> SolverOptions:
         """With the ridge scaled as the weights were."""

@@ -8,16 +8,14 @@ from numpy.typing import ArrayLike
 from steepest._api import lab, scaling
 from steepest._api.lab_problem import start_descent
 from steepest._backend import Array
-from steepest._errors import NotFinite
 from steepest._inputs.arrays import (
     as_coefficients,
-    as_column,
     as_count,
     as_features,
     as_matrix,
-    check_aligned,
-    explain_not_finite,
 )
+from steepest._inputs.matrix_reader import DENSE_OR_SPARSE
+from steepest._inputs.read import read
 from steepest._solvers.iterative.stepper import Run
 
 __all__ = [
@@ -116,17 +114,11 @@ def normalEqn(X: ArrayLike, y: ArrayLike) -> Array:
     array([1., 2.])
     """
     # Imported here, so that the other functions do not wait for SciPy.
-    from steepest._inputs.dataset import Dataset
     from steepest._solvers.least_squares import least_squares
     from steepest._solvers.options import SolverOptions
 
-    view, names = as_features(X)
-    check_aligned(X, y=y)
-    targets = as_column(y, view.rows)
-    try:
-        solution = least_squares(Dataset(view, targets), SolverOptions(intercept=False))
-    except NotFinite:
-        explain_not_finite(view, names, y=targets)
+    with read(DENSE_OR_SPARSE, X, y) as data:
+        solution = least_squares(data, SolverOptions(intercept=False))
     theta = solution.theta[0, :-1]
     return _like(theta[:, None], X, y) if np.ndim(y) == 2 else theta
 

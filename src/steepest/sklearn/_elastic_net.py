@@ -19,7 +19,7 @@ from steepest.sklearn._validation import (
     FLOAT32,
     FLOAT64,
     VERSION,
-    Matrix,
+    Samples,
     are_flags,
     attempt,
     is_integer_or_none,
@@ -54,14 +54,12 @@ def is_share(value: Any) -> bool:
     return is_nonnegative(value) and value <= 1
 
 
-def read_if_gram_pays(X: Any, y: Any, weights: Any, passes: int) -> tuple[Matrix, Dataset] | None:
+def read_if_gram_pays(model: Any, X: Any, y: Any, weights: Any, passes: int) -> Samples | None:
     """The samples, unless the parent must reject them or would be done before the Gram is."""
-    if not (samples := attempt(read_samples, X, y, weights, True)):
+    data = attempt(read_samples, model, X, y, weights, True)
+    if data is None or not gram_pays(data, passes):
         return None
-    matrix, data = samples
-    if not gram_pays(data, passes):
-        return None
-    return matrix, Dataset(*data.ordinary.arrays)  # the objective is a weighted mean
+    return data.without_unit()  # the objective is a weighted mean
 
 
 def read_grid(n_alphas: Any, alphas: Any, counts_since: tuple[int, int]) -> int | Array | None:
@@ -110,23 +108,23 @@ def fit_path(gram: Gram, options: SolverOptions, alphas: Numbers, l1_ratio: floa
 
 
 def fit_and_record(
-    model: Any, matrix: Matrix, problem: Problem, alpha: float, l1_ratio: float
+    model: Any, data: Samples, problem: Problem, alpha: float, l1_ratio: float
 ) -> None:
     """Solve for one penalty, and set the attributes that all four classes have."""
-    data, gram = problem.rows, problem.gram
+    gram = problem.gram
     if not math.isfinite(float(np.abs(gram.shift).max()) * math.sqrt(gram.weight)):
         raise NotFinite  # a column's norm overflows
     lasso, ridge = alpha * l1_ratio, alpha * (1 - l1_ratio)
     options = plain_options(data, model.fit_intercept, model.positive)
     options = options._replace(lasso=lasso, ridge=ridge * gram.weight)
     theta = least_squares(problem, options, coef_only=True).theta
-    gaps = duality_gaps(gram, options, theta[:, :-1], lasso, ridge).astype(result_type(matrix))
-    record_ridge_fit(model, matrix, theta, data.Y.ndim == 1)
+    gaps = duality_gaps(gram, options, theta[:, :-1], lasso, ridge).astype(result_type(data))
+    record_ridge_fit(model, data, theta, data.Y.ndim == 1)
     model.dual_gap_, model.n_iter_ = (gaps[0], 1) if len(gaps) == 1 else (gaps, [1] * len(gaps))
 
 
-def result_type(matrix: Matrix) -> np.dtype[Any]:
-    return FLOAT32 if matrix.dtype == FLOAT32 else FLOAT64
+def result_type(data: Samples) -> np.dtype[Any]:
+    return FLOAT32 if data.dtype == FLOAT32 else FLOAT64
 
 
 @np.errstate(all="ignore")  # a gradient may be zero, and the square of one may overflow

@@ -4,13 +4,13 @@ from typing import Any, Self
 
 from sklearn.exceptions import ConvergenceWarning
 
-from steepest._errors import NotFinite, warn
+from steepest._errors import warn
 from steepest._fitted.iteration import iteration_settings
 from steepest._inputs.arrays import as_nonnegative
 from steepest._solvers.least_squares import least_squares
 from steepest._solvers.options import SolverOptions
 from steepest.sklearn._regressor import Regressor, check_flag, record_fit
-from steepest.sklearn._validation import read_samples, reject_not_finite
+from steepest.sklearn._validation import read_samples
 
 
 class GradientDescentRegressor(Regressor):
@@ -74,13 +74,11 @@ class GradientDescentRegressor(Regressor):
         assert iteration is not None
         ridge = as_nonnegative(self.alpha, "alpha")
         intercept = check_flag(self.fit_intercept, "fit_intercept")
-        matrix, data = read_samples(X, y, sample_weight, sparse=True)
-        try:
+        data = read_samples(self, X, y, sample_weight, sparse=True)
+        with data:
             solution = least_squares(data, SolverOptions(ridge, intercept), iteration)
-        except NotFinite:
-            reject_not_finite(self, matrix, data)
         assert solution.history is not None
-        record_fit(self, matrix, solution.theta, data.Y.ndim == 1)
+        record_fit(self, data, solution.theta, data.Y.ndim == 1)
         self.cost_history_, self.n_iter_ = solution.history, len(solution.history)
         self.converged_ = bool(solution.converged)
         if not self.converged_:

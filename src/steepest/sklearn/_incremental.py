@@ -4,7 +4,6 @@ from typing import Any, Self
 
 import numpy as np
 
-from steepest._errors import NotFinite
 from steepest._inputs.arrays import as_nonnegative
 from steepest._io import pickles, saving
 from steepest._solvers.gram import Gram
@@ -12,7 +11,7 @@ from steepest._solvers.least_squares import least_squares
 from steepest._solvers.options import SolverOptions
 from steepest._solvers.streaming import chunk_gram
 from steepest.sklearn._regressor import Regressor, check_flag, record_fit, warn_of_cut
-from steepest.sklearn._validation import check_features, read_samples, reject_not_finite
+from steepest.sklearn._validation import check_features, read_samples
 
 
 class IncrementalLinearRegression(Regressor):
@@ -69,26 +68,22 @@ class IncrementalLinearRegression(Regressor):
     def _update(self, earlier: Gram | None, X: Any, y: Any, sample_weight: Any) -> Self:
         ridge, tol = as_nonnegative(self.alpha, "alpha"), as_nonnegative(self.tol, "tol")
         intercept = check_flag(self.fit_intercept, "fit_intercept")
-        matrix, data = read_samples(X, y, sample_weight, sparse=True)
+        data = read_samples(self, X, y, sample_weight, sparse=True)
         flat = data.Y.ndim == 1
         if earlier is not None:
-            check_features(self, matrix, X)
+            check_features(self, data, X)
             if data.Y[0].size != (targets := len(earlier.shift) - earlier.features):
                 raise ValueError(f"y has {data.Y[0].size} columns, but had {targets} before")
             # The first chunk decides the names, type and shape of the model.
             names = getattr(self, "feature_names_in_", None)
-            matrix = matrix._replace(
-                dtype=self.coef_.dtype, names=names if names is None else [*names]
-            )
+            data.dtype, data.names = self.coef_.dtype, names if names is None else tuple(names)
             flat = self.coef_.ndim == 1
-        try:
+        with data:
             gram = chunk_gram(data)
-        except NotFinite:
-            reject_not_finite(self, matrix, data)
         gram = gram if earlier is None else earlier + gram
         options = SolverOptions(ridge, intercept, tol=0.0 if ridge else tol)
         solution = least_squares(gram, options)
-        record_fit(self, matrix, solution.theta, flat)
+        record_fit(self, data, solution.theta, flat)
         self._gram, self.rank_, self.n_samples_seen_ = gram, solution.rank, gram.rows
         warn_of_cut(solution, tol)
         return self

@@ -4,8 +4,6 @@ from typing import Any, Self
 
 from sklearn import linear_model
 
-from steepest._errors import NotFinite
-from steepest._inputs.dataset import Dataset
 from steepest._solvers.problem import Problem
 from steepest._solvers.selection.folds import whole_gram
 from steepest.sklearn._elastic_net import (
@@ -26,10 +24,10 @@ from steepest.sklearn._elastic_net import (
 from steepest.sklearn._regressor import FastPredict
 from steepest.sklearn._validation import (
     VERSION,
-    Matrix,
+    Samples,
     are_flags,
+    attempt,
     is_nonnegative,
-    reject_not_finite,
 )
 
 # The arguments that `path` recognises, with the parent's defaults.
@@ -71,18 +69,16 @@ def _exact_path(X: Any, y: Any, params: dict[str, Any]) -> tuple[Any, ...] | Non
         and is_count(given["max_iter"])
         and (given["l1_ratio"] > 0 or not isinstance(grid, int))
     )
-    samples = read_if_gram_pays(X, y, None, PATH_PASSES) if recognised else None
-    if grid is None or not samples or samples[1].Y.ndim > 1:  # several targets share their zeros
+    data = read_if_gram_pays(None, X, y, None, PATH_PASSES) if recognised else None
+    if grid is None or not data or data.Y.ndim > 1:  # several targets share their zeros
         return None
-    try:
-        path = _solve_path(*samples, grid, float(given["l1_ratio"]), given)
-    except NotFinite:
-        return None
+    if (path := attempt(_solve_path, data, grid, float(given["l1_ratio"]), given)) is None:
+        return None  # the parent says what is wrong with the data
     return (*path, [1] * len(path[0])) if given["return_n_iter"] else path
 
 
 def _solve_path(
-    matrix: Matrix, data: Dataset, grid: Any, l1_ratio: float, given: dict[str, Any]
+    data: Samples, grid: Any, l1_ratio: float, given: dict[str, Any]
 ) -> tuple[Any, ...]:
     gram = whole_gram(data)
     options = plain_options(data, False, given["positive"])
@@ -90,7 +86,7 @@ def _solve_path(
         grid = alpha_grid(gram, options, l1_ratio, given["eps"], grid)
     coef = fit_path(gram, options, grid, l1_ratio)[:, 0, :-1]
     gaps = duality_gaps(gram, options, coef, grid * l1_ratio, grid * (1 - l1_ratio))
-    return grid, coef.T.astype(result_type(matrix), order="C"), gaps
+    return grid, coef.T.astype(result_type(data), order="C"), gaps
 
 
 class ElasticNet(FastPredict, linear_model.ElasticNet):  # type: ignore[misc]
@@ -136,15 +132,11 @@ class ElasticNet(FastPredict, linear_model.ElasticNet):  # type: ignore[misc]
             and self.alpha > 0
             and is_share(self.l1_ratio)
         )
-        if not (recognised and (samples := read_if_gram_pays(X, y, sample_weight, FIT_PASSES))):
+        if not (recognised and (data := read_if_gram_pays(self, X, y, sample_weight, FIT_PASSES))):
             super().fit(X, y, sample_weight, check_input)
             return self
-        matrix, data = samples
-        try:
-            problem = Problem(data)
-            fit_and_record(self, matrix, problem, float(self.alpha), float(self.l1_ratio))
-        except NotFinite:
-            reject_not_finite(self, matrix, data)
+        with data:
+            fit_and_record(self, data, Problem(data), float(self.alpha), float(self.l1_ratio))
         return self
 
 

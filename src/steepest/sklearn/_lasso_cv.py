@@ -8,8 +8,6 @@ from sklearn.utils.metadata_routing import process_routing
 from sklearn.utils.validation import column_or_1d
 
 from steepest._backend import Array
-from steepest._errors import NotFinite
-from steepest._inputs.dataset import Dataset
 from steepest._solvers.selection.folds import Folds, held_out_errors
 from steepest.sklearn._elastic_net import (
     PATH_PASSES,
@@ -27,12 +25,11 @@ from steepest.sklearn._linear import read_alphas
 from steepest.sklearn._regressor import FastPredict
 from steepest.sklearn._splitters import folds_of, read_splitter
 from steepest.sklearn._validation import (
-    Matrix,
+    Samples,
     are_flags,
     attempt,
     is_integer_or_none,
     is_nonnegative,
-    reject_not_finite,
 )
 
 
@@ -43,22 +40,19 @@ class _PathSearch(FastPredict):
         """Fit to X of shape (m, n), y of shape (m,), and weights. `params` are routed."""
         routing = get_config()["enable_metadata_routing"]
         grid = _recognised_grid(self) if routing or not params else None
-        samples = None if grid is None else read_if_gram_pays(X, y, sample_weight, PATH_PASSES)
-        one_target = samples and samples[1].targets == 1
+        data = None if grid is None else read_if_gram_pays(self, X, y, sample_weight, PATH_PASSES)
+        one_target = data and data.targets == 1
         splitter = attempt(read_splitter, vars(self)["cv"]) if one_target else None
-        if not samples or splitter is None:
+        if not data or splitter is None:
             super().fit(X, y, sample_weight, **params)  # type: ignore[misc]
             return self
-        matrix, data = samples
         if data.Y.ndim > 1:
             data = data.with_targets(column_or_1d(data.Y, warn=True))
         if routing:
             routed = process_routing(self, "fit", sample_weight=sample_weight, **params)
             params = routed.splitter.split
-        try:
-            _search(self, matrix, data, folds_of(data, splitter, X, data.Y, params), grid)
-        except NotFinite:
-            reject_not_finite(self, matrix, data)
+        with data:
+            _search(self, data, folds_of(data, splitter, X, data.Y, params), grid)
         return self
 
 
@@ -82,7 +76,7 @@ def _recognised_grid(model: Any) -> int | Array | None:
     return grid if recognised else None
 
 
-def _search(model: Any, matrix: Matrix, data: Dataset, folds: Folds, grid: Any) -> None:
+def _search(model: Any, data: Samples, folds: Folds, grid: Any) -> None:
     ratios = np.atleast_1d(getattr(model, "l1_ratio", 1))
     options = plain_options(data, model.fit_intercept, model.positive)
     if isinstance(grid, int):
@@ -101,10 +95,10 @@ def _search(model: Any, matrix: Matrix, data: Dataset, folds: Folds, grid: Any) 
     errors = np.stack(by_split, axis=-1)  # (ratios, alphas, splits)
     best = np.unravel_index(errors.mean(axis=-1).argmin(), grids.shape)
 
-    fit_and_record(model, matrix, folds.whole, float(grids[best]), float(ratios[best[0]]))
+    fit_and_record(model, data, folds.whole, float(grids[best]), float(ratios[best[0]]))
     model.alpha_ = grids[best]
     model.alphas_ = grids if isinstance(grid, int) and len(grids) > 1 else grids[0]
-    model.mse_path_ = np.squeeze(errors).astype(result_type(matrix))
+    model.mse_path_ = np.squeeze(errors).astype(result_type(data))
     if hasattr(model, "l1_ratio"):
         model.l1_ratio_ = ratios[best[0]]
 

@@ -7,7 +7,6 @@ from sklearn import linear_model
 
 from steepest._backend import Array, Numbers
 from steepest._cached import cached_property
-from steepest._errors import NotFinite
 from steepest._inputs.arrays import as_nonnegative, as_numbers
 from steepest._inputs.dataset import Dataset
 from steepest._inputs.values import is_sparse
@@ -18,14 +17,13 @@ from steepest._solvers.options import SolverOptions
 from steepest._solvers.problem import Problem
 from steepest.sklearn._regressor import FastPredict, record_fit, warn_of_cut
 from steepest.sklearn._validation import (
-    Matrix,
+    Samples,
     are_flags,
     attempt,
     is_integer_or_none,
     is_nonnegative,
     is_seed,
     read_samples,
-    reject_not_finite,
 )
 
 _PARENT_CALL = 2_000_000  # a parent's checks take as long as reading so many numbers
@@ -93,30 +91,27 @@ class LinearRegression(FastPredict, linear_model.LinearRegression):  # type: ign
             and is_nonnegative(self.tol)
             and is_integer_or_none(self.n_jobs)
         )
-        samples = attempt(read_samples, X, y, sample_weight, True) if recognised else None
+        data = attempt(read_samples, self, X, y, sample_weight, True) if recognised else None
         # The parent is quicker on wide data, but refuses sparse X.
-        if not samples or (self.positive and _is_wide(samples[1]) and not is_sparse(X)):
+        if not data or (self.positive and _is_wide(data) and not is_sparse(X)):
             self._forget_rank()
             super().fit(X, y, sample_weight)
             as_nonnegative(self.tol, "tol")  # which the parent ignores before version 1.7
             return self
-        matrix, data = samples
         if self.positive:
-            theta = _fit_positive(self, matrix, data, np.zeros(1))
+            theta = _fit_positive(self, data, np.zeros(1))
             self._forget_rank()
-            record_fit(self, matrix, theta, data.Y.ndim == 1)
+            record_fit(self, data, theta, data.Y.ndim == 1)
             return self
         options = SolverOptions(intercept=bool(self.fit_intercept), tol=float(self.tol))
-        try:
+        with data:
             if is_sparse(X):
                 solution = least_squares(data, options)
                 self.__dict__.pop("_spectrum", None)
             else:
                 solution, self._spectrum = fit_with_spectrum(data, options)
-        except NotFinite:
-            reject_not_finite(self, matrix, data)
         self.__dict__.pop("singular_", None)
-        record_fit(self, matrix, solution.theta, data.Y.ndim == 1)
+        record_fit(self, data, solution.theta, data.Y.ndim == 1)
         self.rank_ = solution.rank
         warn_of_cut(solution, self.tol)
         return self
@@ -182,29 +177,26 @@ class Ridge(FastPredict, linear_model.Ridge):  # type: ignore[misc]
             and (self.solver == "auto" or not self.positive)
         )
         sparse = self.solver == "auto" and is_sparse(X)
-        samples = attempt(read_samples, X, y, sample_weight, sparse) if recognised else None
+        data = attempt(read_samples, self, X, y, sample_weight, sparse) if recognised else None
         alphas = attempt(read_alphas, self.alpha)
         if (
-            not samples
+            not data
             or alphas is None
-            or len(alphas) not in (1, samples[1].targets)
-            or (self.positive and not gram_pays(samples[1], _BOUNDED_PASSES))
+            or len(alphas) not in (1, data.targets)
+            or (self.positive and not gram_pays(data, _BOUNDED_PASSES))
         ):
             super().fit(X, y, sample_weight)
             return self
-        matrix, data = samples
         # The names of the solvers are the parent's for its choice.
         if self.positive:
-            theta, solver = _fit_positive(self, matrix, data, alphas), "lbfgs"
+            theta, solver = _fit_positive(self, data, alphas), "lbfgs"
         else:
-            try:
+            with data:
                 theta = theta_per_target(
                     data, SolverOptions(intercept=bool(self.fit_intercept)), alphas
                 )
-            except NotFinite:
-                reject_not_finite(self, matrix, data)
             solver = "sparse_cg" if sparse else "svd" if self.solver == "svd" else "cholesky"
-        record_ridge_fit(self, matrix, theta, data.Y.ndim == 1)
+        record_ridge_fit(self, data, theta, data.Y.ndim == 1)
         self.n_iter_, self.solver_ = None, solver
         return self
 
@@ -228,14 +220,12 @@ def nonnegative(data: Dataset) -> tuple[Array, Array]:
     return np.zeros(data.X.cols), np.full(data.X.cols, np.inf)
 
 
-def _fit_positive(estimator: Any, matrix: Matrix, data: Dataset, ridges: Array) -> Array:
+def _fit_positive(estimator: Any, data: Samples, ridges: Array) -> Array:
     """(k, n + 1) coefficients, for one penalty or for one per target."""
     options = SolverOptions(intercept=bool(estimator.fit_intercept), bounds=nonnegative(data))
-    try:
+    with data:
         problem = Problem(data)
         return theta_per_target(Problem(data, problem.gram), options, ridges)
-    except NotFinite:
-        reject_not_finite(estimator, matrix, data)
 
 
 def read_alphas(alphas: Any) -> Array:
@@ -248,8 +238,8 @@ def read_alphas(alphas: Any) -> Array:
     return array
 
 
-def record_ridge_fit(estimator: Any, matrix: Matrix, theta: Array, flat: bool) -> None:
+def record_ridge_fit(estimator: Any, data: Samples, theta: Array, flat: bool) -> None:
     """Unlike `LinearRegression`, the ridges flatten `coef_` for a y of one column too."""
-    record_fit(estimator, matrix, theta, flat)
+    record_fit(estimator, data, theta, flat)
     if len(theta) == 1:
         estimator.coef_ = estimator.coef_.ravel()

@@ -10,11 +10,10 @@ from steepest._api.polynomial_features import MOST_CACHED_TERMS, compile_product
 from steepest._backend import Expansion, View, backend
 from steepest.sklearn._transformer import write_out
 from steepest.sklearn._validation import (
-    Matrix,
+    Samples,
     attempt,
     check_features,
-    check_finite,
-    read_matrix,
+    read_samples,
     record_features,
 )
 
@@ -44,24 +43,24 @@ class PolynomialFeatures(preprocessing.PolynomialFeatures):  # type: ignore[misc
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Count the terms for X of shape (m, n)."""
-        if matrix := attempt(read_matrix, X):
-            if not backend().all_finite(matrix.view):
-                check_finite(self, matrix)
-            return self._fit_shape(matrix)
+        if data := attempt(read_samples, self, X):
+            if not backend().all_finite(data.X):
+                data.explain()
+            return self._fit_shape(data)
         super().fit(X, y)
         return self
 
     def fit_transform(self, X: Any, y: Any = None, **fit_params: Any) -> Any:
         """Fit and transform in one pass over X."""
         overridden = type(self).fit is not PolynomialFeatures.fit
-        matrix = None if fit_params or overridden else attempt(read_matrix, X)
-        if matrix is None:
+        data = None if fit_params or overridden else attempt(read_samples, self, X)
+        if data is None:
             return self.fit(X, y, **fit_params).transform(X)
-        return self._fit_shape(matrix).transform(X)
+        return self._fit_shape(data).transform(X)
 
-    def _fit_shape(self, matrix: Matrix) -> Self:
-        super().fit(np.zeros((1, matrix.view.cols)))
-        record_features(self, matrix)
+    def _fit_shape(self, data: Samples) -> Self:
+        super().fit(np.zeros((1, data.X.cols)))
+        record_features(self, data)
         return self
 
     def transform(self, X: Any) -> Any:
@@ -70,14 +69,14 @@ class PolynomialFeatures(preprocessing.PolynomialFeatures):  # type: ignore[misc
         if (
             expansion is None
             or self.order not in ("C", "F")
-            or not (matrix := attempt(read_matrix, X))
+            or not (data := attempt(read_samples, self, X))
         ):
             return super().transform(X)
-        check_features(self, matrix, X)
-        terms = View(matrix.view.parts, matrix.view.rows, self.n_output_features_, expansion)
-        result, finite = write_out(matrix, terms, self.order)
+        check_features(self, data, X)
+        terms = View(data.X.parts, data.X.rows, self.n_output_features_, expansion)
+        result, finite = write_out(data, terms, self.order)
         if not finite:
-            check_finite(self, matrix)
+            data.explain()
         return result
 
     def _expansion(self) -> Expansion | None:

@@ -8,31 +8,31 @@ from sklearn.utils.validation import check_is_fitted
 
 from steepest._backend import Array, Numbers, backend
 from steepest._errors import RankWarning, warn
+from steepest._inputs.read import NO_TARGET
 from steepest._inputs.values import is_sparse
 from steepest._solvers.result import Solution
 from steepest.sklearn._validation import (
     FLOAT32,
     FLOAT64,
-    Matrix,
+    Samples,
     are_flags,
     attempt,
     check_features,
-    check_finite,
-    read_features,
+    read_samples,
     record_features,
 )
 
 _SMALL_PREDICTION = 8192  # products, which take no time and for which no BLAS starts threads
 
 
-def record_fit(estimator: Any, matrix: Matrix, theta: Array, flat: bool) -> None:
+def record_fit(estimator: Any, data: Samples, theta: Array, flat: bool) -> None:
     """Set `coef_`, `intercept_` and the features. `flat` says that y was 1-D."""
-    if matrix.dtype == FLOAT32:
+    if data.dtype == FLOAT32:
         theta = theta.astype(FLOAT32)
     row = 0 if flat else slice(None)
     estimator.coef_ = theta[row, :-1].copy()
     estimator.intercept_ = theta[row, -1].copy() if estimator.fit_intercept else 0.0
-    record_features(estimator, matrix)
+    record_features(estimator, data)
 
 
 def warn_of_cut(solution: Solution, tol: float) -> None:
@@ -46,24 +46,24 @@ def warn_of_cut(solution: Solution, tol: float) -> None:
         )
 
 
-def predict(estimator: Any, matrix: Matrix, X: Any) -> Numbers:
-    check_features(estimator, matrix, X)
+def predict(estimator: Any, data: Samples, X: Any) -> Numbers:
+    check_features(estimator, data, X)
     coef, intercept = estimator.coef_, estimator.intercept_
-    if matrix.view.rows * coef.size <= _SMALL_PREDICTION:
+    if data.X.rows * coef.size <= _SMALL_PREDICTION:
         # scikit-learn's own expression, for its very bits: a course compares them with ==.
-        if not backend().all_finite(matrix.view):
-            check_finite(estimator, matrix)
-        array = X if is_sparse(X) else np.asarray(X, matrix.dtype)
+        if not backend().all_finite(data.X):
+            data.explain()
+        array = X if is_sparse(X) else np.asarray(X, data.dtype)
         small: Numbers = array @ coef.T + intercept
         return small
     w = np.ascontiguousarray(coef, FLOAT64)
     b = np.empty(1 if w.ndim == 1 else len(w))
     b[:] = intercept
-    values, finite = backend().predict(matrix.view, w if w.ndim == 2 else w[None], b)
+    values, finite = backend().predict(data.X, w if w.ndim == 2 else w[None], b)
     if not finite:
-        check_finite(estimator, matrix)
+        data.explain()
     if coef.dtype == FLOAT32:
-        values = values.astype(np.result_type(matrix.dtype, coef, intercept), copy=False)
+        values = values.astype(np.result_type(data.dtype, coef, intercept), copy=False)
     return values[:, 0] if w.ndim == 1 else values
 
 
@@ -76,10 +76,10 @@ class FastPredict:
         if (
             type(coef) is np.ndarray
             and coef.dtype in (FLOAT64, FLOAT32)
-            and (matrix := attempt(read_features, X))
-            and coef.shape[-1:] == (matrix.view.cols,)
+            and (data := attempt(read_samples, self, X, NO_TARGET, None, True))
+            and coef.shape[-1:] == (data.X.cols,)
         ):
-            return predict(self, matrix, X)
+            return predict(self, data, X)
         return super().predict(X)  # type: ignore[misc]
 
 
@@ -90,7 +90,7 @@ class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignor
         """Predict from X of shape (m, n): (m,), or (m, k) for several targets."""
         if not hasattr(self, "coef_"):
             check_is_fitted(self, "coef_")
-        return predict(self, read_features(X), X)
+        return predict(self, read_samples(self, X, sparse=True), X)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -10,7 +10,6 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.utils.metadata_routing import process_routing
 
 from steepest._backend import Array
-from steepest._errors import NotFinite
 from steepest._inputs.dataset import Dataset
 from steepest._solvers.cost import Work
 from steepest._solvers.least_squares import theta_per_target
@@ -24,12 +23,11 @@ from steepest.sklearn._regressor import FastPredict
 from steepest.sklearn._splitters import folds_of, read_splitter
 from steepest.sklearn._validation import (
     VERSION,
-    Matrix,
+    Samples,
     are_flags,
     attempt,
     read_samples,
     record_features,
-    reject_not_finite,
 )
 
 _SCORES_OF_SQUARES = (None, "r2", "neg_mean_squared_error", "neg_root_mean_squared_error")
@@ -77,28 +75,25 @@ class RidgeCV(FastPredict, linear_model.RidgeCV):  # type: ignore[misc]
         alphas = attempt(read_alphas, self.alphas)
         recognised = self._is_recognised() and (routing or not params)
         sparse = self.cv is not None
-        samples = attempt(read_samples, X, y, sample_weight, sparse) if recognised else None
-        if samples and alphas is not None:
-            matrix, data = samples
+        data = attempt(read_samples, self, X, y, sample_weight, sparse) if recognised else None
+        if data and alphas is not None:
             metadata = (
                 params if sample_weight is None else params | {"sample_weight": sample_weight}
             )
             if self.cv is None and alphas.all() and suits_leave_one_out(data):
                 if routing:
                     metadata = process_routing(self, "fit", **metadata).scorer.score
-                return self._leave_one_out(matrix, data, alphas, metadata)
+                return self._leave_one_out(data, alphas, metadata)
             searches = not (self.cv is None or self.store_cv_results or self.alpha_per_target)
             if searches and (cv := attempt(read_splitter, self.cv)) is not None:
                 routed = self._splitter_metadata(data, routing, metadata)
                 if routed is not None and _suits_folds(data, len(alphas)):
-                    try:
+                    with data:
                         folds = folds_of(data, cv, X, y, routed)
-                    except NotFinite:
-                        reject_not_finite(self, matrix, data)
-                    if self._search_folds(matrix, data, alphas, folds):
+                    if self._search_folds(data, alphas, folds):
                         return self
                 self._search(X, y, cv, routing, metadata)
-                record_features(self, matrix)
+                record_features(self, data)
                 return self
         super().fit(X, y, sample_weight, **params)
         return self
@@ -126,7 +121,7 @@ class RidgeCV(FastPredict, linear_model.RidgeCV):  # type: ignore[misc]
         weighted = routed.scorer.score.get("sample_weight") is not None
         return dict(routed.splitter.split) if weighted == (data.weights is not None) else None
 
-    def _search_folds(self, matrix: Matrix, data: Dataset, alphas: Array, folds: Folds) -> bool:
+    def _search_folds(self, data: Samples, alphas: Array, folds: Folds) -> bool:
         """False, with nothing set, if a split has no score. The parent has its ways with those."""
         options, scores = SolverOptions(intercept=bool(self.fit_intercept)), []
         for training, test in folds:
@@ -144,7 +139,7 @@ class RidgeCV(FastPredict, linear_model.RidgeCV):  # type: ignore[misc]
         means = np.mean(scores, axis=0)
         best = int(means.argmax())
         theta = theta_per_target(folds.whole, options, alphas[[best]])
-        record_ridge_fit(self, matrix, theta, data.Y.ndim == 1)
+        record_ridge_fit(self, data, theta, data.Y.ndim == 1)
         self.alpha_, self.best_score_ = np.atleast_1d(self.alphas)[best], means[best]
         return True
 
@@ -161,13 +156,9 @@ class RidgeCV(FastPredict, linear_model.RidgeCV):  # type: ignore[misc]
         self.alpha_, self.best_score_ = best.alpha, search.best_score_
         self.coef_, self.intercept_ = best.coef_, best.intercept_
 
-    def _leave_one_out(
-        self, matrix: Matrix, data: Dataset, alphas: Array, metadata: dict[str, Any]
-    ) -> Self:
-        try:
+    def _leave_one_out(self, data: Samples, alphas: Array, metadata: dict[str, Any]) -> Self:
+        with data:
             path = LeaveOneOut(data, bool(self.fit_intercept))
-        except NotFinite:
-            reject_not_finite(self, matrix, data)
         each = bool(self.alpha_per_target) and data.Y.ndim == 2
         results = np.empty((len(alphas), *data.Y.shape)) if self.store_cv_results else None
         if self.scoring is None:
@@ -182,7 +173,7 @@ class RidgeCV(FastPredict, linear_model.RidgeCV):  # type: ignore[misc]
 
         chosen = np.atleast_1d(alphas[np.fmax(scores, -np.inf).argmax(axis=0)])  # NaN never wins
         theta = theta_per_target(path.problem, SolverOptions(intercept=path.intercept), chosen)
-        record_ridge_fit(self, matrix, theta, data.Y.ndim == 1)
+        record_ridge_fit(self, data, theta, data.Y.ndim == 1)
         self.alpha_ = chosen if len(chosen) > 1 else float(chosen[0])
         self.best_score_ = np.fmax.reduce(scores)
         if results is not None:

@@ -14,19 +14,16 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from steepest._backend import Array, Numbers
-from steepest._errors import NotFinite
 from steepest._solvers.moments import Statistics, column_statistics
 from steepest._solvers.running import merge_extremes, merge_moments, usable_deviation, usable_span
 from steepest.sklearn._transformer import float_type, mapped
 from steepest.sklearn._validation import (
-    Matrix,
+    Samples,
     are_flags,
     attempt,
     check_features,
-    read_matrix,
-    read_weights,
+    read_samples,
     record_features,
-    reject_not_finite,
 )
 
 
@@ -40,30 +37,33 @@ def _has_callbacks(scaler: Any) -> bool:
     return any(hasattr(item, "on_fit_task_end") for items in lists for item in items)
 
 
-def _measure(
-    scaler: Any, matrix: Matrix, X: Any, first: bool, weights: Array | None = None
-) -> Statistics:
+def _read(scaler: Any, X: Any, weights: Any = None) -> Samples:
+    """A scaler passes over a NaN, and refuses only infinity."""
+    data = read_samples(scaler, X, weights=weights)
+    data.allow_nan = True
+    return data
+
+
+def _measure(scaler: Any, data: Samples, X: Any, first: bool) -> Statistics:
     """A chunk's statistics. The first chunk sets the features, and the others must match them."""
     if not first:
-        check_features(scaler, matrix, X)
-    try:
-        stats = column_statistics(matrix.view, weights, skip_nan=True)
-    except NotFinite:
-        reject_not_finite(scaler, matrix, allow_nan=True)
+        check_features(scaler, data, X)
+    with data:
+        stats = column_statistics(data.X, data.weights, skip_nan=True)
     if first:
-        record_features(scaler, matrix)
+        record_features(scaler, data)
     return stats
 
 
-def _read_to_transform(scaler: Any, X: Any, copy: Any, *parameters: Any) -> Matrix | None:
+def _read_to_transform(scaler: Any, X: Any, copy: Any, *parameters: Any) -> Samples | None:
     """None if the parent should transform: in place, or by parameters that `fit` did not make."""
-    matrix = attempt(read_matrix, X) if are_flags(copy) and copy else None
-    if matrix is None or not all(
-        isinstance(p, np.ndarray) and p.shape == (matrix.view.cols,) for p in parameters
+    data = attempt(_read, scaler, X) if are_flags(copy) and copy else None
+    if data is None or not all(
+        isinstance(p, np.ndarray) and p.shape == (data.X.cols,) for p in parameters
     ):
         return None
-    check_features(scaler, matrix, X)
-    return matrix
+    check_features(scaler, data, X)
+    return data
 
 
 class _Scaler:
@@ -105,19 +105,18 @@ class StandardScaler(_Scaler, preprocessing.StandardScaler):  # type: ignore[mis
 
     def _learn(self, X: Any, sample_weight: Any, first: bool, parent: partial[Any]) -> Self:
         flags = self.with_mean, self.with_std
-        matrix = attempt(read_matrix, X) if are_flags(self.copy, *flags) and any(flags) else None
-        weights = attempt(read_weights, sample_weight, matrix.view.rows) if matrix else None
-        if matrix is None or (weights is None and sample_weight is not None):
+        recognised = are_flags(self.copy, *flags) and any(flags)
+        if not (recognised and (data := attempt(_read, self, X, sample_weight))):
             parent()
             return self
 
-        stats = _measure(self, matrix, X, first, weights)
+        stats = _measure(self, data, X, first)
         if not first:
             stats = merge_moments(stats, self.n_samples_seen_, self.mean_, self._deviation())
         if parent.keywords or _has_callbacks(self):
             parent()  # only it can call callbacks and route their metadata; our statistics stand
         seen = stats.weight
-        if weights is None and not (seen % 1).any():
+        if sample_weight is None and not (seen % 1).any():
             seen = seen.astype(np.int64)
         self.n_samples_seen_: Any = seen[0] if (seen == seen[0]).all() else seen
         self.mean_: Array = stats.mean
@@ -139,10 +138,8 @@ class StandardScaler(_Scaler, preprocessing.StandardScaler):  # type: ignore[mis
         n = getattr(self, "n_features_in_", 0)
         shift = getattr(self, "mean_", None) if self.with_mean else np.zeros(n)
         divisor = getattr(self, "scale_", None) if self.with_std else np.ones(n)
-        if matrix := _read_to_transform(
-            self, X, self.copy if copy is None else copy, shift, divisor
-        ):
-            return mapped(self, matrix, shift, divisor)
+        if data := _read_to_transform(self, X, self.copy if copy is None else copy, shift, divisor):
+            return mapped(data, shift, divisor)
         return super().transform(X, copy)
 
 
@@ -184,18 +181,18 @@ class MinMaxScaler(_Scaler, preprocessing.MinMaxScaler):  # type: ignore[misc]
             and len(ends) == 2
             and ends[0] < ends[1]
         )
-        if not (recognised and (matrix := attempt(read_matrix, X))):
+        if not (recognised and (data := attempt(_read, self, X))):
             parent()
             return self
-        stats = _measure(self, matrix, X, first)
+        stats = _measure(self, data, X, first)
         seen = 0 if first else self.n_samples_seen_
         earlier = (self.data_min_, self.data_max_) if seen else ()
-        low, high = merge_extremes(stats, float_type(matrix), *earlier)
+        low, high = merge_extremes(stats, float_type(data), *earlier)
         self.data_min_: Numbers = low
         self.data_max_: Numbers = high
         self.data_range_ = high - low
         self.scale_, self.min_ = self._scale_and_offset()
-        self.n_samples_seen_: int = seen + matrix.view.rows
+        self.n_samples_seen_: int = seen + data.X.rows
         return self
 
     def _scale_and_offset(self) -> tuple[Numbers, Numbers]:
@@ -213,15 +210,15 @@ class MinMaxScaler(_Scaler, preprocessing.MinMaxScaler):  # type: ignore[misc]
 
     def transform(self, X: Any) -> Any:
         """Return ``X * scale_ + min_``, of shape (m, n)."""
-        matrix = _read_to_transform(self, X, self.copy, getattr(self, "data_min_", None))
-        if matrix is None or not self._is_as_fitted():
+        data = _read_to_transform(self, X, self.copy, getattr(self, "data_min_", None))
+        if data is None or not self._is_as_fitted():
             return super().transform(X)
         # Subtracting first keeps the digits of offset columns, and hits the range's ends exactly.
         low, high = self.feature_range
-        n = matrix.view.cols
+        n = data.X.cols
         stretch = () if (low, high) == (0, 1) else (np.full(n, high - low), np.full(n, low))
         span = usable_span(self.data_min_, self.data_max_)
-        result = mapped(self, matrix, self.data_min_, span, *stretch)
+        result = mapped(data, self.data_min_, span, *stretch)
         return np.clip(result, low, high, out=result) if self.clip else result
 
 
@@ -257,23 +254,23 @@ class MaxAbsScaler(_Scaler, preprocessing.MaxAbsScaler):  # type: ignore[misc]
 
     def _learn(self, X: Any, first: bool, parent: partial[Any]) -> Self:
         recognised = are_flags(self.copy, getattr(self, "clip", False))
-        if not (recognised and (matrix := attempt(read_matrix, X))):
+        if not (recognised and (data := attempt(_read, self, X))):
             parent()
             return self
-        stats = _measure(self, matrix, X, first)
+        stats = _measure(self, data, X, first)
         seen = 0 if first else self.n_samples_seen_
         earlier = (-self.max_abs_, self.max_abs_) if seen else ()
-        self.max_abs_: Numbers = np.abs(merge_extremes(stats, float_type(matrix), *earlier)).max(0)
+        self.max_abs_: Numbers = np.abs(merge_extremes(stats, float_type(data), *earlier)).max(0)
         self.scale_ = np.where(self.max_abs_ == 0, 1, self.max_abs_)
-        self.n_samples_seen_: int = seen + matrix.view.rows
+        self.n_samples_seen_: int = seen + data.X.rows
         return self
 
     def transform(self, X: Any) -> Any:
         """Return ``X / scale_``, of shape (m, n)."""
-        matrix = _read_to_transform(self, X, self.copy, getattr(self, "scale_", None))
-        if matrix is None:
+        data = _read_to_transform(self, X, self.copy, getattr(self, "scale_", None))
+        if data is None:
             return super().transform(X)
-        result = mapped(self, matrix, np.zeros(matrix.view.cols), self.scale_)
+        result = mapped(data, np.zeros(data.X.cols), self.scale_)
         return np.clip(result, -1, 1, out=result) if getattr(self, "clip", False) else result
 
 
@@ -306,7 +303,7 @@ class MeanNormalizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # 
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """Take in more rows, X of shape (m, n)."""
-        stats = _measure(self, read_matrix(X), X, _is_new(self))
+        stats = _measure(self, _read(self, X), X, _is_new(self))
         earlier: tuple[Array, ...] = ()
         moments = stats
         if not _is_new(self):
@@ -323,17 +320,17 @@ class MeanNormalizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # 
     def transform(self, X: Any) -> Numbers:
         """Return ``(X - mean_) / scale_``, of shape (m, n)."""
         check_is_fitted(self)
-        matrix = read_matrix(X)
-        check_features(self, matrix, X)
-        return mapped(self, matrix, self.mean_, self.scale_)
+        data = _read(self, X)
+        check_features(self, data, X)
+        return mapped(data, self.mean_, self.scale_)
 
     def inverse_transform(self, X: Any) -> Numbers:
         """Return ``X * scale_ + mean_``, of shape (m, n)."""
         check_is_fitted(self)
-        matrix, n = read_matrix(X), self.n_features_in_
-        if matrix.view.cols != n:
-            raise ValueError(f"X has {matrix.view.cols} features, but MeanNormalizer has {n}")
-        return mapped(self, matrix, np.zeros(n), np.ones(n), self.scale_, self.mean_)
+        data, n = _read(self, X), self.n_features_in_
+        if data.X.cols != n:
+            raise ValueError(f"X has {data.X.cols} features, but MeanNormalizer has {n}")
+        return mapped(data, np.zeros(n), np.ones(n), self.scale_, self.mean_)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

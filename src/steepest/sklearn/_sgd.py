@@ -13,23 +13,20 @@ from sklearn.utils import check_random_state, column_or_1d
 from steepest._backend import Array, View, backend
 from steepest._backend.reference.stochastic import StochasticPlan
 from steepest._errors import warn
-from steepest._inputs.dataset import Dataset
 from steepest._solvers.iterative.stochastic import can_descend, descend_stochastic
 from steepest.sklearn._regressor import FastPredict
 from steepest.sklearn._validation import (
     FLOAT32,
     FLOAT64,
     VERSION,
-    Matrix,
+    Samples,
     are_flags,
     attempt,
     check_features,
-    check_finite,
     is_nonnegative,
     is_seed,
     read_samples,
     record_features,
-    reject_not_finite,
 )
 
 # scikit-learn's conventions, on which the same result for the same `random_state` depends.
@@ -94,14 +91,14 @@ class SGDRegressor(FastPredict, linear_model.SGDRegressor):  # type: ignore[misc
     ) -> Self:
         """Fit to X of shape (m, n), and y and weights of shape (m,), from an optional start."""
         resumes = _has_coef(self) and bool(self.warm_start)
-        samples = _native_samples(self, X, y, sample_weight, resumes)
+        data = _native_samples(self, X, y, sample_weight, resumes)
         start = (coef_init, intercept_init)
-        if not samples or (theta := attempt(_start, self, samples[0], resumes, *start)) is None:
+        if not data or (theta := attempt(_start, self, data, resumes, *start)) is None:
             super().fit(X, y, coef_init, intercept_init, sample_weight)
             return self
         if resumes:
-            check_features(self, samples[0], X)
-        _descend(self, *samples, theta, resumes, time=1.0, max_epochs=self.max_iter)
+            check_features(self, data, X)
+        _descend(self, data, theta, resumes, time=1.0, max_epochs=self.max_iter)
         if self.tol is not None and self.n_iter_ == self.max_iter:
             warn(
                 "Maximum number of iteration reached before convergence. "
@@ -113,13 +110,13 @@ class SGDRegressor(FastPredict, linear_model.SGDRegressor):  # type: ignore[misc
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Take one epoch over these rows, from where the last call ended."""
         resumes = _has_coef(self)
-        samples = _native_samples(self, X, y, sample_weight, resumes)
-        if not samples or (theta := attempt(_start, self, samples[0], resumes)) is None:
+        data = _native_samples(self, X, y, sample_weight, resumes)
+        if not data or (theta := attempt(_start, self, data, resumes)) is None:
             super().partial_fit(X, y, sample_weight)
             return self
         if resumes:
-            check_features(self, samples[0], X)
-        _descend(self, *samples, theta, resumes, time=getattr(self, "t_", 1.0), max_epochs=1)
+            check_features(self, data, X)
+        _descend(self, data, theta, resumes, time=getattr(self, "t_", 1.0), max_epochs=1)
         return self
 
 
@@ -160,28 +157,29 @@ def _has_native_parameters(model: SGDRegressor) -> bool:
 
 def _native_samples(
     model: SGDRegressor, X: Any, y: Any, weights: Any, resumes: bool
-) -> tuple[Matrix, Dataset] | None:
+) -> Samples | None:
     """The samples, or None if the call is the parent's."""
-    if not (_has_native_parameters(model) and (samples := attempt(read_samples, X, y, weights))):
+    if not (
+        _has_native_parameters(model) and (data := attempt(read_samples, model, X, y, weights))
+    ):
         return None
-    matrix, data = samples
-    if data.Y.size != matrix.view.rows:
+    if data.Y.size != data.X.rows:
         return None
-    is_native = matrix.dtype != FLOAT32 and can_descend(matrix.view)
+    is_native = data.dtype != FLOAT32 and can_descend(data.X)
     # The native steps show NaN and infinity in X, but they clip an infinite error.
-    unchecked = [View.of(data.Y)] if is_native else [View.of(data.Y), matrix.view]
+    unchecked = [View.of(data.Y)] if is_native else [View.of(data.Y), data.X]
     if not all(map(backend().all_finite, unchecked)):
         if resumes:
-            check_features(model, matrix, X)  # wrong names are the likelier cause
-        reject_not_finite(model, matrix, data)
-    return samples if is_native else None
+            check_features(model, data, X)  # wrong names are the likelier cause
+        data.fail()
+    return data if is_native else None
 
 
 def _start(
-    model: SGDRegressor, matrix: Matrix, resumes: bool, coef: Any = None, intercept: Any = None
+    model: SGDRegressor, data: Samples, resumes: bool, coef: Any = None, intercept: Any = None
 ) -> Array:
     """A new array of the slopes and the intercept. As in the parent, a warm start comes first."""
-    n = matrix.view.cols
+    n = data.X.cols
     if resumes:
         coef, intercept = model.coef_, getattr(model, "intercept_", None)
         if getattr(coef, "dtype", None) != FLOAT64 or np.shape(intercept) != (1,):
@@ -224,8 +222,7 @@ def _plan(model: SGDRegressor, time: float, max_epochs: int) -> StochasticPlan:
 
 def _descend(
     model: SGDRegressor,
-    matrix: Matrix,
-    data: Dataset,
+    data: Samples,
     theta: Array,
     resumes: bool,
     time: float,
@@ -236,12 +233,12 @@ def _descend(
     plan = _plan(model, time, max_epochs)
     epochs = descend_stochastic(data.X, np.ascontiguousarray(y, FLOAT64), data.weights, plan, theta)
     if not np.isfinite(theta).all():
-        check_finite(model, matrix)
+        data.explain()
         raise ValueError(
             f"Floating-point under-/overflow occurred at epoch #{epochs}. "
             "Scaling input data with StandardScaler or MinMaxScaler might help."
         )
     model.coef_, model.intercept_ = theta[:-1].copy(), theta[-1:].copy()
-    model.n_iter_, model.t_ = epochs, time + epochs * matrix.view.rows
+    model.n_iter_, model.t_ = epochs, time + epochs * data.X.rows
     if not resumes:
-        record_features(model, matrix)
+        record_features(model, data)

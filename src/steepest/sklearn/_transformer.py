@@ -5,25 +5,25 @@ from typing import Any
 import numpy as np
 
 from steepest._backend import Numbers, View, backend
-from steepest.sklearn._validation import FLOAT32, FLOAT64, Matrix, check_finite
+from steepest.sklearn._validation import FLOAT32, FLOAT64, Samples
 
 
-def float_type(matrix: Matrix) -> np.dtype[Any]:
+def float_type(data: Samples) -> np.dtype[Any]:
     """Short floats stay as they are, and all else becomes float64."""
-    return matrix.dtype if matrix.dtype.char in "ef" else FLOAT64
+    return data.dtype if data.dtype.char in "ef" else FLOAT64
 
 
-def write_out(matrix: Matrix, view: View, order: Any, *maps: Any) -> tuple[Numbers, bool]:
+def write_out(data: Samples, view: View, order: Any, *maps: Any) -> tuple[Numbers, bool]:
     """`view` through the backend's affine map, in the matrix's type, and whether it is finite."""
-    dtype = float_type(matrix)
+    dtype = float_type(data)
     out = np.empty((view.rows, view.cols), np.promote_types(dtype, FLOAT32), order)
     finite = backend().affine(view, out, *(np.ascontiguousarray(p, FLOAT64) for p in maps))
     return out.astype(dtype, copy=False), finite
 
 
-def mapped(scaler: Any, matrix: Matrix, *maps: Any) -> Numbers:
+def mapped(data: Samples, *maps: Any) -> Numbers:
     """(X - shift) / divisor, perhaps times a factor plus an offset. Infinity is refused."""
-    out, finite = write_out(matrix, matrix.view, "C" if matrix.view.by_rows else "F", *maps)
+    out, finite = write_out(data, data.X, "C" if data.X.by_rows else "F", *maps)
     if not finite:
-        check_finite(scaler, matrix, allow_nan=True)
+        data.explain()
     return out

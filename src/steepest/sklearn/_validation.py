@@ -7,7 +7,7 @@ in `attempt`, and leaves the parent to handle such input or to reject it in its 
 import math
 from collections.abc import Callable, Sequence
 from numbers import Integral, Real
-from typing import Any, NamedTuple, NoReturn, TypeVar
+from typing import Any, NoReturn, Self, TypeVar
 
 import numpy as np
 import sklearn
@@ -16,20 +16,15 @@ from sklearn.utils.validation import validate_data
 
 from steepest._backend import Array, DesignMatrix, Numbers, View
 from steepest._inputs import arrays, frames
-from steepest._inputs.dataset import Dataset
-from steepest._inputs.values import is_readable, is_sparse, unmasked
+from steepest._inputs.matrix_reader import NO_VALUES, Matrix
+from steepest._inputs.read import NO_TARGET, read
+from steepest._inputs.values import Names, is_readable, is_sparse, unmasked
 
 Result = TypeVar("Result")
 
 VERSION = tuple(map(int, sklearn.__version__.split(".")[:2]))  # of scikit-learn
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
-
-
-class Matrix(NamedTuple):
-    view: View
-    dtype: np.dtype[Any]  # of the array that scikit-learn would make of it
-    names: list[str] | None = None
 
 
 def are_flags(*values: object) -> bool:
@@ -50,44 +45,101 @@ def is_seed(value: Any) -> bool:
     return value is None or isinstance(value, np.random.RandomState)
 
 
-def attempt(read: Callable[..., Result], *arguments: Any) -> Result | None:
+def attempt(reading: Callable[..., Result], *arguments: Any) -> Result | None:
     try:
-        return read(*arguments)
+        return reading(*arguments)
     except (TypeError, ValueError):
         return None
 
 
-def read_matrix(X: Any) -> Matrix:
-    """Dense real numbers, not yet checked for NaN."""
+class Samples(Matrix):
+    """A `Matrix` whose errors are scikit-learn's, with the row and column added."""
+
+    dtype: np.dtype[Any]  # of the array that scikit-learn would make of X
+    owner: type  # the estimator's class
+    allow_nan = False
+
+    def explain(self) -> None:
+        self._check_finite(self.X, "X", self.names)
+        if self.Y.size:
+            self._check_finite(View.of(self.Y), "y", None)
+
+    def fail(self) -> NoReturn:
+        self.explain()
+        raise ValueError("the data contain NaN or infinity, or are too large for float64") from None
+
+    def _check_finite(self, view: View, name: str, names: Names) -> None:
+        values = view.parts[0][:, 0] if name == "y" and view.cols == 1 else view
+        try:
+            arrays.check_finite(values, name, names, self.allow_nan)
+        except ValueError as place:
+            wording = {"estimator_name": self.owner.__name__, "input_name": name}
+            try:
+                for part in _stored_numbers(view):
+                    assert_all_finite(part, allow_nan=self.allow_nan, **wording)
+            except ValueError as error:
+                raise ValueError(f"{error}\nThe first: {place}.") from None
+
+    def without_unit(self) -> Self:
+        """With weights of an ordinary size, for an objective that only their ratios enter."""
+        ordinary = self.ordinary
+        return self if ordinary is self else self._with_weights(ordinary.weights)
+
+
+class SampleReader:
+    """A `Reader` by scikit-learn's rules for names and types. X is not yet checked for NaN."""
+
+    __slots__ = ("owner", "sparse")
+
+    def __init__(self, estimator: Any, sparse: bool) -> None:
+        self.owner, self.sparse = type(estimator), sparse
+
+    def read_plain(self, X: Any, y: Any, weights: Any) -> Samples:
+        is_kept_sparse = self.sparse and type(X) is not np.ndarray and is_sparse(X)
+        view, dtype, names = _read_sparse(X) if is_kept_sparse else _read_dense(X)
+        if y is None:
+            raise ValueError("this estimator requires y to be passed, but the target y is None")
+        data = Samples(view, NO_VALUES if y is NO_TARGET else arrays.as_targets(y, view.rows))
+        data.dtype, data.names, data.owner = dtype, names, self.owner
+        if weights is not None:
+            data.weights = _read_weights(weights, view.rows)
+        return data
+
+
+def read_samples(
+    estimator: Any, X: Any, y: Any = NO_TARGET, weights: Any = None, sparse: bool = False
+) -> Samples:
+    """`sparse` is for those that only make passes over X."""
+    return read(SampleReader(estimator, sparse), X, y, weights)
+
+
+def _read_dense(X: Any) -> tuple[View, np.dtype[Any], Names]:
     if is_readable(X) and X.ndim == 2 and X.size:
-        return Matrix(View((X,), *X.shape), X.dtype)
+        return View((X,), *X.shape), X.dtype, None
     names = None
     if hasattr(type(X), "columns"):
         names = _feature_names(X)
         if (block := frames.single_block(X)) is not None:
-            return Matrix(View((block,), *block.shape), block.dtype, names)
+            return View((block,), *block.shape), block.dtype, names
         if not _has_sparse_columns(X) and (found := attempt(frames.as_matrix, X, "X")):
-            return Matrix(found[0], _frame_type(X, found[0]), names)
+            return found[0], _frame_type(X, found[0]), names
     array = check_array(unmasked(X), ensure_all_finite=False, input_name="X")
     if not isinstance(array, np.ndarray):
         raise TypeError(f"X must be in main memory, as a numpy array is, not a {type(X).__name__}")
-    return Matrix(arrays.as_matrix(array)[0], array.dtype.newbyteorder("="), names)
+    return arrays.as_matrix(array)[0], array.dtype.newbyteorder("="), names
 
 
-def read_features(X: Any) -> Matrix:
-    """As `read_matrix`, for those that only make passes over X, so that it may be sparse."""
-    if type(X) is np.ndarray or not is_sparse(X):
-        return read_matrix(X)
+def _read_sparse(X: Any) -> tuple[View, np.dtype[Any], Names]:
     if X.ndim != 2:
         raise ValueError(f"X must be 2-D, but has shape {X.shape}")
-    return Matrix(arrays.as_features(X)[0], X.dtype)
+    return arrays.as_features(X)[0], X.dtype, None
 
 
 def _has_sparse_columns(frame: Any) -> bool:
     return hasattr(type(frame), "sparse") and any(hasattr(t, "fill_value") for t in frame.dtypes)
 
 
-def _feature_names(frame: Any) -> list[str] | None:
+def _feature_names(frame: Any) -> Names:
     columns = getattr(frame, "column_names" if hasattr(type(frame), "column_names") else "columns")
     labels = columns.tolist() if hasattr(columns, "tolist") else list(columns)
     kinds = set(map(type, labels))
@@ -97,7 +149,7 @@ def _feature_names(frame: Any) -> list[str] | None:
         raise TypeError("the column names of X must all be strings, or none of them")
     if len(set(labels)) < len(labels):
         raise ValueError("X has columns of the same name")
-    return labels
+    return tuple(labels)
 
 
 def _frame_type(frame: Any, view: View) -> np.dtype[Any]:
@@ -111,9 +163,7 @@ def _frame_type(frame: Any, view: View) -> np.dtype[Any]:
     return np.result_type(*{part.dtype for part in view.parts})
 
 
-def read_weights(weights: Any, rows: int) -> Array | None:
-    if weights is None:
-        return None
+def _read_weights(weights: Any, rows: int) -> Array:
     array = arrays.as_numbers(weights, "sample_weight")
     if array.ndim > 1:
         raise ValueError(f"sample_weight must be 1-D or a number, but has shape {array.shape}")
@@ -125,57 +175,23 @@ def read_weights(weights: Any, rows: int) -> Array | None:
     return checked
 
 
-def read_samples(X: Any, y: Any, weights: Any, sparse: bool = False) -> tuple[Matrix, Dataset]:
-    matrix = read_features(X) if sparse else read_matrix(X)
-    if y is None:
-        raise ValueError("this estimator requires y to be passed, but the target y is None")
-    rows = matrix.view.rows
-    targets = arrays.as_targets(y, rows)
-    return matrix, Dataset(matrix.view, targets, read_weights(weights, rows))
-
-
-def record_features(estimator: Any, matrix: Matrix) -> None:
-    estimator.n_features_in_ = matrix.view.cols
-    if matrix.names is None:
+def record_features(estimator: Any, data: Samples) -> None:
+    estimator.n_features_in_ = data.X.cols
+    if data.names is None:
         vars(estimator).pop("feature_names_in_", None)
     else:
-        estimator.feature_names_in_ = np.array(matrix.names, object)
+        estimator.feature_names_in_ = np.array(data.names, object)
 
 
-def check_features(estimator: Any, matrix: Matrix, X: Any) -> None:
+def check_features(estimator: Any, data: Samples, X: Any) -> None:
     """scikit-learn's warning or error, if the columns are not those seen by `fit`."""
     fitted = getattr(estimator, "feature_names_in_", None)
-    names = None if fitted is None else list(fitted)
-    if names != matrix.names or getattr(estimator, "n_features_in_", 0) != matrix.view.cols:
+    names = None if fitted is None else tuple(fitted)
+    if names != data.names or getattr(estimator, "n_features_in_", 0) != data.X.cols:
         validate_data(estimator, X, reset=False, skip_check_array=True)
-
-
-def check_finite(estimator: Any, matrix: Matrix, name: str = "X", allow_nan: bool = False) -> None:
-    """scikit-learn's error, with the row and column added. Call it once a pass has shown cause."""
-    view = matrix.view
-    try:
-        values = view.parts[0][:, 0] if name == "y" and view.cols == 1 else view
-        arrays.check_finite(values, name, tuple(matrix.names or ()), allow_nan)
-    except ValueError as place:
-        owner = type(estimator).__name__
-        try:
-            for part in _stored_numbers(view):
-                assert_all_finite(part, allow_nan=allow_nan, estimator_name=owner, input_name=name)
-        except ValueError as error:
-            raise ValueError(f"{error}\nThe first: {place}.") from None
 
 
 def _stored_numbers(view: View) -> Sequence[Numbers]:
     if isinstance(view, DesignMatrix):
         return [block.entries()[2] for block in view.sparse]
     return view.parts
-
-
-def reject_not_finite(
-    estimator: Any, matrix: Matrix, data: Dataset | None = None, allow_nan: bool = False
-) -> NoReturn:
-    """Say why a fit met NaN or infinity."""
-    check_finite(estimator, matrix, allow_nan=allow_nan)
-    if data is not None:
-        check_finite(estimator, Matrix(View.of(data.Y), data.Y.dtype), "y")
-    raise ValueError("the data contain NaN or infinity, or are too large for float64") from None
