@@ -1,21 +1,25 @@
 """The rows of one call, as `read` makes them and every solver takes them."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from types import MappingProxyType
-from typing import Any, NoReturn, Self
+from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import numpy as np
 
 from steepest._backend import Array, Numbers, View
 from steepest._cached import cached_property
 from steepest._errors import NotFinite
-from steepest._inputs.encoding import Design
 from steepest._inputs.gaps import Gaps
-from steepest._inputs.key import Key
-from steepest._inputs.row_groups import RowGroups
-from steepest._inputs.schema import Schema
+
+if TYPE_CHECKING:  # the lab's functions need none of these, and `import steepest` stays quick
+    from steepest._inputs.encoding import Design
+    from steepest._inputs.key import Key
+    from steepest._inputs.row_groups import RowGroups
+    from steepest._inputs.schema import Schema
 
 # Between these the largest weight leaves room for the squares. Beyond, the weights are rescaled.
 _SMALLEST_WEIGHT, _LARGEST_WEIGHT = 1e-30, 1e30
@@ -102,12 +106,12 @@ class Dataset:
     def with_targets(self, Y: Numbers) -> Self:
         return self._but(Y=Y)
 
-    def take_rows(self, rows: slice | Numbers) -> "Dataset":
+    def take_rows(self, rows: slice | Numbers) -> Dataset:
         """A problem of its own, whose weights have their own unit."""
         weights = None if self.weights is None else self.weights[rows]
         return Dataset(self.X.take_rows(rows), self.Y[rows], weights)
 
-    def keeping(self, mask: Numbers) -> "Dataset":
+    def keeping(self, mask: Numbers) -> Dataset:
         """With the other rows left out, as if they had been incomplete."""
         kept = mask
         if self.kept is not None:

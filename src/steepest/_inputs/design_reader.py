@@ -21,13 +21,14 @@ from steepest._inputs.input_table import (
     read_table,
     target_names,
 )
-from steepest._inputs.read import NO_TARGET, Columns
+from steepest._inputs.read import NO_TARGET
+from steepest._inputs.table_reader import Columns, TableReader
 from steepest._inputs.terms import check_domain
 from steepest._inputs.values import Names, check_distinct, is_frame, is_readable
 
 
-class DesignReader:
-    """A `TableReader`. y and the weights may be names of columns, and None is its own y."""
+class DesignReader(TableReader):
+    """y and the weights may be names of columns, and None is its own y."""
 
     def __init__(self, design: Design) -> None:
         self.design, self.missing = design, design.missing

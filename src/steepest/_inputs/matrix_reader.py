@@ -6,7 +6,7 @@ import numpy as np
 
 from steepest._inputs import arrays
 from steepest._inputs.dataset import Dataset
-from steepest._inputs.read import NO_TARGET
+from steepest._inputs.read import NO_TARGET, Reader
 from steepest._inputs.values import Names
 
 NO_VALUES = np.empty((0, 0))  # the Y of a matrix that has no targets
@@ -27,8 +27,8 @@ class Matrix(Dataset):
         raise OverflowError("the result is too large for float64; scale the data first") from None
 
 
-class MatrixReader:
-    """A `Reader` of X and of one target. 1-D X is one column."""
+class MatrixReader(Reader[Matrix]):
+    """It takes X and one target, and no weights. 1-D X is one column."""
 
     def __init__(self, *, sparse: bool) -> None:
         self._read_features = arrays.as_features if sparse else arrays.as_matrix

@@ -1,62 +1,43 @@
 """`read`: the one way from a user's arguments to a `Dataset`.
 
-Plain numbers become one as they are. For a table, `read` finds the columns in use, reads the keys,
-leaves out the incomplete rows and encodes the others. A `TableReader` knows how to do the first and
-the last of those steps.
+What the arguments mean is up to a `Reader`:
+
+- `SchemaReader` learns the columns of a fit, or of a chunk of a stream.
+- `DesignReader` finds the columns of a fitted model in new rows.
+- `MatrixReader` takes plain numbers, for the lab and the scalers.
+- `steepest.sklearn` has its own, which follows scikit-learn's rules.
+
+`import steepest` loads this module, so it leaves all that tables need to `table_reader`.
 """
 
-from collections import Counter
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, Protocol, TypeVar, cast
+from typing import Any, Generic, TypeVar
 
-import numpy as np
-
-from steepest._backend import Array, Numbers, View, backend
-from steepest._inputs import arrays
 from steepest._inputs.dataset import Dataset
-from steepest._inputs.gaps import SOME_TARGETS, Gaps
-from steepest._inputs.input_table import InputTable
-from steepest._inputs.key import Key
-from steepest._inputs.key_columns import missing_rows, read_keys
-from steepest._inputs.row_groups import read_groups
-from steepest._inputs.values import Names
 
 Data = TypeVar("Data", bound=Dataset, covariant=True)
 
 NO_TARGET: Any = object()  # for y, where only X is read. None stands for a model's own target
 
-_NO_FEATURES, _NO_TARGETS = View.of(np.empty((0, 0))), np.empty((0, 0))
-# A row that lacks one of these keys is incomplete. The others only describe rows that were fitted.
-_NEEDED_ROLES = ("absorb", "folds")
 
+class Reader(ABC, Generic[Data]):
+    __slots__ = ()
 
-class Columns(NamedTuple):
-    """Where a `TableReader` found the data, whichever way they were spelled."""
-
-    table: InputTable  # all of X
-    inputs: InputTable  # the columns in use, read
-    y: Any  # values
-    weights: Any  # values, or None
-    keys: Mapping[str, Any]  # the arguments by role, with any that a formula adds
-    given_y: Any = NO_TARGET  # as `DesignReader.explain` takes it
-    target_names: Names = None
-    input_names: Sequence[str] | None = None  # if their gaps are to be counted
-    choice: Any = None  # whatever else the reader's `find` has to tell its `encode`
-
-
-class Reader(Protocol[Data]):
+    @abstractmethod
     def read_plain(self, X: Any, y: Any, weights: Any) -> Data | None:
-        """Numbers that need no encoding and lose no row. Only a `TableReader` may decline."""
+        """Numbers that need no encoding and lose no row. None leaves them to `read_table`."""
 
-
-class TableReader(Reader[Dataset], Protocol):
-    @property
-    def missing(self) -> str: ...
-
-    def find(self, X: Any, y: Any, weights: Any, keys: Mapping[str, Any]) -> Columns: ...
-
-    def encode(self, found: Columns, inputs: InputTable, data: Dataset) -> None:
-        """Give `data` its X from the complete rows of the inputs, and say what its columns are."""
+    def read_table(
+        self,
+        X: Any,
+        y: Any,
+        weights: Any,
+        keys: Mapping[str, Any],
+        allow_unseen: bool,
+        usual_groups: Sequence[str],
+    ) -> Data:
+        raise TypeError("only plain numbers can be read here")
 
 
 def read(
@@ -78,107 +59,4 @@ def read(
     keys = keys and {role: given for role, given in keys.items() if given is not None}
     if not keys and (plain := reader.read_plain(X, y, weights)) is not None:
         return plain
-    data = _read_table(cast(TableReader, reader), X, y, weights, allow_unseen, usual_groups, keys)
-    return cast(Data, data)
-
-
-def _read_table(
-    reader: TableReader,
-    X: Any,
-    y: Any,
-    weights: Any,
-    allow_unseen: bool,
-    usual_groups: Sequence[str],
-    keys: Mapping[str, Any],
-) -> Dataset:
-    found, data = reader.find(X, y, weights, keys), Dataset(_NO_FEATURES, _NO_TARGETS)
-    if usual_groups and set(usual_groups) <= set(found.table.names or ()):
-        found = found._replace(keys={"groups": list(usual_groups), **found.keys})
-    unlabelled = _read_keys(found, reader.missing, data) if found.keys else None
-    inputs = found.inputs
-    if y is not NO_TARGET:
-        inputs = _read_complete_rows(found, reader.missing, unlabelled, data)
-    elif weights is not None:
-        arrays.check_aligned(X, weights=found.weights)
-        data.weights = arrays.as_weights(found.weights, inputs.rows)
-    data.unseen = {} if allow_unseen else None
-    reader.encode(found, inputs, data)
-    return data
-
-
-def _read_keys(found: Columns, missing: str, data: Dataset) -> Numbers | None:
-    """Set the keys and the groups, and give a mask of the rows that are incomplete for them."""
-    roles = [role for role in found.keys if role != "groups"]
-    data.keys = {role: read_keys(found.table, found.keys[role], role) for role in roles}
-    masks = [missing_rows(data.keys.get(role, ()), missing, role) for role in _NEEDED_ROLES]
-    if "groups" in found.keys:
-        data.groups = read_groups(found.table, found.keys["groups"], missing)
-        masks.append(data.groups.lacking)
-    lacking = [mask for mask in masks if mask is not None]
-    return np.logical_or.reduce(lacking) if lacking else None
-
-
-def _read_complete_rows(
-    found: Columns, missing: str, unlabelled: Numbers | None, data: Dataset
-) -> InputTable:
-    """Set the targets, the weights and the account of the gaps, and give those rows' inputs."""
-    inputs, weights = found.inputs, found.weights
-    arrays.check_aligned(found.table.source, y=found.y, weights=weights)
-    data.Y = arrays.as_targets(found.y, inputs.rows)
-    if missing == "drop" and inputs.rows:
-        unusable = inputs.incomplete()  # for any target
-        if unlabelled is not None:
-            unusable = unusable | unlabelled
-        if weights is not None:
-            weights = arrays.as_column(weights, inputs.rows, "weights")
-            unusable = unusable | np.isnan(weights)
-        incomplete = unusable | backend().nan_rows(View.of(data.Y))
-        if incomplete.any():
-            data.kept = ~incomplete
-            data.gaps = _count_gaps(found, data.Y, weights, incomplete, unusable)
-            weights = None if weights is None else np.where(incomplete, 0, weights)
-    data.weights = None if weights is None else arrays.as_weights(weights, inputs.rows)
-    if data.kept is not None:
-        inputs, data.Y = inputs.take_rows(data.kept), data.Y[data.kept]
-        data.weights = None if data.weights is None else data.weights[data.kept]
-    if inputs.view is None and data.weights is not None and not data.weights.all():
-        inputs = _forget_levels(inputs, data.weights)
-    return inputs
-
-
-def _count_gaps(
-    found: Columns, Y: Numbers, weights: Numbers | None, incomplete: Numbers, unusable: Numbers
-) -> Gaps:
-    """How many values each column lacks."""
-    if found.input_names is None:
-        return Gaps()
-    dropped = int(incomplete.sum())
-    of_targets = np.isnan(Y[incomplete].reshape(dropped, -1)).sum(axis=0).tolist()
-    of_inputs = found.inputs.take_rows(incomplete).count_missing()
-    targets, inputs = found.target_names or (), found.input_names
-    labels = [f"the target {name!r}" for name in targets]
-    if not targets:
-        count = len(of_targets)
-        labels = ["y"] if count == 1 else [f"column {k} of y" for k in range(count)]
-    labels += [f"column {name!r} of X" for name in inputs]
-    counts = Counter(dict(zip(labels, of_targets + of_inputs, strict=True)))
-    if weights is not None:
-        counts["weights"] = int(np.isnan(weights).sum())
-        unusable = unusable | (weights == 0)
-    if Y.ndim == 2:
-        some_present = ~np.isnan(Y[incomplete & ~unusable]).all(axis=1)
-        counts[SOME_TARGETS] = int(some_present.sum())
-    return Gaps.of(dropped, counts)
-
-
-def _forget_levels(table: InputTable, weights: Array) -> InputTable:
-    """Rows of weight zero bring no level of their own: they borrow that of a row that counts."""
-    columns, weightless = list(table.columns()), weights == 0
-    for j, column in enumerate(columns):
-        if isinstance(column, Key):
-            codes = column.codes
-            borrowed = np.where(
-                weightless & (codes >= 0), codes[~weightless].max(initial=-1), codes
-            )
-            columns[j] = column._replace(codes=borrowed, all_occur=False)
-    return InputTable.of(columns, table.names, table.rows)
+    return reader.read_table(X, y, weights, keys, allow_unseen, usual_groups)

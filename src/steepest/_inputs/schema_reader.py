@@ -29,9 +29,9 @@ from steepest._inputs.formula.variables import Evaluator
 from steepest._inputs.input_table import InputTable, boolean_columns, read_table, target_names
 from steepest._inputs.key import Key
 from steepest._inputs.key_columns import copies_in, names_in
-from steepest._inputs.read import Columns
 from steepest._inputs.schema import NUMBERS, Column, DesignSettings, Schema, check_plain_text
 from steepest._inputs.strays import check_no_row_numbers, copies_of_targets
+from steepest._inputs.table_reader import Columns, TableReader
 from steepest._inputs.terms import choose_terms
 from steepest._inputs.values import check_distinct, is_readable
 
@@ -47,8 +47,8 @@ class _Choice(NamedTuple):
     outline: Schema  # with no account yet of what the columns hold
 
 
-class SchemaReader:
-    """A `TableReader`. It takes X and y, a table and a name, or a formula and a table.
+class SchemaReader(TableReader):
+    """It takes X and y, a table and a name, or a formula and a table.
 
     The rows of a chunk are matched with what is `known`, and get a dummy for every level, since
     the reference may yet turn up. A chunk may also have no row that counts, and then no schema.

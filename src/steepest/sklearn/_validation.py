@@ -17,7 +17,7 @@ from sklearn.utils.validation import validate_data
 from steepest._backend import Array, DesignMatrix, Numbers, View
 from steepest._inputs import arrays, frames
 from steepest._inputs.matrix_reader import NO_VALUES, Matrix
-from steepest._inputs.read import NO_TARGET, read
+from steepest._inputs.read import NO_TARGET, Reader, read
 from steepest._inputs.values import Names, is_readable, is_sparse, unmasked
 
 Result = TypeVar("Result")
@@ -86,8 +86,8 @@ class Samples(Matrix):
         return self if ordinary is self else self._with_weights(ordinary.weights)
 
 
-class SampleReader:
-    """A `Reader` by scikit-learn's rules for names and types. X is not yet checked for NaN."""
+class SampleReader(Reader[Samples]):
+    """It follows scikit-learn's rules for names and types. X is not yet checked for NaN."""
 
     __slots__ = ("owner", "sparse")
 
