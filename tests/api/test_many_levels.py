@@ -13,8 +13,7 @@ from steepest._backend import View
 from steepest._backend.design_matrix import DesignMatrix, Sparse
 from steepest._inputs import categories, encoding
 from steepest._inputs.dataset import Dataset
-from steepest._solvers import streaming
-from steepest._solvers.direct import primal
+from steepest._solvers import roots
 from steepest._solvers.least_squares import least_squares
 from steepest._solvers.options import SolverOptions
 
@@ -47,8 +46,7 @@ def written_out(X, y, **settings):
 
 
 def forbid_dense_pass(monkeypatch):
-    for module in primal, streaming:
-        monkeypatch.setattr(module, "cholesky_qr2", lambda *_: pytest.fail("took the dense pass"))
+    monkeypatch.setattr(roots, "cholesky_qr2", lambda *_: pytest.fail("took the dense pass"))
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import pytest
 
 import steepest
 from steepest._solvers.direct import primal
-from steepest._solvers.direct.seminormal import IterativeRefinement
+from steepest._solvers.refinement import Iterate
 
 pytestmark = pytest.mark.usefixtures("backend")
 
@@ -42,10 +42,8 @@ def test_the_promise_is_kept(seed, monkeypatch):
 
 @pytest.mark.parametrize(("noise", "passes"), [(1, False), (1e-6, True)])
 def test_ordinary_data_are_read_once(noise, passes, rng, monkeypatch):
-    calls, measure = [], IterativeRefinement._measure
-    monkeypatch.setattr(
-        IterativeRefinement, "_measure", lambda *given: calls.append(1) or measure(*given)
-    )
+    calls, measure = [], Iterate.measure
+    monkeypatch.setattr(Iterate, "measure", lambda *given: calls.append(1) or measure(*given))
     X = rng.normal(size=(5000, 50)) + rng.normal(size=(5000, 1)) + rng.normal(size=50)
     steepest.fit(X, X @ rng.normal(size=(50, 20)) / 5 + 3 + noise * rng.normal(size=(5000, 20)))
     assert bool(calls) == passes

@@ -1,11 +1,14 @@
 """Small pieces of dense algebra, and the limit on its size."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from steepest._backend import Array, Numbers, backend
 from steepest._backend.machine import memory
 from steepest._backend.passes import Backend as AlgebraPasses
 from steepest._backend.passes import Backend as NumpyAlgebra
+from steepest._solvers.tolerances import LARGEST_NORM, MOST_NOISE, SMALLEST_NORM
 
 CHOLESKY_MATRICES, QR_MATRICES = 6, 12  # that an exact fit holds at its peak, on any threads
 _SMALL_PRODUCT = 4096  # numbers in each factor, below which no BLAS starts threads
@@ -28,6 +31,11 @@ def check_memory(size: int, matrices: int = CHOLESKY_MATRICES) -> None:
 def check_range(*results: Array) -> None:
     if not all(np.isfinite(result).all() for result in results):
         raise OverflowError("the coefficients are too large for float64; scale the data first")
+
+
+def can_multiply(sizes: Array) -> bool:
+    """Whether products of numbers of these sizes stay well within the range of float64."""
+    return not (sizes.max() > LARGEST_NORM or sizes[sizes < SMALLEST_NORM].any())
 
 
 def product(a: Array, b: Array) -> Array:
@@ -61,9 +69,29 @@ def invert_upper(U: Array) -> Array:
     return backend().invert_upper(U) if U.size else U
 
 
-def inverse_cholesky(A: Array) -> Array | None:
-    """R⁻¹ for A = R'R, or None unless A is positive definite. It may overwrite A."""
-    return backend().inverse_cholesky(A) if A.size else A
+class Cholesky(NamedTuple):
+    inverse_root: Array  # T = R⁻¹, for A = R'R
+    vif: Array  # the diagonal of T T', times each column's squares
+
+
+def certain_cholesky(
+    A: Array, squares: Array | float, most_vif: float, noise_squares: Array | float | None = None
+) -> Cholesky | None:
+    """None unless A is positive definite beyond doubt. It reads A's upper half, and overwrites A.
+
+    Every VIF must be below `most_vif`. `noise_squares` is the part of each column's `squares` that
+    may be rounding, which must not be what keeps the columns apart.
+    """
+    T = backend().inverse_cholesky(A) if A.size else A
+    if T is None:
+        return None
+    variances = np.einsum("ij,ij->i", T, T)
+    vif = variances * squares
+    if not vif.max(initial=0) < most_vif:
+        return None
+    if noise_squares is not None and (variances * noise_squares).sum() >= MOST_NOISE**2:
+        return None
+    return Cholesky(T, vif)
 
 
 def banded_cholesky(band: Array) -> Array | None:

@@ -10,10 +10,11 @@ from steepest._backend import EPS, Array, Numbers
 from steepest._backend.double_double import two_sum
 from steepest._inputs.dataset import weight_unit
 from steepest._solvers.algebra import (
+    can_multiply,
+    certain_cholesky,
     check_memory,
     column_norms,
     fold_rows,
-    inverse_cholesky,
     product,
     reduce_rows,
     root_of_cross_products,
@@ -21,8 +22,6 @@ from steepest._solvers.algebra import (
 from steepest._solvers.moments import merge_terms
 from steepest._solvers.tolerances import (
     KNOWN_NULL_PIVOT,
-    LARGEST_NORM,
-    SMALLEST_NORM,
     STEADY_DRIFT,
     STREAM_VIF,
 )
@@ -96,13 +95,11 @@ class Gram:
             lengths = np.sqrt(np.einsum("ij,ij->i", rows, self.null))
             rows /= np.where(lengths > 0, lengths, 1)[:, None]
             A += product(rows.T, rows)
-        T = inverse_cholesky(A.T)
-        if T is None:
+        factor = certain_cholesky(A.T, self.matrix.diagonal(), STREAM_VIF)
+        if factor is None:
             return False
-        vif = np.einsum("ij,ij->i", T, T) * self.matrix.diagonal()
-        explained = np.square(product(self.matrix[:, n:].T, T)).sum(axis=1)
-        loose_fit = explained <= self.corner * (1 - 1 / STREAM_VIF)
-        return bool(vif.max() < STREAM_VIF and loose_fit.all())
+        explained = np.square(product(self.matrix[:, n:].T, factor.inverse_root)).sum(axis=1)
+        return bool((explained <= self.corner * (1 - 1 / STREAM_VIF)).all())
 
     def __add__(self, other: "Gram") -> "Gram":
         """The Gram of both sets of rows, by `merge_terms`. One without rows is skipped.
@@ -207,11 +204,9 @@ def _reweighted(gram: Gram, heaviest: float) -> Gram:
 
 def _add_cross_products(a: Gram, b: Gram, drift: Array) -> Gram | None:
     """None if either is a root, or if the drift of the means would cost the sum its digits."""
-    if a.is_root or b.is_root:
+    if a.is_root or b.is_root or not can_multiply(np.abs(drift)):
         return None
-    n, sizes = a.features, np.abs(drift)
-    if sizes.max() > LARGEST_NORM or sizes[sizes < SMALLEST_NORM].any():
-        return None
+    n = a.features
     matrix = drift[:n, None] * drift
     matrix += a.matrix
     matrix += b.matrix

@@ -1,13 +1,15 @@
-"""The root of ill-conditioned cross-products, where X is mostly zeros.
+"""From ill-conditioned cross-products to a root, by reading the rows again.
 
-CholeskyQR2 multiplies every row by a dense n × n matrix. But as a rule all but a few columns are
-well conditioned, and their cross-products will do. With those as X₁ = Q₁ U, the other columns and
-the targets are X₁ B + E, and only E needs the rows: the root is [U, U B; 0, the root of E].
+CholeskyQR2 always serves, but it multiplies every row by a dense n × n matrix, which is slow where
+X is mostly zeros. As a rule all but a few columns are well conditioned, and their cross-products
+will do. With those as X₁ = Q₁ U, the other columns and the targets are X₁ B + E, and only E needs
+the rows: the root is [U, U B; 0, the root of E].
 """
 
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,6 +26,7 @@ from steepest._solvers.algebra import (
     reduce_rows,
 )
 from steepest._solvers.gram import Gram
+from steepest._solvers.gram_passes import cholesky_qr2
 from steepest._solvers.moments import column_statistics
 from steepest._solvers.tolerances import NULL_PROBES, RANK_FLOOR, SAFE_PIVOT
 
@@ -31,11 +34,25 @@ _BLOCK_NUMBERS = 1 << 19  # of E and the dense columns, at a time
 _MOST_SHARE = 1 / 4  # of the columns in E, beyond which CholeskyQR2 is no slower
 
 
-def root_by_residuals(gram: Gram, data: Dataset, most_vif: float, close_fit: float) -> Gram | None:
-    """As accurate as the cross-products of columns whose VIF is below `most_vif`, or else None.
+class Root(NamedTuple):
+    gram: Gram
+    like_qr: bool  # in accuracy; otherwise most of it is made from the cross-products
+
+
+def root_from_rows(
+    gram: Gram, data: Dataset, most_vif: float | None, close_fit: float = 0.0
+) -> Root:
+    """The cross-products of columns whose VIF is below `most_vif` may be kept; with None, none.
 
     A target's residual is measured too if the features leave less than `close_fit` of its squares.
     """
+    if most_vif is not None and (root := _by_residuals(gram, data, most_vif, close_fit)):
+        return Root(root, like_qr=False)
+    return Root(cholesky_qr2(gram, data), like_qr=True)
+
+
+def _by_residuals(gram: Gram, data: Dataset, most_vif: float, close_fit: float) -> Gram | None:
+    """None if CholeskyQR2 is as quick, or if the columns to be kept are ill conditioned too."""
     if gram.is_root or not isinstance(data.X, DesignMatrix):
         return None
     n = gram.features

@@ -13,8 +13,8 @@ from steepest._solvers.algebra import (
     reduce_rows,
 )
 from steepest._solvers.gram import Gram
-from steepest._solvers.gram_passes import cholesky_qr2, form_gram
-from steepest._solvers.roots import root_by_residuals
+from steepest._solvers.gram_passes import form_gram
+from steepest._solvers.roots import root_from_rows
 from steepest._solvers.tolerances import STREAM_VIF
 
 _FEW_NUMBERS = 2048  # up to here a QR of the rows costs no more than the pass and its test
@@ -33,8 +33,7 @@ def chunk_gram(data: Dataset, null: Array | None = None) -> Gram:
     else:
         gram = replace(form_gram(data), null=null)
     if not (gram.is_root or gram.is_well_conditioned()):
-        root = root_by_residuals(gram, data, STREAM_VIF, close_fit=1 / STREAM_VIF)
-        gram = root or cholesky_qr2(gram, data)
+        gram = root_from_rows(gram, data, STREAM_VIF, close_fit=1 / STREAM_VIF).gram
     return replace(gram, heaviest=data.heaviest, log_weights=data.log_weights)
 
 

@@ -14,7 +14,8 @@ from steepest._backend.reference.effects import EFFECT_COLUMNS, Levels
 from steepest._errors import NotFinite
 from steepest._inputs.dataset import Dataset
 from steepest._solvers.absorb.plain import as_plain
-from steepest._solvers.absorb.reduced import ReducedSystem, dots, not_converged
+from steepest._solvers.absorb.reduced import ReducedSystem, not_converged
+from steepest._solvers.conjugate_gradients import dots
 from steepest._solvers.tolerances import (
     EFFECTS_ROUNDING,
     EFFECTS_SOLVE_TOL,

@@ -15,6 +15,7 @@ from scipy.sparse import csgraph
 from steepest._backend import Array, Numbers, backend
 from steepest._backend.reference.effects import EFFECT_COLUMNS, Levels, Table
 from steepest._solvers.algebra import banded_cholesky
+from steepest._solvers.conjugate_gradients import ConjugateGradients, dots
 from steepest._solvers.tolerances import (
     NULL_PROBES,
     NULL_SIZE,
@@ -45,11 +46,6 @@ def not_converged() -> ValueError:
         "weights too far apart, for float64; absorb fewer categories, or drop the rows of "
         "negligible weight"
     )
-
-
-def dots(a: Array, b: Array) -> Array:
-    """Column by column, and without BLAS, whose sums depend on its threads."""
-    return np.asarray(np.einsum("ij,ij->j", a, b))
 
 
 def _crosstab(first: Levels, second: Levels, weights: Array | None) -> tuple[Table, Numbers]:
@@ -205,27 +201,17 @@ class ReducedSystem:
         Well-connected levels need a few steps. If those do not suffice, S is factored.
         """
         residual = right * self.free[:, None]
-        x, direction = np.zeros_like(residual), np.zeros_like(residual)
+        cg = ConjugateGradients(self._times, self._precondition, np.zeros_like(residual), residual)
         inverse_totals = 1 / self._totals[:, None]
         if reference is None:
             reference = dots(residual, residual * inverse_totals)
-        previous = np.full(len(reference), np.inf)
-        for step in range(_STEPS_PER_LEVEL * len(x) + _SPARE_STEPS):
-            active = ~(dots(residual, residual * inverse_totals) <= tol**2 * reference)
-            if not active.any():
-                return x
+        for step in range(_STEPS_PER_LEVEL * len(residual) + _SPARE_STEPS):
+            solved = dots(cg.residual, cg.residual * inverse_totals) <= tol**2 * reference
+            if solved.all():
+                return cg.x
             if step == _STEPS_BEFORE_FACTORING and self._may_factor:
                 self._factorise()
-                previous[:] = np.inf
-            preconditioned = self._precondition(residual)
-            energy = dots(residual, preconditioned)
-            direction = preconditioned + energy / previous * direction
-            product = self._times(direction)
-            curvature = dots(direction, product)
-            if not (curvature[active] > 0).all():
+                cg.restart(cg.residual)
+            if not cg.step(solved):
                 break
-            length = np.divide(energy, curvature, out=np.zeros_like(energy), where=active)
-            x += length * direction
-            residual -= length * product
-            previous = np.where(active, energy, np.inf)
         raise not_converged()

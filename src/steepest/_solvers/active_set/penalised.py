@@ -10,22 +10,20 @@ from steepest._solvers.active_set.face_refinement import FaceRefinement
 from steepest._solvers.active_set.small_face import solve_small_face
 from steepest._solvers.algebra import (
     QR_MATRICES,
+    can_multiply,
     check_memory,
     check_range,
     column_norms,
 )
 from steepest._solvers.direct.cholesky import by_cholesky
 from steepest._solvers.gram import Gram
-from steepest._solvers.gram_passes import cholesky_qr2
 from steepest._solvers.options import SolverOptions
 from steepest._solvers.penalties import UserSystem
 from steepest._solvers.result import Solution
-from steepest._solvers.roots import root_by_residuals
+from steepest._solvers.roots import root_from_rows
 from steepest._solvers.tolerances import (
     CHOLESKY_VIF,
-    LARGEST_NORM,
     LEAST_TERM_SINGULAR_VALUE,
-    SMALLEST_NORM,
 )
 
 
@@ -35,8 +33,7 @@ def user_system(gram: Gram, options: SolverOptions, data: Dataset | None) -> Use
     if data is not None and not gram.is_root:
         mean = gram.shift + gram.offset
         if by_cholesky(gram, mean, SolverOptions(), CHOLESKY_VIF) is None:
-            root = root_by_residuals(gram, data, CHOLESKY_VIF, close_fit=0)
-            gram = root or cholesky_qr2(gram, data)
+            gram = root_from_rows(gram, data, CHOLESKY_VIF).gram
     return UserSystem.of(gram, options)
 
 
@@ -48,8 +45,8 @@ def solve_active_set(
         return small
     n, k, norms = gram.features, len(gram.corner), gram.norms()
     system = user_system(gram, options, data)
-    if norms.max() > LARGEST_NORM or norms[norms < SMALLEST_NORM].any():
-        data = None  # products of such data would leave float64's range
+    if not can_multiply(norms):
+        data = None
     start = np.tile(system.origin, (k, 1)) if start is None else start
     ridges, lassos = np.array([[options.ridge], [options.lasso]], float)
     (coef,), _ = descend(system, ridges, lassos, start)

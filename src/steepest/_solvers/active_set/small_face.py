@@ -5,16 +5,16 @@ import math
 import numpy as np
 from scipy.linalg import lapack
 
-from steepest._backend import Array, backend
-from steepest._backend.reference.coordinate import PenalisedQuadratic
+from steepest._backend import Array
 from steepest._inputs.dataset import Dataset
 from steepest._solvers import tolerances
-from steepest._solvers.active_set.coordinate_descent import LIMITS
+from steepest._solvers.active_set.coordinate_descent import LIMITS, ScaledFeatures
 from steepest._solvers.active_set.face import power_of_two
 from steepest._solvers.gram import Gram
 from steepest._solvers.moments import are_ordinary
 from steepest._solvers.options import SolverOptions
 from steepest._solvers.penalties import limits
+from steepest._solvers.refinement import Centre, Iterate, Step
 from steepest._solvers.result import Solution
 
 # So well conditioned a face needs only one step of refinement.
@@ -27,30 +27,26 @@ def solve_small_face(gram: Gram, options: SolverOptions, data: Dataset) -> Solut
     if not _is_plain(gram, options, mean, norms):
         return None
     scale = norms[:n] / math.sqrt(gram.weight) if options.standardize else 1.0
-    ridge = np.full(n, options.ridge * scale * scale)
-    lasso = np.full(n, options.lasso * gram.weight * scale)
     low, high = limits(options, n)
-    if (w := _descend(gram, norms, ridge, lasso, low, high)) is None:
+    if (w := _descend(gram, options, norms, scale, low, high)) is None:
         return None
 
-    theta = np.append(w, mean[n] - w @ mean[:n])[None]
-    (sums,) = backend().compensated_gradient(*data.arrays, theta, 0 * theta, gram.shift[:n])
-    gradient, mean_residual = sums[:n] - sums[n] * gram.offset[:n], sums[n] / gram.weight
-    is_free = (low < w) & (w < high) & ((w != 0) | (lasso == 0))
-    G, step = gram.matrix[:, :n], np.zeros(n)
-    if len(free := np.flatnonzero(is_free)):
-        hessian = G[free][:, free] + np.diag(ridge[free])
-        slope = (gradient + ridge * w + lasso * np.sign(w))[free]
-        step[free] = lapack.dposv(a=hessian, b=-slope)[1]
+    point = Iterate(np.concatenate([w, mean[n:] - w @ mean[:n]])[None], Centre.of(gram, True))
+    gradient = point.measure(data)
+    ridge, lasso = options.ridge * scale * scale, options.lasso * gram.weight * scale
+    (free,) = ((low < w) & (w < high) & ((w != 0) | (lasso == 0))).nonzero()
+    G, slopes, step = gram.matrix[:, :n], gradient.slopes[0], np.zeros(n)
+    if len(free):
+        hessian = (G + ridge * np.eye(n) if options.ridge else G)[free][:, free]
+        downhill = -(slopes + ridge * w + lasso * np.sign(w))[free]
+        step[free] = lapack.dposv(a=hessian, b=downhill)[1]
     coef = w + step
     if ((coef < low) | (coef > high) | ((coef * w < 0) & (lasso > 0))).any():
         return None
-    theta[0, :n] = coef
-    theta[0, n] -= mean_residual + step @ mean[:n]
-    squares = sums[n + 1] + step @ (2 * gradient + G @ step) - gram.weight * mean_residual**2
-    residual_norm = np.array([math.sqrt(max(squares, 0))])
+    point.move(Step(step[None], fall=-(step @ (2 * slopes + G @ step))), gradient)
+    residual_norm = point.residual_norm()
     return Solution(
-        theta, "active-set", len(free), gram.rows, gram.weight, mean, norms, residual_norm
+        point.theta, "active-set", len(free), gram.rows, gram.weight, mean, norms, residual_norm
     )
 
 
@@ -67,22 +63,15 @@ def _is_plain(gram: Gram, options: SolverOptions, mean: Array, norms: Array) -> 
 
 @np.errstate(all="ignore")
 def _descend(
-    gram: Gram, norms: Array, ridge: Array, lasso: Array, low: Array, high: Array
+    gram: Gram, options: SolverOptions, norms: Array, scale: Array | float, low: Array, high: Array
 ) -> Array | None:
-    """The coefficients, if the backend can vouch for them. It works on columns of norms near 1."""
+    """The coefficients, if the backend can vouch for them."""
     n, units = gram.features, power_of_two(norms)
-    unit, size, one = units[:n], units[n], np.ones(1)
-    scaled = gram.matrix / units / unit[:, None]
-    problem = PenalisedQuadratic(
-        G=np.ascontiguousarray(scaled[:, :n]),
-        c=scaled[:, n].copy(),
-        ridge=ridge / unit / unit,
-        lasso=lasso / unit / size,
-        low=low * unit / size,
-        high=high * unit / size,
-        target_norm=norms[n] / size,
-    )
-    start = np.minimum(np.maximum(problem.low, 0), problem.high)
-    (x,), (exact,) = backend().descend_coordinates(problem, one, one, _LIMITS, start)
-    coef: Array = x * size / unit + 0.0  # no -0
-    return coef if exact and np.isfinite(coef).all() else None
+    scaled = gram.matrix / units / units[:n, None]
+    G = np.ascontiguousarray(scaled[:, :n])
+    features = ScaledFeatures(G, units[:n], scale, gram.weight, low, high)
+    penalties = np.array([options.ridge], float), np.array([options.lasso], float)
+    start = np.minimum(np.maximum(low, 0), high)
+    coef, exact = features.descend(scaled[:, n], norms[n], units[n], penalties, start, _LIMITS)
+    w: Array = coef[0] + 0.0  # no -0
+    return w if exact[0] and np.isfinite(w).all() else None

@@ -3,12 +3,11 @@
 import numpy as np
 
 from steepest._backend import EPS, Array
-from steepest._solvers.algebra import inverse_cholesky, product
+from steepest._solvers.algebra import certain_cholesky, product
 from steepest._solvers.direct.seminormal import Factor
 from steepest._solvers.gram import Gram
 from steepest._solvers.options import SolverOptions
 from steepest._solvers.result import Dependence
-from steepest._solvers.tolerances import MOST_NOISE
 
 
 def by_cholesky(gram: Gram, mean: Array, options: SolverOptions, most_vif: float) -> Factor | None:
@@ -33,16 +32,13 @@ def by_cholesky(gram: Gram, mean: Array, options: SolverOptions, most_vif: float
     _add_ridge(A, options)
     squares = A.diagonal().copy()
 
-    T = inverse_cholesky(A.T)
-    if T is None:
-        return None
-    variances = np.einsum("ij,ij->i", T, T)
-    vif = variances * squares
-    # Σ vif is at least 1 / σ_min², and n at least σ_max², of the unit-scaled columns.
-    if not (vif.max() < most_vif and float(vif.sum()) * n * options.tol**2 < 1):
-        return None
     noise_squares = uncentred_squares * np.where(varies, gram.eps, 0) ** 2
-    if not options.ridge and variances.dot(noise_squares) >= MOST_NOISE**2:
+    found = certain_cholesky(A.T, squares, most_vif, None if options.ridge else noise_squares)
+    if found is None:
+        return None
+    T, vif = found
+    # Σ vif is at least 1 / σ_min², and n at least σ_max², of the unit-scaled columns.
+    if not float(vif.sum()) * n * options.tol**2 < 1:
         return None
 
     dependence = None

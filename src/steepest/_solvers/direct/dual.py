@@ -11,10 +11,10 @@ from steepest._backend import Array, DesignMatrix, Numbers, Sparse, View, backen
 from steepest._inputs.dataset import Dataset
 from steepest._progress import Progress
 from steepest._solvers.algebra import (
+    certain_cholesky,
     check_memory,
     check_range,
     column_norms,
-    inverse_cholesky,
     product,
 )
 from steepest._solvers.direct.significance import count_needed
@@ -167,17 +167,12 @@ def _by_cholesky(B: _Centred, y: Array, noise: Array, options: SolverOptions) ->
     if not SMALLEST_NORM < B.norms.max() < LARGEST_NORM:
         return None
     K, mean_eigenvalue = _kernel_matrix(B, options.ridge)
-    T = inverse_cholesky(K)
-    if T is None:
-        return None
-    inverse_trace = np.einsum("ij,ij", T, T)
-    condition = inverse_trace * mean_eigenvalue
-    if not condition < DUAL_WORST_CONDITION:
-        return None
     cutoff = np.maximum(noise, options.tol * B.norms * np.sqrt(m))
-    if inverse_trace * np.square(cutoff).sum() / m > MOST_NOISE**2:
+    factor = certain_cholesky(K, mean_eigenvalue, DUAL_WORST_CONDITION, np.square(cutoff).sum() / m)
+    if factor is None or not (condition := factor.vif.sum()) < DUAL_WORST_CONDITION:
         return None
-    w, fitted = _solve_and_refine(B, y, T, options.ridge, _solves_needed(condition, m))
+    solves = _solves_needed(condition, m)
+    w, fitted = _solve_and_refine(B, y, factor.inverse_root, options.ridge, solves)
     return _DualFit(w, fitted, m - options.intercept, above_noise=False)
 
 
@@ -232,7 +227,10 @@ def _solves_needed(condition: float, m: int) -> int:
 def _solve_and_refine(
     B: _Centred, y: Array, T: Array, ridge: float, solves: int
 ) -> tuple[Array, Array]:
-    """w and B w, by steps α += T T' (y - B w - ridge α) from α = 0."""
+    """w and B w, by steps α += T T' (y - B w - ridge α) from α = 0.
+
+    These correct the residual of the m equations, in float64, and take no gradient.
+    """
     w = np.zeros((B.X.cols, y.shape[1]))
     alpha, fitted = np.zeros(y.shape), np.zeros(y.shape)
     for _ in range(solves):

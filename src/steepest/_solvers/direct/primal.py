@@ -4,22 +4,19 @@ import numpy as np
 
 from steepest._backend import Array
 from steepest._inputs.dataset import Dataset
-from steepest._solvers.algebra import check_range
+from steepest._solvers.algebra import can_multiply, check_range
 from steepest._solvers.direct.cholesky import by_cholesky
 from steepest._solvers.direct.qr import by_qr
-from steepest._solvers.direct.seminormal import Factor, IterativeRefinement
+from steepest._solvers.direct.seminormal import Factor, SeminormalRefinement
 from steepest._solvers.gram import Gram
-from steepest._solvers.gram_passes import cholesky_qr2
 from steepest._solvers.options import SolverOptions
 from steepest._solvers.result import Solution
-from steepest._solvers.roots import root_by_residuals
+from steepest._solvers.roots import root_from_rows
 from steepest._solvers.tolerances import (
     CHEAP_PASS,
     CHOLESKY_VIF,
     CHOLESKY_VIF_WHEN_CHEAP,
-    LARGEST_NORM,
     REFINE_INVERSE_CONDITION,
-    SMALLEST_NORM,
 )
 
 
@@ -34,17 +31,16 @@ def solve(gram: Gram, options: SolverOptions, data: Dataset | None = None) -> So
         factor = by_cholesky(
             gram, mean, options, CHOLESKY_VIF_WHEN_CHEAP if cheap else CHOLESKY_VIF
         )
-    elif norms.max() > LARGEST_NORM or norms[norms < SMALLEST_NORM].any():
-        data = None  # products of such data would leave float64's range
-    if factor is None and data is not None and not cheap:
-        # Refinement goes on from the cross-products, since most of this root is made from them.
-        root = root_by_residuals(gram, data, CHOLESKY_VIF, close_fit=0)
-        factor = None if root is None else _by_qr_in_range(root, mean, options)
+    elif not can_multiply(norms):
+        data = None
     if factor is None:
-        gram = gram if data is None else cholesky_qr2(gram, data)
-        factor = _by_qr_in_range(gram, mean, options)
+        root = gram
+        if data is not None:
+            root, like_qr = root_from_rows(gram, data, None if cheap else CHOLESKY_VIF)
+            gram = root if like_qr else gram  # refinement must know which rounding it starts from
+        factor = _by_qr_in_range(root, mean, options)
 
-    refinement = IterativeRefinement(gram, mean, norms, factor, options)
+    refinement = SeminormalRefinement(gram, mean, norms, factor, options)
     if data is not None:
         refinement.refine(data, to_the_limit=cheap)
         if cheap and refinement.condition > REFINE_INVERSE_CONDITION and not options.ridge:

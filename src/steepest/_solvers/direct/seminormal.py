@@ -10,22 +10,27 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steepest._backend import EPS, Array, Numbers, backend
-from steepest._backend.double_double import exact_predict, two_sum
+from steepest._backend import EPS, Array, Numbers
+from steepest._backend.double_double import exact_predict
 from steepest._inputs.dataset import Dataset
 from steepest._solvers.algebra import column_norms, invert_upper, product, triangular_root
 from steepest._solvers.gram import Gram
 from steepest._solvers.options import SolverOptions
+from steepest._solvers.refinement import (
+    Centre,
+    Gradient,
+    Iterate,
+    Step,
+    keeps_residual,
+    promised_error,
+)
 from steepest._solvers.result import Dependence
 from steepest._solvers.tolerances import (
     GRAM_ROUNDING,
-    MOST_REFINEMENT_STEPS,
     NEGLIGIBLE_ERROR,
     OBJECTIVE_ROUNDING,
     POWER_STEPS,
-    PROMISED_ERROR,
     SLOWEST_CONTRACTION,
-    SMALL_TERM,
     UNCHECKED_STEP,
 )
 
@@ -61,7 +66,7 @@ class Factor:
         return w if self.projection is None else self.projection(w)
 
 
-class _Iterate(NamedTuple):
+class _Measured(NamedTuple):
     """A point that a pass has measured, with a row or an entry for each target."""
 
     theta: Array
@@ -69,15 +74,7 @@ class _Iterate(NamedTuple):
     objective: Array  # those plus the penalty
 
 
-class _Gradient(NamedTuple):
-    """Of half the objective, for each target."""
-
-    slopes: Array  # (k, n), with the columns centred if there is an intercept
-    intercept: Array  # (k,): the weighted sum of the residuals
-    penalty: Array  # (k, n): the ridge's part of `slopes`
-
-
-class IterativeRefinement:
+class SeminormalRefinement:
     """θ = [w b] for each target, with a bound on its error.
 
     `error` bounds |X δθ| relative to the size of the terms of X θ. A coefficient's error is then
@@ -90,13 +87,19 @@ class IterativeRefinement:
         self.gram, self.mean, self.norms = gram, mean, norms
         self.factor, self.options = factor, options
         n, w = gram.features, factor.w
-        self.theta = np.zeros((len(w), n + 1))
-        self.theta[:, :n] = w
+        theta = np.zeros((len(w), n + 1))
+        theta[:, :n] = w
         if options.intercept:
-            self.theta[:, n] = mean[n:] - w.dot(mean[:n])
+            theta[:, n] = mean[n:] - w.dot(mean[:n])
+        self.point = Iterate(theta, Centre.of(gram, options.intercept))
         self.condition = math.sqrt(factor.vif.sum()) + 1
         self.error = GRAM_ROUNDING * self.condition
-        self._squares: Array | None = None  # of the residuals, once a pass has measured them
+        self._last: _Measured | None = None
+        self._prediction_change = np.zeros(len(w))  # |X δθ| of the last step
+
+    @property
+    def theta(self) -> Array:
+        return self.point.theta
 
     def refine(self, data: Dataset, to_the_limit: bool) -> None:
         """Until every digit is right, or else until `PROMISED_ERROR` is kept."""
@@ -108,10 +111,10 @@ class IterativeRefinement:
         if 3 * len(doubtful) >= len(self.theta):  # one pass for all costs less than one for each
             self._iterate(data, to_the_limit)
         elif doubtful:
-            squares = self.residual_norm() ** 2
+            theta, squares = self.theta, self.residual_norm() ** 2
             for j in doubtful:
-                self.theta[j], squares[j] = self._refine_alone(data, j)
-            self._squares = squares
+                theta[j], squares[j] = self._refine_alone(data, j)
+            self.point.settle(theta, squares)
 
     def _inverse_root_norm(self) -> float:
         """An estimate of 1 / σ_min of the unit-scaled columns, by the power method."""
@@ -131,52 +134,49 @@ class IterativeRefinement:
         """One target's refined θ, and its residual sum of squares."""
         n = self.gram.features
         one, columns = copy.copy(self), np.r_[:n, n + target]
-        one.theta = self.theta[[target]]
+        one.point = Iterate(self.theta[[target]], self.point.centre)
         one.mean, one.norms = self.mean[columns], self.norms[columns]
         one._iterate(data.with_targets(data.Y[:, target]), to_the_limit=False)
         return one.theta[0], one.residual_norm()[0] ** 2
 
     def _iterate(self, data: Dataset, to_the_limit: bool) -> None:
-        """A step that proves to have made a target's fit worse is taken back."""
-        contraction = GRAM_ROUNDING * self.condition * (1 if self.gram.is_root else self.condition)
-        contraction = min(SLOWEST_CONTRACTION, contraction)
-        high, low = self.theta, np.zeros(self.theta.shape)
-        unchecked = UNCHECKED_STEP * self._target_sizes()
-        previous = None
-        for _ in range(MOST_REFINEMENT_STEPS):
-            current, gradient = self._measure(data, high, low)
-            if previous is not None and self._take_back(previous, current, unchecked):
-                return
-            previous = current
-            step, decrease = self._newton_step(gradient)
-            low = low - step
-            self.theta = high + low
-            self._squares = current.squares - decrease
-            if self.options.ridge:
-                self._squares += 2 * (step[:, :-1] * gradient.penalty).sum(axis=1)
+        point, unchecked = self.point, UNCHECKED_STEP * self._target_sizes()
 
-            prediction_change = np.sqrt(np.abs(decrease))
-            self._tighten_bound(contraction, prediction_change)
-            if self._is_accurate(to_the_limit) and (prediction_change <= unchecked).all():
-                return
-            high, low = two_sum(high, low)
-        self.theta, self._squares = current.theta, current.squares
+        def solve(gradient: Gradient) -> Step | None:
+            assert gradient.squares is not None
+            penalty, of_ridge = self._penalty()
+            measured = _Measured(point.theta, gradient.squares, gradient.squares + of_ridge)
+            if self._take_back(measured, unchecked):
+                return None
+            self._last = measured
+            return self._newton_step(gradient, penalty)
 
-    def _take_back(self, previous: _Iterate, current: _Iterate, unchecked: Array) -> bool:
+        def is_done() -> bool:
+            self._tighten_bound()
+            return self._is_accurate(to_the_limit) and all(self._prediction_change <= unchecked)
+
+        if not point.refine(lambda: point.measure(data), solve, is_done) and self._last:
+            point.settle(self._last.theta, self._last.squares)
+
+    def _take_back(self, current: _Measured, unchecked: Array) -> bool:
         """If any target's objective rose, settle on the better point for each, and say so."""
+        if (previous := self._last) is None:
+            return False
         allowed = previous.objective * (1 + OBJECTIVE_ROUNDING) + (EPS * unchecked) ** 2
         worse = ~(current.objective <= allowed)
         if not worse.any():
             return False
-        self.theta = np.where(worse[:, None], previous.theta, current.theta)
-        self._squares = np.where(worse, previous.squares, current.squares)
+        theta = np.where(worse[:, None], previous.theta, current.theta)
+        self.point.settle(theta, np.where(worse, previous.squares, current.squares))
         return True
 
-    def _tighten_bound(self, contraction: float, prediction_change: Array) -> None:
+    def _tighten_bound(self) -> None:
+        contraction = GRAM_ROUNDING * self.condition * (1 if self.gram.is_root else self.condition)
+        contraction = min(SLOWEST_CONTRACTION, contraction)
         self.error *= contraction
         if self.error * self.condition > NEGLIGIBLE_ERROR:
             # The step just taken measures the error that there was.
-            measured = float((prediction_change / self._size()).max())
+            measured = float((self._prediction_change / self._size()).max())
             self.error = min(self.error, contraction * measured)
 
     def _is_accurate(self, to_the_limit: bool) -> bool:
@@ -199,8 +199,8 @@ class IterativeRefinement:
         self.factor.inverse_root = product(T, invert_upper(R))
 
     def residual_norm(self) -> Array:
-        if self._squares is not None:
-            return np.sqrt(np.maximum(self._squares, 0))
+        if self.point.squares is not None:
+            return self.point.residual_norm()
         n, w, gram = self.gram.features, self.factor.w, self.gram
         of_targets = gram.matrix[:, n:].T
         image = product(w, gram.matrix[:, :n].T) - of_targets
@@ -214,41 +214,27 @@ class IterativeRefinement:
         of_means: Array = math.sqrt(gram.weight) * (w @ self.mean[:n] - self.mean[n:])
         return np.hypot(centred, of_means)
 
-    def _measure(self, data: Dataset, high: Array, low: Array) -> tuple[_Iterate, _Gradient]:
-        """One pass, at θ = high + low."""
-        n = self.gram.features
-        ridge, M = self.options.ridge, self.options.M
-        centre = self.gram.shift[:n] if self.options.intercept else np.zeros(n)
-        sums = np.empty((len(high), n + 2))
-        for group, Y in data.target_groups():
-            sums[group] = backend().compensated_gradient(
-                data.X, Y, data.weights, high[group], low[group], centre
-            )
-        slopes, residual_sum, squares = sums[:, :n], sums[:, n], sums[:, n + 1]
-        if self.options.intercept:
-            slopes = slopes - residual_sum[:, None] * self.gram.offset[:n]
-        objective, penalty = squares, np.zeros(slopes.shape)
-        if ridge:
-            coef = high[:, :n] if M is None else high[:, :n] @ M.T
-            penalty = ridge * (coef if M is None else coef @ M)
-            objective = squares + ridge * np.square(coef).sum(axis=1)
-        point = _Iterate(high + low, squares, objective)
-        return point, _Gradient(slopes + penalty, residual_sum, penalty)
+    def _penalty(self) -> tuple[Array | float, Array | float]:
+        """The gradient of half the ridge's part of the objective, and that part."""
+        ridge, M, w = self.options.ridge, self.options.M, self.point.high[:, :-1]
+        if not ridge:
+            return 0.0, 0.0
+        coef = w if M is None else w @ M.T
+        return ridge * (coef if M is None else coef @ M), ridge * np.square(coef).sum(axis=1)
 
-    def _newton_step(self, gradient: _Gradient) -> tuple[Array, Array]:
-        """What to subtract from θ, and by how much that lowers the objective."""
+    def _newton_step(self, gradient: Gradient, penalty: Array | float) -> Step:
         factor, options = self.factor, self.options
-        slopes = factor.solve(gradient.slopes)
+        downhill = -penalty - gradient.slopes
+        slopes = factor.solve(downhill)
         if options.ridge and options.M is None and factor.dependence:
             slopes[:, factor.dependence.constant] = 0
-        decrease = (slopes * gradient.slopes).sum(axis=1)
+        fall = (slopes * downhill).sum(axis=1)  # of the objective, with the ridge
+        of_intercept = self.gram.weight * gradient.mean_residual**2
+        self._prediction_change = np.sqrt(np.abs(fall + of_intercept))
         slopes = factor.minimum_norm(slopes)
-        intercept = np.zeros(len(slopes))
-        if options.intercept:
-            mean_residual = gradient.intercept / self.gram.weight
-            intercept = mean_residual - slopes.dot(self.mean[: self.gram.features])
-            decrease += mean_residual * gradient.intercept
-        return np.column_stack([slopes, intercept]), decrease
+        if options.ridge:
+            fall += 2 * (slopes * penalty).sum(axis=1)
+        return Step(slopes, fall)
 
     def _target_sizes(self) -> Array:
         n = self.gram.features
@@ -263,28 +249,22 @@ class IterativeRefinement:
 
     def _doubtful(self) -> Numbers:
         """The targets with a coefficient or a residual norm that may break `PROMISED_ERROR`."""
-        factor, mean, size = self.factor, self.mean, self._size()
-        n, refined = self.gram.features, self._squares is not None
+        factor, mean, size, n = self.factor, self.mean, self._size(), self.gram.features
         w, b = np.abs(self.theta[:, :n]), np.abs(self.theta[:, n])
-        sensitivity = np.sqrt(factor.vif) / np.where(factor.norms > 0, factor.norms, 1)
+        refined, largest = self.point.squares is not None, (w * factor.norms).max(axis=1)
+        sensitivity = np.sqrt(factor.vif)
         if factor.dependence:
             sensitivity[list(factor.dependence.constant)] = 0
-        # A small term is held to the digits of the largest, not to its own.
-        least_term = SMALL_TERM * (w * factor.norms).max(axis=1)
-        scales = np.maximum(w, least_term[:, None] / np.where(factor.norms > 0, factor.norms, 1))
+        terms = w * np.where(factor.norms > 0, factor.norms, 1)
         bounds = np.outer(self.error * size, sensitivity)
-        doubtful: Numbers = np.any(bounds > PROMISED_ERROR * scales, axis=1)
+        doubtful: Numbers = np.any(bounds > promised_error(terms, largest[:, None]), axis=1)
         if self.options.intercept:
+            norm_of_ones = math.sqrt(self.gram.weight)
             root_leverage = np.linalg.norm(product(mean[None, :n], factor.inverse_root))
-            bound = self.error * size * (root_leverage + self.gram.weight**-0.5)
+            bound = self.error * size * (root_leverage + 1 / norm_of_ones)
             if not refined:
                 bound += EPS * (w @ np.abs(mean[:n]) + np.abs(mean[n:]))
-            scale = np.maximum(b, least_term / math.sqrt(self.gram.weight))
-            doubtful |= bound > PROMISED_ERROR * scale
+            doubtful |= bound > promised_error(b, largest / norm_of_ones)
         if not refined:
-            # The residual is what is left of sums of this size, or of their squares.
-            share = self.residual_norm() / size
-            doubtful |= ~(
-                PROMISED_ERROR * (share if self.gram.is_root else share**2) >= GRAM_ROUNDING
-            )
+            doubtful |= ~keeps_residual(self.residual_norm() / size, self.gram.is_root)
         return doubtful

@@ -16,6 +16,7 @@ from steepest._backend import Array, DesignMatrix, Numbers, Sparse, View
 from steepest._inputs.dataset import Dataset
 from steepest._progress import Progress
 from steepest._solvers import tolerances
+from steepest._solvers.conjugate_gradients import ConjugateGradients
 from steepest._solvers.iterative.gradient_descent import Descent
 from steepest._solvers.iterative.objective import Objective
 from steepest._solvers.iterative.stopping import (
@@ -254,29 +255,24 @@ def _conjugate_gradients(
     criterion: StoppingCriterion,
     iteration: IterationSettings,
 ) -> Runs:
-    """Hestenes and Stiefel's method, with `scale`² as its preconditioner."""
+    """With `scale`² as the preconditioner."""
     gradient, cost = criterion.check(theta)
-    direction, previous, anchor_cost = np.zeros(len(theta)), np.inf, cost
+    cg = ConjugateGradients(f.hessp, lambda residual: scale * (scale * residual), theta, -gradient)
+    anchor_cost = cost
     for step in range(iteration.max_iter):
         if criterion.over:
             return
         # Once the passes made have cost as much as the Hessian, expect as many again.
         if f.hessian_pays(step + 5):
             f.form_hessian()
-        grad_norm_sq = np.square(scale * gradient).sum()
-        direction = grad_norm_sq / previous * direction - scale * (scale * gradient)
-        Hp = f.hessp(direction)
-        curvature = (direction * Hp).sum()
-        if not curvature > 0:
+        if not cg.step():
             criterion.stalled = True
             return
-        length, previous = grad_norm_sq / curvature, grad_norm_sq
-        theta = theta + length * direction
-        gradient = gradient + length * Hp
-        cost -= length * grad_norm_sq / 2
-        if criterion.is_near(gradient):
-            gradient, cost = criterion.check(theta)
-            previous, anchor_cost = np.inf, cost  # start afresh from the true gradient
+        cost -= float(cg.fall) / 2
+        if criterion.is_near(cg.residual):
+            gradient, cost = criterion.check(cg.x)
+            cg.restart(-gradient)
+            anchor_cost = cost
         elif cost < tolerances.COST_FALL_PER_ANCHOR * anchor_cost:
-            cost = anchor_cost = f.cost(theta)
-        yield np.array([cost]), theta
+            cost = anchor_cost = f.cost(cg.x)
+        yield np.array([cost]), cg.x

@@ -12,11 +12,13 @@ from typing import NamedTuple
 import numpy as np
 
 from steepest._backend import EPS, Array, Numbers, View, backend
-from steepest._backend.double_double import two_sum
 from steepest._inputs.dataset import Dataset
 from steepest._progress import Progress
+from steepest._solvers.algebra import can_multiply
+from steepest._solvers.conjugate_gradients import ConjugateGradients, dots
 from steepest._solvers.moments import column_statistics
 from steepest._solvers.options import SolverOptions
+from steepest._solvers.refinement import Centre, Gradient, Iterate, Step, promised_error
 from steepest._solvers.result import Dependence, Solution
 from steepest._solvers.tolerances import (
     FALL_PER_ROUND,
@@ -25,16 +27,13 @@ from steepest._solvers.tolerances import (
     LARGEST_NORM,
     LOOSEST_RIDGE_BOUND,
     PROBE_LEFT,
-    PROMISED_ERROR,
-    SMALL_TERM,
-    SMALLEST_NORM,
 )
 
 # Two rounds are the rule. These leave room for products that hold only a digit or two.
 _MOST_ROUNDS = 12
 
 
-class _Step(NamedTuple):
+class _Approximation(NamedTuple):
     """Where conjugate gradients stand on H x = b. Then x = q(H) b, for a polynomial q."""
 
     x: Array
@@ -57,9 +56,7 @@ def solve_refined(
     mean = np.append(features.mean, targets.mean)
     norms = np.append(features.deviation, targets.deviation) * math.sqrt(weight)
     uncentred = np.hypot(norms, mean * math.sqrt(weight))
-    if max(uncentred.max(), math.sqrt(options.ridge)) > LARGEST_NORM:
-        return None
-    if uncentred[uncentred < SMALLEST_NORM].any():
+    if not can_multiply(uncentred) or math.sqrt(options.ridge) > LARGEST_NORM:
         return None
     sizes = norms if options.intercept else uncentred
     varies = ~features.constant if options.intercept else sizes[:n] > 0
@@ -73,7 +70,7 @@ def solve_refined(
         )
         system.bound_inverse(passes)
         fits = [system.fit(y, centre[n + j], sizes[n + j], passes) for j, y in enumerate(Y.T)]
-    thetas, squares, histories, converged = zip(*fits, strict=True)
+    thetas, residual_norms, histories, converged = zip(*fits, strict=True)
     steps = max(map(len, histories))
     history = sum(np.pad(costs, (0, steps - len(costs)), "edge") for costs in histories)
     rank = min(int(varies.sum()), data.rows - options.intercept) if system.is_definite else None
@@ -86,7 +83,7 @@ def solve_refined(
         weight=weight,
         mean=mean,
         norms=norms,
-        residual_norm=np.sqrt(np.maximum(squares, 0)),
+        residual_norm=np.array(residual_norms),
         dependence=Dependence(constant, null=np.zeros((n, 0))) if constant else None,
         history=np.maximum(history, 0)[1:] / (2 * weight),
         converged=all(converged),
@@ -144,30 +141,40 @@ class _NormalEquations:
     def fit(
         self, y: Numbers, y_centre: float, y_norm: float, passes: int
     ) -> tuple[Array, float, list[float], bool]:
-        """θ, its squared residuals, the objective from the start on, and whether θ is exact."""
-        high = np.append(np.zeros(len(self.scale)), y_centre)
-        low = np.zeros(len(high))
-        gradient, squares = self._product(y, high[:-1], y_centre), y_norm**2
-        mean_residual, history = 0.0, [squares]
-        for done in range(_MOST_ROUNDS):
-            d, exact = self._solve(gradient, high[:-1], y_norm, history, passes)
-            exact &= done > 0  # the first gradient is a plain one
-            spent = len(history) > passes
-            change = np.append(-d, _dot(self.centre, d) - mean_residual)
-            high, low = two_sum(high, low + change)
-            if exact or spent:
-                break
-            gradient, mean_residual, squares = self._measure(y, high, low)
-            history[-1] = squares + _dot(self.ridge * high[:-1], high[:-1])
-        # The last step is tiny if the answer is exact, and moves the squares by its first order.
-        squares += 2 * _dot(self.ridge * d, high[:-1]) - _dot(d, gradient)
-        return high, squares - self.weight * mean_residual**2, history, exact
+        """θ, its residual norm, the objective from the start on, and whether θ is exact."""
+        n, rows = len(self.scale), self.data.with_targets(y)
+        centre = Centre(self.centre, np.zeros(n), self.weight, self.intercept)
+        point = Iterate(np.append(np.zeros(n), y_centre)[None], centre)
+        history, rounds, exact = [y_norm**2], 0, False
+
+        def measure() -> Gradient:
+            w = point.high[0, :-1]
+            if not rounds:  # so far from the answer, a plain gradient will do
+                slopes = self._product(y, w, y_centre)
+                return Gradient(slopes[None], np.zeros(1), np.array([y_norm**2]))
+            gradient = point.measure(rows)
+            assert gradient.squares is not None
+            history[-1] = gradient.squares[0] + _dot(self.ridge * w, w)
+            return gradient
+
+        def solve(gradient: Gradient) -> Step:
+            nonlocal rounds, exact
+            w, low = point.high[0, :-1], point.low[0, :-1]
+            slopes = ((gradient.slopes[0] + self.ridge * w) + self.ridge * low) * self.live
+            d, exact = self._solve(slopes, w, y_norm, history, passes)
+            exact &= rounds > 0
+            rounds += 1
+            # The last step is tiny if the answer is exact. This is its first order.
+            return Step(-d[None], _dot(d, slopes) - 2 * _dot(self.ridge * d, w - d))
+
+        point.refine(measure, solve, lambda: exact or len(history) > passes, _MOST_ROUNDS)
+        return point.theta[0], point.residual_norm()[0], history, exact
 
     def _solve(
         self, gradient: Array, w: Array, y_norm: float, history: list[float], passes: int
     ) -> tuple[Array, bool]:
         """One round's step d, and whether w - d is exact. It adds to the `history`."""
-        best = _Step(np.zeros(len(w)), _norm(gradient * self.scale), 0.0, 0.0)
+        best = _Approximation(np.zeros(len(w)), _norm(gradient * self.scale), 0.0, 0.0)
         enough, steps = FALL_PER_ROUND * best.residual, self._steps(gradient)
         while not self._is_exact(best, w, y_norm):
             if len(history) > passes or best.residual <= enough:
@@ -182,19 +189,12 @@ class _NormalEquations:
             self.progress.update(len(history) / passes)
         return best.x, True
 
-    def _is_exact(self, step: _Step, w: Array, y_norm: float) -> bool:
+    def _is_exact(self, step: _Approximation, w: Array, y_norm: float) -> bool:
         if not self.is_definite:  # there is no bound, so the gradient must be down to rounding
             return step.residual <= EPS * y_norm
         largest = max(float(np.abs((w - step.x) * self.sizes).max()), EPS * y_norm)
         left = step.residual + self.rounding * _norm(step.x * self.sizes)
-        return bool(left <= PROMISED_ERROR * SMALL_TERM * largest / max(self.inverse_norm, 1))
-
-    def _measure(self, y: Numbers, high: Array, low: Array) -> tuple[Array, float, float]:
-        """The gradient of half the objective, the mean residual, and the squared residuals."""
-        X, _, weights = self.data.arrays
-        sums = backend().compensated_gradient(X, y, weights, high[None], low[None], self.centre)[0]
-        gradient = (sums[:-2] + self.ridge * high[:-1]) + self.ridge * low[:-1]
-        return gradient * self.live, sums[-2] / self.weight * self.intercept, sums[-1]
+        return bool(left <= promised_error(0, largest) / max(self.inverse_norm, 1))
 
     def _product(self, y: Numbers, w: Array, b: float) -> Array:
         X, _, weights = self.data.arrays
@@ -206,26 +206,24 @@ class _NormalEquations:
     def _times(self, v: Array) -> Array:
         return self._product(self.zeros, v, 0.0)
 
-    def _steps(self, b: Array) -> Iterator[_Step]:
-        """Hestenes and Stiefel's method from x = 0, for as long as it finds curvature."""
-        x, direction, residual = np.zeros(len(b)), np.zeros(len(b)), b
-        previous, gain, direction_at_zero = math.inf, 0.0, 0.0
-        while (norm_sq := _dot(residual, self.preconditioner * residual)) > 0:
-            direction = self.preconditioner * residual + norm_sq / previous * direction
-            direction_at_zero = 1 + norm_sq / previous * direction_at_zero
-            Hp = self._times(direction)
-            flat = 0 if self.is_definite else GRAM_RESOLUTION * _norm(direction * self.sizes) ** 2
-            if not (curvature := _dot(direction, Hp)) > flat:
-                return
-            length, previous = norm_sq / curvature, norm_sq
-            x, residual = x + length * direction, residual - length * Hp
-            gain += length * direction_at_zero
-            yield _Step(x, _norm(residual * self.scale), gain, length * norm_sq)
+    def _steps(self, b: Array) -> Iterator[_Approximation]:
+        """From x = 0, for as long as there is curvature."""
+        cg = ConjugateGradients(self._times, self._precondition, np.zeros(len(b)), b)
+        gain = direction_at_zero = 0.0
+        while cg.step(flat=None if self.is_definite else self._flat):
+            direction_at_zero = 1 + float(cg.carried) * direction_at_zero
+            gain += float(cg.length) * direction_at_zero
+            yield _Approximation(cg.x, _norm(cg.residual * self.scale), gain, float(cg.fall))
+
+    def _precondition(self, residual: Array) -> Array:
+        return self.preconditioner * residual
+
+    def _flat(self, direction: Array) -> float:
+        return GRAM_RESOLUTION * _norm(direction * self.sizes) ** 2
 
 
 def _dot(a: Array, b: Array) -> float:
-    """Without BLAS, whose threads would spin beside the passes and change the last bits."""
-    return float(np.einsum("i,i", a, b))
+    return float(dots(a, b))
 
 
 def _norm(v: Array) -> float:

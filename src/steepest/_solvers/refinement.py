@@ -1,0 +1,132 @@
+"""Iterative refinement (Björck), and the digits that an exact fit promises.
+
+θ is held, and the gradient is summed, in double-double arithmetic. Each step solves for that
+gradient in plain float64, so a solve that gains any digits at all leads to every digit.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from steepest._backend import Array, Numbers, backend
+from steepest._backend.double_double import two_sum
+from steepest._inputs.dataset import Dataset
+from steepest._solvers.gram import Gram
+from steepest._solvers.tolerances import (
+    GRAM_ROUNDING,
+    MOST_REFINEMENT_STEPS,
+    PROMISED_ERROR,
+    SMALL_TERM,
+)
+
+
+def promised_error(terms: Array | float, largest: Array | float) -> Array:
+    """The error allowed to each term, which is |coefficient| times the norm of its column.
+
+    A small term is held to the digits of the largest, and not to its own.
+    """
+    allowed: Array = PROMISED_ERROR * np.maximum(terms, SMALL_TERM * largest)
+    return allowed
+
+
+def keeps_residual(share: Array | float, is_root: bool) -> Numbers:
+    """Whether a Gram holds the promised digits of a residual that is this share of the terms."""
+    left = share if is_root else share**2
+    return np.asarray(PROMISED_ERROR * left >= GRAM_ROUNDING)
+
+
+class Centre(NamedTuple):
+    """The features' means, each as `shift + offset`. Without an intercept they are zero."""
+
+    shift: Array
+    offset: Array
+    weight: float  # of all the rows
+    intercept: bool
+
+    @classmethod
+    def of(cls, gram: Gram, intercept: bool) -> "Centre":
+        n = gram.features
+        if intercept:
+            return cls(gram.shift[:n], gram.offset[:n], gram.weight, True)
+        return cls(np.zeros(n), np.zeros(n), gram.weight, False)
+
+
+class Gradient(NamedTuple):
+    """Of Σ r² / 2, for k targets. The penalty is for the solve to add."""
+
+    slopes: Array  # (k, n), of the centred features
+    mean_residual: Array  # (k,), or zeros without an intercept
+    squares: Array | None  # (k,): Σ r², if it was measured
+
+
+class Step(NamedTuple):
+    """What a solve makes of a gradient. The intercept's step follows from it."""
+
+    slopes: Array  # (k, n), to be added
+    fall: Array | float  # of Σ r², through these slopes
+
+
+class Iterate:
+    """θ = [w b] for k targets. It is held as `high + low`, and `theta` is that sum rounded."""
+
+    def __init__(self, theta: Array, centre: Centre) -> None:
+        self.centre = centre
+        self.settle(theta, None)
+
+    def settle(self, theta: Array, squares: Array | None) -> None:
+        self.theta = self.high = theta
+        self.low = np.zeros(theta.shape)
+        self.squares = squares  # Σ r², once it has been measured
+
+    def refine(
+        self,
+        measure: Callable[[], Gradient],
+        solve: Callable[[Gradient], Step | None],
+        is_done: Callable[[], bool],
+        most_steps: int = MOST_REFINEMENT_STEPS,
+    ) -> bool:
+        """Step until `solve` declines or `is_done`. False if the steps ran out before that."""
+        for _ in range(most_steps):
+            gradient = measure()
+            step = solve(gradient)
+            if step is None:
+                return True
+            self.move(step, gradient)
+            if is_done():
+                return True
+            self.renormalise()
+        return False
+
+    def measure(self, data: Dataset) -> Gradient:
+        """One pass over the rows."""
+        shift, offset, weight, intercept = self.centre
+        n = len(shift)
+        sums = np.empty((len(self.high), n + 2))
+        for group, Y in data.target_groups():
+            sums[group] = backend().compensated_gradient(
+                data.X, Y, data.weights, self.high[group], self.low[group], shift
+            )
+        slopes, residual_sum, self.squares = sums[:, :n], sums[:, n], sums[:, n + 1]
+        if not intercept:
+            return Gradient(slopes, np.zeros(len(sums)), self.squares)
+        centred = slopes - residual_sum[:, None] * offset
+        return Gradient(centred, residual_sum / weight, self.squares)
+
+    def move(self, step: Step, gradient: Gradient) -> None:
+        """Take the step, with the intercept that leaves the residuals a mean of zero."""
+        shift, offset, weight, _ = self.centre
+        self.low[:, :-1] += step.slopes
+        self.low[:, -1] -= gradient.mean_residual + np.einsum("kj,j", step.slopes, shift + offset)
+        self.theta = self.high + self.low
+        if gradient.squares is not None:
+            self.squares = gradient.squares - step.fall - weight * gradient.mean_residual**2
+
+    def renormalise(self) -> None:
+        """Leave in `low` only what `high` cannot hold, as the next pass needs."""
+        self.high, self.low = two_sum(self.high, self.low)
+
+    def residual_norm(self) -> Array:
+        """(k,), after a pass."""
+        assert self.squares is not None
+        return np.sqrt(np.maximum(self.squares, 0))
