@@ -7,6 +7,7 @@ from operator import add
 import numpy as np
 import pytest
 
+import steepest
 from steepest._backend import View
 from steepest._errors import NotFinite
 from steepest._inputs.dataset import Dataset
@@ -102,3 +103,21 @@ def test_chunks_without_weight_are_skipped_but_checked(rng):
     X[3, 1] = np.nan
     with pytest.raises(NotFinite):
         chunk_gram(Dataset(View.of(X), y, np.zeros(9)))
+
+
+@pytest.mark.parametrize(("x_size", "y_size"), [(1, 0), (0, 1)])
+def test_a_chunk_that_takes_a_norm_out_of_range_is_refused(backend, x_size, y_size):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(30, 2)), rng.normal(size=30)
+
+    def scaled(size):
+        return X * size**x_size, y * size**y_size
+
+    with pytest.raises(OverflowError, match="too large for float64"):
+        steepest.Accumulator().update(*scaled(5e307))
+
+    stream = steepest.Accumulator().update(*scaled(3e307))
+    before = stream.fit().coef
+    with pytest.raises(OverflowError, match="too large for float64"):
+        stream.update(*scaled(3e307))
+    np.testing.assert_array_equal(stream.fit().coef, before)

@@ -1,14 +1,18 @@
 """Small pieces of dense algebra, and the limit on its size."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 import numpy as np
 
 from steepest._backend import Array, Numbers, backend
 from steepest._backend.machine import memory
-from steepest._backend.passes import Backend as AlgebraPasses
-from steepest._backend.passes import Backend as NumpyAlgebra
+from steepest._backend.reference import dense_algebra
 from steepest._solvers.tolerances import LARGEST_NORM, MOST_NOISE, SMALLEST_NORM
+
+if TYPE_CHECKING:
+    from steepest._backend.passes import Backend
+
+_LAPACK = cast("Backend", dense_algebra)  # the numpy forms of these passes
 
 CHOLESKY_MATRICES, QR_MATRICES = 6, 12  # that an exact fit holds at its peak, on any threads
 _SMALL_PRODUCT = 4096  # numbers in each factor, below which no BLAS starts threads
@@ -96,7 +100,7 @@ def certain_cholesky(
 
 def banded_cholesky(band: Array) -> Array | None:
     """Cholesky's factor in LAPACK's lower band, or None unless it is positive definite."""
-    return (backend() if len(band) > _NARROW_BAND else NumpyAlgebra()).banded_cholesky(band)
+    return (backend() if len(band) > _NARROW_BAND else _LAPACK).banded_cholesky(band)
 
 
 def solve_transposed(U: Array, B: Array) -> Array:
@@ -120,8 +124,8 @@ def root_of_cross_products(cross: Array, squares: Array, tolerance: float) -> tu
     return root, np.sqrt(np.maximum(squares - explained, 0))
 
 
-def _reflections(columns: int) -> AlgebraPasses:
-    return backend() if columns in _OWN_REFLECTIONS else NumpyAlgebra()
+def _reflections(columns: int) -> "Backend":
+    return backend() if columns in _OWN_REFLECTIONS else _LAPACK
 
 
 def triangular_root(rows: Array) -> Array:

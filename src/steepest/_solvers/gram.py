@@ -22,6 +22,7 @@ from steepest._solvers.algebra import (
 from steepest._solvers.moments import merge_terms
 from steepest._solvers.tolerances import (
     KNOWN_NULL_PIVOT,
+    LARGEST_NORM,
     STEADY_DRIFT,
     STREAM_VIF,
 )
@@ -70,6 +71,13 @@ class Gram:
         norms[self.features :] = np.hypot(norms[self.features :], self.corner)
         return norms
 
+    def has_finite_norms(self) -> bool:
+        """For a root, whose entries may all be in range though a column's norm is not."""
+        if np.abs(self.matrix).max(initial=self.corner.max()) < LARGEST_NORM:
+            return True
+        with np.errstate(all="ignore"):
+            return bool(np.isfinite(self.norms()).all())
+
     def as_root(self) -> "Gram":
         if self.is_root:
             return self
@@ -101,6 +109,7 @@ class Gram:
         explained = np.square(product(self.matrix[:, n:].T, factor.inverse_root)).sum(axis=1)
         return bool((explained <= self.corner * (1 - 1 / STREAM_VIF)).all())
 
+    @np.errstate(over="ignore", invalid="ignore")
     def __add__(self, other: "Gram") -> "Gram":
         """The Gram of both sets of rows, by `merge_terms`. One without rows is skipped.
 
@@ -227,4 +236,7 @@ def _add_roots(a: Gram, b: Gram, drift: Array) -> Gram:
     rows = np.vstack([b.matrix[b.matrix.any(axis=1)], drift])
     if n:
         R, rows = fold_rows(R, rows)
-    return replace(a, matrix=R, corner=np.hypot(outside, column_norms(rows)))
+    total = replace(a, matrix=R, corner=np.hypot(outside, column_norms(rows)))
+    if not total.has_finite_norms():
+        raise OverflowError("X or y is too large for float64; scale the data first")
+    return total

@@ -13,7 +13,6 @@ from steepest._inputs.dataset import Dataset
 from steepest._solvers.algebra import (
     QR_MATRICES,
     check_memory,
-    column_norms,
     invert_upper,
     pivoted_cholesky,
     product,
@@ -74,6 +73,7 @@ def _side_by_side(blocks: Iterable[tuple[Array, Array]]) -> tuple[Array, Array]:
     return np.hstack(matrices), np.concatenate(corners)
 
 
+@np.errstate(all="ignore")
 def _blockwise_qr(gram: Gram, data: Dataset, shift: Array) -> Gram:
     """A QR of [1 X Y], a block of rows at a time, for numbers whose squares are out of range."""
     X, Y, weights = data.arrays
@@ -84,11 +84,11 @@ def _blockwise_qr(gram: Gram, data: Dataset, shift: Array) -> Gram:
         z = (z[roots > 0] - np.append(0, shift)) * roots[roots > 0, None]
         R, more = reduce_rows(np.vstack([R, z]), X.cols + 1)
         outside = np.hypot(outside, more)
-    with np.errstate(all="ignore"):
-        if not np.isfinite(column_norms(R)).all():
-            raise NotFinite  # even the norms are out of range
     offset = R[0, 1:] / R[0, 0]
-    return replace(gram, shift=shift, offset=offset, matrix=R[1:, 1:], corner=outside, is_root=True)
+    root = replace(gram, shift=shift, offset=offset, matrix=R[1:, 1:], corner=outside, is_root=True)
+    if not (np.isfinite(offset).all() and root.has_finite_norms()):
+        raise NotFinite
+    return root
 
 
 class RoughFactor(NamedTuple):

@@ -63,9 +63,10 @@ def _qr_of_rows(data: Dataset) -> Gram:
         offset = shares @ z
         z -= offset
         z *= np.sqrt(weights)[:, None]
-    if not np.isfinite(z).all():
+        if not np.isfinite(z).all():
+            raise NotFinite
+        root, outside = reduce_rows(z if len(z) > 1 else z[:0], X.cols)
+    gram = Gram(X.cols, len(z), weight, shift, offset, root, outside, True, X.noise())
+    if not gram.has_finite_norms():
         raise NotFinite
-    root, outside = reduce_rows(z if len(z) > 1 else z[:0], X.cols)
-    if not (np.isfinite(root).all() and np.isfinite(outside).all()):
-        raise NotFinite
-    return Gram(X.cols, len(z), weight, shift, offset, root, outside, True, X.noise())
+    return gram

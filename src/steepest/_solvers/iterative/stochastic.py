@@ -1,11 +1,8 @@
 """Stochastic gradient descent on the squared error, one row to a step."""
 
-from typing import cast
-
 import numpy as np
 
 from steepest._backend import Array, View, backend, backend_info
-from steepest._backend.passes import Backend as StochasticBackend
 from steepest._backend.reference.stochastic import StochasticPlan
 
 _MAX_ROWS = 2**31 - 1  # the shuffle draws 31 bits
@@ -20,7 +17,7 @@ def descend_stochastic(
     X: View, y: Array, weights: Array | None, plan: StochasticPlan, theta: Array
 ) -> int:
     """Move `theta`, whose last entry is the intercept, and return the number of epochs."""
-    passes = cast(StochasticBackend, backend())
+    passes = backend()
     if plan.shuffle and not (X.by_rows or X.cols == 1):
         # A row drawn from columns costs a cache miss per number, far more than one copy does.
         rows = np.empty((X.rows, X.cols))
