@@ -5,8 +5,8 @@ from steepest._errors import importing_extra
 with importing_extra("steepest.sklearn", "scikit-learn"):
     import sklearn.base  # noqa: F401
 
+from steepest.sklearn._descent import GradientDescentRegressor
 from steepest.sklearn._export import to_sklearn
-from steepest.sklearn._gradient_descent import GradientDescentRegressor
 from steepest.sklearn._incremental import IncrementalLinearRegression
 from steepest.sklearn._lasso import ElasticNet, Lasso
 from steepest.sklearn._lasso_cv import ElasticNetCV, LassoCV

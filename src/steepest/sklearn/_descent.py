@@ -1,4 +1,4 @@
-"""`GradientDescentRegressor`."""
+"""`GradientDescentRegressor`. Pickles of version 0.1 name this module, so it keeps its name."""
 
 from typing import Any, Self
 
