@@ -1,7 +1,7 @@
 """The robust estimators and their small-sample corrections. Each gives a stored `Sandwich`.
 
-They take the fitted rows, with X expanded in the fitted basis and less any absorbed effects.
-The `singletons` among them have scores of zero, and no correction counts them, as in fixest.
+They take the fitted rows or their scores, with X expanded in the fitted basis and less any
+absorbed effects. `singletons` have scores of zero, and no correction counts them, as in fixest.
 """
 
 from collections.abc import Sequence
@@ -10,30 +10,14 @@ import numpy as np
 
 from steepest._backend import Array
 from steepest._errors import warn
-from steepest._inference.clusters import (
-    Coded,
-    count_clusters,
-    with_intersection,
-    without_singletons,
-)
 from steepest._inference.covariance import Sandwich, clustered, heteroskedastic
 from steepest._inference.inference import CLIPPED_NOTE, Inference
 from steepest._inference.newey_west import Timeline, read_with_lags
-from steepest._inference.scores import Scores, check_size, checked, scores, size_of
+from steepest._inference.scores import Scores, check_size, checked, size_of
 from steepest._inputs.dataset import Dataset
 
 # Of the 1 - h that divides a squared residual (MacKinnon and White).
 POWERS = {"HC0": 0, "HC1": 0, "HC2": 1, "HC3": 2}
-
-
-@np.errstate(all="ignore")
-def by_rows(fit: Inference, data: Dataset, kind: str, singletons: int = 0) -> Array:
-    if POWERS[kind] and fit.absorbed:
-        raise ValueError(
-            f"{kind} needs each row's leverage on the absorbed categories, which is not computed. "
-            "Use kind='HC1' or cluster=, or fit the categories as features"
-        )
-    return of_row_sums(fit, scores(fit.whitening, data, fit.sigma, POWERS[kind]), kind, singletons)
 
 
 def of_row_sums(fit: Inference, found: Scores, kind: str, singletons: int = 0) -> Array:
@@ -64,22 +48,10 @@ def by_lags(
     return heteroskedastic(found, for_rows * timeline.periods / (timeline.periods - 1))
 
 
-@np.errstate(all="ignore")
-def by_clusters(
-    fit: Inference, data: Dataset, clusters: Sequence[Coded], nested: int = 0, singletons: int = 0
-) -> Array:
-    """`nested` is how much of the absorbed rank the correction leaves out."""
-    ways = with_intersection(clusters)
-    counts, power = count_clusters(ways, data.weights), None
-    if len(ways) > 1 and 2 * counts[-1] > data.rows:  # as in a panel, with a row for most pairs
-        ways[-1], power = without_singletons(ways[-1]), 0
-    found = scores(fit.whitening, data, fit.sigma, power, ways)
-    return of_cluster_sums(fit, found, counts, nested, singletons)
-
-
 def of_cluster_sums(
     fit: Inference, found: Scores, counts: Sequence[int], nested: int = 0, singletons: int = 0
 ) -> Array:
+    """`nested` is how much of the absorbed rank the correction leaves out."""
     assert fit.df_residual
     if (fewest := min(counts)) < 2:
         raise ValueError(f"clustered errors need at least 2 clusters, not {fewest}")
