@@ -167,7 +167,7 @@ class CrossValidationJob(NamedTuple):
             return outline, self.penalty
         terms = tuple(term for term in design.terms if sum(e for _, e in term) <= degree)
         basis = replace(basis, terms=Span(terms, outline.intercept, design.dummies))
-        lower, n = outline._replace(design=replace(design, terms=terms), basis=basis), len(terms)
+        lower, n = replace(outline, design=replace(design, terms=terms), basis=basis), len(terms)
         bounds = options.bounds and (options.bounds[0][:n], options.bounds[1][:n])
         return lower, self.penalty._replace(bounds=bounds)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -30,7 +30,8 @@ from steepest._solvers.span import shared_span
 Callback = Callable[[int, Array, float, float], object]
 
 
-class Outline(NamedTuple):
+@dataclass(slots=True)
+class Outline:
     """What is known of a model before it is solved."""
 
     design: Design
@@ -77,9 +78,12 @@ class FitPart:
         return Outline(design, basis, intercept, one_target, self.gaps.rows), gram
 
 
-class FitJob(NamedTuple):
+@dataclass(slots=True)
+class FitJob:
+    """It is never changed. To freeze it, or `Outline`, would slow a tiny fit measurably."""
+
     settings: DesignSettings
-    penalty: Penalty = Penalty()
+    penalty: Penalty = Penalty()  # noqa: RUF009 (a tuple)
     iteration: IterationSettings | None = None
     callback: Callback | None = None
     # The rows before, if chunks come in turn. The next is then read and reduced to suit them.
@@ -122,7 +126,8 @@ def solve_outline(
         solution, effects = fit_within(source, options)
     else:
         solution, effects = least_squares(source, options, iteration), None
-    design, basis, intercept, one_target, dropped = outline
+    design, basis, intercept = outline.design, outline.basis, outline.intercept
+    one_target, dropped = outline.one_target, outline.dropped
     return Fitted(design, basis, solution, penalty, intercept, one_target, dropped, effects)
 
 

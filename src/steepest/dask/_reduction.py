@@ -56,9 +56,8 @@ def sum_of_parts(job: Job[PartT, Any], X: Any, **others: Any) -> PartT:
             total = _add_in_a_tree(list(map(_dask.delayed(task), *blocks.values())))
         if total is None:
             cut, unlabelled = cut_alike(data, blocks)
-            total = _add_in_a_tree(
-                list(map(_dask.delayed(partial(task, unlabelled=unlabelled)), *cut))
-            )
+            task = partial(task, unlabelled=unlabelled)
+            total = _add_in_a_tree(list(map(_dask.delayed(task), *cut)))
     return cast(PartT, total)
 
 
