@@ -127,7 +127,6 @@ class ScoreJob(NamedTuple):
 ScoreRoute = Callable[[ScoreJob], ScorePart]
 
 
-@np.errstate(all="ignore")
 def _of_scores(
     fit: Inference,
     kind: str,
@@ -137,11 +136,12 @@ def _of_scores(
     alone: int = 0,
 ) -> Robust:
     """Where every route ends. `counts` are of the clusters, if not every one has a sum."""
-    found = checked(fit.whitening, fit.sigma, read_all)
-    if kind != "cluster":
-        return Robust(kind, of_row_sums(fit, found, kind, alone))
-    counts = tuple(counts or map(len, found.sums.by_cluster))
-    return Robust(kind, of_cluster_sums(fit, found, counts, nested, alone), counts[:2])
+    with np.errstate(all="ignore"):  # as a decorator, it would be blamed for the warnings
+        found = checked(fit.whitening, fit.sigma, read_all)
+        if kind != "cluster":
+            return Robust(kind, of_row_sums(fit, found, kind, alone))
+        counts = tuple(counts or map(len, found.sums.by_cluster))
+        return Robust(kind, of_cluster_sums(fit, found, counts, nested, alone), counts[:2])
 
 
 def measure_in_parts(
