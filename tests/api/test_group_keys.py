@@ -56,7 +56,11 @@ def test_any_key_is_grouped_and_found(kind, holder, shuffled):
     assert labels.dtype.kind in dict(zip(LEVELS, [*"iifOb", "MO", *"MOm"], strict=True))[kind]
     loaded = GroupKeys(groups.names, groups.keys)
     assert [loaded.find(level) for level in levels] == list(range(len(levels)))
-    assert loaded.find_rows(read_table(X), by).tolist() == groups.codes.tolist() == codes.tolist()
+    assert (
+        loaded.match(read_groups(read_table(X), by, "drop")).tolist()
+        == groups.codes.tolist()
+        == codes.tolist()
+    )
 
 
 @pytest.mark.parametrize("holder", ["list", "nullable", "categorical", "polars", "arrow"])
@@ -85,13 +89,17 @@ def test_several_keys_sort_lexicographically(frame):
     assert groups.find(distinct[7]) == 7
     new = {name: [label, label] for name, label in zip(columns, distinct[7], strict=True)}
     new["wide"][1] = 6
-    assert groups.find_rows(read_table(frame(new))).tolist() == [7, -1]
+    assert groups.match(
+        read_groups(read_table(frame(new)), list(groups.names), "drop")
+    ).tolist() == [7, -1]
 
 
 def test_look_ups_cross_types_but_round_nothing():
     numbers = GroupKeys(("id",), (read_key([7, 2**62 + 1]),))
     assert numbers.find(7.0) == 0
-    assert numbers.find_rows(read_table({"id": [7.5, 7.0, None]})).tolist() == [-1, 0, -1]
+    assert numbers.match(
+        read_groups(read_table({"id": [7.5, 7.0, None]}), "id", "drop")
+    ).tolist() == [-1, 0, -1]
     for absent in (7.5, float(2**62), None, "seven", (7, 7)):
         with pytest.raises(KeyError):
             numbers.find(absent)

@@ -10,10 +10,8 @@ from steepest._fitted.subject import Subject
 from steepest._inference.estimable import NullSpaces
 from steepest._inputs.dataset import Dataset
 from steepest._inputs.design_reader import DesignReader
-from steepest._inputs.input_table import InputTable, has_fields, read_table
-from steepest._inputs.key_columns import key_names
 from steepest._inputs.read import read
-from steepest._inputs.row_groups import GroupKeys, read_groups
+from steepest._inputs.row_groups import GroupKeys, RowGroups
 from steepest._inputs.stacks import as_stack, unstacked
 from steepest._inputs.terms import listing
 from steepest._inputs.values import check_not_empty
@@ -55,7 +53,8 @@ def predict(
         if by is not None or len(stack) != count:
             raise ValueError(f"a stack needs a matrix for each of the {count:,} fits, and no key")
         X = unstacked(stack, stack.shape, "X")
-    data = read(DesignReader(design), X, allow_unseen=allow_unseen)
+    names = subject.keys.names if subject.keys is not None and stack is None else ()
+    data = read(DesignReader(design), X, allow_unseen=allow_unseen, usual_groups=names, groups=by)
     columns = data.X
     check_not_empty(columns.rows, 1, "X")
     if stack is not None:
@@ -67,9 +66,8 @@ def predict(
                 f"{columns.rows:,}; for later rows, use fits[-1].predict"
             )
         if subject.keys is not None:
-            table = _key_table(X, count)
-            if by is not None or _has_keys(table, subject.keys):
-                _check_order(subject.keys, group_of_rows(subject.rolling.grouping), table, by)
+            if data.groups is not None:
+                _check_order(subject.keys, group_of_rows(subject.rolling.grouping), data.groups)
             elif fitted is not None and _are_reordered(fitted, columns):
                 raise ValueError(
                     "a rolling fit predicts row i by fit i, but X seems to hold the fitted rows in "
@@ -78,16 +76,16 @@ def predict(
         fits = earlier_rows(subject.rolling.grouping, lag)
     else:
         assert subject.keys is not None
-        fits = _by_key(subject.keys, X, by, columns.rows, design.missing, allow_unseen)
+        fits = _by_key(subject.keys, data.groups, allow_unseen)
     for mask in (data.unseen or {}).values():
         fits[mask] = -1
     values = _predict_each(equations, data, fits)
     return values if stack is None else values.reshape(*stack.shape[:2], -1)
 
 
-def _check_order(keys: GroupKeys, groups: Numbers, table: InputTable, by: Any) -> None:
+def _check_order(keys: GroupKeys, groups: Numbers, new: RowGroups) -> None:
     """Rows that were sorted by key may have lost their order in time, so none are matched up."""
-    moved = keys.find_rows(table, by) != np.where(groups < keys.count, groups, -1)
+    moved = keys.match(new) != np.where(groups < keys.count, groups, -1)
     if moved.any():
         raise ValueError(
             f"a rolling fit predicts row i by fit i, but row {moved.argmax()} has another "
@@ -115,34 +113,17 @@ def _digests(X: View) -> Array:
     return digests
 
 
-def _has_keys(table: InputTable, keys: GroupKeys) -> bool:
-    return set(keys.names) <= set(key_names(table))
-
-
-def _key_table(X: Any, rows: int) -> InputTable:
-    """X, or a stand-in if it has no columns by name or is a single row."""
-    is_bare = isinstance(X, np.ndarray | list | tuple) and not has_fields(X)
-    if is_bare or (table := read_table(X)).rows != rows:
-        return read_table(np.empty((rows, 1)))
-    return table
-
-
-def _by_key(
-    keys: GroupKeys, X: Any, by: Any, rows: int, missing: str, allow_unseen: bool
-) -> Numbers:
-    table = _key_table(X, rows)
-    if by is None and not _has_keys(table, keys):
+def _by_key(keys: GroupKeys, new: RowGroups | None, allow_unseen: bool) -> Numbers:
+    if new is None:
         raise ValueError(f"pass the rows' keys as `by`, or as columns of X: {listing(keys.names)}")
-    fits = keys.find_rows(table, by)
-    if (unknown := fits < 0).any():
-        new = read_groups(table, list(keys.names) if by is None else by, missing)
-        if not allow_unseen and (unknown := unknown & (new.codes >= 0)).any():
-            row = int(unknown.argmax())
-            key = ", ".join(each.name_at(new.codes[row]) for each in new.keys)
-            raise ValueError(
-                f"row {row} has the key {key!r:.80}, which was not fitted; pass unseen='nan' to "
-                "get NaN for such rows"
-            )
+    fits = keys.match(new)
+    if not allow_unseen and (unknown := (fits < 0) & (new.codes >= 0)).any():
+        row = int(unknown.argmax())
+        key = ", ".join(each.name_at(new.codes[row]) for each in new.keys)
+        raise ValueError(
+            f"row {row} has the key {key!r:.80}, which was not fitted; pass unseen='nan' to "
+            "get NaN for such rows"
+        )
     return fits
 
 

@@ -48,10 +48,6 @@ class GroupKeys:
             raise KeyError(key)
         return int(matches.argmax())
 
-    def find_rows(self, table: InputTable, by: Any = None) -> Numbers:
-        """Each row's group, or -1 if its key is unseen or missing. `by` defaults to the names."""
-        return self.match(read_groups(table, list(self.names) if by is None else by, "drop"))
-
     def match(self, new: "RowGroups") -> Numbers:
         """The group here of each of those rows, or -1 if its key is unseen or missing."""
         if len(new.names) != len(self.names):
