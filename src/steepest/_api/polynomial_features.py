@@ -15,7 +15,7 @@ from steepest._inputs.encoding import Design, Input
 from steepest._inputs.input_table import read_table
 from steepest._inputs.read import read
 from steepest._inputs.terms import all_terms, choose_terms, default_names
-from steepest._inputs.values import check_distinct, check_not_empty, is_frame
+from steepest._inputs.values import check_distinct, check_not_empty, is_frame, is_readable
 
 # More terms take too much memory to keep, and longer to list than scikit-learn's products take.
 MOST_CACHED_TERMS = 10_000
@@ -79,10 +79,12 @@ def polynomial_features(X: ArrayLike, degree: int = 2, *, terms: Any = None) -> 
             f"{len(found):,} terms of {table.rows:,} rows need more than this machine's "
             f"{memory() / 1e9:,.0f} GB; fit(X, y, degree=...) does not hold them"
         )
-    names = table.names or default_names(table.width)
-    inputs = tuple(Input(names[j], j) for j in positions)
+    inputs = None  # all the columns
+    if chosen is not None:
+        names = table.names or default_names(table.width)
+        inputs = tuple(Input(names[j], j) for j in positions)
     design = Design(table.names, table.width, inputs, found, "raise")
-    data = read(DesignReader(design), table)
+    data = read(DesignReader(design), X if is_readable(X) else table)
     columns = data.X
     expanded = View(columns.parts, columns.rows, len(found), expansion)
     result = empty_like(expanded)

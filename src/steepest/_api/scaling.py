@@ -158,7 +158,7 @@ def _scale(X: Any, rule: Rule, out: Numbers | None = None) -> tuple[Any, Any, An
     shift, divisor, constant = rule(stats)
     _check_range(stats, shift, divisor, names)
     zeroing: tuple[Array, ...] = ()  # a factor and an offset, applied after the division
-    if constant.any():
+    if np.count_nonzero(constant):
         divisor[constant] = 1
         zeroing = 1.0 - constant, np.zeros(view.cols)
 

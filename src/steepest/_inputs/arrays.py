@@ -42,7 +42,7 @@ def bare_view(X: Any) -> View | None:
     if not (is_readable(X) and X.size):
         return None
     if X.ndim == 2:
-        return View((X,), *X.shape)
+        return View((X,), len(X), X.shape[1])
     return View((X[:, None],), len(X), 1) if X.ndim == 1 else None
 
 
@@ -127,6 +127,8 @@ def as_number(value: Any, name: str) -> float:
 
 
 def as_nonnegative(value: Any, name: str) -> float:
+    if type(value) is float and 0 <= value < math.inf:
+        return value
     number = as_number(value, name)
     if number < 0:
         raise ValueError(f"{name} must not be negative, but is {number:g}")
@@ -148,6 +150,8 @@ def as_level(level: Any) -> float:
 
 def as_count(value: Any, name: str, least: int = 0) -> int:
     """An integer; a whole float such as 1e4 will do."""
+    if type(value) is int and value >= least:
+        return value
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     try:
@@ -205,10 +209,12 @@ def check_aligned(X: Any, **others: Any) -> None:
 
 
 def check_indexes(data: Mapping[str, Any]) -> None:
-    found = {name: _index_of(value) for name, value in data.items()}
-    indexes = {name: index for name, index in found.items() if index is not None}
-    first = next(iter(indexes), "")
-    for name, index in indexes.items():
+    indexes = {name: at for name, value in data.items() if (at := _index_of(value)) is not None}
+    if len(indexes) < 2:
+        return
+    first, *others = indexes
+    for name in others:
+        index = indexes[name]
         if len(index) == len(indexes[first]) and not _same_labels(index, indexes[first]):
             raise ValueError(
                 f"the indexes of {first} and {name} disagree; align them, as with "
@@ -218,6 +224,8 @@ def check_indexes(data: Mapping[str, Any]) -> None:
 
 def _index_of(data: Any) -> Any:
     """The pandas index that labels the rows, or None."""
+    if data is None or type(data) is np.ndarray:
+        return None
     if is_xarray(data):
         return data.indexes.get(data.dims[0]) if data.dims else None
     index = getattr(data, "index", None)

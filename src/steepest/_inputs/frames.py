@@ -26,6 +26,7 @@ Series: TypeAlias = nw.Series[Any]
 # column in narwhals would cost ten times as much as reading it.
 _PLAIN = frozenset({"Float64", "Float32", "Int64", "Int32", "double", "float", "int64", "int32"})
 _LIKE_FLOAT64 = frozenset(map(np.dtype, ("f8", "i8", "i4", "u1")))  # with its rounding noise
+_INT64 = np.dtype(np.int64)
 _SHORT = 8_000  # rows; copying that much of a column costs no more than taking it out
 
 
@@ -88,19 +89,20 @@ def split(data: Any, name: str) -> tuple[Names, int, list[Any]]:
 
 def single_block(data: Any) -> Numbers | None:
     """A frame's values as one array, where that beats reading it column by column."""
-    if dependencies.is_polars_dataframe(data):
+    is_pandas = _is_pandas(data)
+    if not is_pandas and dependencies.is_polars_dataframe(data):
         plain = 0 < len(data) <= _SHORT and set(data.dtypes) == {dependencies.get_polars().Float64}
         return data.to_numpy() if plain else None
-    if not _is_pandas(data) or is_series(data) or 0 in data.shape:
+    if not is_pandas or is_series(data) or 0 in (shape := data.shape):
         return None
-    kinds = set(data.dtypes.tolist())
-    if len(data) <= _SHORT and kinds <= _LIKE_FLOAT64:
+    is_short, kinds = shape[0] <= _SHORT, set(data.dtypes.tolist())
+    if is_short and kinds <= _LIKE_FLOAT64:
         block = as_real_array(data.to_numpy(np.float64), "X")
-        if np.dtype(np.int64) not in kinds or not may_be_rounded(block):
+        if _INT64 not in kinds or not may_be_rounded(block):
             return block
     if len(kinds) > 1 or kinds.pop() not in READABLE:
         return None
-    if len(data) > _SHORT and not _is_one_array(data):
+    if not is_short and not _is_one_array(data):
         return None
     return as_real_array(data.to_numpy(), "X")
 

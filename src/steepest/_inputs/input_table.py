@@ -217,7 +217,8 @@ def _from_frame(X: Any) -> InputTable:
     from steepest._inputs import frames
 
     if (block := frames.single_block(X)) is not None:
-        return InputTable(frames.names_of(X), len(block), block.shape[1], View.of(block))
+        rows, width = block.shape
+        return InputTable(frames.names_of(X), rows, width, View((block,), rows, width))
     names, rows, columns = frames.split(X, "X")
     return InputTable(names, rows, len(columns), unread=columns)
 

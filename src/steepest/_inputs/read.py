@@ -22,8 +22,6 @@ NO_TARGET: Any = object()  # for y, where only X is read. None stands for a mode
 
 
 class Reader(ABC, Generic[Data]):
-    __slots__ = ()
-
     @abstractmethod
     def read_plain(self, X: Any, y: Any, weights: Any) -> Data | None:
         """Numbers that need no encoding and lose no row. None leaves them to `read_table`."""
@@ -56,7 +54,8 @@ def read(
     become `Dataset.keys`, and `groups` becomes `Dataset.groups`. If `groups` is not given, the
     columns called `usual_groups` stand in for it, provided that X has them all.
     """
-    keys = keys and {role: given for role, given in keys.items() if given is not None}
+    if keys:
+        keys = {role: given for role, given in keys.items() if given is not None}
     if not keys and (plain := reader.read_plain(X, y, weights)) is not None:
         return plain
     return reader.read_table(X, y, weights, keys, allow_unseen, usual_groups)

@@ -3,9 +3,9 @@
 import itertools
 import math
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -39,7 +39,8 @@ _NO_WEIGHT = "weights are all zero"
 _MOST_UNIQUE_ROWS = 1_000  # beyond this, a stream would toil long before it judged such text
 
 
-class _Choice(NamedTuple):
+@dataclass(slots=True)
+class _Choice:
     """What `SchemaReader.find` decides from the names alone, and `encode` builds on."""
 
     candidates: InputTable  # a formula's variables, or the table less its targets and weights
@@ -172,7 +173,7 @@ class SchemaReader(TableReader):
             chosen, places = choose_terms(names, width, settings.degree, settings.terms)
             if names and chosen is None:
                 places = [j for j in places if names[j] not in reserved] if reserved else places
-                check_no_row_numbers(table, (names[j] for j in places))
+                check_no_row_numbers(table, [names[j] for j in places])
         return Schema(settings, names, width, places, chosen, (), None, (), spelling), places
 
     def encode(self, found: Columns, inputs: InputTable, data: Dataset) -> None:
@@ -201,8 +202,8 @@ class SchemaReader(TableReader):
 
     def _learn(self, found: Columns, inputs: InputTable, Y: Numbers) -> Schema:
         """What the complete rows show of each column in use."""
-        candidates, places, outline = found.choice
-        names = candidates.names
+        choice: _Choice = found.choice
+        candidates, outline, names = choice.candidates, choice.outline, choice.candidates.names
         columns = [NUMBERS] * inputs.width
         if inputs.view is None:
             columns = list(map(_describe, inputs.columns()))
@@ -212,7 +213,7 @@ class SchemaReader(TableReader):
             if found.table is not candidates:
                 by_name = dict(zip(found.table.names or (), booleans, strict=True))
                 booleans = [by_name[name] for name in names or ()]
-            pairs = zip(columns, places, strict=True)
+            pairs = zip(columns, choice.places, strict=True)
             columns = [column._replace(boolean=booleans[j]) for column, j in pairs]
         if names and inputs.width and not outline.spelling.targets:
             for j in copies_of_targets(inputs, Y):

@@ -3,7 +3,8 @@
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -23,7 +24,8 @@ _NO_FEATURES, _NO_TARGETS = View.of(np.empty((0, 0))), np.empty((0, 0))
 _NEEDED_ROLES = ("absorb", "folds")
 
 
-class Columns(NamedTuple):
+@dataclass(slots=True)
+class Columns:
     """Where a `TableReader` found the data, whichever way they were spelled."""
 
     table: InputTable  # all of X
@@ -60,7 +62,7 @@ class TableReader(Reader[Dataset]):
     ) -> Dataset:
         found, data = self.find(X, y, weights, keys), Dataset(_NO_FEATURES, _NO_TARGETS)
         if usual_groups and set(usual_groups) <= set(found.table.names or ()):
-            found = found._replace(keys={"groups": list(usual_groups), **found.keys})
+            found.keys = {"groups": list(usual_groups), **found.keys}
         unlabelled = _read_keys(found, self.missing, data) if found.keys else None
         inputs = found.inputs
         if y is not NO_TARGET:

@@ -6,7 +6,8 @@ import numbers
 from collections import Counter
 from collections.abc import Sequence
 from decimal import Decimal
-from typing import Any, TypeAlias, TypeGuard
+from functools import lru_cache
+from typing import Any, NamedTuple, TypeAlias, TypeGuard
 
 import numpy as np
 
@@ -23,27 +24,37 @@ def is_readable(value: object) -> TypeGuard[Numbers]:
     return type(value) is np.ndarray and value.dtype in READABLE and value.flags.aligned
 
 
-def is_frame(value: object) -> bool:
-    """Whether this is a data frame or a series, judged without importing any frame library."""
-    kind = type(value)
-    if kind in (np.ndarray, list, float, int, ZonedTimes) or is_xarray(value):
-        return False
+class _Kind(NamedTuple):
+    frame: bool
+    sparse: bool
+    xarray: bool
+
+
+@lru_cache(maxsize=64)  # a type is slow to say that it lacks an attribute
+def _kind_of(kind: type) -> _Kind:
+    xarray = hasattr(kind, "coords") and hasattr(kind, "to_series")
     marks = ("columns", "to_frame", "__arrow_c_stream__", "num_chunks")  # the last for pyarrow 15
-    return any(hasattr(kind, name) for name in marks)
+    frame = kind is not ZonedTimes and not xarray and any(hasattr(kind, name) for name in marks)
+    return _Kind(frame, hasattr(kind, "tocsr") and hasattr(kind, "toarray"), xarray)
+
+
+def is_frame(value: Any) -> bool:
+    """Whether this is a data frame or a series, judged without importing any frame library."""
+    return _kind_of(type(value)).frame
+
+
+def is_sparse(value: Any) -> bool:
+    """Whether this is one of SciPy's sparse matrices or arrays, judged without importing SciPy."""
+    return _kind_of(type(value)).sparse
+
+
+def is_xarray(value: Any) -> bool:
+    return _kind_of(type(value)).xarray
 
 
 def is_dask(value: object) -> bool:
     """Whether this is a Dask collection, judged without importing Dask."""
     return hasattr(type(value), "__dask_graph__")
-
-
-def is_sparse(value: object) -> bool:
-    """Whether this is one of SciPy's sparse matrices or arrays, judged without importing SciPy."""
-    return hasattr(type(value), "tocsr") and hasattr(type(value), "toarray")
-
-
-def is_xarray(value: object) -> bool:
-    return hasattr(type(value), "coords") and hasattr(type(value), "to_series")
 
 
 def unmasked(values: Any) -> Any:

@@ -37,12 +37,15 @@ def least_squares(
     return problem.record_weights(_follow(task))
 
 
-def theta_per_target(source: Source, options: SolverOptions, ridges: Array) -> Array:
+def theta_per_target(
+    source: Source, ridges: Array, intercept: bool, bounds: tuple[Array, Array] | None = None
+) -> Array:
     """(k, n + 1) coefficients, under one ridge or under one for each target."""
-    problem = Problem.of(source)
     if len(ridges) == 1:
-        return least_squares(problem, options._replace(ridge=ridges.item()), coef_only=True).theta
-    question = problem.question(options._replace(ridge=ridges.max()), statistics=False)
+        options = SolverOptions(ridges.item(), intercept, bounds=bounds)
+        return least_squares(source, options, coef_only=True).theta
+    problem, options = Problem.of(source), SolverOptions(ridges.max(), intercept, bounds=bounds)
+    question = problem.question(options, statistics=False)
     if {Solver.GRAM, Solver.ACTIVE_SET} & set(plan(question).solvers[:2]):
         problem = Problem(problem.data, problem.gram)  # one Gram serves every ridge
     theta = np.empty((len(ridges), question.features + 1))

@@ -34,9 +34,9 @@ class Problem:
 
     @classmethod
     def of(cls, source: "Source") -> "Problem":
-        if isinstance(source, Problem):
-            return source
-        return cls(None, source) if isinstance(source, Gram) else cls(source)
+        if isinstance(source, Dataset):
+            return cls(source)
+        return cls(None, source) if isinstance(source, Gram) else source
 
     @property
     def rows(self) -> Dataset:

@@ -113,7 +113,7 @@ def fit_and_record(
     """Solve for one penalty, and set the attributes that all four classes have."""
     gram = problem.gram
     if not math.isfinite(float(np.abs(gram.shift).max()) * math.sqrt(gram.weight)):
-        raise NotFinite  # a column's norm overflows
+        raise NotFinite  # a column's norm overflows, though about its mean it may not
     lasso, ridge = alpha * l1_ratio, alpha * (1 - l1_ratio)
     options = plain_options(data, model.fit_intercept, model.positive)
     options = options._replace(lasso=lasso, ridge=ridge * gram.weight)

@@ -192,9 +192,7 @@ class Ridge(FastPredict, linear_model.Ridge):  # type: ignore[misc]
             theta, solver = _fit_positive(self, data, alphas), "lbfgs"
         else:
             with data:
-                theta = theta_per_target(
-                    data, SolverOptions(intercept=bool(self.fit_intercept)), alphas
-                )
+                theta = theta_per_target(data, alphas, bool(self.fit_intercept))
             solver = "sparse_cg" if sparse else "svd" if self.solver == "svd" else "cholesky"
         record_ridge_fit(self, data, theta, data.Y.ndim == 1)
         self.n_iter_, self.solver_ = None, solver
@@ -222,16 +220,15 @@ def nonnegative(data: Dataset) -> tuple[Array, Array]:
 
 def _fit_positive(estimator: Any, data: Samples, ridges: Array) -> Array:
     """(k, n + 1) coefficients, for one penalty or for one per target."""
-    options = SolverOptions(intercept=bool(estimator.fit_intercept), bounds=nonnegative(data))
     with data:
-        problem = Problem(data)
-        return theta_per_target(Problem(data, problem.gram), options, ridges)
+        problem = Problem(data, Problem(data).gram)
+        return theta_per_target(problem, ridges, bool(estimator.fit_intercept), nonnegative(data))
 
 
 def read_alphas(alphas: Any) -> Array:
     """One penalty or a list of them, 1-D."""
     if is_nonnegative(alphas):
-        return np.array([alphas], np.float64)
+        return np.array([float(alphas)])
     array = as_numbers(alphas, "alpha").astype(np.float64)
     if array.ndim != 1 or not 0 <= array.min() <= array.max() < np.inf:
         raise ValueError("alpha must be finite and not negative")
@@ -241,5 +238,5 @@ def read_alphas(alphas: Any) -> Array:
 def record_ridge_fit(estimator: Any, data: Samples, theta: Array, flat: bool) -> None:
     """Unlike `LinearRegression`, the ridges flatten `coef_` for a y of one column too."""
     record_fit(estimator, data, theta, flat)
-    if len(theta) == 1:
+    if len(theta) == 1 and not flat:
         estimator.coef_ = estimator.coef_.ravel()

@@ -29,9 +29,9 @@ def record_fit(estimator: Any, data: Samples, theta: Array, flat: bool) -> None:
     """Set `coef_`, `intercept_` and the features. `flat` says that y was 1-D."""
     if data.dtype == FLOAT32:
         theta = theta.astype(FLOAT32)
-    row = 0 if flat else slice(None)
-    estimator.coef_ = theta[row, :-1].copy()
-    estimator.intercept_ = theta[row, -1].copy() if estimator.fit_intercept else 0.0
+    estimator.coef_ = (theta[0, :-1] if flat else theta[:, :-1]).copy()
+    intercept = theta[0, -1] if flat else theta[:, -1].copy()
+    estimator.intercept_ = intercept if estimator.fit_intercept else 0.0
     record_features(estimator, data)
 
 

@@ -138,7 +138,7 @@ class RidgeCV(FastPredict, linear_model.RidgeCV):  # type: ignore[misc]
             scores.append(-errors.mean(axis=1))
         means = np.mean(scores, axis=0)
         best = int(means.argmax())
-        theta = theta_per_target(folds.whole, options, alphas[[best]])
+        theta = theta_per_target(folds.whole, alphas[[best]], options.intercept)
         record_ridge_fit(self, data, theta, data.Y.ndim == 1)
         self.alpha_, self.best_score_ = np.atleast_1d(self.alphas)[best], means[best]
         return True
@@ -172,7 +172,7 @@ class RidgeCV(FastPredict, linear_model.RidgeCV):  # type: ignore[misc]
                     results[index] = predicted
 
         chosen = np.atleast_1d(alphas[np.fmax(scores, -np.inf).argmax(axis=0)])  # NaN never wins
-        theta = theta_per_target(path.problem, SolverOptions(intercept=path.intercept), chosen)
+        theta = theta_per_target(path.problem, chosen, path.intercept)
         record_ridge_fit(self, data, theta, data.Y.ndim == 1)
         self.alpha_ = chosen if len(chosen) > 1 else float(chosen[0])
         self.best_score_ = np.fmax.reduce(scores)

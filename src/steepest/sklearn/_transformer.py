@@ -17,7 +17,7 @@ def write_out(data: Samples, view: View, order: Any, *maps: Any) -> tuple[Number
     """`view` through the backend's affine map, in the matrix's type, and whether it is finite."""
     dtype = float_type(data)
     out = np.empty((view.rows, view.cols), np.promote_types(dtype, FLOAT32), order)
-    finite = backend().affine(view, out, *(np.ascontiguousarray(p, FLOAT64) for p in maps))
+    finite = backend().affine(view, out, *[np.ascontiguousarray(p, FLOAT64) for p in maps])
     return out.astype(dtype, copy=False), finite
 
 

@@ -26,9 +26,11 @@ VERSION = tuple(map(int, sklearn.__version__.split(".")[:2]))  # of scikit-learn
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 
+_FLAG_TYPES = frozenset({bool, np.bool_})
+
 
 def are_flags(*values: object) -> bool:
-    return {bool, np.bool_}.issuperset(map(type, values))
+    return _FLAG_TYPES.issuperset(map(type, values))
 
 
 def is_nonnegative(value: Any) -> bool:
@@ -40,9 +42,9 @@ def is_integer_or_none(value: Any, least: float = -math.inf) -> bool:
 
 
 def is_seed(value: Any) -> bool:
-    if isinstance(value, Integral):
-        return 0 <= int(value) < 2**32
-    return value is None or isinstance(value, np.random.RandomState)
+    if value is None or isinstance(value, np.random.RandomState):
+        return True
+    return isinstance(value, Integral) and 0 <= int(value) < 2**32
 
 
 def attempt(reading: Callable[..., Result], *arguments: Any) -> Result | None:
@@ -89,33 +91,38 @@ class Samples(Matrix):
 class SampleReader(Reader[Samples]):
     """It follows scikit-learn's rules for names and types. X is not yet checked for NaN."""
 
-    __slots__ = ("owner", "sparse")
-
-    def __init__(self, estimator: Any, sparse: bool) -> None:
-        self.owner, self.sparse = type(estimator), sparse
+    def __init__(self, *, sparse: bool) -> None:
+        self._takes_sparse = sparse
 
     def read_plain(self, X: Any, y: Any, weights: Any) -> Samples:
-        is_kept_sparse = self.sparse and type(X) is not np.ndarray and is_sparse(X)
-        view, dtype, names = _read_sparse(X) if is_kept_sparse else _read_dense(X)
+        if is_readable(X) and X.ndim == 2 and X.size:
+            view, dtype, names = View((X,), len(X), X.shape[1]), X.dtype, None
+        elif self._takes_sparse and is_sparse(X):
+            view, dtype, names = _read_sparse(X)
+        else:
+            view, dtype, names = _read_dense(X)
         if y is None:
             raise ValueError("this estimator requires y to be passed, but the target y is None")
         data = Samples(view, NO_VALUES if y is NO_TARGET else arrays.as_targets(y, view.rows))
-        data.dtype, data.names, data.owner = dtype, names, self.owner
+        data.dtype, data.names = dtype, names
         if weights is not None:
             data.weights = _read_weights(weights, view.rows)
         return data
+
+
+_DENSE, _DENSE_OR_SPARSE = SampleReader(sparse=False), SampleReader(sparse=True)
 
 
 def read_samples(
     estimator: Any, X: Any, y: Any = NO_TARGET, weights: Any = None, sparse: bool = False
 ) -> Samples:
     """`sparse` is for those that only make passes over X."""
-    return read(SampleReader(estimator, sparse), X, y, weights)
+    data = read(_DENSE_OR_SPARSE if sparse else _DENSE, X, y, weights)
+    data.owner = type(estimator)
+    return data
 
 
 def _read_dense(X: Any) -> tuple[View, np.dtype[Any], Names]:
-    if is_readable(X) and X.ndim == 2 and X.size:
-        return View((X,), *X.shape), X.dtype, None
     names = None
     if hasattr(type(X), "columns"):
         names = _feature_names(X)
@@ -178,7 +185,7 @@ def _read_weights(weights: Any, rows: int) -> Array:
 def record_features(estimator: Any, data: Samples) -> None:
     estimator.n_features_in_ = data.X.cols
     if data.names is None:
-        vars(estimator).pop("feature_names_in_", None)
+        estimator.__dict__.pop("feature_names_in_", None)
     else:
         estimator.feature_names_in_ = np.array(data.names, object)
 
