@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import steepest
 import steepest.dask
 from steepest import Accumulator, fit
-from steepest._io.spellings import read_spelling, spelling_header
+from steepest._io.design_fields import SPELLING
 
 FORMULA = "log(price) ~ size * town + C(zip, contr.treatment(30)) + I(age**2)"
 
@@ -242,10 +242,10 @@ def test_the_weights_logarithms_are_saved_or_else_known_if_equal(df, weight):
 
 
 def test_a_file_can_call_no_other_function(df):
-    saved = json.dumps(spelling_header(fit("log(price) ~ 1", df)._fitted.design.spelling))
-    header = {"spelling": json.loads(saved.replace('["log"', '["load"'))}
+    saved = json.dumps(SPELLING.write(fit("log(price) ~ 1", df)._fitted.design.spelling))
+    edited = json.loads(saved.replace('["log"', '["load"'))
     with pytest.raises(ValueError, match="no function 'load'"):
-        read_spelling(header)
+        SPELLING.read(edited)
 
 
 @pytest.mark.parametrize(

@@ -11,8 +11,8 @@ from steepest._api.fit import model_of
 from steepest._api.model import Model
 from steepest._fitted.penalty import Bounds, Penalty
 from steepest._inputs.schema import DesignSettings
-from steepest._io import archive, pickles, saving
-from steepest._io.fields import Fields
+from steepest._io import archive, pickles
+from steepest._io.stream_fields import accumulator_fields, read_accumulator
 from steepest._jobs.fitting import FitJob, FitPart, for_chunks
 from steepest._jobs.job import reduce_chunk
 
@@ -70,18 +70,11 @@ class Accumulator:
         self._locks: dict[int, threading.Lock] = {}  # by process: a fork may inherit one held
         return self
 
-    def _fields(self) -> Fields:
-        return saving.accumulator_fields(self._settings, self._state.stream, self._state.gaps)
-
-    def _restore(self, fields: Fields) -> Self:
-        settings, stream, gaps = saving.read_accumulator(fields)
-        return self._start(settings, FitPart(stream, gaps))
-
     def __getstate__(self) -> dict[str, Any]:
-        return pickles.pack(self._fields())
+        return pickles.pack(accumulator_fields(self._settings, self._state))
 
     def __setstate__(self, state: Any) -> None:
-        self._restore(pickles.unpack(state))
+        self._start(*read_accumulator(pickles.unpack(state)))
 
     def __copy__(self) -> Self:
         """The state never changes in place, so a copy can share it."""
@@ -212,7 +205,7 @@ class Accumulator:
         >>> steepest.load("so-far.steepest").update([2], [5])
         Accumulator(rows=3)
         """
-        archive.write(path, self._fields())
+        archive.write(path, accumulator_fields(self._settings, self._state))
 
     def __repr__(self) -> str:
         pairs = zip(

@@ -4,7 +4,7 @@ import operator
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 import scipy  # which loads scipy.special on first use
@@ -21,7 +21,7 @@ from steepest._fitted.subject import Subject
 from steepest._inference.estimable import NullSpaces
 from steepest._inputs.arrays import as_count, as_level
 from steepest._io import archive, pickles
-from steepest._io import fits_fields as saving
+from steepest._io.fits_fields import fits_fields, read_fits
 from steepest._report import listing
 from steepest._report.table import Report, Table, counted
 from steepest._report.targets import Targets
@@ -319,13 +319,18 @@ class Fits:
         >>> steepest.load("two.steepest")["b"].predict([10]).round(9)
         array([25.])
         """
-        archive.write(path, saving.fits_fields(self._subject, self._source.detailed()))
+        archive.write(path, fits_fields(self._subject, self._source.detailed()))
 
     def __getstate__(self) -> dict[str, Any]:
-        return pickles.pack(saving.fits_fields(self._subject, self._source.detailed()))
+        return pickles.pack(fits_fields(self._subject, self._source.detailed()))
 
     def __setstate__(self, state: Any) -> None:
-        vars(self).update(saving.read_fits(pickles.unpack(state)))
+        self._restore(*read_fits(pickles.unpack(state)))
+
+    def _restore(self, subject: Subject, found: Solutions) -> Self:
+        source = Saved(found, subject.span, subject.intercept)
+        vars(self).update(_subject=subject, _found=found, _source=source)
+        return self
 
     def _report(self) -> Report:
         heading = listing.heading(self._subject, len(self), self._targets)

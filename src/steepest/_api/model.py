@@ -15,7 +15,8 @@ from steepest._fitted.prediction import Observations
 from steepest._fitted.unseen import Unseen
 from steepest._inference import likelihood
 from steepest._inputs.arrays import as_level
-from steepest._io import archive, pickles, saving
+from steepest._io import archive, pickles
+from steepest._io.model_fields import model_fields, read_model
 from steepest._jobs.robust_errors import measure
 from steepest._report.coefficients import CoefficientTable
 from steepest._report.equation import describe_model
@@ -692,13 +693,13 @@ class Model:
         >>> steepest.load("line.npz").predict([10])
         array([21.])
         """
-        archive.write(path, saving.model_fields(self._fitted))
+        archive.write(path, model_fields(self._fitted))
 
     def __getstate__(self) -> dict[str, Any]:
-        return pickles.pack(saving.model_fields(self._fitted))
+        return pickles.pack(model_fields(self._fitted))
 
     def __setstate__(self, state: Any) -> None:
-        vars(self).update(_fitted=saving.read_model(pickles.unpack(state)))
+        vars(self).update(_fitted=read_model(pickles.unpack(state)))
 
     def __repr__(self) -> str:
         return describe_model(self._fitted)

@@ -8,8 +8,7 @@ import numpy as np
 
 from steepest._api.model import Model
 from steepest._backend import Array, Numbers
-from steepest._io import pickles
-from steepest._io.fields import Fields
+from steepest._io.result_fields import SELECTION
 from steepest._jobs.candidates import Grid
 from steepest._report.table import Report, Table, counted, show_figure
 
@@ -151,12 +150,8 @@ class Selection:
         return self._report()._repr_html_()
 
     def __getstate__(self) -> dict[str, Any]:
-        arrays = {name: getattr(self, name) for name in ("errors", "path", "deviations")}
-        fields = Fields({"kind": "selection", "best": self.best}, arrays | self.grid._asdict())
-        return pickles.pack(fields) | {"model": self.model}
+        return SELECTION.pack(self) | {"model": self.model}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        fields = pickles.unpack(state)
-        arrays = dict(fields.arrays)
-        grid = Grid(arrays.pop("degree").astype(int), arrays.pop("ridge"), arrays.pop("lasso"))
-        vars(self).update(arrays, model=state["model"], grid=grid, best=fields.header["best"])
+        parts = SELECTION.unpack(state)
+        vars(self).update(parts[""], model=state["model"], grid=Grid(**parts["grid"]))

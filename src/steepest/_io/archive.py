@@ -20,7 +20,7 @@ _HEADER = "steepest.json"
 
 
 def write(path: str | os.PathLike[str], fields: Fields) -> None:
-    text = fields.header_text(indent=1)
+    text = json.dumps(fields.header, indent=1, allow_nan=False)
     with _replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_HEADER), text)
         for name, values in fields.arrays.items():
@@ -87,7 +87,9 @@ def reading(path: str | os.PathLike[str]) -> Iterator[Fields]:
             for member, data in members.items()
             if member.endswith(".npy")
         }
-        yield upgrade(Fields(header, arrays))
+        fields = upgrade(Fields(header, arrays))
+        fields.header_text()  # which refuses NaN and infinity
+        yield fields
 
 
 @contextmanager

@@ -1,134 +1,58 @@
-"""`Fits` to and from the fields of the current format. docs/file-format.md describes each."""
+"""The fields of many fits, and what they must satisfy."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from steepest._backend import Numbers
 from steepest._backend.reference.sorting import Grouping
-from steepest._fitted.sources import Saved
 from steepest._fitted.subject import Rolling, Subject
+from steepest._inputs.encoding import Design
 from steepest._inputs.key import read_key
 from steepest._inputs.row_groups import GroupKeys
-from steepest._io.design_fields import design_header, read_design
-from steepest._io.fields import Fields, index, target_count, typed
+from steepest._io.declarations import (
+    COUNT,
+    FLAG,
+    INDEXES,
+    SIZE,
+    Floats,
+    Form,
+    Parts,
+    Sizes,
+    Value,
+    check_arrays,
+    nested,
+    optional,
+    read_arrays,
+    read_values,
+    require,
+    write_arrays,
+    write_values,
+)
+from steepest._io.design_fields import (
+    DESIGN,
+    are_distinct,
+    check_change_of_variable,
+    check_design,
+    check_names,
+    design_sizes,
+    read_design,
+    target_count,
+)
+from steepest._io.fields import Fields
 from steepest._io.key_fields import key_fields, saved_labels
 from steepest._solvers.batch.solutions import Details, Solutions
 
 
-def fits_fields(subject: Subject, found: Solutions) -> Fields:
-    """`found` has its errors and its details."""
-    details, keys, rolling = found.details, subject.keys, subject.rolling
-    assert details is not None
-    header = {
-        "kind": "fits",
-        **design_header(subject.design),
-        "intercept": subject.intercept,
-        "ridge": float(subject.ridge),
-        "target_shape": [] if subject.one_target else [found.theta.shape[1]],
-        "fits": len(found.theta),
-        "keys": keys and list(map(key_fields, keys.keys)),
-        "rolling": rolling and {"window": rolling.window, "half_life": rolling.half_life},
-    }
-    arrays = {
-        "user_theta": found.theta,
-        "stderr": found.stderr,
-        "r2": found.r2,
-        "rows": found.rows,
-        "dropped": subject.dropped,
-        "rank": found.rank,
-        "residual_norm": found.residual_norm,
-        "weight_unit": found.weight_unit,
-        "theta": details.theta,
-        "scale": details.scale,
-        "shift": details.shift,
-        "weight": details.weight,
-        "log_weights": details.log_weights,
-        "uniform_weights": details.uniform_weights,
-        "mean": details.mean,
-        "norms": details.norms,
-        "roots": details.roots,
-        "excess": details.excess,
-        "own_weight_unit": details.weight_unit,
-        "undetermined": found.undetermined,
-        "decay_meat": details.meat,
-        "decay_counts": details.decay_counts,
-        "bounds": rolling and rolling.grouping.bounds,
-        "order": rolling and rolling.grouping.order,
-    }
-    return Fields(header, arrays)
+class _Whole(NamedTuple):
+    subject: Subject
+    found: Solutions  # with its errors and its details
 
 
-def read_fits(fields: Fields) -> dict[str, Any]:
-    """The arguments of `Fits`."""
-    header = fields.header
-    g, keys = index(header["fits"]), _keys(header["keys"])
-    if header["rolling"] is None and (keys is None or keys.count != g):
-        raise ValueError(f"it lacks a key for each of its {g:,} fits")
-    subject = Subject(
-        design=read_design(header),
-        intercept=typed(header["intercept"], bool),
-        ridge=float(header["ridge"]),
-        one_target=not header["target_shape"],
-        keys=keys,
-        rolling=None if header["rolling"] is None else _rolling(fields, g, keys),
-        dropped=_counts(fields, "dropped", g) if "dropped" in fields.arrays else None,
-    )
-    found = _solutions(fields, subject, g)
-    return {
-        "_subject": subject,
-        "_found": found,
-        "_source": Saved(found, subject.span, subject.intercept),
-    }
+def _target_shape(whole: _Whole) -> list[int]:
+    return [] if whole.subject.one_target else [whole.found.theta.shape[1]]
 
 
-def _solutions(fields: Fields, subject: Subject, g: int) -> Solutions:
-    design, array, k = subject.design, fields.array, target_count(fields.header)
-    columns = design.width if design.inputs is None else len(design.columns)
-    p = columns if design.terms is None else len(design.terms)
-    shifted = "scale" in fields.arrays
-    details = Details(
-        theta=array("theta", g, k, p + 1),
-        scale=array("scale", g, columns) if shifted else None,
-        shift=array("shift", g, columns) if shifted else None,
-        weight=array("weight", g),
-        log_weights=array("log_weights", g),
-        uniform_weights=array("uniform_weights", g) != 0,
-        mean=array("mean", g, p + k),
-        norms=array("norms", g, p + k),
-        roots=array("roots", g, p, p),
-        excess=_counts(fields, "excess", g, p),
-        weight_unit=array("own_weight_unit", g),
-    )
-    found = Solutions(
-        theta=array("user_theta", g, k, p + 1),
-        rows=_counts(fields, "rows", g),
-        rank=_counts(fields, "rank", g, p),
-        r2=array("r2", g, k),
-        residual_norm=array("residual_norm", g, k),
-        weight_unit=fields.number("weight_unit"),
-        stderr=array("stderr", g, k, p + 1),
-        details=details,
-    )
-    if "undetermined" in fields.arrays:
-        found.undetermined = array("undetermined", g, p + 1) != 0
-    if subject.rolling and subject.rolling.half_life is not None and not subject.ridge:
-        details.meat = array("decay_meat", g, p + 1, p + 1)
-        details.decay_counts = array("decay_counts", g, 3)
-        found.df = details.decay_counts[:, 2]
-    return found
-
-
-def _counts(fields: Fields, name: str, size: int, most: int = 1 << 53) -> Numbers:
-    values = fields.array(name, size)
-    if not ((values >= 0) & (values <= most) & (np.floor(values) == values)).all():
-        raise ValueError(f"{name} must hold whole numbers from 0 to {most}")
-    return values.astype(np.int64)
-
-
-def _keys(saved: Any) -> GroupKeys | None:
-    if saved is None:
-        return None
+def _keys(saved: Any) -> GroupKeys:
     columns = map(saved_labels, saved)
     keys = tuple(read_key(labels, name)._replace(zone=zone) for name, labels, zone in columns)
     if len({len(key.codes) for key in keys}) != 1:
@@ -136,17 +60,112 @@ def _keys(saved: Any) -> GroupKeys | None:
     return GroupKeys(tuple(key.name for key in keys), keys)
 
 
-def _rolling(fields: Fields, rows: int, keys: GroupKeys | None) -> Rolling:
-    window, half_life = (fields.header["rolling"][name] for name in ("window", "half_life"))
-    bounds = _counts(fields, "bounds", len(fields.arrays["bounds"]), rows)
-    order = _counts(fields, "order", rows, rows - 1) if "order" in fields.arrays else None
-    spare = len(bounds) - 1 - (keys.count if keys else 1)
+_KEYS = Form(_keys, lambda groups: list(map(key_fields, groups.keys)))
+_ROLLING = nested(
+    Value("window", optional(COUNT)),
+    Value("half_life", optional(SIZE)),
+)
+
+# The places are in a `_Whole`. The header begins with `DESIGN`.
+_VALUES = (
+    Value("intercept", FLAG, "subject.intercept"),
+    Value("ridge", SIZE, "subject.ridge"),
+    Value("target_shape", INDEXES, _target_shape),
+    Value("fits", COUNT, lambda whole: len(whole.found.theta)),
+    Value("keys", optional(_KEYS), "subject.keys"),
+    Value("rolling", optional(_ROLLING), lambda whole: whole.subject.rolling),
+)
+# `_sizes` gives the dimensions.
+_ARRAYS = (
+    Floats("user_theta", "g, k, p+1", "found.theta"),
+    Floats("stderr", "g, k, p+1", "found.stderr"),
+    Floats("r2", "g, k", "found.r2"),
+    Floats("rows", "g", "found.rows", "counts"),
+    Floats("dropped", "g", "subject.dropped", "counts", lacking=None),
+    Floats("rank", "g", "found.rank", "counts", most="p"),
+    Floats("residual_norm", "g, k", "found.residual_norm"),
+    Floats("weight_unit", "", "found.weight_unit", "positive"),
+    Floats("theta", "g, k, p+1", "found.details.theta"),
+    Floats("scale", "g, shifted", "found.details.scale", "positive"),
+    Floats("shift", "g, shifted", "found.details.shift", "finite"),
+    Floats("weight", "g", "found.details.weight", "positive"),
+    Floats("log_weights", "g", "found.details.log_weights"),
+    Floats("uniform_weights", "g", "found.details.uniform_weights", "flags"),
+    Floats("mean", "g, p+k", "found.details.mean", "finite"),
+    Floats("norms", "g, p+k", "found.details.norms", "finite"),
+    Floats("roots", "g, p, p", "found.details.roots"),
+    Floats("excess", "g", "found.details.excess", "counts", most="p"),
+    Floats("own_weight_unit", "g", "found.details.weight_unit", "positive"),
+    Floats("undetermined", "g, p+1", "found.undetermined", "flags", lacking=None),
+    Floats("decay_meat", "decayed, p+1, p+1", "found.details.meat"),
+    Floats("decay_counts", "decayed, 3", "found.details.decay_counts"),
+    Floats("bounds", "bounds", "subject.rolling?.grouping.bounds", "counts", most="g"),
+    Floats("order", "g", "subject.rolling?.grouping.order", "counts", most="g-1", lacking=None),
+)
+
+
+def _sizes(fields: Fields, design: Design, k: int, parts: Parts) -> Sizes:
+    """None for the dimensions of the arrays that these fits lack. There are g fits."""
+    sizes, g, rolling = (
+        design_sizes(design, k),
+        parts["derived"]["fits"],
+        parts["derived"]["rolling"],
+    )
+    decays = rolling and rolling[""]["half_life"] is not None and not parts["subject"]["ridge"]
+    return sizes | {
+        "3": 3,
+        "g": g,
+        "g-1": g - 1,
+        "shifted": sizes["columns"] if "scale" in fields.arrays else None,
+        "decayed": g if decays else None,
+        "bounds": len(fields.arrays["bounds"]) if rolling else None,
+    }
+
+
+def fits_fields(subject: Subject, found: Solutions) -> Fields:
+    whole = _Whole(subject, found)
+    header = {"kind": "fits"} | write_values(DESIGN, subject.design) | write_values(_VALUES, whole)
+    return Fields(header, write_arrays(_ARRAYS, whole))
+
+
+def read_fits(fields: Fields) -> tuple[Subject, Solutions]:
+    parts = read_values(_VALUES, fields.header, fields.is_old)
+    derived, keys = parts["derived"], parts["subject"]["keys"]
+    g, shape = derived["fits"], derived["target_shape"]
+    if derived["rolling"] is None and (keys is None or keys.count != g):
+        raise ValueError(f"it lacks a key for each of its {g:,} fits")
+    design, k = read_design(fields), target_count(shape)
+    read_arrays(_ARRAYS, fields, _sizes(fields, design, k, parts), parts)
+    rolling = None
+    if derived["rolling"] is not None:
+        rolling = Rolling(grouping=Grouping(**parts["grouping"]), **derived["rolling"][""])
+        _check_grouping(rolling.grouping, g, keys.count if keys else 1)
+    details = Details(**parts["details"])
+    df = None if details.decay_counts is None else details.decay_counts[:, 2]
+    subject = Subject(design=design, one_target=not shape, rolling=rolling, **parts["subject"])
+    return subject, Solutions(details=details, df=df, **parts["found"])
+
+
+def _check_grouping(grouping: Grouping, rows: int, groups: int) -> None:
+    bounds, order = grouping
+    spare = len(bounds) - 1 - groups  # the rows without a key
     if spare not in (0, 1) or bounds[0] or bounds[-1] != rows or (np.diff(bounds) < 0).any():
         raise ValueError("its bounds do not divide its rows among its groups")
     if order is not None and not np.bincount(order, minlength=rows).all():
         raise ValueError("its order leaves out a row")
-    return Rolling(
-        None if window is None else index(window),
-        None if half_life is None else typed(half_life, float),
-        Grouping(bounds, order),
-    )
+
+
+def checked_fits(fields: Fields) -> tuple[Subject, Solutions]:
+    """`read_fits` checks types and shapes. This also checks that the values agree."""
+    subject, found = read_fits(fields)
+    arrays, fitted = fields.arrays, ~np.isnan(found.theta).all(axis=(1, 2))
+    check_arrays(_ARRAYS, fields, fitted)
+    check_names(subject.design, found.theta.shape[1])
+    check_design(subject.design)
+    require(not subject.keys or are_distinct(subject.keys.names), "two of its keys have one name")
+    if found.df is not None:
+        known = ~np.isnan(arrays["decay_counts"]).any(axis=1)
+        require(np.isfinite(arrays["decay_meat"][known]).all(), "decay_meat is not finite")
+    if (span := subject.span) and "scale" in arrays:
+        check_change_of_variable(span, arrays["scale"][fitted], arrays["shift"][fitted])
+    return subject, found

@@ -13,7 +13,8 @@ from steepest._backend import Numbers
 from steepest._inputs.key import Key
 from steepest._inputs.levels import as_objects, level_name
 from steepest._inputs.times import Zone, zone_called, zone_name
-from steepest._io.fields import Header, typed
+from steepest._io.declarations import typed
+from steepest._io.fields import Header
 
 # The objects that their own text describes.
 _PARSERS: dict[str, Callable[[str], Any]] = {

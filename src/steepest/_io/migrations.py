@@ -1,37 +1,28 @@
-"""Fields of any older version, brought up to the current one."""
+"""Fields of any older version, brought up to the current one.
+
+Here are those that must be computed. A field that merely has a default declares it as `older`.
+"""
 
 import math
 
 import numpy as np
 
 from steepest._inputs.dataset import weight_unit
-from steepest._io.fields import VERSION, Fields, Header, target_count, typed
+from steepest._io.declarations import INDEXES, typed
+from steepest._io.design_fields import target_count
+from steepest._io.fields import VERSION, Fields, Header
 from steepest._solvers.gram import from_square
-
-# By kind, the header fields that an older file may lack, and what each is then taken to be.
-_DEFAULTS: dict[str, Header] = {
-    "model": {
-        "target_names": None,
-        "absorbed": None,
-        "clusters": None,
-        "lags": None,
-        "periods": None,
-        "lasso": 0.0,
-        "standardize": False,
-        "spelling": None,
-    },
-    "accumulator": {"gaps": [], "formula": None, "spelling": None},
-}
 
 
 def upgrade(fields: Fields) -> Fields:
     for version in range(fields.header["version"], VERSION):
         fields = _STEPS[version](fields)
+        fields.is_old = True
     return fields
 
 
 def _from_2_to_3(old: Fields) -> Fields:
-    header: Header = _DEFAULTS.get(old.header["kind"], {}) | old.header | {"version": 3}
+    header: Header = old.header | {"version": 3}
     arrays: dict[str, object] = dict(old.arrays)
     if "weight" in arrays and "log_weights" not in arrays:
         arrays["log_weights"] = _log_weights(old)
@@ -104,9 +95,9 @@ def _had_uniform_weights(old: Fields) -> bool:
 def _gram_from_1_to_2(old: Fields) -> dict[str, object]:
     """Version 1 held the whole square of [X Y], and sums in the weights as the user gave them."""
     size = len(old.arrays["mean_high"])
-    features = size - target_count(old.header)
+    features = size - target_count(INDEXES.read(old.header["target_shape"]))
     is_root = typed(old.header["root"], bool)
-    matrix, corner = from_square(old.array("matrix", size, size), features, is_root)
+    matrix, corner = from_square(old.array("matrix", (size, size)), features, is_root)
     weight = old.number("weight")
     # The largest weight was not kept. Any value above the mean marks the weights as unequal.
     heaviest = 1.0 if _had_uniform_weights(old) else 2 * weight / old.header["rows"]

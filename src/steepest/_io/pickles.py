@@ -7,6 +7,8 @@ from steepest._io import old_pickles
 from steepest._io.fields import Fields, check_not_newer
 from steepest._io.migrations import upgrade
 
+_JSON = json.JSONDecoder()
+
 
 def pack(fields: Fields) -> dict[str, Any]:
     return {"header": fields.header_text(), "arrays": fields.arrays}
@@ -16,9 +18,11 @@ def unpack(state: Any) -> Fields:
     """The current version's fields, from what `pack` gave or what an old pickle holds."""
     if not (isinstance(state, dict) and "header" in state):
         state = pack(old_pickles.as_version_1(state))
-    header = json.loads(state["header"])
+    header = _JSON.raw_decode(state["header"])[0]
     check_not_newer(header["version"], "this pickle")
-    return upgrade(Fields(header, state["arrays"]))
+    fields = Fields(header)
+    fields.arrays = state["arrays"]  # `pack` gave them as float64
+    return upgrade(fields)
 
 
 def split_gram(state: dict[str, Any]) -> tuple[dict[str, Any], Fields | None]:

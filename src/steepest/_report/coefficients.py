@@ -10,8 +10,7 @@ from steepest._backend import Numbers
 from steepest._fitted.fitted import Fitted
 from steepest._inference.inference import CLIPPED_NOTE, Inference
 from steepest._inputs.terms import listing
-from steepest._io import pickles
-from steepest._io.fields import Fields
+from steepest._io.result_fields import COEFFICIENT_TABLE
 from steepest._report.equation import describe_penalties
 from steepest._report.table import (
     Grid,
@@ -43,15 +42,13 @@ class CoefficientTable(dict[str, Numbers]):
 
     _level: float
     _kind: str | None
-    _notes: list[str]
+    _notes: Sequence[str]
 
     def __getstate__(self) -> object:
-        header = {"kind": "table", "level": self._level, "robust": self._kind, "notes": self._notes}
-        return pickles.pack(Fields(header))
+        return COEFFICIENT_TABLE.pack(self)
 
     def __setstate__(self, state: object) -> None:
-        header = pickles.unpack(state).header
-        self._level, self._kind, self._notes = header["level"], header["robust"], header["notes"]
+        vars(self).update(COEFFICIENT_TABLE.unpack(state)[""])
 
     @classmethod
     def of(cls, fitted: Fitted, level: float) -> Self:

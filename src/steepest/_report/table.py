@@ -11,8 +11,7 @@ from typing import Any, Literal, NamedTuple, Self, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from steepest._io import pickles
-from steepest._io.fields import Fields
+from steepest._io.result_fields import REPORT
 
 UNDEFINED = "n/a"
 _MOST_ROWS = 60  # that print in full
@@ -63,10 +62,10 @@ class Report:
     parts: Sequence[str | Grid]
 
     def __getstate__(self) -> object:
-        return pickles.pack(Fields({"kind": "report", "parts": self.parts}))
+        return REPORT.pack(self)
 
     def __setstate__(self, state: object) -> None:
-        saved = pickles.unpack(state).header["parts"]
+        saved = REPORT.unpack(state)[""]["parts"]
         vars(self)["parts"] = [p if isinstance(p, str) else Grid.from_json(*p) for p in saved]
 
     def __repr__(self) -> str:

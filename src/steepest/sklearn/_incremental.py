@@ -5,7 +5,8 @@ from typing import Any, Self
 import numpy as np
 
 from steepest._inputs.arrays import as_nonnegative
-from steepest._io import pickles, saving
+from steepest._io import pickles
+from steepest._io.stream_fields import gram_fields, read_gram
 from steepest._solvers.gram import Gram
 from steepest._solvers.least_squares import least_squares
 from steepest._solvers.options import SolverOptions
@@ -91,14 +92,14 @@ class IncrementalLinearRegression(Regressor):
     def __getstate__(self) -> dict[str, Any]:
         state = dict(super().__getstate__())
         if "_gram" in state:
-            state["gram"] = pickles.pack(saving.gram_fields(state.pop("_gram")))
+            state["gram"] = pickles.pack(gram_fields(state.pop("_gram")))
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         attributes, gram = pickles.split_gram(state)
         super().__setstate__(attributes)
         if gram is not None:
-            self._gram = saving.read_gram(gram)
+            self._gram = read_gram(gram)
 
 
 def _is_empty(values: Any) -> bool:
