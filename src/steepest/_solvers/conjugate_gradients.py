@@ -31,7 +31,7 @@ class ConjugateGradients:
         residual: Array,
     ) -> None:
         self._times, self._precondition = times, precondition
-        self.x, self._direction = x, np.zeros_like(x)
+        self.x, self._direction = x, np.zeros(x.shape)
         self.restart(residual)
 
     def restart(self, residual: Array) -> None:
@@ -44,20 +44,23 @@ class ConjugateGradients:
     ) -> bool:
         """One product with H. False, with x as it was, if there is no curvature to go by.
 
-        The columns that are `solved` stay. `flat` gives the curvature of a direction that is
-        mere rounding.
+        A block needs `solved`, the mask of the columns that are to stay. For one vector, `flat` may
+        give the curvature of a direction that is mere rounding.
         """
         preconditioned = self._precondition(self.residual)
         energy = dots(self.residual, preconditioned)
-        if not (energy > 0).any():
+        if solved is None and not energy > 0:
             return False
         self.carried = energy / self._energy
         self._direction = direction = preconditioned + self.carried * self._direction
         product = self._times(direction)
         curvature = dots(direction, product)
-        if solved is not None:
+        if solved is None:
+            curves = curvature > (flat(direction) if flat else 0)
+        else:
             curvature = np.where(solved, np.inf, curvature)
-        if not (curvature > (flat(direction) if flat else 0)).all():
+            curves = (curvature > 0).all()
+        if not curves:
             return False
         self.length = energy / curvature
         self.fall = self.length * energy

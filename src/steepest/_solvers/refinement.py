@@ -12,6 +12,7 @@ import numpy as np
 from steepest._backend import Array, Numbers, backend
 from steepest._backend.double_double import two_sum
 from steepest._inputs.dataset import Dataset
+from steepest._solvers.algebra import product
 from steepest._solvers.gram import Gram
 from steepest._solvers.tolerances import (
     GRAM_ROUNDING,
@@ -102,11 +103,13 @@ class Iterate:
         """One pass over the rows."""
         shift, offset, weight, intercept = self.centre
         n = len(shift)
-        sums = np.empty((len(self.high), n + 2))
-        for group, Y in data.target_groups():
-            sums[group] = backend().compensated_gradient(
-                data.X, Y, data.weights, self.high[group], self.low[group], shift
+        parts = [
+            backend().compensated_gradient(
+                data.X, Y, data.weights, self.high[j], self.low[j], shift
             )
+            for j, Y in data.target_groups()
+        ]
+        sums = parts[0] if len(parts) == 1 else np.vstack(parts)
         slopes, residual_sum, self.squares = sums[:, :n], sums[:, n], sums[:, n + 1]
         if not intercept:
             return Gradient(slopes, np.zeros(len(sums)), self.squares)
@@ -116,8 +119,10 @@ class Iterate:
     def move(self, step: Step, gradient: Gradient) -> None:
         """Take the step, with the intercept that leaves the residuals a mean of zero."""
         shift, offset, weight, _ = self.centre
-        self.low[:, :-1] += step.slopes
-        self.low[:, -1] -= gradient.mean_residual + np.einsum("kj,j", step.slopes, shift + offset)
+        at_mean = product(step.slopes, (shift + offset)[:, None])
+        self.low += np.concatenate(
+            [step.slopes, -gradient.mean_residual[:, None] - at_mean], axis=1
+        )
         self.theta = self.high + self.low
         if gradient.squares is not None:
             self.squares = gradient.squares - step.fall - weight * gradient.mean_residual**2

@@ -34,14 +34,18 @@ def solve_small_face(gram: Gram, options: SolverOptions, data: Dataset) -> Solut
     point = Iterate(np.concatenate([w, mean[n:] - w @ mean[:n]])[None], Centre.of(gram, True))
     gradient = point.measure(data)
     ridge, lasso = options.ridge * scale * scale, options.lasso * gram.weight * scale
-    (free,) = ((low < w) & (w < high) & ((w != 0) | (lasso == 0))).nonzero()
+    inside = (low < w) & (w < high)
+    (free,) = (inside & (w != 0) if options.lasso else inside).nonzero()
     G, slopes, step = gram.matrix[:, :n], gradient.slopes[0], np.zeros(n)
     if len(free):
-        hessian = (G + ridge * np.eye(n) if options.ridge else G)[free][:, free]
+        hessian = G.copy()
+        hessian.flat[:: n + 1] += ridge
         downhill = -(slopes + ridge * w + lasso * np.sign(w))[free]
-        step[free] = lapack.dposv(a=hessian, b=downhill)[1]
+        step[free] = lapack.dposv(a=hessian.take(free, 0).take(free, 1), b=downhill)[1]
     coef = w + step
-    if ((coef < low) | (coef > high) | ((coef * w < 0) & (lasso > 0))).any():
+    if options.bounds is not None and ((coef < low) | (coef > high)).any():
+        return None
+    if options.lasso and (coef * w).min() < 0:
         return None
     point.move(Step(step[None], fall=-(step @ (2 * slopes + G @ step))), gradient)
     residual_norm = point.residual_norm()

@@ -216,7 +216,8 @@ class _NormalEquations:
             yield _Approximation(cg.x, _norm(cg.residual * self.scale), gain, float(cg.fall))
 
     def _precondition(self, residual: Array) -> Array:
-        return self.preconditioner * residual
+        preconditioned: Array = self.preconditioner * residual
+        return preconditioned
 
     def _flat(self, direction: Array) -> float:
         return GRAM_RESOLUTION * _norm(direction * self.sizes) ** 2
