@@ -43,11 +43,13 @@ void check_fits(const Kernels& kernels, Index n, bool by_rows, bool reversed, Ed
   std::vector<std::uint8_t> certain(g);
   std::vector<Index> rows(g), rank(g);
   const auto each = [&](Index size) { return memory.doubles(g * size); };
-  const GroupFits fits{certain.data(), rows.data(), rank.data(), each(n + 1), each(1),
-                       each(1),        each(1),     each(n + 1), each(n + 1), each(n * n)};
+  const GroupMoments moments{each(1), each(n + 1), each(n + 1)};
+  const GroupFits fits{certain.data(), rows.data(), rank.data(), each(n + 1),
+                       each(1),        each(1),     each(n * n)};
   Context context;
   context.kernels = &kernels;
-  fit_groups(context, data, groups, options, {4e-15, 1e-22, 1e-9, 1e-11, 2e-10}, 4, fits);
+  fit_groups(context, data, groups, options, {{4e-15, 1e-22, 1e-9, 4}, 1e-11, 2e-10}, moments,
+             fits);
 
   for (Index s = 0; s < g; ++s) {
     expect(rows[s] == bounds[s + 1] - bounds[s], "the rows are counted");

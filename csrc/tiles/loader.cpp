@@ -255,15 +255,7 @@ void Loader::expand(Index count) {
     kernels_.rescale(slot(j), count, e.scale[j], e.shift[j], column(j));
     slots_[j] = column(j);
   }
-  for (Index k = 0; k < e.operations; ++k) {
-    double* const out = column(inputs_ + k);
-    if (e.right[k] < 0) {
-      kernels_.power(slot(e.left[k]), count, e.exponent[k], out);
-    } else {
-      kernels_.multiply(slot(e.left[k]), slot(e.right[k]), count, out);
-    }
-    slots_[inputs_ + k] = out;
-  }
+  expand_terms(kernels_, e, inputs_, count, slots_.data(), column(inputs_), stride_);
   for (Index j = 0; j < view_.cols; ++j) slots_[inputs_ + e.operations + j] = slots_[e.outputs[j]];
 }
 

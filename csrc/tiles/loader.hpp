@@ -56,6 +56,23 @@ inline const double* doubles(const ColumnTile& tile, Index j) {
   return static_cast<const double*>(tile.columns[j]);
 }
 
+// Runs the operations of an expansion on `count` rows of the first `inputs` slots. Operation k
+// writes to out + k * stride, which becomes slot inputs + k.
+template <class Slot>
+void expand_terms(const Kernels& kernels, const Expansion& e, Index inputs, Index count,
+                  Slot* slots, double* out, Index stride) {
+  const auto slot = [slots](Index k) { return static_cast<const double*>(slots[k]); };
+  for (Index k = 0; k < e.operations; ++k) {
+    double* const term = out + k * stride;
+    if (e.right[k] < 0) {
+      kernels.power(slot(e.left[k]), count, e.exponent[k], term);
+    } else {
+      kernels.multiply(slot(e.left[k]), slot(e.right[k]), count, term);
+    }
+    slots[inputs + k] = term;
+  }
+}
+
 // One per thread. A tile is valid until the next is loaded.
 class Loader {
  public:

@@ -7,6 +7,8 @@ import pandas as pd
 import pytest
 
 import steepest
+from steepest._backend import View, backend
+from steepest._backend.reference.groups import GroupRuns
 from steepest._backend.reference.sorting import Grouping
 from steepest._errors import NotFinite
 from steepest._inference.inference import Inference
@@ -238,3 +240,18 @@ def test_numbers_that_are_not_finite(backend, row, degree):
     X[row, 1] = np.inf
     with pytest.raises(NotFinite):
         solve(X, y, SIZES, min_rows=2, degree=degree)
+
+
+@pytest.mark.parametrize("name", ["native", "numpy"])
+def test_the_moments_of_each_group(name):
+    sizes = [size for size in SIZES if size]
+    X, y = sample(sizes)
+    weights, bounds = np.random.default_rng(1).random(len(y)), np.cumsum([0, *sizes])
+    with steepest.config(backend=name):
+        weight, mean, norms = backend().group_moments(View.of(X), y, weights, GroupRuns(bounds))
+    for i, rows in enumerate(np.split(np.arange(len(y)), bounds[1:-1])):
+        Z, w = np.column_stack([X, y])[rows], weights[rows]
+        centre = np.average(Z, axis=0, weights=w)
+        assert weight[i] == pytest.approx(w.sum(), rel=1e-14)
+        np.testing.assert_allclose(mean[i], centre, atol=1e-14)
+        np.testing.assert_allclose(norms[i], np.sqrt(w @ (Z - centre) ** 2), atol=1e-12)

@@ -10,14 +10,18 @@
 namespace steepest {
 namespace {
 
+struct Fitting {
+  const SmallOptions& options;
+  const GroupLimits& limits;
+  const GroupFits& fits;
+};
+
 struct Task {
   const Kernels& kernels;
   const GroupData& data;
   const GroupRuns& groups;
-  const SmallOptions& options;
-  const GroupLimits& limits;
-  Index most_steps;
-  const GroupFits& fits;
+  const GroupMoments& moments;
+  const Fitting* fitting;  // null if only the moments are wanted
 
   Index rows_of(Index group) const { return groups.bounds[group + 1] - groups.bounds[group]; }
   Index longest() const {
@@ -58,9 +62,17 @@ class BatchSolver {
                .solved = {room(n_ * n_), room(n_), room(k_ * (n_ + 1)), room(k_)},
                .low = room(k_ * (n_ + 1)),
                .gradients = room(k_ * (n_ + 2) * 2),
-               .error = room(1),
                .work = room((p_ + 1) * most_depth)},
-        summary_{room(1), room(k_), room(k_)} {}
+        summary_{room(1), room(k_), room(k_)},
+        refinement_{.grams = {n_, k_, batch_.weight, batch_.mean, batch_.cross},
+                    .solved = batch_.solved,
+                    .limits = task.fitting ? task.fitting->limits.refinement : RefinementLimits{},
+                    .offset = batch_.offset,
+                    .penalty = penalty_,
+                    .gradients = room(k_ * (n_ + 2)),
+                    .low = batch_.low,
+                    .error = room(1),
+                    .step = room(n_ + 1)} {}
 
   void fit(Index begin, Index end) {
     const auto is_short = [&](Index i) { return task_.rows_of(i) <= tuning::short_group_rows; };
@@ -71,7 +83,9 @@ class BatchSolver {
         ++count_;
       }
       batch_.pooled = count_ == 1 && task_.rows_of(first_) > 0;
-      write(solve());
+      const unsigned centred = find_grams();
+      if (task_.moments.weight) write(task_.moments);
+      if (task_.fitting) write(task_.fitting->fits, solve(*task_.fitting, centred));
     }
   }
 
@@ -90,8 +104,8 @@ class BatchSolver {
     }
   }
 
-  // The lanes that are beyond doubt.
-  unsigned solve() {
+  // Returns the lanes that hold a group whose Gram is well centred.
+  unsigned find_grams() {
     loader_.set_bases(first_, count_);
     if (!batch_.pooled) tile_ = loader_.side_by_side(first_, count_);
     for (Index s = 0; penalty_ && s < lanes_; ++s) {
@@ -107,28 +121,45 @@ class BatchSolver {
       });
       off_centre = kernels_.centre(batch_, max_offset_sq_ratio);
     }
-    const SmallGrams grams{n_, k_, batch_.weight, batch_.mean, batch_.cross};
-    const unsigned solved =
-        task_.kernels.of<SmallSystemKernels>().solve(grams, task_.options, batch_.solved);
-    const unsigned certain = solved & ~off_centre & ((1u << count_) - 1);
+    return ~off_centre & ((1u << count_) - 1);
+  }
 
-    unsigned inexact = certain & kernels_.inexact(batch_, task_.options, task_.limits);
-    for (Index steps = 0; inexact && steps < task_.most_steps; ++steps) {
-      each_tile([&](const GroupTile& tile, auto...) { kernels_.add_gradients(batch_, tile); });
-      inexact = certain & kernels_.take_step(batch_, task_.options, task_.limits);
+  // Returns those of the lanes that are beyond doubt.
+  unsigned solve(const Fitting& fitting, unsigned lanes) {
+    const SmallSystemKernels& small = task_.kernels.of<SmallSystemKernels>();
+    const SmallOptions& options = fitting.options;
+    const unsigned certain = lanes & small.solve(refinement_.grams, options, batch_.solved);
+
+    unsigned inexact = certain & kernels_.inexact(batch_, options, fitting.limits);
+    if (inexact) small.start_refinement(refinement_, options);
+    for (Index steps = 0; inexact && steps < refinement_.limits.most_steps; ++steps) {
+      each_tile([&](const GroupTile& tile, bool first, PrefetchCursor) {
+        kernels_.add_gradients(batch_, tile, first);
+      });
+      kernels_.centre_gradients(batch_, options.intercept, refinement_.gradients);
+      inexact = certain & small.take_step(refinement_, options);
     }
     return certain & ~inexact;
   }
 
-  void write(unsigned certain) const {
-    const GroupFits& fits = task_.fits;
-    const Index lanes = lanes_, first = first_, count = count_;
-    const auto copy = [=](const double* from, Index size, auto* to) {
-      to += first * size;
-      for (Index s = 0; s < count; ++s) {
-        for (Index e = 0; e < size; ++e) *to++ = std::decay_t<decltype(*to)>(from[e * lanes + s]);
-      }
-    };
+  // The entries of each lane become its group's row of `to`.
+  template <class Number>
+  void copy(const double* from, Index size, Number* to) const {
+    const Index lanes = lanes_, count = count_;
+    to += first_ * size;
+    for (Index s = 0; s < count; ++s) {
+      for (Index e = 0; e < size; ++e) *to++ = Number(from[e * lanes + s]);
+    }
+  }
+
+  void write(const GroupMoments& moments) const {
+    copy(batch_.weight, 1, moments.weight);
+    copy(batch_.mean, p_, moments.mean);
+    copy(batch_.norms, p_, moments.norms);
+  }
+
+  void write(const GroupFits& fits, unsigned certain) const {
+    const Index first = first_, count = count_;
     kernels_.sum_up(batch_, summary_);
     copy(batch_.solved.theta, k_ * (n_ + 1), fits.theta);
     copy(batch_.rows, 1, fits.rows);
@@ -136,11 +167,6 @@ class BatchSolver {
     copy(summary_.residual_norm, k_, fits.residual_norm);
     copy(summary_.r2, k_, fits.r2);
     for (Index s = 0; s < count; ++s) fits.certain[first + s] = certain >> s & 1;
-    if (fits.weight) {
-      copy(batch_.weight, 1, fits.weight);
-      copy(batch_.mean, p_, fits.mean);
-      copy(batch_.norms, p_, fits.norms);
-    }
     for (Index s = 0; fits.roots && s < count; ++s) {
       write_roots(s, fits.rank[first + s], fits.roots + (first + s) * n_ * n_);
     }
@@ -166,18 +192,16 @@ class BatchSolver {
   double* const penalty_;
   GroupBatch batch_;
   const GroupSummary summary_;
+  const SmallRefinement refinement_;
   GroupTile tile_{};
   Index first_ = 0, count_ = 0;  // the batch's groups
   Index loaded_ = -1;            // the first row of the last pooled tile
 };
 
-}  // namespace
-
-void fit_groups(Context& context, const GroupData& data, const GroupRuns& groups,
-                const SmallOptions& options, const GroupLimits& limits, Index most_steps,
-                const GroupFits& fits) {
+void run(Context& context, const Task& task) {
+  const GroupData& data = task.data;
+  const GroupRuns& groups = task.groups;
   if (!groups.count || !data.columns.rows) return;
-  const Task task{*context.kernels, data, groups, options, limits, most_steps, fits};
   const Index lanes = task.kernels.lanes, p = data.features + data.targets;
   const Index rows = groups.bounds[groups.count] - groups.bounds[0];
 
@@ -205,6 +229,20 @@ void fit_groups(Context& context, const GroupData& data, const GroupRuns& groups
   sweep.run([&](const Tile& tile) {
     solvers[tile.thread_id].fit(first_from(tile.begin), first_from(tile.begin + tile.rows));
   });
+}
+
+}  // namespace
+
+void fit_groups(Context& context, const GroupData& data, const GroupRuns& groups,
+                const SmallOptions& options, const GroupLimits& limits, const GroupMoments& moments,
+                const GroupFits& fits) {
+  const Fitting fitting{options, limits, fits};
+  run(context, {*context.kernels, data, groups, moments, &fitting});
+}
+
+void group_moments(Context& context, const GroupData& data, const GroupRuns& groups,
+                   const GroupMoments& moments) {
+  run(context, {*context.kernels, data, groups, moments, nullptr});
 }
 
 }  // namespace steepest

@@ -20,7 +20,7 @@ struct GroupTile {
 
 // When refinement starts and ends. _solvers/tolerances.py gives the reasons for the values.
 struct GroupLimits {
-  double gram_rounding, negligible_error, unchecked_step;
+  RefinementLimits refinement;
   double promised_error, squares_error;
 };
 
@@ -38,7 +38,6 @@ struct GroupBatch {
   SmallSolutions solved;
   double* low;        // k x (n + 1): theta's low parts
   double* gradients;  // k x (n + 2) x 2: of weights r [x 1 r], as high and low parts
-  double* error;      // 1: of the predictions, as a share of a target's size
   double* work;       // (p + 1) x the greatest depth
 };
 
@@ -80,12 +79,12 @@ struct GroupsKernels {
   // from the mean, and has now moved there.
   unsigned (*centre)(const GroupBatch&, double max_offset_sq_ratio);
 
-  // The lanes whose solution may have fewer digits than promised. Prepares for their refinement.
+  // The lanes whose solution may have fewer digits than promised.
   unsigned (*inexact)(const GroupBatch&, const SmallOptions&, const GroupLimits&);
-  // Adds to `gradients`.
-  void (*add_gradients)(const GroupBatch&, const GroupTile&);
-  // A Newton step, which also finds the residual squares. The result is the lanes that need more.
-  unsigned (*take_step)(const GroupBatch&, const SmallOptions&, const GroupLimits&);
+  // Adds to `gradients`, or sets them if the tile is the first.
+  void (*add_gradients)(const GroupBatch&, const GroupTile&, bool first);
+  // Rounds `gradients` to those of a `SmallRefinement`.
+  void (*centre_gradients)(const GroupBatch&, bool intercept, double* out);
 
   // R^2 is about the mean, and NaN for a constant target.
   void (*sum_up)(const GroupBatch&, const GroupSummary&);
@@ -101,15 +100,19 @@ struct GroupRuns {
   const double* penalty;        // count x n x n, or null: w' penalty w joins the squares
 };
 
-// The fits of k targets on n features, one after another. Of a doubtful fit, only the rows, the
-// weight, the means and the norms mean anything.
+// Of the p columns of [X Y] in each group, one after another.
+struct GroupMoments {
+  double* weight;        // null if none of the three is wanted
+  double *mean, *norms;  // p; the norms are centred
+};
+
+// The fits of k targets on n features, one after another. Of a doubtful fit, only the rows mean
+// anything.
 struct GroupFits {
   std::uint8_t* certain;
   Index *rows, *rank;
   double* theta;               // k x (n + 1), the intercepts last
   double *residual_norm, *r2;  // k. R^2 is about the mean, and NaN for a constant target.
-  double* weight;              // null if the means and the norms are not wanted either
-  double *mean, *norms;        // n + k; the norms are centred
   double* roots;  // n x n, or null: the inverse root, then a unit vector for each idle feature
 };
 
@@ -122,6 +125,8 @@ struct GroupData {
 };
 
 void fit_groups(Context&, const GroupData&, const GroupRuns&, const SmallOptions&,
-                const GroupLimits&, Index most_steps, const GroupFits&);
+                const GroupLimits&, const GroupMoments&, const GroupFits&);
+
+void group_moments(Context&, const GroupData&, const GroupRuns&, const GroupMoments&);
 
 }  // namespace steepest

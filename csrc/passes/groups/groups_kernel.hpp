@@ -152,18 +152,14 @@ unsigned centre_products(const GroupBatch& batch, double max_offset_sq_ratio) {
 }
 
 void sum_up(const GroupBatch& batch, const GroupSummary& out) {
-  Vec rank{};
-  for (Index j = 0; j < batch.features; ++j) {
-    rank += where(load(batch.solved.vif + j * W) != Vec{}, splat(1));
-  }
-  store(out.rank, rank);
+  store(out.rank, Conditioning(batch.solved.vif, batch.features).rank);
   for (Index t = 0; t < batch.targets; ++t) {
-    const Vec raw = load(batch.solved.squares + t * W), left = where(raw > Vec{}, raw);
-    const Vec norm = load(batch.norms + (batch.features + t) * W);
-    const Vec rounding = load(batch.mean + (batch.features + t) * W) * __DBL_EPSILON__;
-    const Bits varies = norm * norm > rounding * rounding * load(batch.weight);
-    store(out.residual_norm + t * W, root_of(left));
-    store(out.r2 + t * W, varies ? 1.0 - left / (norm * norm) : splat(__builtin_nan("")));
+    const Index y = batch.features + t;
+    const Vec norm = load(batch.norms + y * W), mean = load(batch.mean + y * W);
+    const Goodness fit(load(batch.solved.squares + t * W), norm * norm,
+                       load(batch.weight) * mean * mean);
+    store(out.residual_norm + t * W, fit.residual_norm);
+    store(out.r2 + t * W, fit.r2);
   }
 }
 
@@ -177,7 +173,7 @@ constexpr GroupsKernels groups_kernels{
     .centre = centre_products,
     .inexact = inexact_lanes,
     .add_gradients = add_gradients,
-    .take_step = take_steps,
+    .centre_gradients = centre_gradients,
     .sum_up = sum_up,
 };
 

@@ -146,7 +146,7 @@ class BatchLoader {
     return {columns_.data(), weights, depth, !data_.weighted};
   }
 
-  // As `Loader` does, but in each lane's own basis.
+  // In each lane's own basis.
   void expand(const double* weights, Index depth) {
     const Expansion& e = data_.expansion;
     for (Index j = 0; j < inputs_; ++j) {
@@ -154,15 +154,7 @@ class BatchLoader {
       kernels_.rescale(slots_[j], weights, depth, scale, scale + lanes_, column(j));
       slots_[j] = column(j);
     }
-    for (Index k = 0; k < e.operations; ++k) {
-      double* const out = column(stored_ + 1 + k);
-      if (e.right[k] < 0) {
-        plain_.power(slots_[e.left[k]], depth * lanes_, e.exponent[k], out);
-      } else {
-        plain_.multiply(slots_[e.left[k]], slots_[e.right[k]], depth * lanes_, out);
-      }
-      slots_[inputs_ + k] = out;
-    }
+    expand_terms(plain_, e, inputs_, depth * lanes_, slots_.data(), column(stored_ + 1), stride_);
     for (Index j = 0; j < data_.features; ++j) columns_[j] = slots_[e.outputs[j]];
   }
 

@@ -44,19 +44,36 @@ struct SmallSolutions {
   double* squares;       // targets: of the residuals, less the digits that y'y - w'X'y cancels
 };
 
+// When refinement is done. _solvers/tolerances.py gives the reasons for the values.
+struct RefinementLimits {
+  double gram_rounding, negligible_error, unchecked_step;
+  Index most_steps;
+};
+
+// A batch of n features and k targets, between the steps of its refinement.
+struct SmallRefinement {
+  SmallGrams grams;
+  SmallSolutions solved;
+  RefinementLimits limits;
+  const double* offset;   // n: the mean, less the shift at which the gradients are centred
+  const double* penalty;  // n x n, or null: w' penalty w joins the squares
+  double* gradients;      // k x (n + 2): the sums of weights r [x - shift, 1, r], r = X theta - y
+  double* low;            // k x (n + 1): theta's low parts
+  double* error;          // 1: of the predictions, as a share of a target's size
+  double* step;           // n + 1 of scratch
+};
+
 struct SmallSystemKernels {
   // Solves the normal equations by Cholesky. Bit s of the result is set if system s is beyond
   // doubt: finite, of ordinary size, well conditioned, and with no constant column but those
   // that `trusts_zeros` allows.
   unsigned (*solve)(const SmallGrams&, const SmallOptions&, const SmallSolutions&);
+  void (*start_refinement)(const SmallRefinement&, const SmallOptions&);
+  // A Newton step from the gradients, which also finds the residual squares. Bit s of the result
+  // is set if system s needs another.
+  unsigned (*take_step)(const SmallRefinement&, const SmallOptions&);
 
   static const SmallSystemKernels baseline, avx2, avx512;
-};
-
-// When refinement is done. _solvers/tolerances.py gives the reasons for the values.
-struct RefinementLimits {
-  double gram_rounding, negligible_error, unchecked_step;
-  Index most_steps;
 };
 
 // A fit of k targets on n features.

@@ -1,32 +1,11 @@
 // Many small least-squares systems, one in each lane: X'X + ridge I = L L', T = L'^-1, w = T T'X'y.
 #pragma once
 
-#include "passes/small/small.hpp"
-#include "tiles/simd.hpp"
-
-// For an outer loop over columns, whose number may be a small constant.
-#define UNROLL_NARROW _Pragma("GCC unroll 7")
+#include "passes/small/lanes_kernel.hpp"
+#include "passes/small/refinement_kernel.hpp"
 
 namespace steepest {
 namespace {
-
-INLINE Vec where(Bits lanes, Vec v) { return Vec(Bits(v) & lanes); }
-
-INLINE Vec root_of(Vec v) {
-  UNROLL for (int s = 0; s < W; ++s) v[s] = __builtin_sqrt(v[s]);
-  return v;
-}
-
-// Bit s is set if lane s is.
-INLINE unsigned lane_mask(Bits lanes) {
-#if defined(__AVX512F__)
-  return _mm512_movepi64_mask(__m512i(lanes));
-#elif defined(__AVX2__)
-  return _mm256_movemask_pd(Vec(lanes));
-#else
-  return (lanes[0] & 1) | (lanes[1] & 2);
-#endif
-}
 
 class SmallBatch {
  public:
@@ -101,9 +80,7 @@ class SmallBatch {
 
  private:
   static INLINE Vec dot(const double* a, const double* b, Index size) {
-    Vec total{};
-    for (Index k = 0; k < size; ++k) total = fma(load(a + k * W), load(b + k * W), total);
-    return total;
+    return ConstEntries{a}.dot(ConstEntries{b}, size);
   }
 
   INLINE double* T(Index i, Index j) const { return out_.inverse_root + (i * n_ + j) * W; }
@@ -138,7 +115,11 @@ unsigned solve_small(const SmallGrams& grams, const SmallOptions& options,
   return lane_mask(batch.has_ordinary_squares() & batch.has_full_rank());
 }
 
-constexpr SmallSystemKernels small_kernels{.solve = solve_small};
+constexpr SmallSystemKernels small_kernels{
+    .solve = solve_small,
+    .start_refinement = start_refinement,
+    .take_step = take_refinement_step,
+};
 
 }  // namespace
 

@@ -20,14 +20,6 @@ INLINE unsigned at_most(Vec a, Vec b) {
 #endif
 }
 
-// Entries of a batch.
-struct Entries {
-  double* data;
-  INLINE Vec operator[](Index e) const { return load(data + e * W); }
-  INLINE void set(Index e, Vec v) const { store(data + e * W, v); }
-  INLINE Entries from(Index e) const { return {data + e * W}; }
-};
-
 template <class Body>
 INLINE void each_lane(unsigned lanes, Body body) {
   UNROLL for (int s = 0; s < W; ++s) {
@@ -61,11 +53,23 @@ class WindowSolver {
       entries = next;
       next = next.from(count);
     };
-    const Index slopes = k_ * (n_ + 1);
-    take(weight_, 1), take(mean_, p_), take(cross_, p_ * p_), take(norms_, p_);
-    take(T_, n_ * n_), take(vif_, n_), take(theta_, slopes), take(squares_, k_);
-    take(user_theta_, slopes), take(errors_, slopes), take(r2_, k_), take(residual_, k_);
-    take(variance_, n_ + 1), take(u_, n_), take(step_, n_), take(low_, n_);
+    const Index coefficients = k_ * (n_ + 1);
+    take(weight_, 1);
+    take(mean_, p_);
+    take(cross_, p_ * p_);
+    take(norms_, p_);
+    take(T_, n_ * n_);
+    take(vif_, n_);
+    take(theta_, coefficients);
+    take(squares_, k_);
+    take(user_theta_, coefficients);
+    take(errors_, coefficients);
+    take(r2_, k_);
+    take(residual_, k_);
+    take(variance_, n_ + 1);
+    take(u_, n_);
+    take(step_, n_);
+    take(low_, n_);
   }
 
   // Writes those of the wanted fits that are beyond doubt, and returns their lanes.
@@ -80,11 +84,7 @@ class WindowSolver {
     if (system_.penalty) add_penalty();
     if (!(wanted &= solve_small(grams(), options_, solutions()))) return 0;
 
-    Vec rank{}, vif_sum{};
-    for (Index j = 0; j < n_; ++j) {
-      rank += where(vif_[j] > Vec{}, splat(1));
-      vif_sum += vif_[j];
-    }
+    const auto [rank, vif_sum] = Conditioning(vif_.data, n_);
     wanted &= at_most(splat(double(n_ + options_.intercept)), rows);
     if (!options_.intercept && !system_.penalty) {
       has_constant = spans_a_constant() + where(rank == rows, splat(1));
@@ -165,29 +165,13 @@ class WindowSolver {
     return total;
   }
 
-  // out = T'v, and out = T v. Either works in place.
-  INLINE void whiten(Entries v, Entries out) const {
-    const Entries T = T_;
-    for (Index n = n_, j = n - 1; j >= 0; --j) {
-      Vec total{};
-      for (Index i = 0; i <= j; ++i) total = fma(T[i * n + j], v[i], total);
-      out.set(j, total);
-    }
-  }
-  INLINE void colour(Entries v, Entries out) const {
-    for (Index i = 0; i < n_; ++i) out.set(i, dot(T_.from(i * (n_ + 1)), v.from(i), n_ - i));
-  }
-  static INLINE Vec dot(Entries a, Entries b, Index size) {
-    Vec total{};
-    for (Index j = 0; j < size; ++j) total = fma(a[j], b[j], total);
-    return total;
-  }
+  INLINE InverseRoot root() const { return {T_, n_}; }
 
   // Above zero if the features can make a constant, as _inference/constant.py decides it.
   INLINE Vec spans_a_constant() const {
-    whiten(mean_, u_);
-    const Vec unexplained = 1.0 - weight_[0] * dot(u_, u_, n_);
-    colour(u_, u_);
+    root().whiten(mean_, u_);
+    const Vec unexplained = 1.0 - weight_[0] * u_.dot(u_, n_);
+    root().colour(u_, u_);
     Vec flat{}, vif{}, largest{}, total{};
     for (Index j = 0; j < n_; ++j) {
       flat += where(centred(j) < of_mean(j) * options_.limits.constant_share, splat(1));
@@ -207,13 +191,13 @@ class WindowSolver {
       if (M) {
         const double of_intercept = options_.intercept ? M[i * (n_ + 1) + n_] : 0;
         for (Index j = 0; j < n_; ++j) u_.set(j, M[i * (n_ + 1) + j] - of_intercept * mean_[j]);
-        whiten(u_, u_);
+        root().whiten(u_, u_);
       } else if (i == n_) {
-        whiten(mean_, u_);
+        root().whiten(mean_, u_);
       } else {
         row = T_.from(i * n_);
       }
-      variance_.set(i, dot(row, row, n_));
+      variance_.set(i, row.dot(row, n_));
     }
     variance_.set(n_, options_.intercept ? variance_[n_] + 1.0 / weight_[0] : Vec{});
   }
@@ -246,8 +230,7 @@ class WindowSolver {
           gradient = gradient - w(j) * penalty(i, j);
         step_.set(i, gradient.high);
       }
-      whiten(step_, step_);
-      colour(step_, step_);
+      root().to_step(step_);
       for (Index j = 0; j < n_; ++j) {
         const N moved = w(j) + step_[j];
         theta.set(j, moved.high), low_.set(j, moved.low);
@@ -285,7 +268,7 @@ class WindowSolver {
     }
     const double rounding = system_.rounding * (is_precise<N> ? __DBL_EPSILON__ : 1);
     const double ratio = rounding * rounding / (system_.error * system_.error);
-    const Vec moved = size * vif_sum * ratio, slopes = dot(user, user, n_);
+    const Vec moved = size * vif_sum * ratio, slopes = user.dot(user, n_);
     const Vec mean = mean_[n_ + target], all = fma(user[n_], user[n_], slopes);
     unsigned accurate = at_most(moved * (variance + variance_[n_]) + mean * mean * ratio, all);
     accurate &= at_most(all, splat(options_.limits.largest_square));
@@ -297,9 +280,9 @@ class WindowSolver {
   INLINE void find_r2(Index target, Vec has_constant) const {
     const Index y = n_ + target;
     const Vec total = centred(y) + where(has_constant == Vec{}, of_mean(y));
-    const Bits varies = total > of_mean(y) * options_.limits.constant_share;
-    r2_.set(target, either(varies, 1.0 - squares_[target] / total, unknown()));
-    residual_.set(target, root_of(squares_[target]));
+    const Goodness fit(squares_[target], total, of_mean(y));
+    r2_.set(target, fit.r2);
+    residual_.set(target, fit.residual_norm);
   }
 
   static INLINE Vec unknown() { return splat(__builtin_nan("")); }
@@ -330,14 +313,18 @@ class WindowSolver {
     for (Index j = 0; fits.norms && j < p; ++j) norms_.set(j, root_of(high(gram.cross(j, j))));
     const auto copy = [=](Entries from, Index count, double* to)
                           INLINED { scatter(from, count, lanes, places, to); };
-    copy(user_theta(), size, fits.theta), copy(r2_, k, fits.r2);
+    copy(user_theta(), size, fits.theta);
+    copy(r2_, k, fits.r2);
     copy(residual_, k, fits.residual_norm);
     const Bits ranks = __builtin_convertvector(rank, Bits);
     each_lane(lanes, [&](int s) INLINED { fits.rank[places[s]] = ranks[s]; });
     if (fits.stderrs) copy(errors_, size, fits.stderrs);
     if (!fits.norms) return;
-    copy(theta_, size, fits.own_theta), copy(weight_, 1, fits.weight), copy(mean_, p, fits.mean);
-    copy(norms_, p, fits.norms), copy(T_, n * n, fits.roots);
+    copy(theta_, size, fits.own_theta);
+    copy(weight_, 1, fits.weight);
+    copy(mean_, p, fits.mean);
+    copy(norms_, p, fits.norms);
+    copy(T_, n * n, fits.roots);
   }
 
   const WindowSystem system_;

@@ -18,7 +18,7 @@ from steepest._backend.reference.effects import back_substitute, crosstab, elimi
 from steepest._backend.reference.gradient import cost, descend, gradient, step
 from steepest._backend.reference.gram import cross_products, transformed_cross_products
 from steepest._backend.reference.grouped import grouped_products
-from steepest._backend.reference.groups import fit_groups
+from steepest._backend.reference.groups import fit_groups, group_moments
 from steepest._backend.reference.leverage import leave_one_out
 from steepest._backend.reference.predict import predict
 from steepest._backend.reference.quadratic import descend_quadratic
@@ -67,6 +67,7 @@ class Backend:
     transformed_cross_products = staticmethod(transformed_cross_products)
     grouped_products = staticmethod(grouped_products)
     fit_groups = staticmethod(fit_groups)
+    group_moments = staticmethod(group_moments)
     leave_one_out = staticmethod(leave_one_out)
     predict = staticmethod(predict)
     descend_quadratic = staticmethod(descend_quadratic)

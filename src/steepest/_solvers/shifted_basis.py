@@ -20,6 +20,7 @@ from steepest._backend.dummies import numbers_of, places_of_numbers, with_dummie
 from steepest._backend.matrix import FEW_TERMS
 from steepest._cached import cached_property
 from steepest._inputs.dataset import Dataset
+from steepest._inputs.dataset import Dataset
 from steepest._solvers.algebra import check_memory
 from steepest._solvers.coded_terms import CodedTerms
 from steepest._solvers.moments import column_statistics, is_constant
@@ -68,6 +69,10 @@ class Basis:
         shift = np.zeros(self.inputs) if self.shift is None else self.shift
         view.eps = term_noise(self.terms, X.noise() if self.inputs > 1 else EPS, shift)
         return view
+
+    def expand_rows(self, data: Dataset) -> Dataset:
+        """The same rows with the terms as their features, ready for a solver."""
+        return data.with_features(self.expand_to_fit(data.X))
 
     @cached_property
     def to_user(self) -> Array | None:

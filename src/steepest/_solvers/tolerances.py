@@ -232,8 +232,6 @@ LEAST_WINDOW_RESIDUAL = 1e-6
 # As noise, this keeps a shifted term within 3,000 of its deviations from zero. Its own rounding
 # then leaves it 12 digits, though the basis is not the window's own.
 FOREIGN_TERM_NOISE = MOST_NOISE / 3e3
-# Of refinement. Within the limit on the VIF, each gains seven digits.
-WINDOW_STEPS = 3
 
 # Cross-validation
 

@@ -1208,7 +1208,8 @@ def fit_small(Settings settings, X, Y, weights, double ridge, bint intercept, do
 
 cdef extern from "passes/groups/groups.hpp" namespace "steepest" nogil:
     struct GroupLimits:
-        double gram_rounding, negligible_error, unchecked_step, promised_error, squares_error
+        RefinementLimits refinement
+        double promised_error, squares_error
 
     cppclass GroupData:
         core.View columns
@@ -1231,32 +1232,68 @@ cdef extern from "passes/groups/groups.hpp" namespace "steepest" nogil:
         double* theta
         double* residual_norm
         double* r2
+        double* roots
+
+    struct GroupMoments:
         double* weight
         double* mean
         double* norms
-        double* roots
 
     void native_fit_groups "steepest::fit_groups"(...) except +
+    void native_group_moments "steepest::group_moments"(...) except +
 
 
-def fit_groups(Settings settings, X, Y, weights, groups, double ridge, bint intercept, limits, out):
-    cdef Call call = settings.start(X, Y)
-    cdef Index n = call.X.cols, k = call.Y.cols, g = len(groups.bounds) - 1
-    cdef GroupData data
-    data.features, data.targets, data.weighted = n, k, weights is not None
+cdef Index set_group_data(GroupData* data, Call call, X, Y, weights) except -1:
+    """Returns the number of inputs."""
+    data.features, data.targets, data.weighted = call.X.cols, call.Y.cols, weights is not None
     data.expansion = call.X.expansion
     data.columns.rows = call.X.rows
-    parts = X.parts
-    for array in parts:
+    for array in X.parts:
         add_part(&data.columns, array)
     cdef Index inputs = data.columns.cols
     add_part(&data.columns, Y)
     if weights is not None:
         add_part(&data.columns, weights)
+    return inputs
+
+
+cdef GroupRuns as_group_runs(groups, Index inputs, Index n) except *:
+    cdef Index g = len(groups.bounds) - 1
+    return GroupRuns(
+        g, index_pointer(groups.bounds, g + 1), index_pointer(groups.order, groups.bounds[g]),
+        input_pointer(groups.scale, g * inputs),
+        input_pointer(groups.shift, g * inputs), input_pointer(groups.penalty, g * n * n),
+    )
+
+
+cdef GroupMoments as_group_moments(weight, mean, norms, Index g, Index p) except *:
+    return GroupMoments(
+        output_pointer(weight, g), output_pointer(mean, g * p), output_pointer(norms, g * p)
+    )
+
+
+def group_moments(Settings settings, X, Y, weights, groups):
+    cdef Call call = settings.start(X, Y)
+    cdef GroupData data
+    cdef Index inputs = set_group_data(&data, call, X, Y, weights)
+    cdef GroupRuns each = as_group_runs(groups, inputs, data.features)
+    cdef Index g = each.count, p = data.features + data.targets
+    weight, mean, norms = empty(g), empty((g, p)), empty((g, p))
+    cdef GroupMoments moments = as_group_moments(weight, mean, norms, g, p)
+    with nogil:
+        native_group_moments(call.context, data, each, moments)
+    return weight, mean, norms
+
+
+def fit_groups(Settings settings, X, Y, weights, groups, double ridge, bint intercept, limits, out):
+    cdef Call call = settings.start(X, Y)
+    cdef GroupData data
+    cdef Index inputs = set_group_data(&data, call, X, Y, weights)
+    cdef GroupRuns each = as_group_runs(groups, inputs, data.features)
+    cdef Index n = data.features, k = data.targets, g = each.count
 
     cdef SmallOptions options
-    cdef GroupLimits refinement
-    cdef Index most_steps
+    cdef RefinementLimits refinement
     noise = numpy.full(n, X.noise())
     options.ridge, options.intercept, options.tol = ridge, intercept, 0
     options.noise, options.trusts_zeros = input_pointer(noise, n), True
@@ -1264,28 +1301,21 @@ def fit_groups(Settings settings, X, Y, weights, groups, double ridge, bint inte
         options.limits.smallest_square, options.limits.largest_square,
         options.limits.constant_share, options.limits.most_vif, options.limits.most_noise,
         refinement.gram_rounding, refinement.negligible_error, refinement.unchecked_step,
-        most_steps,
+        refinement.most_steps,
     ) = limits.small
-    refinement.promised_error = limits.promised_error
-    refinement.squares_error = limits.squares_error
+    cdef GroupLimits own = GroupLimits(refinement, limits.promised_error, limits.squares_error)
 
-    cdef GroupRuns each = GroupRuns(
-        g, index_pointer(groups.bounds, g + 1), index_pointer(groups.order, groups.bounds[g]),
-        input_pointer(groups.scale, g * inputs),
-        input_pointer(groups.shift, g * inputs), input_pointer(groups.penalty, g * n * n),
-    )
+    cdef GroupMoments moments = as_group_moments(out.weight, out.mean, out.norms, g, n + k)
     certain = empty(g, bool)
     cdef GroupFits fits = GroupFits(
         <uint8_t*>as_part(certain, g).data,
         <Index*>address(out.rows, g, True, PyBUF_WRITABLE),
         <Index*>address(out.rank, g, True, PyBUF_WRITABLE),
         output_pointer(out.theta, g * k * (n + 1)), output_pointer(out.residual_norm, g * k),
-        output_pointer(out.r2, g * k), output_pointer(out.weight, g),
-        output_pointer(out.mean, g * (n + k)), output_pointer(out.norms, g * (n + k)),
-        output_pointer(out.roots, g * n * n),
+        output_pointer(out.r2, g * k), output_pointer(out.roots, g * n * n),
     )
     with nogil:
-        native_fit_groups(call.context, data, each, options, refinement, most_steps, fits)
+        native_fit_groups(call.context, data, each, options, own, moments, fits)
     return certain
 
 

@@ -8,10 +8,16 @@ import numpy as np
 from steepest._backend import tuning
 from steepest._backend.double_double import two_product, two_sum
 from steepest._backend.matrix import EPS, Array, Numbers, View
-from steepest._backend.reference.small import SmallLimits, SmallSolutions, solve_grams
+from steepest._backend.reference.small import (
+    SmallLimits,
+    SmallSolutions,
+    move_idle_last,
+    newton_step,
+    solve_grams,
+)
 
 
-class Groups(NamedTuple):
+class GroupRuns(NamedTuple):
     """Group i has the rows order[bounds[i] : bounds[i + 1]]."""
 
     bounds: Numbers  # int64 (g + 1,)
@@ -46,7 +52,7 @@ def fit_groups(
     X: View,
     Y: Numbers,
     weights: Array | None,
-    groups: Groups,
+    groups: GroupRuns,
     ridge: float,
     intercept: bool,
     limits: GroupLimits,
@@ -66,7 +72,7 @@ def fit_groups(
         solved = stack.solve(X.noise(), limits)
         certain[chosen] = solved.certain
         out.rows[chosen] = np.count_nonzero(stack.weights, axis=(1, 2))
-        out.rank[chosen] = np.count_nonzero(solved.vif, axis=1)
+        out.rank[chosen] = solved.rank
         out.theta[chosen] = solved.theta
         left, total = np.maximum(solved.squares, 0), stack.squares[:, n:]
         varies = total > stack.weight[:, None] * (EPS * stack.mean[:, n:]) ** 2
@@ -76,11 +82,27 @@ def fit_groups(
             out.weight[chosen], out.mean[chosen] = stack.weight, stack.mean
             out.norms[chosen] = np.sqrt(stack.squares)
         if out.roots is not None:
-            idle = (solved.vif == 0)[:, None]
-            order = np.argsort(idle, kind="stable")
-            roots = np.where(idle, np.eye(n), solved.inverse_root)
-            out.roots[chosen] = np.take_along_axis(roots, order, axis=2)
+            out.roots[chosen] = solved.inverse_root
+            move_idle_last(out.roots, chosen[solved.rank < n])
     return certain
+
+
+@np.errstate(all="ignore")
+def group_moments(
+    X: View, Y: Numbers, weights: Array | None, groups: GroupRuns
+) -> tuple[Array, Array, Array]:
+    """Each group's total weight, and the means and the centred norms of its [X Y].
+
+    X is a plain `View`, with at least one row.
+    """
+    count, p = len(groups.bounds) - 1, X.cols + Y[:1].size
+    weight, mean, norms = np.empty(count), np.empty((count, p)), np.empty((count, p))
+    for chosen in of_like_length(np.diff(groups.bounds), p):
+        rows = stacked(X, Y, weights, groups, chosen)
+        stack = _Stack(*rows, X.cols, ridge=0, intercept=True, penalty=None)
+        weight[chosen], mean[chosen] = stack.weight, stack.mean
+        norms[chosen] = np.sqrt(stack.squares)
+    return weight, mean, norms
 
 
 def of_like_length(lengths: Numbers, width: int) -> Iterator[Numbers]:
@@ -93,7 +115,7 @@ def of_like_length(lengths: Numbers, width: int) -> Iterator[Numbers]:
 
 
 def stacked(
-    X: View, Y: Numbers, weights: Array | None, groups: Groups, chosen: Numbers
+    X: View, Y: Numbers, weights: Array | None, groups: GroupRuns, chosen: Numbers
 ) -> tuple[Array, Array]:
     """[X Y]' of shape (g, p, rows), and the weights of shape (g, 1, rows)."""
     starts, ends = groups.bounds[chosen, None], groups.bounds[chosen + 1, None]
@@ -117,7 +139,7 @@ def stacked(
 
 
 class _Stack:
-    """The kernels in csrc/passes/groups explain the steps."""
+    """The Grams of some groups, with their rows. csrc/passes/groups explains the steps."""
 
     def __init__(
         self,
@@ -172,7 +194,7 @@ class _Stack:
     ) -> Numbers:
         n, T, rounding = self.n, solved.inverse_root, limits.small.gram_rounding
         slopes, mean = np.square(solved.theta[..., :n]), np.square(self.mean[:, :n])
-        size = squares[:, n:] + np.einsum("gkj,gj->gk", slopes, squares[:, :n])
+        size = solved.term_squares(squares)
         moved, variance = error[:, None] ** 2 * size, np.einsum("gij,gij->gi", T, T)
         allowed = limits.promised_error**2
         exact = moved * variance.sum(axis=1)[:, None] <= allowed * slopes.sum(axis=2)
@@ -209,14 +231,13 @@ class _Stack:
             pull += theta[..., :n] @ self.penalty[at]
         gradient += pull - total[..., None] * self.offset[at, None, :n, 0]
 
-        T, mean_residual = solved.inverse_root[at], total / self.weight[at, None]
-        whitened = gradient @ T
-        step = whitened @ T.swapaxes(1, 2)
-        decrease: Array = np.square(whitened).sum(axis=2) + mean_residual * total
+        mean_residual = total / self.weight[at, None]
+        step, decrease = newton_step(solved.inverse_root[at], gradient)
+        decrease += mean_residual * total
         solved.squares[at] = (weighted * r).sum(axis=2) - decrease + 2 * (step * pull).sum(axis=2)
         of_intercept = (mean_residual[..., None] - step @ self.mean[at, :n, None]) * self.intercept
-        step = np.concatenate([step, of_intercept], axis=2)
-        solved.theta[at], low[at] = two_sum(theta, low[at] - step)
+        whole_step = np.concatenate([step, of_intercept], axis=2)
+        solved.theta[at], low[at] = two_sum(theta, low[at] - whole_step)
         return decrease
 
 

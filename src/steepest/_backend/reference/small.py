@@ -33,6 +33,18 @@ class SmallSolutions(NamedTuple):
     theta: Array  # (g, k, n + 1), the intercepts last
     squares: Array  # (g, k): of the residuals, less the digits that y'y - w'X'y cancels
 
+    @property
+    def rank(self) -> Numbers:
+        rank: Numbers = np.count_nonzero(self.vif, axis=1)
+        return rank
+
+    def term_squares(self, squares: Array) -> Array:
+        """(g, k): those of y and of each term of X w, summed. `squares` are of [X Y], as fitted."""
+        n = self.vif.shape[1]
+        slopes = np.square(self.theta[..., :n])
+        total: Array = squares[:, n:] + np.einsum("gkj,gj->gk", slopes, squares[:, :n])
+        return total
+
 
 @np.errstate(all="ignore")
 def solve_grams(
@@ -74,6 +86,23 @@ def solve_grams(
     if not ridge:
         certain &= (variance * uncentred[:, :n] * noise**2).sum(axis=1) < limits.most_noise**2
     return SmallSolutions(certain, T, vif, np.concatenate([w, b[..., None]], axis=2), left)
+
+
+def newton_step(T: Array, gradient: Array) -> tuple[Array, Array]:
+    """T T' times each of (g, k, n) gradients, and how far that step lowers the objective."""
+    whitened = np.einsum("gki,gij->gkj", gradient, T)
+    step = np.einsum("gij,gkj->gki", T, whitened)
+    return step, np.einsum("gkj,gkj->gk", whitened, whitened)
+
+
+def move_idle_last(roots: Array, which: Numbers) -> None:
+    """In these inverse roots, each column of zeros becomes a unit vector after the others."""
+    T = roots[which]
+    diagonal = np.einsum("gjj->gj", T)
+    idle = diagonal == 0
+    diagonal[idle] = 1
+    order = idle.argsort(axis=1, kind="stable")
+    roots[which] = np.take_along_axis(T, order[:, None], axis=2)
 
 
 def _inverse_cholesky(A: Array, idle: Numbers) -> Array:

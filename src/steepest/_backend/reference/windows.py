@@ -89,9 +89,9 @@ def fit_windows(
 ) -> bool:
     """Minimise sum(weights r²) + w'Pw in each pending window, and write what is beyond doubt.
 
-    X is dense. False if the backend declines, which leaves the caller window_grams.py.
+    X is dense. False if the backend declines, which leaves the caller `solved_windows`.
     """
-    # Declines: only the sums need a form of their own in numpy.
+    # Declines: in numpy the statistics are the caller's, who has them for any fit.
     return False
 
 

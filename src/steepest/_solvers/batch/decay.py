@@ -42,12 +42,25 @@ def add_decay(
     count, _, size = fits.theta.shape
     details.meat = np.full((count, size, size), np.nan)
     details.decay_counts = np.full((count, 3), np.nan)
-    known = fits.rank, details.roots, details.mean, details.weight, details.weight_unit
     room = WindowMoments(
-        intercept, tolerances.GRAM_ROUNDING, *known, details.meat, np.empty((count, size))
+        intercept=intercept,
+        rounding=tolerances.GRAM_ROUNDING,
+        rank=fits.rank,
+        roots=details.roots,
+        mean=details.mean,
+        weight=details.weight,
+        weight_unit=details.weight_unit,
+        moments=details.meat,
+        errors=np.empty((count, size)),
     )
-    decays = series.decayed_counts(1), series.decayed_counts(2)
-    job = _Job(series, room, fits.rows, details.decay_counts, *decays)
+    job = _Job(
+        series=series,
+        fits=room,
+        rows=fits.rows,
+        counts=details.decay_counts,
+        decays=series.decayed_counts(1),
+        squared_decays=series.decayed_counts(2),
+    )
     with Progress("finding the errors") as progress:
         for alike, basis in _by_basis(series, span, positions, fits):
             if size > 1:
@@ -76,7 +89,7 @@ def _by_basis(
 
 class _Job(NamedTuple):
     series: Series
-    fits: WindowMoments  # whose moments become S₂
+    fits: WindowMoments  # whose moments end up as S₂
     rows: Numbers  # that count in each fit
     counts: Array  # the `decay_counts` to fill in
     decays: Array  # Σ d at each position
@@ -114,9 +127,10 @@ class _Job(NamedTuple):
             ):
                 whiten_windows(X, weights, windows, fits)
 
-        whiten(3)
+        # One array holds S₃, of which only the trace is kept, and then S₂.
+        whiten(power=3)
         traces = np.einsum("gjj->gj", fits.moments)[places[pending]].sum(axis=1)
-        whiten(2)
+        whiten(power=2)
         runs = [slice(i, i + _CHECKED_FITS) for i in range(0, len(positions), _CHECKED_FITS)]
         return np.concatenate([self._count_or_doubt(positions[run], traces[run]) for run in runs])
 

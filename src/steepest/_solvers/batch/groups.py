@@ -12,7 +12,7 @@ import numpy as np
 
 from steepest._backend import Array, DesignMatrix, Numbers, View, backend
 from steepest._backend.dummies import categorical_blocks, with_dummies
-from steepest._backend.reference.groups import GroupFits, GroupLimits, Groups
+from steepest._backend.reference.groups import GroupFits, GroupLimits, GroupRuns
 from steepest._backend.reference.sorting import Grouping
 from steepest._errors import NotFinite
 from steepest._inputs.dataset import Dataset
@@ -47,7 +47,6 @@ _LIMITS = GroupLimits(
 _FOR_TERMS = _LIMITS._replace(promised_error=0)
 # No refinement mends the rounding of M'M.
 _FOR_PENALTIES = _FOR_TERMS._replace(small=LIMITS)
-_MOMENTS_ONLY = _LIMITS._replace(small=LIMITS._replace(most_vif=0))
 
 
 def solve_groups(
@@ -167,7 +166,7 @@ class _Job:
         return min(self.options.ridge / unit / unit, sys.float_info.max)
 
     def _fit_features(
-        self, data: Dataset, groups: Groups, fits: Solutions, factors: Factors | None
+        self, data: Dataset, groups: GroupRuns, fits: Solutions, factors: Factors | None
     ) -> Numbers:
         """Returns the fits that are beyond doubt."""
         ridge, intercept = self._ridge(fits.weight_unit), self.options.intercept
@@ -183,7 +182,7 @@ class _Job:
 
     @np.errstate(all="ignore")
     def _fit_terms(
-        self, data: Dataset, groups: Groups, fits: Solutions, factors: Factors
+        self, data: Dataset, groups: GroupRuns, fits: Solutions, factors: Factors
     ) -> tuple[Array, Numbers]:
         """Fit in each group's own basis. Returns the ways back, and the fits beyond doubt."""
         assert self.span is not None and groups.scale is not None and groups.shift is not None
@@ -209,9 +208,9 @@ class _Job:
         if fits.stderr is not None:
             fits.stderr[:] = self.statistics.stderr(fits, factors, M)
 
-    def _for_the_pass(self, begin: int, end: int, unit: float) -> tuple[Dataset, Groups]:
+    def _for_the_pass(self, begin: int, end: int, unit: float) -> tuple[Dataset, GroupRuns]:
         bounds, order = self.grouping
-        groups = Groups(bounds[begin : end + 1] - bounds[begin])
+        groups = GroupRuns(bounds[begin : end + 1] - bounds[begin])
         if order is not None and self.reads_in_place:
             return self.data, groups._replace(order=order[bounds[begin] : bounds[end]])
         X, Y, weights = self.rows(begin, end).arrays
@@ -292,17 +291,12 @@ def _as_the_dual(fits: Solutions, factors: Factors | None, options: SolverOption
             factors.roots[wide] = np.where(is_null, factors.roots[wide], np.nan)
 
 
-def _with_bases(data: Dataset, span: Span, groups: Groups) -> Groups:
-    """A pass in which no fit counts finds the inputs' moments."""
+def _with_bases(data: Dataset, span: Span, groups: GroupRuns) -> GroupRuns:
     inputs = data.X.cols
-    fits = empty_solutions(len(groups.bounds) - 1, data, None, filled=False)
-    found = _empty_factors(fits)
-    moments = found.weight, found.mean, found.norms
-    out = GroupFits(fits.rows, fits.rank, fits.theta, fits.residual_norm, fits.r2, *moments)
-    backend().fit_groups(*data.arrays, groups, 0, True, _MOMENTS_ONLY, out)
+    weight, mean, norms = backend().group_moments(*data.arrays, groups)
     with np.errstate(all="ignore"):
-        deviation = found.norms[:, :inputs] / np.sqrt(found.weight)[:, None]
-    scale, shift = choose_bases(span, found.mean[:, :inputs], deviation)
+        deviation = norms[:, :inputs] / np.sqrt(weight)[:, None]
+    scale, shift = choose_bases(span, mean[:, :inputs], deviation)
     return groups._replace(scale=scale, shift=shift)
 
 
@@ -324,7 +318,7 @@ def _have_plain_ranks(
     return plain
 
 
-def _describe(details: Details, theta: Array, groups: Groups, weights: Array | None) -> None:
+def _describe(details: Details, theta: Array, groups: GroupRuns, weights: Array | None) -> None:
     """The details that the pass leaves out. `weights` are as the user gave them."""
     details.theta[:] = theta
     if details.scale is not None and details.shift is not None:

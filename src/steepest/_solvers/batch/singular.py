@@ -7,7 +7,7 @@ refined, so any fit whose error bound is too large is left to the general solver
 import numpy as np
 
 from steepest._backend import EPS, Array, Numbers
-from steepest._backend.reference.groups import GroupFits, Groups, of_like_length, stacked
+from steepest._backend.reference.groups import GroupFits, GroupRuns, of_like_length, stacked
 from steepest._inputs.dataset import Dataset
 from steepest._solvers import tolerances
 from steepest._solvers.algebra import column_norms
@@ -17,7 +17,7 @@ _MOST_NUMBERS = 1 << 14  # of a group. Beyond, the general solver is about as qu
 
 @np.errstate(all="ignore")
 def solve_singular(
-    data: Dataset, groups: Groups, which: Numbers, intercept: bool, out: GroupFits
+    data: Dataset, groups: GroupRuns, which: Numbers, intercept: bool, out: GroupFits
 ) -> Numbers:
     """Fill in what the pass left of these groups, without terms or ridge. Returns those done."""
     n, done = data.X.cols, [which[:0]]

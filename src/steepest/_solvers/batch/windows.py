@@ -12,17 +12,18 @@ import numpy as np
 
 from steepest._backend import EPS, Array, DesignMatrix, Numbers, View, backend
 from steepest._backend.dummies import stored_numbers, with_dummies
+from steepest._backend.reference.small import move_idle_last
 from steepest._backend.reference.sorting import Grouping
+from steepest._backend.reference.window_solve import SolvedWindows, solved_windows
 from steepest._backend.reference.windows import WindowFits, WindowLimits, Windows, WindowSystem
 from steepest._errors import NotFinite
 from steepest._inputs.dataset import Dataset
 from steepest._progress import Progress
 from steepest._solvers import tolerances
-from steepest._solvers.batch import numpy_windows
 from steepest._solvers.batch.decay import add_decay
 from steepest._solvers.batch.doubtful_windows import solve_doubtful
 from steepest._solvers.batch.general import Want, empty_solutions, in_runs, put, solve_one, take
-from steepest._solvers.batch.solutions import Solutions, Statistics
+from steepest._solvers.batch.solutions import Factors, Solutions, Statistics
 from steepest._solvers.batch.window_rows import Series, Window
 from steepest._solvers.direct.small_fit import LIMITS
 from steepest._solvers.options import SolverOptions
@@ -184,40 +185,73 @@ class _Rolling:
 
     def attempt(self, run: range, basis: Basis | None) -> None:
         """Solve the pending fits that are beyond doubt, of all rows or of a run in one group."""
-        series, (X, Y, weights) = self.series, self.data.arrays
-        rows = slice(series.first(run.start), run.stop)
-        X, size = X.take_rows(rows), rows.stop - rows.start
-        data = Dataset(
-            X if basis is None else _expand(X, basis),
-            Y[rows],
-            None if weights is None else weights[rows],
-        )
+        rows = slice(self.series.first(run.start), run.stop)  # all that those fits read
+        X, Y, weights = self.data.arrays
+        X, Y, weights = X.take_rows(rows), Y[rows], None if weights is None else weights[rows]
+        if basis is not None:
+            X = _expand(X, basis)
+        windows, system = self._windows(run, rows), self._system(X.cols, basis)
+        if not backend().fit_windows(X, Y, weights, windows, system, self._outputs()):
+            with Progress("fitting the windows") as progress, np.errstate(all="ignore"):
+                for found in solved_windows(X, Y, weights, windows, system, self.fits.rows):
+                    self._write(found, system.to_user)
+                    progress.update(found.progress)
+
+        was_pending = self.pending[run.start : run.stop]
+        is_pending = windows.pending[run.start - rows.start :]
+        details = self.fits.details
+        if details and basis and basis.scale is not None:
+            assert details.scale is not None and details.shift is not None
+            solved = self.series.places(run.start + np.flatnonzero(was_pending & ~is_pending))
+            details.scale[solved], details.shift[solved] = basis.scale, basis.shift
+        self.pending[run.start : run.stop] = is_pending
+
+    def _windows(self, run: range, rows: slice) -> Windows:
+        series, size = self.series, rows.stop - rows.start
         is_all = len(run) == len(self.pending)
         bounds = series.grouping.bounds if is_all else np.array([0, size])
         in_place = is_all and series.slots is None
         places = series.grouping.order if in_place else series.places(np.r_[rows])
         pending = self.pending[rows].copy()
         pending[: run.start - rows.start] = False
-        windows = Windows(
-            np.ascontiguousarray(bounds, np.int64),
-            series.reach,
-            series.window.half_life,
-            None if places is None else np.ascontiguousarray(places[:size], np.int64),
-            pending,
+        return Windows(
+            bounds=np.ascontiguousarray(bounds, np.int64),
+            reach=series.reach,
+            half_life=series.window.half_life,
+            places=None if places is None else np.ascontiguousarray(places[:size], np.int64),
+            pending=pending,
         )
-        system, outputs = self._system(data.X.cols, basis), self._outputs()
-        if not backend().fit_windows(*data.arrays, windows, system, outputs):
-            numpy_windows.fit_windows(
-                data, windows, system, self.statistics, self.fits.weight_unit, outputs
-            )
 
-        before, after = self.pending[run.start : run.stop], pending[run.start - rows.start :]
-        details = self.fits.details
-        if details and basis and basis.scale is not None:
-            assert details.scale is not None and details.shift is not None
-            solved = series.places(run.start + np.flatnonzero(before & ~after))
-            details.scale[solved], details.shift[solved] = basis.scale, basis.shift
-        before[:] = after
+    def _write(self, found: SolvedWindows, to_user: Array | None) -> None:
+        """What the native pass writes by itself."""
+        fits, places, solved = self.fits, found.places, found.solved
+        some = Solutions(
+            theta=solved.theta if to_user is None else solved.theta @ to_user.T,
+            rows=fits.rows[places],
+            rank=solved.rank,
+            r2=np.empty(solved.squares.shape),
+            residual_norm=np.sqrt(solved.squares),
+            weight_unit=fits.weight_unit,
+        )
+        fits.theta[places], fits.rank[places] = some.theta, some.rank
+        fits.residual_norm[places] = some.residual_norm
+        if (details := fits.details) is not None:
+            details.theta[places], details.roots[places] = solved.theta, solved.inverse_root
+            details.weight[places], details.mean[places] = found.weight, found.mean
+            details.norms[places] = found.norms
+
+        move_idle_last(solved.inverse_root, np.flatnonzero(some.rank < some.features))
+        factors = Factors(
+            weight=found.weight,
+            mean=found.mean,
+            norms=found.norms,
+            roots=solved.inverse_root,
+            weight_unit=np.full(len(places), fits.weight_unit),
+        )
+        M = None if to_user is None else np.broadcast_to(to_user, (len(places), *to_user.shape))
+        fits.r2[places] = self.statistics.r2(some, factors, M)
+        if fits.stderr is not None:
+            fits.stderr[places] = self.statistics.stderr(some, factors, M)
 
     def attempt_nearby(self, span: Span) -> None:
         """A variable that drifts, such as time, makes its powers parallel in any one basis."""
@@ -256,10 +290,23 @@ class _Rolling:
         )
 
     def _outputs(self) -> WindowFits:
-        fits, own = self.fits, self.fits.details
-        more = (own.theta, own.weight, own.mean, own.norms, own.roots) if own else ()
-        return WindowFits(
-            fits.rows, fits.theta, fits.r2, fits.residual_norm, fits.rank, fits.stderr, *more
+        fits, details = self.fits, self.fits.details
+        room = WindowFits(
+            rows=fits.rows,
+            theta=fits.theta,
+            r2=fits.r2,
+            residual_norm=fits.residual_norm,
+            rank=fits.rank,
+            stderr=fits.stderr,
+        )
+        if details is None:
+            return room
+        return room._replace(
+            own_theta=details.theta,
+            weight=details.weight,
+            mean=details.mean,
+            norms=details.norms,
+            roots=details.roots,
         )
 
     def finish_details(self) -> None:
@@ -269,7 +316,7 @@ class _Rolling:
         solved = np.flatnonzero(self.wanted & ~self.pending)
         places = self.series.places(solved)
         is_short = self.fits.rank[places] < details.roots.shape[1]
-        numpy_windows.move_constants_last(details.roots, places[is_short])
+        move_idle_last(details.roots, places[is_short])
 
 
 def _in_order(data: Dataset, span: Span | None, grouping: Grouping) -> Dataset:
