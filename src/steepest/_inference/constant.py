@@ -1,6 +1,6 @@
 """Whether features that were fitted with no intercept hold one all the same."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,39 +22,39 @@ class Features(NamedTuple):
     root_ridge: Array | None  # (g,), in the unit of the weights
 
 
-def spans_all_rows(
-    features: int, rows: Numbers | int, rank: Numbers | int | None, penalised: bool
-) -> Numbers:
-    """Whether the features can fit any target. A penalty hides the rank, so their count must do."""
-    return np.greater(features, rows) if penalised else np.asarray(rank == rows)
+def spans_all_rows(features: int, rows: Any, rank: Any, penalised: bool) -> Any:
+    """Whether the features can fit any target, for one fit or many. A penalty hides the rank."""
+    return features > rows if penalised else rank == rows
 
 
-@np.errstate(all="ignore")
 def constant_combinations(fits: Features) -> tuple[Numbers, Array]:
     """Whether each fit has a c with X c = 1, and that c. With no T, only a column is found."""
-    deviation = fits.norms / np.sqrt(fits.weight)[:, None]
+    root_weight = np.sqrt(fits.weight)[:, None]
+    deviation = fits.norms / root_weight
+    found, combinations = np.zeros(len(deviation), bool), np.zeros(deviation.shape)
     flat = deviation < EPS * np.abs(fits.mean)
-    found: Numbers = flat.any(axis=1)
-    combinations = np.zeros(flat.shape)
-    if found.any():
-        at = np.flatnonzero(found)
+    if np.count_nonzero(flat):  # the first such column serves alone
+        (at,) = flat.any(axis=1).nonzero()
         column = flat[at].argmax(axis=1)
-        combinations[at, column] = 1 / fits.mean[at, column]
-    if fits.T is not None and len(at := np.flatnonzero(~found & _come_close(fits, fits.T))):
-        close = Features._make(None if each is None else each[at] for each in fits)
-        found[at], combinations[at] = _regress_one(close, deviation[at])
+        found[at], combinations[at, column] = True, 1 / fits.mean[at, column]
+    if fits.T is not None:
+        (at,) = (_come_close(fits, fits.T, root_weight) & ~found).nonzero()
+        if len(at):
+            close = Features._make(None if each is None else each[at] for each in fits)
+            found[at], combinations[at] = _regress_one(close, deviation[at])
     return found, combinations
 
 
-def _come_close(fits: Features, T: Array) -> Numbers:
+def _come_close(fits: Features, T: Array, root_weight: Array) -> Numbers:
     """A bound on the share of 1 that the features explain, which rules out most fits."""
-    u = np.einsum("gi,gij->gj", fits.mean * np.sqrt(fits.weight)[:, None], T)
+    u = np.einsum("gi,gij->gj", fits.mean * root_weight, T)
     penalty = _whitened_penalty(fits, T)
     unpenalised = 1 if penalty is None else 1 - np.einsum("gij,gij->g", penalty, penalty)
     close: Numbers = np.einsum("gj,gj->g", u, u) > unpenalised / 2
     return close
 
 
+@np.errstate(all="ignore")
 def _regress_one(fits: Features, deviation: Array) -> tuple[Numbers, Array]:
     """Regress 1 on the features. Returns whether nothing is left, and the coefficients."""
     assert fits.T is not None

@@ -190,7 +190,7 @@ def _numbered(folds: Numbers) -> Key:
 
 
 def _expanded(data: Dataset, basis: Basis | None) -> Dataset:
-    return data if basis is None else data.with_features(basis.expand_to_fit(data.X))
+    return data if basis is None else basis.expand_rows(data)
 
 
 def _coded_like(fold: StreamState, total: StreamState, design: Design) -> Gram:

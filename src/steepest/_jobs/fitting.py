@@ -115,7 +115,7 @@ class FitJob:
             return Outline.of(data, None), data
         span = shared_span(design.terms, data.schema.settings.intercept, design.dummies)
         basis = basis_for(data, span, self.penalty.ridge, exact=self.iteration is None)
-        return Outline.of(data, basis), data.with_features(basis.expand_to_fit(data.X))
+        return Outline.of(data, basis), basis.expand_rows(data)
 
 
 def solve_outline(

@@ -20,7 +20,6 @@ from steepest._backend.dummies import numbers_of, places_of_numbers, with_dummie
 from steepest._backend.matrix import FEW_TERMS
 from steepest._cached import cached_property
 from steepest._inputs.dataset import Dataset
-from steepest._inputs.dataset import Dataset
 from steepest._solvers.algebra import check_memory
 from steepest._solvers.coded_terms import CodedTerms
 from steepest._solvers.moments import column_statistics, is_constant
@@ -66,8 +65,7 @@ class Basis:
     def expand_to_fit(self, X: View) -> View:
         """`expand`, with each term's rounding noise for the decision on rank."""
         view = self.expand(X)
-        shift = np.zeros(self.inputs) if self.shift is None else self.shift
-        view.eps = term_noise(self.terms, X.noise() if self.inputs > 1 else EPS, shift)
+        view.eps = term_noise(self.terms, X, self.shift)
         return view
 
     def expand_rows(self, data: Dataset) -> Dataset:
@@ -97,13 +95,14 @@ def user_theta(solution: Solution, basis: Basis | None) -> Array:
     return theta
 
 
-def term_noise(terms: Span, noise: Array | float, shift: Array) -> Array:
-    """The terms' relative rounding, from the inputs'. `shift` may have a leading axis of bases."""
-    if shift.shape[-1] == 1:
+def term_noise(terms: Span, X: View, shift: Array | None) -> Array:
+    """The relative rounding of the terms of X. `shift` may have a leading axis of bases."""
+    if X.cols == 1:
         # Rounding x hides a dependence between inputs, but makes none among one input's powers.
         return np.array([abs(e) * EPS for ((_, e),) in terms])
-    of_inputs = (noise * (1 + 2 * np.abs(shift))).T
-    return np.array([sum(abs(e) * of_inputs[j] for j, e in term) for term in terms]).T
+    noise = X.noise() * (np.ones(X.cols) if shift is None else 1 + 2 * np.abs(shift))
+    of_inputs = noise.tolist() if noise.ndim == 1 else noise.T
+    return np.array([sum([abs(e) * of_inputs[j] for j, e in term]) for term in terms]).T
 
 
 def substitution(terms: Span, scale: Array, shift: Array) -> Array:
@@ -112,18 +111,19 @@ def substitution(terms: Span, scale: Array, shift: Array) -> Array:
     With a leading axis of bases, the result has one too.
     """
     size = len(terms) + 1
-    matrix = np.zeros((size, size, *scale.shape[:-1]))
-    matrix[-1, -1] = 1
     if scale.ndim == 1:
-        scales, offsets = scale.tolist(), (-shift).tolist()
+        matrix = np.zeros((size, size))
+        scales, offsets = scale.tolist(), [-each for each in shift.tolist()]
         shifted = tuple(map(bool, offsets))
     else:
+        matrix = np.zeros((size, size, len(scale)))
         scales, offsets = list(map(_Powers, scale.T)), list(map(_Powers, -shift.T))
         shifted = tuple(bool(column.any()) for column in shift.T)
     if len(terms) <= FEW_TERMS:
         products = _few_products(terms, shifted, terms.intercept, terms.categories, terms.growing)
     else:
         products = multiplied_out(terms, shifted)
+    matrix[-1, -1] = 1
     for place, count, factors in products:
         product = 1.0
         for j, ways, of_scale, of_shift in factors:
@@ -207,6 +207,7 @@ def choose_bases(terms: Span, mean: Array, deviation: Array) -> tuple[Array, Arr
 _FLOATS = SimpleNamespace(
     where=lambda condition, a, b: a if condition else b,
     nearest_multiple=lambda x, grid: x - math.remainder(x, grid) if grid else x,
+    any=bool,
     maximum=max,
     frexp=math.frexp,
     ldexp=math.ldexp,
@@ -215,6 +216,7 @@ _FLOATS = SimpleNamespace(
 _ARRAYS = SimpleNamespace(
     where=np.where,
     nearest_multiple=lambda x, grid: np.rint(x / grid) * grid,
+    any=np.any,
     maximum=np.maximum,
     frexp=np.frexp,
     ldexp=np.ldexp,
@@ -230,10 +232,11 @@ def _scale_and_shift(
         return 1.0, 0.0
     constant = is_constant(mean, deviation)
     centre = 0.0
-    if freedom.can_shift:
+    is_far = abs(mean) > LEAST_SHIFT * deviation
+    if freedom.can_shift and ops.any(is_far):
         grid = ops.ldexp(1.0, ops.frexp(deviation)[1] - SHIFT_BITS)  # for a short mantissa
         centre = ops.where(constant, mean, ops.nearest_multiple(mean, grid))
-        centre = ops.where(abs(mean) > LEAST_SHIFT * deviation, centre, 0.0)
+        centre = ops.where(is_far, centre, 0.0)
     reach = ops.where(constant, mean, ops.maximum(high - centre, centre - low))
     exponent = ops.frexp(reach)[1]
     shift = ops.ldexp(centre, -exponent)

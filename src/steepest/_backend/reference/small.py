@@ -39,7 +39,7 @@ class SmallSolutions(NamedTuple):
         return rank
 
     def term_squares(self, squares: Array) -> Array:
-        """(g, k): those of y and of each term of X w, summed. `squares` are of [X Y], as fitted."""
+        """(g, k): the sum of those of y and of each term of X w, from those of [X Y]."""
         n = self.vif.shape[1]
         slopes = np.square(self.theta[..., :n])
         total: Array = squares[:, n:] + np.einsum("gkj,gj->gk", slopes, squares[:, :n])

@@ -75,9 +75,7 @@ def _from_shared_gram(
         options = options._replace(M=basis.to_user[:-1, :-1])
 
     def gram(data: Dataset) -> Gram:
-        return chunk_gram(
-            data if basis is None else data.with_features(basis.expand_to_fit(data.X))
-        )
+        return chunk_gram(data if basis is None else basis.expand_rows(data))
 
     middle = gram(shared).as_root()
     for last in run:

@@ -38,7 +38,7 @@ def solve_one(
     basis = None if span is None else basis_for(data, span, options.ridge)
     if basis is not None:
         M = None if basis.to_user is None else basis.to_user[:-1, :-1]
-        data, options = data.with_features(basis.expand_to_fit(data.X)), options._replace(M=M)
+        data, options = basis.expand_rows(data), options._replace(M=M)
     solution = least_squares(data, options)
     if with_null and solution.solver == "dual" and not options.ridge:
         solution.dependence = _dependence(null_space(data, options.intercept, solution.rank or 0))

@@ -188,7 +188,7 @@ class _Job:
         assert self.span is not None and groups.scale is not None and groups.shift is not None
         ridge, intercept = self._ridge(fits.weight_unit), self.options.intercept
         M = substitution(self.span, groups.scale, groups.shift)
-        noise = term_noise(self.span, data.X.noise(), groups.shift)
+        noise = term_noise(self.span, data.X, groups.shift)
         if ridge:
             of_slopes = M[:, :-1, :-1]
             groups = groups._replace(penalty=ridge * (of_slopes.swapaxes(1, 2) @ of_slopes))
