@@ -277,3 +277,12 @@ def _select(dense: View, columns: Numbers) -> View:
     runs = np.split(columns, np.flatnonzero(np.diff(columns) > 1) + 1)
     parts = tuple(part for run in runs for part in dense.take_columns(run[0], run[-1] + 1).parts)
     return View(parts, dense.rows, len(columns), None, eps, dense.muting)
+
+
+def sparse_block(X: View) -> Sparse | None:
+    """The one block that a user's sparse matrix consists of, if X is such a matrix."""
+    if isinstance(X, DesignMatrix) and len(X.sparse) == 1 and X.columns is None:
+        block = X.sparse[0]
+        if isinstance(block, Sparse) and not X.dense.cols:
+            return block
+    return None

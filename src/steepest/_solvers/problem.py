@@ -7,10 +7,10 @@ from typing import TypeAlias
 import numpy as np
 
 from steepest._backend import Array, DesignMatrix
+from steepest._backend.design_matrix import sparse_block
 from steepest._backend.machine import memory
 from steepest._inputs.dataset import Dataset, weight_unit
 from steepest._solvers.cost import Work
-from steepest._solvers.direct.dual import sparse_block
 from steepest._solvers.gram import Gram
 from steepest._solvers.gram_passes import form_gram
 from steepest._solvers.moments import column_statistics

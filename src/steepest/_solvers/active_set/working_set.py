@@ -5,11 +5,11 @@ import math
 import numpy as np
 
 from steepest._backend import Array, DesignMatrix, Numbers, View, backend
+from steepest._backend.design_matrix import sparse_block
 from steepest._inputs.dataset import Dataset
 from steepest._solvers.active_set.face import descents
 from steepest._solvers.active_set.penalised import solve_active_set
 from steepest._solvers.algebra import QR_MATRICES, check_memory
-from steepest._solvers.direct.dual import sparse_block
 from steepest._solvers.gram_passes import form_gram
 from steepest._solvers.moments import column_statistics
 from steepest._solvers.options import SolverOptions

@@ -7,7 +7,8 @@ import numpy as np
 import scipy.linalg  # scipy.sparse loads on first use
 from scipy.linalg import blas
 
-from steepest._backend import Array, DesignMatrix, Numbers, Sparse, View, backend
+from steepest._backend import Array, Numbers, Sparse, View, backend
+from steepest._backend.design_matrix import sparse_block
 from steepest._inputs.dataset import Dataset
 from steepest._progress import Progress
 from steepest._solvers.algebra import (
@@ -36,15 +37,6 @@ from steepest._solvers.tolerances import (
 # The QR holds X in full. For sparse X, that may take this many numbers, or so many m × m matrices.
 _FREE_NUMBERS, _MOST_SQUARES = 1 << 21, 4
 _KERNEL_ROWS = 256  # of the product of sparse rows that is held at a time
-
-
-def sparse_block(X: View) -> Sparse | None:
-    """The one block that a user's sparse matrix consists of, if X is such a matrix."""
-    if isinstance(X, DesignMatrix) and len(X.sparse) == 1 and X.columns is None:
-        block = X.sparse[0]
-        if isinstance(block, Sparse) and not X.dense.cols:
-            return block
-    return None
 
 
 class _Centred:
