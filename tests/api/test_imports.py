@@ -59,3 +59,12 @@ def test_a_missing_extra_names_the_command_that_installs_it():
         (requirement,) = project["project"]["optional-dependencies"][extra]
         assert extra in message
         assert message.endswith(f': pip install "{re.sub(">=.*", "", requirement)}"')
+
+
+def test_the_lab_loads_nothing_that_only_tables_need():
+    code = """
+        import sys, steepest
+        steepest.compute_cost([[1, 2], [3, 4]], [3, 5], [1, 1], 0)
+        print([name for name in ("schema", "key") if f"steepest._inputs.{name}" in sys.modules])
+    """
+    assert run(code).strip() == "[]"

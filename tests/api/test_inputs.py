@@ -139,3 +139,15 @@ def test_the_rank_warning_is_short(rng, overlapping):
     with pytest.warns(RankWarning, match="'x0', .* depend on each other") as caught:
         fit(np.hstack([X, X + overlapping * X[:, :1]]), X[:, 0])
     assert len(caught) == 1 and len(str(caught[0].message)) < 250
+
+
+@pytest.mark.parametrize("degree", [1, 2])
+def test_bare_arrays_with_weights_fit_as_lists_do(degree):
+    rng = np.random.default_rng(0)
+    X, y, weights = rng.normal(size=(30, 2)), rng.normal(size=30), rng.integers(3, size=30) / 2
+    bare = steepest.fit(X, y, weights=weights, degree=degree)
+    listed = steepest.fit(X.tolist(), y.tolist(), weights=weights.tolist(), degree=degree)
+    np.testing.assert_array_equal(bare.coef, listed.coef)
+    np.testing.assert_array_equal(bare.predict(X[0]), listed.predict(X[0].tolist()))
+    with pytest.raises(ValueError, match="weights are all zero"):
+        steepest.fit(X, y, weights=0 * weights, degree=degree)

@@ -181,7 +181,8 @@ def _scale(X: Any, rule: Rule, out: Numbers | None = None) -> tuple[Any, Any, An
 
 def _check_range(stats: Statistics, shift: Array, divisor: Array, names: Names) -> None:
     """Refuse a column in which the difference of two finite values overflows."""
-    if stats.high.max() <= _HALF_LARGEST and stats.low.min() >= -_HALF_LARGEST:
+    highest, lowest = stats.high[stats.high.argmax()], stats.low[stats.low.argmin()]  # quick if few
+    if highest <= _HALF_LARGEST and lowest >= -_HALF_LARGEST:
         return
     with np.errstate(over="ignore"):
         fits = np.isfinite([divisor, stats.high - shift, stats.low - shift]).all(axis=0)

@@ -40,7 +40,7 @@ _MOST_UNIQUE_ROWS = 1_000  # beyond this, a stream would toil long before it jud
 
 
 @dataclass(slots=True)
-class _Choice:
+class _ColumnChoice:
     """What `SchemaReader.find` decides from the names alone, and `encode` builds on."""
 
     candidates: InputTable  # a formula's variables, or the table less its targets and weights
@@ -116,7 +116,7 @@ class SchemaReader(TableReader):
             if not rows:
                 return Columns(candidates, candidates, values, None, {})
         outline, places = self._choose(table, candidates, spelling, settings, reserved)
-        inputs, choice = candidates.select(places), _Choice(candidates, places, outline)
+        inputs, choice = candidates.select(places), _ColumnChoice(candidates, places, outline)
         labels = list(map(outline.name, range(inputs.width))) if self.missing == "drop" else None
         return Columns(table, inputs, values, weights, keys, y, names, labels, choice)
 
@@ -202,7 +202,7 @@ class SchemaReader(TableReader):
 
     def _learn(self, found: Columns, inputs: InputTable, Y: Numbers) -> Schema:
         """What the complete rows show of each column in use."""
-        choice: _Choice = found.choice
+        choice: _ColumnChoice = found.choice
         candidates, outline, names = choice.candidates, choice.outline, choice.candidates.names
         columns = [NUMBERS] * inputs.width
         if inputs.view is None:

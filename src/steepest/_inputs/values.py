@@ -4,7 +4,7 @@ import datetime
 import math
 import numbers
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias, TypeGuard
@@ -30,25 +30,28 @@ class _Kind(NamedTuple):
     xarray: bool
 
 
-@lru_cache(maxsize=64)  # a type is slow to say that it lacks an attribute
-def _kind_of(kind: type) -> _Kind:
+def _find_kind(kind: type) -> _Kind:
     xarray = hasattr(kind, "coords") and hasattr(kind, "to_series")
     marks = ("columns", "to_frame", "__arrow_c_stream__", "num_chunks")  # the last for pyarrow 15
     frame = kind is not ZonedTimes and not xarray and any(hasattr(kind, name) for name in marks)
     return _Kind(frame, hasattr(kind, "tocsr") and hasattr(kind, "toarray"), xarray)
 
 
-def is_frame(value: Any) -> bool:
+# A type is slow to say that it lacks an attribute, so it is asked only once.
+_kind_of: Callable[[type], _Kind] = lru_cache(maxsize=64)(_find_kind)
+
+
+def is_frame(value: object) -> bool:
     """Whether this is a data frame or a series, judged without importing any frame library."""
     return _kind_of(type(value)).frame
 
 
-def is_sparse(value: Any) -> bool:
+def is_sparse(value: object) -> bool:
     """Whether this is one of SciPy's sparse matrices or arrays, judged without importing SciPy."""
     return _kind_of(type(value)).sparse
 
 
-def is_xarray(value: Any) -> bool:
+def is_xarray(value: object) -> bool:
     return _kind_of(type(value)).xarray
 
 
