@@ -104,5 +104,5 @@ def _fit_groups(data: Dataset, ridge: float, min_rows: int) -> Fits:
     batch = Batch(rows, subject.span, grouping, options, None, min_rows, backend_info())
     with data:
         fits = solved(batch, subject)
-    warn_of_groups(fits, min_rows)
+    warn_of_groups(subject, fits._found, min_rows)
     return fits

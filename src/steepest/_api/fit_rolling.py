@@ -97,7 +97,7 @@ def fit_rolling(
     )
     with given:
         fits = solved(batch, subject)
-    warn_of_windows(fits, batch)
+    warn_of_windows(subject, fits._found, batch)
     return fits
 
 

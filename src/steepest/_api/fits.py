@@ -23,8 +23,8 @@ from steepest._inputs.arrays import as_count, as_level
 from steepest._io import archive, pickles
 from steepest._io.fits_fields import fits_fields, read_fits
 from steepest._report import listing
+from steepest._report.descriptions import Targets
 from steepest._report.table import Report, Table, counted
-from steepest._report.targets import Targets
 from steepest._solvers.batch.solutions import Solutions
 
 

@@ -10,19 +10,18 @@ from numpy.typing import ArrayLike
 from steepest._backend import Array
 from steepest._cached import cached_property
 from steepest._fitted import diagnostics
+from steepest._fitted.diagnostics import Observations
 from steepest._fitted.fitted import Fitted
-from steepest._fitted.prediction import Observations
-from steepest._fitted.unseen import Unseen
+from steepest._fitted.predictor import Unseen
 from steepest._inference import likelihood
 from steepest._inputs.arrays import as_level
 from steepest._io import archive, pickles
 from steepest._io.model_fields import model_fields, read_model
 from steepest._jobs.robust_errors import measure
 from steepest._report.coefficients import CoefficientTable
-from steepest._report.equation import describe_model
+from steepest._report.descriptions import Targets, describe_model
 from steepest._report.hypotheses import FTest, anova, f_test
 from steepest._report.table import Report, Table
-from steepest._report.targets import Targets
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -287,7 +286,7 @@ class Model:
         >>> rows.levels, rows.column(0), rows.predicted
         ((('a', 'b'),), array([0., 1., 0., 1.]), array([2., 6., 2., 6.]))
         """
-        return self._fitted.predictor.observations(X, y, target, unseen, absorb)
+        return diagnostics.observations(self._fitted, X, y, target, unseen, absorb)
 
     @property
     def effects(self) -> dict[str, dict[str, Any]]:

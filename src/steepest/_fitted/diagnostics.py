@@ -1,17 +1,20 @@
-"""`Model.residuals` and `Model.influence`: a result for each row given, NaN if it was left out."""
+"""A result for each row given: its residual, its influence, or its values for a plot."""
 
 from typing import Any
 
 import numpy as np
 
 from steepest._backend import Array, Numbers, backend
+from steepest._backend.dummies import categorical_blocks, numbers_of
 from steepest._fitted.fitted import Fitted
-from steepest._fitted.predictor import Predictor
+from steepest._fitted.predictor import Predictor, Unseen, in_any, where_predicted
 from steepest._fitted.robust import classical, fitted_data, refuse_dask
-from steepest._fitted.unseen import Unseen, in_any
 from steepest._inference.inference import Inference
 from steepest._inference.influence import measure_influence
+from steepest._inputs.arrays import as_count
 from steepest._inputs.dataset import Dataset
+from steepest._inputs.design_reader import DesignReader
+from steepest._inputs.encoding import column_ranges
 
 
 def residuals(fitted: Fitted, X: Any, y: Any, unseen: Unseen, absorb: Any) -> Array:
@@ -67,3 +70,62 @@ def _spread(values: Array, kept: Numbers | None) -> Array:
     spread = np.full((len(kept), *values.shape[1:]), np.nan)
     spread[kept] = values
     return spread
+
+
+class Observations:
+    """What `Model.observations` returns."""
+
+    def __init__(self, X: Any, data: Dataset, predicted: Array, target: int) -> None:
+        self._design = design = data.design
+        self._X, self._columns, self._kept = X, data.X, data.kept
+        self._inputs, self._unseen = design.all_inputs, data.unseen or {}
+        self.names = tuple(item.name for item in self._inputs)
+        self.sources = tuple(design.formula.sources) if design.formula else self.names
+        self.levels = tuple(
+            (*item.levels, "(unseen)") if item.levels and j in self._unseen else item.levels
+            for j, item in enumerate(self._inputs)
+        )
+        self.observed = data.Y[:, target].astype(np.float64)
+        self.predicted = predicted[:, target]
+
+    def source(self, j: int) -> Array:
+        """The values of the numeric column `sources[j]`, before any transform."""
+        if not self._design.formula:
+            return self.column(j)
+        values, kept = DesignReader(self._design).source(self._X, self.sources[j]), self._kept
+        return values.copy() if kept is None else values[kept]
+
+    def column(self, j: int) -> Array:
+        """The values of input j. For a category, each row's index among its levels."""
+        values = self._decoded(j)
+        if j in self._unseen:
+            values[self._unseen[j]] = len(self._inputs[j].levels or ())
+        return values
+
+    def _decoded(self, j: int) -> Array:
+        item, earlier = self._inputs[j], self._inputs[:j]
+        if blocks := categorical_blocks(self._columns):
+            if item.levels is None:
+                k = sum(other.levels is None for other in earlier)
+                return numbers_of(self._columns).take_columns(k, k + 1).block()[:, 0].copy()
+            if item.columns:
+                k = sum(bool(other.levels and other.columns) for other in earlier)
+                return np.add(blocks[k].codes, item.reference, dtype=float)
+        values = np.zeros(self._columns.rows)
+        # A category's dummies, each times the index of its level, add up to that index.
+        first_level = int(item.reference)
+        for level, k in enumerate(column_ranges(self._inputs)[j], first_level):
+            values += level * self._columns.take_columns(k, k + 1).block()[:, 0]
+        return values
+
+
+def observations(
+    fitted: Fitted, X: Any, y: Any, target: int, unseen: Unseen, absorb: Any
+) -> Observations:
+    if as_count(target, "target") >= (targets := len(fitted.solution.theta)):
+        raise ValueError(f"target must be below {targets}, but is {target}")
+    data = fitted.predictor.read_observed(X, y, absorb=absorb, unseen=unseen)
+    predicted = fitted.predictor.predicted(data, unseen)
+    if not np.isfinite(data.Y).all():
+        data.fail()
+    return Observations(X, *where_predicted(data, predicted), target)

@@ -24,7 +24,7 @@ class Penalty(NamedTuple):
     @classmethod
     def checked(cls, ridge: Any, lasso: Any, bounds: Any, standardize: Any) -> Self:
         """All that can be judged before the data are read."""
-        if isinstance(bounds, Mapping):
+        if bounds is not None and isinstance(bounds, Mapping):  # the first test is quicker
             names = map(label_of, bounds)
             pairs = zip(names, bounds.values(), strict=True)
             bounds = {name: _ends(pair, f"the bounds of {name!r}", 0) for name, pair in pairs}

@@ -2,31 +2,31 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
 from steepest._backend import Array, Numbers, View, backend
+from steepest._backend.dummies import stored_numbers
 from steepest._cached import cached_property
 from steepest._fitted.fixed_effects import FixedEffects
-from steepest._fitted.prediction import (
-    Observations,
-    mean_r2,
-    predict_rows,
-    rows_that_count,
-    where_predicted,
-)
-from steepest._fitted.unseen import Unseen, allows_unseen, averaged_rows, in_any
 from steepest._inference.estimable import open_rows
 from steepest._inference.inference import Inference
-from steepest._inputs.arrays import as_count, as_level
+from steepest._inputs.arrays import as_level
 from steepest._inputs.dataset import Dataset
 from steepest._inputs.design_reader import DesignReader
-from steepest._inputs.encoding import Design
+from steepest._inputs.encoding import Design, column_ranges
 from steepest._inputs.key_columns import Recalled, missing_rows
 from steepest._inputs.read import NO_TARGET, read
+from steepest._inputs.values import check_not_empty
+from steepest._solvers.moments import column_statistics
 from steepest._solvers.result import Solution
 from steepest._solvers.shifted_basis import Basis
+from steepest._solvers.tolerances import CONSTANT_TARGET_ERROR
+
+Unseen: TypeAlias = Literal["raise", "nan", "average"]
+
+_DENSE_RUN = 1 << 20  # numbers written out at a time
 
 
 @dataclass(frozen=True)
@@ -94,11 +94,11 @@ class Predictor:
 
     def _averaged(self, columns: View, masks: dict[int, Numbers]) -> Iterator[tuple[Numbers, View]]:
         means = self.solution.mean if self.effects is None else self.effects.feature_means
-        return averaged_rows(self.design, self.basis, means, columns, masks)
+        return _averaged_rows(self.design, self.basis, means, columns, masks)
 
     def _by_features(self, data: Dataset, unseen: Unseen = "raise") -> Array:
         """Predictions without the effects."""
-        values = self._where_estimable(predict_rows(data, self.basis, *self._linear), data.X)
+        values = self._where_estimable(_predict_rows(data, self.basis, *self._linear), data.X)
         if data.unseen and unseen == "nan":
             values[in_any(data.unseen)] = np.nan
         elif data.unseen and data.X.cols:
@@ -129,18 +129,7 @@ class Predictor:
             elif self.solution.undetermined is not None and np.isnan(residuals).any():
                 return np.nan
             residuals -= data.Y
-            return mean_r2(data, residuals)
-
-    def observations(
-        self, X: Any, y: Any, target: int, unseen: Unseen, absorb: Any
-    ) -> Observations:
-        if as_count(target, "target") >= (targets := len(self.solution.theta)):
-            raise ValueError(f"target must be below {targets}, but is {target}")
-        data = self.read_observed(X, y, absorb=absorb, unseen=unseen)
-        predicted = self.predicted(data, unseen)
-        if not np.isfinite(data.Y).all():
-            data.fail()
-        return Observations(X, *where_predicted(data, predicted), target)
+            return _mean_r2(data, residuals)
 
     def interval(
         self, fit: Inference, X: Any, level: float, kind: str, weights: Any, unseen: Unseen
@@ -174,3 +163,112 @@ class Predictor:
         for run, averaged in self._averaged(columns, masks):
             lower[run], upper[run] = fit.interval(averaged, values[run], level, noise)
         return lower, upper
+
+
+def _predict_rows(data: Dataset, basis: Basis | None, slopes: Array, intercepts: Array) -> Array:
+    """(m, k), with NaN for a row that has a gap, if the design allows those."""
+    columns = data.X
+    check_not_empty(columns.rows, 1, "X")
+    if not columns.cols:
+        return np.tile(intercepts, (columns.rows, 1))
+    features = columns if basis is None else basis.expand(columns)
+    values, finite = backend().predict(features, slopes, intercepts)
+    if finite:
+        return values
+    if data.design.missing == "drop":
+        suspects = columns.take_rows(np.flatnonzero(~np.isfinite(values).all(axis=1)))
+        if backend().nan_rows(suspects).all():
+            return values
+    data.explain()
+    raise OverflowError("a prediction is too large for float64")
+
+
+def rows_that_count(data: Dataset, targets: int) -> Dataset:
+    """Those that have weight, with Y as (m, k)."""
+    check_not_empty(data.X.rows, 1, "X")
+    if data.targets != targets:
+        raise ValueError(f"y has {data.targets} columns, but the model has {targets}")
+    data = data.with_targets(data.Y.reshape(data.X.rows, targets))
+    if data.weights is None or data.rows == data.X.rows:
+        return data
+    if not data.rows:
+        raise ValueError("weights are all zero")
+    # A row of weight zero may hold numbers whose prediction would overflow.
+    counts = data.weights > 0
+    if not all(np.isfinite(part[~counts]).all() for part in (*stored_numbers(data.X), data.Y)):
+        data.fail()
+    return data.keeping(counts)
+
+
+def _mean_r2(data: Dataset, residuals: Array) -> float:
+    """R² = 1 − mean(residual²) / var(y), averaged over the targets. May raise `NotFinite`."""
+    data = data.ordinary
+    target = column_statistics(View.of(data.Y), data.weights)
+    error = column_statistics(View.of(residuals), data.weights)
+    rms_error = np.hypot(error.mean, error.deviation)
+    deviation = np.where(target.constant, np.inf, target.deviation)
+    unexplained = (rms_error / deviation) ** 2
+    missed = rms_error > CONSTANT_TARGET_ERROR * np.abs(target.mean)
+    return float(1 - np.where(target.constant, missed, unexplained).mean())
+
+
+def where_predicted(data: Dataset, predicted: Array, purpose: str = "") -> tuple[Dataset, Array]:
+    """Less the rows whose prediction is NaN."""
+    used = ~np.isnan(predicted[:, 0])
+    if used.all():
+        return data, predicted
+    if not used.any():
+        raise ValueError(f"no row is left{purpose}: each has an unseen level, a gap or no weight")
+    return data.keeping(used), predicted[used]
+
+
+def allows_unseen(unseen: str) -> bool:
+    if unseen not in get_args(Unseen):
+        raise ValueError(f"unseen must be 'raise', 'nan' or 'average', not {unseen!r}")
+    return unseen != "raise"
+
+
+def _level_shares(design: Design, basis: Basis | None, means: Array, j: int) -> Array:
+    """The fitted rows' mean of each dummy of input j, from the `means` of the fitted features."""
+    assert design.inputs is not None
+    columns = list(column_ranges(design.inputs)[j])
+    features = columns
+    if design.terms is not None:
+        index = {term: k for k, term in enumerate(design.terms)}
+        features = [index.get(((column, 1),), -1) for column in columns]
+    if -1 in features:
+        raise ValueError(
+            f"unseen='average' needs the levels' shares in {design.inputs[j].name!r}, which the "
+            "model has only if that column is also a term by itself; use unseen='nan'"
+        )
+    if basis is None or basis.scale is None or basis.shift is None:
+        return means[features]
+    return (means[features] + basis.shift[columns]) / basis.scale[columns]
+
+
+def in_any(masks: dict[int, Numbers]) -> Numbers:
+    """The rows that have an unseen level of some category."""
+    mask: Numbers = np.logical_or.reduce([*masks.values()])
+    return mask
+
+
+def _averaged_rows(
+    design: Design, basis: Basis | None, means: Array, columns: View, masks: dict[int, Numbers]
+) -> Iterator[tuple[Numbers, View]]:
+    """Runs of the masked rows, and their columns with the fitted levels' shares as dummies.
+
+    A prediction is linear in each category's dummies, so theirs is the mean over those levels.
+    """
+    assert design.inputs is not None
+    ranges = column_ranges(design.inputs)
+    shares = {j: _level_shares(design, basis, means, j) for j in masks}
+    rows = np.flatnonzero(in_any(masks))
+    step = max(1, _DENSE_RUN // columns.cols)
+    for begin in range(0, len(rows), step):
+        run = rows[begin : begin + step]
+        block = np.array(columns.take_rows(run).block())
+        for j, mask in masks.items():
+            # 0 × the old value keeps the NaN of a row that lacks something else.
+            part = block[:, ranges[j].start : ranges[j].stop]
+            part[mask[run]] = 0 * part[mask[run]] + shares[j]
+        yield run, View.of(block)

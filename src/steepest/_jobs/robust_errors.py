@@ -13,8 +13,7 @@ import numpy as np
 from steepest._backend import Array, Numbers
 from steepest._backend.reference.scores import WhitenedFit
 from steepest._fitted.fitted import Fitted
-from steepest._fitted.prediction import rows_that_count
-from steepest._fitted.predictor import Predictor
+from steepest._fitted.predictor import Predictor, rows_that_count
 from steepest._fitted.robust import KINDS, Robust, classical, fitted_data, refuse_dask
 from steepest._inference.absorbed import nested_rank, singletons
 from steepest._inference.clusters import (

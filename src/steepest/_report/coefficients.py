@@ -8,12 +8,13 @@ import numpy as np
 
 from steepest._backend import Numbers
 from steepest._fitted.fitted import Fitted
+from steepest._fitted.term_tests import INTERCEPT
 from steepest._inference.inference import CLIPPED_NOTE, Inference
 from steepest._inputs.terms import listing
 from steepest._io.result_fields import COEFFICIENT_TABLE
-from steepest._report.equation import describe_penalties
+from steepest._report.descriptions import Targets, describe_penalties
 from steepest._report.table import (
-    Grid,
+    Cells,
     Report,
     counted,
     show_cell,
@@ -22,9 +23,6 @@ from steepest._report.table import (
     show_ratio,
     show_share,
 )
-from steepest._report.targets import Targets
-
-INTERCEPT = "(intercept)"
 
 _METHODS = {"descent": "gradient descent", "cg": "conjugate gradients"}
 # By whether there is a ridge, and a lasso.
@@ -70,7 +68,7 @@ class CoefficientTable(dict[str, Numbers]):
         table._level, table._kind, table._notes = level, kind, list(_notes(fit, names))
         return table
 
-    def _grids(self) -> Iterator[tuple[int | str, Grid]]:
+    def _grids(self) -> Iterator[tuple[int | str, Cells]]:
         """Each target, with its rows."""
         tail = 50 * (1 - self._level)
         layout: dict[str, tuple[str, Callable[[float], str]]] = {
@@ -94,11 +92,11 @@ class CoefficientTable(dict[str, Numbers]):
             }
             if "vif" in cells and names[0] == INTERCEPT:
                 cells["vif"][0] = ""
-            yield target, Grid(header, list(zip(names, *cells.values(), strict=True)))
+            yield target, Cells(header, list(zip(names, *cells.values(), strict=True)))
 
-    def _layout(self, above: Sequence[Grid] = ()) -> list[str | Grid]:
+    def _layout(self, above: Sequence[Cells] = ()) -> list[str | Cells]:
         """`above` is empty, or has a grid for each target."""
-        parts: list[str | Grid] = []
+        parts: list[str | Cells] = []
         for at, (target, grid) in enumerate(self._grids()):
             title = [f"Target {target}"] if "target" in self else []
             parts += [*title, *above[at : at + 1], grid]
@@ -139,7 +137,7 @@ def _title(fit: Inference, dropped: int) -> str:
     return title if fit.intercept else f"{title}, with no intercept"
 
 
-def _overall(fit: Inference) -> list[Grid]:
+def _overall(fit: Inference) -> list[Cells]:
     """The statistics of each target's whole fit."""
     df = fit.df_tests
     rows = [
@@ -151,7 +149,7 @@ def _overall(fit: Inference) -> list[Grid]:
         ("p of F", fit.f_pvalue, show_probability),
     ]
     return [
-        Grid((), [(label, show_cell(values[target], form)) for label, values, form in rows])
+        Cells((), [(label, show_cell(values[target], form)) for label, values, form in rows])
         for target in range(fit.targets)
     ]
 

@@ -1,7 +1,6 @@
-"""`Model.test` and `Model.anova`: from names to restrictions, and from their F to a result."""
+"""What `Model.test` and `Model.anova` return, and the notes that explain it."""
 
-import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,14 +8,13 @@ import numpy as np
 
 from steepest._backend import Array
 from steepest._fitted.fitted import Fitted
-from steepest._inference.inference import Inference
-from steepest._inference.restrictions import read_restrictions
-from steepest._inference.wald import Restriction, Wald, zeros
+from steepest._fitted.term_tests import hypothesis_test, partly_tested, type_two_tests
+from steepest._inference.wald import Restriction
 from steepest._inputs.encoding import Design
 from steepest._inputs.terms import listing
-from steepest._report.coefficients import INTERCEPT, robust_notes
+from steepest._report.coefficients import robust_notes
+from steepest._report.descriptions import Targets
 from steepest._report.table import Report, Style, Table, show_cell, show_probability, show_ratio
-from steepest._report.targets import Targets
 
 F_STYLES: dict[str, Style] = {"F": "ratio", "p": "probability"}
 
@@ -75,21 +73,14 @@ class FTest:
         return self._report()._repr_html_()
 
 
+def _covariance_notes(fitted: Fitted) -> list[str]:
+    fit, robust = fitted.inference, fitted.robust
+    return list(robust_notes(fit, robust.kind, robust.lags)) if robust else []
+
+
 def f_test(fitted: Fitted, hypothesis: Any) -> FTest:
     fit, design, targets = fitted.inference, fitted.design, Targets.of(fitted)
-    texts = list(hypothesis) if isinstance(hypothesis, Iterable) else [hypothesis]
-    texts = [hypothesis] if isinstance(hypothesis, str) else texts
-    if not all(isinstance(text, str) for text in texts):
-        raise TypeError(
-            f"a hypothesis is text such as 'a = b', or a list of those, not {hypothesis!r:.60}"
-        )
-    names = _names(fit, design)
-    if absorbed := [name for name in texts if fit.absorbed and name in fit.absorbed.names]:
-        raise ValueError(
-            f"{listing(absorbed)} was absorbed; compare() tests it against a model without it"
-        )
-    restrictions = read_restrictions(texts, names)
-    fvalue, df, why = Wald(fit).test(restrictions)
+    texts, restrictions, (fvalue, df, why) = hypothesis_test(fit, design, hypothesis)
     notes = _covariance_notes(fitted)
     if why:
         notes.append(f"F is undefined: {why}.")
@@ -104,64 +95,20 @@ def f_test(fitted: Fitted, hypothesis: Any) -> FTest:
 
 def _conditions(design: Design, restrictions: Sequence[Restriction]) -> Iterator[str]:
     """What a term's coefficients mean if it is also part of interactions that go untested."""
-    used = {j for each in restrictions for j in each.factors}
-    tested = {term for term, group in design.term_groups.items() if not used.isdisjoint(group)}
     factors = design.term_factors
     references = {item.name: item.levels[0] for item in design.inputs or () if item.levels}
-    for term in sorted(tested):
-        above = [other for other in factors if factors[term] < factors[other]]
-        if above and tested.isdisjoint(above):
-            others = sorted(
-                {factor for other in above for factor in factors[other] - factors[term]}
-            )
-            where = " and ".join(f"{name} is {references.get(name, 0)}" for name in others)
-            yield (
-                f"{term!r} is also part of {listing(above)}, so this tests it only where {where}. "
-                "anova() tests it over all the rows."
-            )
-
-
-def _covariance_notes(fitted: Fitted) -> list[str]:
-    fit, robust = fitted.inference, fitted.robust
-    return list(robust_notes(fit, robust.kind, robust.lags)) if robust else []
-
-
-def _names(fit: Inference, design: Design) -> dict[str, Sequence[int]]:
-    """The coefficients that each name stands for: a term's, a feature's or the intercept."""
-    features: dict[str, list[int]] = {}
-    for j, name in enumerate(design.feature_names):
-        features.setdefault(name, []).append(j)
-    names: dict[str, Sequence[int]] = {**design.term_groups, **features}
-    if fit.intercept:
-        for name in (INTERCEPT, "Intercept"):
-            names.setdefault(name, [fit.features])
-    for name in _reference_names(design):
-        names.setdefault(name, [])
-    for term, group in design.term_groups.items():  # "b:a" for "a:b", and "zip" for "C(zip)"
-        names.setdefault(":".join(reversed(term.split(":"))), group)
-        names.setdefault(re.sub(r"\bC\(([^()]+)\)", r"\1", term), group)
-    return names
-
-
-def _reference_names(design: Design) -> list[str]:
-    """What the features would be called with a first level in place of a second, as "g[a]"."""
-    names = list(design.feature_names)
-    for item in design.inputs or ():
-        if item.levels and len(item.levels) > 1:
-            first, second = (f"{item.name}[{level}]" for level in item.levels[:2])
-            factor = re.compile(rf"(?<![^:*]){re.escape(second)}(?![^:*])")
-            names += [first.join(factor.split(name)) for name in names if factor.search(name)]
-    return names[len(design.feature_names) :]
+    for term, above in partly_tested(design, restrictions):
+        others = sorted({factor for other in above for factor in factors[other] - factors[term]})
+        where = " and ".join(f"{name} is {references.get(name, 0)}" for name in others)
+        yield (
+            f"{term!r} is also part of {listing(above)}, so this tests it only where {where}. "
+            "anova() tests it over all the rows."
+        )
 
 
 def anova(fitted: Fitted) -> Table:
-    """Type II: each term is tested in the model without the terms that contain it."""
     fit, design, targets = fitted.inference, fitted.design, Targets.of(fitted)
-    groups, wald = design.term_groups, Wald(fit)
-    outcomes = {
-        term: wald.test(zeros(groups[term]), zeros(j for other in above for j in groups[other]))
-        for term, above in _containing(design.term_factors)
-    }
+    outcomes = type_two_tests(fit, design)
     df = np.array([each.df for each in outcomes.values()], int)
     F: Array = np.reshape([each.fvalue for each in outcomes.values()], (len(df), fit.targets)).T
     reasons: dict[str, list[str]] = {}
@@ -176,13 +123,3 @@ def anova(fitted: Fitted) -> Table:
         "p": fit.f_probability(df, F),
     }
     return Table(targets.stack(columns), [*_covariance_notes(fitted), *notes], F_STYLES)
-
-
-def _containing(factors: Mapping[str, frozenset[str]]) -> Iterator[tuple[str, list[str]]]:
-    """Each term, with those that have all its factors and more."""
-    having: dict[str, list[str]] = {}
-    for term, own in factors.items():
-        for factor in own:
-            having.setdefault(factor, []).append(term)
-    for term, own in factors.items():
-        yield term, [other for other in having[min(own)] if own < factors[other]]

@@ -10,8 +10,8 @@ from steepest._fitted.positions import group_of_rows
 from steepest._fitted.subject import Subject
 from steepest._inputs.key import Key
 from steepest._inputs.row_groups import GroupKeys
+from steepest._report.descriptions import Targets
 from steepest._report.table import Table, counted
-from steepest._report.targets import Targets
 from steepest._solvers.batch.solutions import Solutions
 
 

@@ -2,22 +2,24 @@
 
 import numpy as np
 
-from steepest._api.fits import Fits
 from steepest._backend import Numbers
 from steepest._errors import RankWarning, warn
 from steepest._fitted.positions import running_count
 from steepest._fitted.sources import Batch
+from steepest._fitted.subject import Subject
+from steepest._report.listing import as_records
 from steepest._report.table import counted
+from steepest._solvers.batch.solutions import Solutions
 
 
-def warn_of_groups(fits: Fits, min_rows: int) -> None:
-    short = fits.n_rows < min_rows
-    _warn(fits, "group", min_rows, short, _deficient(fits, ~short))
+def warn_of_groups(subject: Subject, found: Solutions, min_rows: int) -> None:
+    short = found.rows < min_rows
+    _warn(subject, found, "group", min_rows, short, _deficient(subject, found, ~short))
 
 
-def warn_of_windows(fits: Fits, batch: Batch) -> None:
+def warn_of_windows(subject: Subject, found: Solutions, batch: Batch) -> None:
     """Windows that are still filling are no surprise, unless there are no others."""
-    fitted = fits.n_rows >= batch.min_rows
+    fitted = found.rows >= batch.min_rows
     if batch.unfitted is not None:
         fitted[batch.unfitted] = False
     if not fitted.any():
@@ -28,39 +30,47 @@ def warn_of_windows(fits: Fits, batch: Batch) -> None:
     short = None
     if batch.data.weights is not None:  # otherwise no window loses rows
         short = ~fitted & (running_count(fitted, batch.grouping) > 0)
-    _warn(fits, "window", batch.min_rows, short, _deficient(fits, fitted))
+    _warn(subject, found, "window", batch.min_rows, short, _deficient(subject, found, fitted))
 
 
-def _deficient(fits: Fits, fitted: Numbers) -> Numbers | None:
-    return None if fits.ridge else fitted & (fits.rank < len(fits.feature_names))
+def _deficient(subject: Subject, found: Solutions, fitted: Numbers) -> Numbers | None:
+    return None if subject.ridge else fitted & (found.rank < len(subject.design.feature_names))
 
 
 def _warn(
-    fits: Fits, noun: str, min_rows: int, short: Numbers | None, deficient: Numbers | None
+    subject: Subject,
+    found: Solutions,
+    noun: str,
+    min_rows: int,
+    short: Numbers | None,
+    deficient: Numbers | None,
 ) -> None:
     notes = []
     if short is not None and short.any():
         lack = "no rows" if min_rows == 1 else f"fewer than {min_rows:,} rows"
-        notes.append(f"{_some(fits, short)} {lack} that count, and so NaN")
+        notes.append(f"{_some(subject, short)} {lack} that count, and so NaN")
     if deficient is not None and deficient.any():
-        undetermined = fits._found.undetermined
+        undetermined = found.undetermined
         assert undetermined is not None
         if (is_open := undetermined.any(axis=1)).any():
             notes.append(
-                f"{_some(fits, is_open)} too few rows, or features that are constant or depend on "
-                "each other, and so NaN for some coefficients"
+                f"{_some(subject, is_open)} too few rows, or features that are constant or depend "
+                "on each other, and so NaN for some coefficients"
             )
         if (settled := deficient & ~is_open).any():
             notes.append(
-                f"{_some(fits, settled)} features that are redundant in all the rows, and so the "
-                "minimum-norm answer"
+                f"{_some(subject, settled)} features that are redundant in all the rows, and so "
+                "the minimum-norm answer"
             )
     if notes:
-        total = counted(len(fits), noun)
+        total = counted(len(found.rows), noun)
         warn(f"of {total}, {'; '.join(notes)}. `n_rows` and `rank` show which", RankWarning)
 
 
-def _some(fits: Fits, mask: Numbers) -> str:
+def _some(subject: Subject, mask: Numbers) -> str:
     count, first = int(np.count_nonzero(mask)), int(mask.argmax())
-    name = f"row {first}" if fits.is_rolling else f"key {fits.keys[first]!s:.60}"
+    if subject.rolling:
+        name = f"row {first}"
+    else:
+        name = f"key {as_records(subject.keys)[first] if subject.keys else first!s:.60}"
     return f"1 ({name}) has" if count == 1 else f"{count:,} (first: {name}) have"

@@ -12,7 +12,7 @@ from steepest._api.model import Model
 from steepest._api.robust_in_parts import robust_in_parts
 from steepest._api.selection import Selection
 from steepest._fitted.penalty import Bounds, Penalty
-from steepest._fitted.unseen import Unseen, allows_unseen
+from steepest._fitted.predictor import Unseen, allows_unseen
 from steepest._inputs.formula.parsing import parse
 from steepest._inputs.schema import DesignSettings
 from steepest._jobs.candidates import Candidates

@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 
 from steepest._api.model import Model
 from steepest._backend import Array, Numbers
-from steepest._fitted.prediction import Observations
-from steepest._fitted.unseen import Unseen
+from steepest._fitted.diagnostics import Observations
+from steepest._fitted.predictor import Unseen
 from steepest._inputs import arrays
 from steepest._inputs.values import is_frame
 from steepest.plot import _drawing as draw
