@@ -56,10 +56,10 @@ class ConjugateGradients:
         product = self._times(direction)
         curvature = dots(direction, product)
         if solved is None:
-            curves = curvature > (flat(direction) if flat else 0)
+            curves = bool(curvature > (flat(direction) if flat else 0))
         else:
             curvature = np.where(solved, np.inf, curvature)
-            curves = (curvature > 0).all()
+            curves = bool((curvature > 0).all())
         if not curves:
             return False
         self.length = energy / curvature

@@ -13,7 +13,7 @@ from sklearn.utils import check_random_state, column_or_1d
 from steepest._backend import Array, View, backend
 from steepest._backend.reference.stochastic import StochasticPlan
 from steepest._errors import warn
-from steepest._solvers.iterative.stochastic import can_descend, descend_stochastic
+from steepest._solvers.iterative.stochastic_descent import can_descend, descend_stochastic
 from steepest.sklearn._regressor import FastPredict
 from steepest.sklearn._validation import (
     FLOAT32,
