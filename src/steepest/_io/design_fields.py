@@ -8,7 +8,7 @@ import numpy as np
 
 from steepest._backend import Array, Term
 from steepest._inputs.encoding import Design, Input
-from steepest._inputs.formula import AS_VALUES, Factor, Formula, Spelling
+from steepest._inputs.formula import AS_VALUES, Formula, FormulaFactor, Spelling
 from steepest._inputs.formula.variables import FUNCTIONS, POLY, Expression, Variable, sources
 from steepest._inputs.schema import Schema
 from steepest._io.declarations import (
@@ -47,9 +47,9 @@ def _expression(saved: Any) -> Expression:
     return (name, *map(_expression, arguments))
 
 
-def _factor(saved: Any) -> Factor:
+def _factor(saved: Any) -> FormulaFactor:
     name, column, variable, power = saved
-    return Factor(typed(name, str), typed(column, str), index(variable), index(power))
+    return FormulaFactor(typed(name, str), typed(column, str), index(variable), index(power))
 
 
 _VARIABLE = record(

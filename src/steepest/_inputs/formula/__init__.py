@@ -7,8 +7,8 @@ keeps, and its `variables` are computed from each table.
 
 from steepest._inputs.formula.compiled import (
     AS_VALUES,
-    Factor,
     Formula,
+    FormulaFactor,
     Spelling,
     column_names,
     plain_variables,
@@ -17,8 +17,8 @@ from steepest._inputs.formula.compiled import (
 
 __all__ = [
     "AS_VALUES",
-    "Factor",
     "Formula",
+    "FormulaFactor",
     "Spelling",
     "column_names",
     "plain_variables",

@@ -9,7 +9,7 @@ from steepest._inputs.input_table import InputTable
 from steepest._inputs.terms import listing
 
 
-class Factor(NamedTuple):
+class FormulaFactor(NamedTuple):
     """A power of a variable."""
 
     name: str  # as the term has it: "poly(x, 2)"
@@ -23,7 +23,7 @@ class Formula(NamedTuple):
 
     text: str
     variables: tuple[Variable, ...]
-    products: tuple[tuple[Factor, ...], ...]
+    products: tuple[tuple[FormulaFactor, ...], ...]
 
     @property
     def sources(self) -> list[str]:
@@ -40,7 +40,7 @@ class Formula(NamedTuple):
         return self.terms == [((j, 1),) for j in range(len(self.variables))]
 
 
-def as_term(product: Sequence[Factor]) -> Term:
+def as_term(product: Sequence[FormulaFactor]) -> Term:
     powers: dict[int, int] = {}
     for factor in product:
         powers[factor.variable] = powers.get(factor.variable, 0) + factor.power

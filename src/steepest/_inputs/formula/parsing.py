@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from steepest._backend import Term
-from steepest._inputs.formula.compiled import Factor, Formula, as_term
+from steepest._inputs.formula.compiled import Formula, FormulaFactor, as_term
 from steepest._inputs.formula.expansion import TermAlgebra
 from steepest._inputs.formula.factors import FactorPart, WrittenFactor, read_factor, read_target
 from steepest._inputs.formula.syntax import (
@@ -123,14 +123,14 @@ def _as_expression(part: FactorPart) -> Expression:
 def _compile(text: str, terms: Sequence[Sequence[WrittenFactor]]) -> Formula:
     variables: dict[str, tuple[int, Variable]] = {}
 
-    def factor(name: str, part: FactorPart) -> Factor:
+    def factor(name: str, part: FactorPart) -> FormulaFactor:
         j, known = variables.setdefault(part.variable.name, (len(variables), part.variable))
         if known != part.variable:
             raise ValueError(f"{known.name} has two meanings in the formula")
-        return Factor(name, part.name, j, part.power)
+        return FormulaFactor(name, part.name, j, part.power)
 
     check_count(sum(math.prod(len(parts) for _, parts in term) for term in terms), "the formula")
-    products: dict[Term, tuple[Factor, ...]] = {}
+    products: dict[Term, tuple[FormulaFactor, ...]] = {}
     for term in terms:
         columns = ([factor(name, part) for part in parts] for name, parts in term)
         for product in itertools.product(*columns):
