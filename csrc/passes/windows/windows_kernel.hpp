@@ -88,7 +88,7 @@ __attribute__((flatten, noinline)) void fit_runs_in(Columns columns, Targets tar
   const Index p = columns, k = targets;
   const GramLayout at{p};
   const Index size = is_precise<N> ? at.size : at.sum_low;
-  const auto row = [p](const double* rows, Index t) {
+  const auto row = [&](const double* rows, Index t) {
     return LaneRow<N>{rows + t * (p + 1) * W, p};
   };
   double *const prefix = scratch, *const window = prefix + size * W;

@@ -94,7 +94,8 @@ class Batch:
         p, rank = self.features, found.rank
         mask, common = np.zeros((len(rank), p + 1), bool), np.zeros((p + 1, 0))
         short = np.flatnonzero(rank < p)
-        if not len(short := short[~np.isnan(found.theta[short, 0, -1])]):
+        short = short[~np.isnan(found.theta[short, 0, -1])]
+        if not len(short):
             return mask
         if rank.max() < p:
             common = common_moves(self.data, self.span, self.options)
@@ -102,17 +103,22 @@ class Batch:
         if found.plain is not None and not common.size:
             # A pass gives each constant a slope of exactly 0. Seldom does another feature have one.
             zeros = (found.theta[short, :, :-1] == 0).all(axis=1)
-            seen = found.plain[short] & (np.count_nonzero(zeros, axis=1) == p - rank[short])
-            which, constant, short = short[seen], zeros[seen], short[~seen]
-            mask[which, :-1] = constant
-            if self.options.intercept and len(which):
-                values = self.data.X.take_rows(self._last_rows(which)).block()
-                mask[which, -1] = (constant & (values != 0)).any(axis=1)
+            explained = found.plain[short] & (np.count_nonzero(zeros, axis=1) == p - rank[short])
+            mask[short[explained]] = self._open_by_constants(short[explained], zeros[explained])
+            short = short[~explained]
         step = max(1, _SHORT_NUMBERS // (p + 2) ** 2)
         for begin in range(0, len(short), step):
             which, fits = self._with_roots(short[begin : begin + step])
             mask[which] = undetermined(fits, self.span, self.options.intercept, common)
         return mask
+
+    def _open_by_constants(self, which: Numbers, constant: Numbers) -> Numbers:
+        """The slopes of these constant features, and the intercept unless they all are zero."""
+        of_intercept = np.zeros(len(which), bool)
+        if self.options.intercept and len(which):
+            values = self.data.X.take_rows(self._last_rows(which)).block()
+            of_intercept = (constant & (values != 0)).any(axis=1)
+        return np.column_stack([constant, of_intercept])
 
     def _last_rows(self, which: Numbers) -> Numbers:
         """The last row that counts in each of these fits."""

@@ -51,7 +51,8 @@ def sum_of_outer_products(s: Array) -> Array:
         return np.zeros((q, q))
     count, shift, offset, centred, _ = backend().cross_products(View.of(s), s[:, :1], None)
     mean = (shift + offset)[:q]
-    return centred[:, :q] + count * np.outer(mean, mean)
+    products: Array = centred[:, :q] + count * np.outer(mean, mean)
+    return products
 
 
 def _stored(meat: Array, found: Scores, rounding: Array | None = None) -> Array:

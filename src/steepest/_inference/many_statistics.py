@@ -18,7 +18,7 @@ from steepest._solvers.batch.solutions import Factors, Solutions
 
 
 class ManyStatistics(NamedTuple):
-    """The `Statistics` that the solvers of many fits are given."""
+    """The `FitStatistics` that the solvers of many fits are given."""
 
     intercept: bool
     ridge: float

@@ -75,9 +75,9 @@ def fit_groups(
         out.rank[chosen] = solved.rank
         out.theta[chosen] = solved.theta
         left, total = np.maximum(solved.squares, 0), stack.squares[:, n:]
-        varies = total > stack.weight[:, None] * (EPS * stack.mean[:, n:]) ** 2
+        of_mean = stack.weight[:, None] * stack.mean[:, n:] ** 2
         out.residual_norm[chosen] = np.sqrt(left)
-        out.r2[chosen] = np.where(varies, 1 - left / total, np.nan)
+        out.r2[chosen] = r2_about_mean(left, total, of_mean)
         if out.weight is not None and out.mean is not None and out.norms is not None:
             out.weight[chosen], out.mean[chosen] = stack.weight, stack.mean
             out.norms[chosen] = np.sqrt(stack.squares)
@@ -103,6 +103,11 @@ def group_moments(
         weight[chosen], mean[chosen] = stack.weight, stack.mean
         norms[chosen] = np.sqrt(stack.squares)
     return weight, mean, norms
+
+
+def r2_about_mean(residual: Array, total: Array, of_mean: Array | float) -> Array:
+    """The pass's R², from sums of squares. It is NaN for a constant target."""
+    return np.where(total > EPS**2 * of_mean, 1 - residual / total, np.nan)
 
 
 def of_like_length(lengths: Numbers, width: int) -> Iterator[Numbers]:

@@ -53,7 +53,7 @@ def add_decay(
         moments=details.meat,
         errors=np.empty((count, size)),
     )
-    job = _Job(
+    job = _DecayJob(
         series=series,
         fits=room,
         rows=fits.rows,
@@ -87,7 +87,7 @@ def _by_basis(
         yield alike, Basis(len(basis) // 2, span, *np.split(basis, 2))
 
 
-class _Job(NamedTuple):
+class _DecayJob(NamedTuple):
     series: Series
     fits: WindowMoments  # whose moments end up as S₂
     rows: Numbers  # that count in each fit

@@ -10,7 +10,7 @@ from steepest._backend import Numbers
 from steepest._inputs.dataset import Dataset
 from steepest._progress import Progress
 from steepest._solvers.batch.general import put, solve_one
-from steepest._solvers.batch.solutions import Solutions, Statistics
+from steepest._solvers.batch.solutions import FitStatistics, Solutions
 from steepest._solvers.batch.window_rows import Series
 from steepest._solvers.gram import Gram
 from steepest._solvers.least_squares import least_squares
@@ -28,7 +28,7 @@ def solve_doubtful(
     series: Series,
     span: Span | None,
     options: SolverOptions,
-    statistics: Statistics,
+    statistics: FitStatistics,
     positions: Numbers,
     fits: Solutions,
 ) -> None:

@@ -12,8 +12,8 @@ from steepest._solvers.algebra import gram_root
 from steepest._solvers.batch.singular import null_space
 from steepest._solvers.batch.solutions import (
     Details,
+    FitStatistics,
     Solutions,
-    Statistics,
     are_unit_vectors,
 )
 from steepest._solvers.least_squares import least_squares
@@ -125,7 +125,7 @@ def put(
     solution: Solution,
     basis: Basis | None,
     options: SolverOptions,
-    statistics: Statistics | None,
+    statistics: FitStatistics | None,
 ) -> None:
     """Fill in fit i, with whatever `solutions` has room for."""
     one = part(solutions, slice(i, i + 1))

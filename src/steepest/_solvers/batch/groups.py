@@ -23,8 +23,8 @@ from steepest._solvers.batch.singular import solve_singular
 from steepest._solvers.batch.solutions import (
     Details,
     Factors,
+    FitStatistics,
     Solutions,
-    Statistics,
 )
 from steepest._solvers.direct.small_fit import LIMITS
 from steepest._solvers.options import SolverOptions
@@ -54,7 +54,7 @@ def solve_groups(
     span: Span | None,
     grouping: Grouping,
     options: SolverOptions,
-    statistics: Statistics,
+    statistics: FitStatistics,
     want: Want = "coef",
     min_rows: int = 1,
 ) -> Solutions:
@@ -66,7 +66,7 @@ def solve_groups(
     unit = data.unit
     solutions = empty_solutions(len(bounds) - 1, data, span, want, unit, filled=False)
     in_place = unit == 1 and type(data.X) is View
-    job = _Job(data, span, grouping, options, statistics, max(min_rows, 1), in_place)
+    job = _GroupsJob(data, span, grouping, options, statistics, max(min_rows, 1), in_place)
     with Progress("fitting the groups") as progress:
         for begin, end, at_once in job.runs():
             doubtful = np.arange(end - begin)
@@ -80,12 +80,12 @@ def solve_groups(
 
 
 @dataclass(frozen=True)
-class _Job:
+class _GroupsJob:
     data: Dataset
     span: Span | None
     grouping: Grouping
     options: SolverOptions
-    statistics: Statistics
+    statistics: FitStatistics
     min_rows: int
     reads_in_place: bool  # whether the pass can take the data as they are
 

@@ -7,7 +7,13 @@ refined, so any fit whose error bound is too large is left to the general solver
 import numpy as np
 
 from steepest._backend import EPS, Array, Numbers
-from steepest._backend.reference.groups import GroupFits, GroupRuns, of_like_length, stacked
+from steepest._backend.reference.groups import (
+    GroupFits,
+    GroupRuns,
+    of_like_length,
+    r2_about_mean,
+    stacked,
+)
 from steepest._inputs.dataset import Dataset
 from steepest._solvers import tolerances
 from steepest._solvers.algebra import column_norms
@@ -76,48 +82,69 @@ class _Stack:
         """For fits in which the same features vary. Returns the places that were filled in."""
         n, varies = self.n, self.norms[at[0], : self.n] > 0
         live = np.flatnonzero(varies)
-        norms, Y = self.norms[at][:, live], self.A[at, :, n:]
+        norms = self.norms[at][:, live]
         unit = self.A[at][:, :, live] / norms[:, None]
         U, s, Vt = np.linalg.svd(unit, full_matrices=unit.shape[1] < len(live))
         ranks = np.count_nonzero(s > tolerances.PLAINLY_SINGULAR * s[:, :1], axis=1)
-        rounding = (noise * self.uncentred[at, :n])[:, live] / norms
+        rounding = np.linalg.norm((noise * self.uncentred[at, :n])[:, live] / norms, axis=1)
 
         done = [places[:0]]
         for rank in np.unique(ranks[ranks < len(live)]).tolist():
-            of = np.flatnonzero(ranks == rank)
-            least, scale, V = s[of, rank - 1], norms[of, :, None], Vt[of].swapaxes(1, 2)
-            error = tolerances.SVD_ROUNDING * s[of, 0] / least
-            null = np.where(np.abs(V[..., rank:]) > error[:, None, None], V[..., rank:], 0) / scale
-            T = V[..., :rank] / s[of, None, :rank] / scale
-            explained = U[of, :, :rank].swapaxes(1, 2) @ Y[of]
-            left = np.linalg.norm(Y[of] - U[of, :, :rank] @ explained, axis=1)
-            basic, Q = T @ explained, np.linalg.qr(null)[0]
-            w = basic - Q @ (Q.swapaxes(1, 2) @ basic)
-            centre, total = self.centre[at[of]], self.norms[at[of], n:]
-            b = centre[:, n:] - np.einsum("gj,gjk->gk", centre[:, live], w)
+            alike = np.flatnonzero(ranks == rank)
+            chosen, to = at[alike], places[alike]
+            fits = _Shortest(
+                U[alike], s[alike], Vt[alike], rank, norms[alike], self.A[chosen, :, n:]
+            )
+            means, total = self.centre[chosen][:, live], self.norms[chosen, n:]
+            intercepts = self.centre[chosen, n:] - np.einsum("gj,gjk->gk", means, fits.slopes)
 
-            # Wedin's bound, and the turn of the null space once it is in the user's units.
-            size, smallest = np.linalg.norm(w, axis=1), scale.min(axis=1)
-            spread = np.where(null.any(axis=2, keepdims=True), scale, 0).max(axis=1) / smallest
-            scaled = np.linalg.norm(basic * scale, axis=1) + left / least[:, None]
-            moved = error[:, None] * (scaled / smallest + spread * size)
-            of_intercept = moved * np.linalg.norm(centre[:, live], axis=1, keepdims=True)
-            exact = moved <= tolerances.PROMISED_ERROR * size
-            exact &= of_intercept <= tolerances.PROMISED_ERROR * np.hypot(size, b)
-            saturated = (out.rows[places[of]] == rank + self.intercept)[:, None]
-            exact &= saturated | (error[:, None] * total <= tolerances.GROUP_SQUARES_ERROR * left)
-            plain = np.linalg.norm(rounding[of], axis=1) < tolerances.PLAIN_NOISE * least
-            good = plain & exact.all(axis=1)
+            saturated = (out.rows[to] == rank + self.intercept)[:, None]
+            squares_error = fits.error[:, None] * total
+            exact = saturated | (squares_error <= tolerances.GROUP_SQUARES_ERROR * fits.left)
+            exact &= fits.are_exact(means, intercepts)
+            good = exact.all(axis=1) & (rounding[alike] < tolerances.PLAIN_NOISE * fits.least)
 
-            to, left = places[of][good], np.where(saturated, 0, left)[good]
+            to, residual_norm = to[good], np.where(saturated, 0, fits.left)[good]
             theta = np.zeros((len(to), *out.theta.shape[1:]))
-            theta[..., live], theta[..., n] = w[good].swapaxes(1, 2), b[good]
-            out.theta[to], out.rank[to], out.residual_norm[to] = theta, rank, left
-            out.r2[to] = 1 - np.square(left / total[good])
+            theta[..., live], theta[..., n] = fits.slopes[good].swapaxes(1, 2), intercepts[good]
+            out.theta[to], out.rank[to], out.residual_norm[to] = theta, rank, residual_norm
+            out.r2[to] = r2_about_mean(residual_norm**2, total[good] ** 2, of_mean=0)
             if out.roots is not None:
                 roots = np.zeros((len(to), n, n))
-                roots[:, live, : len(live)] = np.concatenate([T, null], axis=2)[good]
+                roots[:, live, : len(live)] = np.concatenate([fits.T, fits.null], axis=2)[good]
                 roots[:, :, len(live) :] = np.eye(n)[:, ~varies]
                 out.roots[to] = roots
             done.append(to)
         return np.concatenate(done)
+
+
+class _Shortest:
+    """The minimum-norm slopes of fits of one rank, from the SVDs of their unit-scaled features."""
+
+    def __init__(self, U: Array, s: Array, Vt: Array, rank: int, norms: Array, Y: Array) -> None:
+        U, V = U[:, :, :rank], Vt.swapaxes(1, 2)
+        self.scale = norms[:, :, None]
+        self.least = s[:, rank - 1]
+        self.error = tolerances.SVD_ROUNDING * s[:, 0] / self.least  # of a singular vector
+
+        is_real = np.abs(V[..., rank:]) > self.error[:, None, None]
+        self.null = np.where(is_real, V[..., rank:], 0) / self.scale
+        self.T = V[..., :rank] / s[:, None, :rank] / self.scale
+
+        explained = U.swapaxes(1, 2) @ Y
+        self.left = np.linalg.norm(Y - U @ explained, axis=1)  # the residuals' norms
+        self.basic = self.T @ explained  # shortest in the scaled units, but not in the user's
+        Q = np.linalg.qr(self.null)[0]
+        self.slopes = self.basic - Q @ (Q.swapaxes(1, 2) @ self.basic)
+
+    def are_exact(self, means: Array, intercepts: Array) -> Numbers:
+        """By Wedin's bound, and the turn of the null space once it is in the user's units."""
+        size, smallest = np.linalg.norm(self.slopes, axis=1), self.scale.min(axis=1)
+        in_null = self.null.any(axis=2, keepdims=True)
+        spread = np.where(in_null, self.scale, 0).max(axis=1) / smallest
+        scaled = np.linalg.norm(self.basic * self.scale, axis=1) + self.left / self.least[:, None]
+        moved = self.error[:, None] * (scaled / smallest + spread * size)
+        of_intercept = moved * np.linalg.norm(means, axis=1, keepdims=True)
+        exact: Numbers = moved <= tolerances.PROMISED_ERROR * size
+        exact &= of_intercept <= tolerances.PROMISED_ERROR * np.hypot(size, intercepts)
+        return exact

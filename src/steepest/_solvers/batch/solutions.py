@@ -73,7 +73,7 @@ class Solutions:
         return int(self.theta.shape[2]) - 1
 
 
-class Statistics(Protocol):
+class FitStatistics(Protocol):
     """A solver hands over each run of fits at once, so that it need not keep all their roots.
 
     M is (g, n + 1, n + 1), from each fit's basis to the user's coefficients, or None without terms.

@@ -23,7 +23,7 @@ from steepest._solvers import tolerances
 from steepest._solvers.batch.decay import add_decay
 from steepest._solvers.batch.doubtful_windows import solve_doubtful
 from steepest._solvers.batch.general import Want, empty_solutions, in_runs, put, solve_one, take
-from steepest._solvers.batch.solutions import Factors, Solutions, Statistics
+from steepest._solvers.batch.solutions import Factors, FitStatistics, Solutions
 from steepest._solvers.batch.window_rows import Series, Window
 from steepest._solvers.direct.small_fit import LIMITS
 from steepest._solvers.options import SolverOptions
@@ -92,7 +92,7 @@ def solve_windows(
     grouping: Grouping,
     window: Window,
     options: SolverOptions,
-    statistics: Statistics,
+    statistics: FitStatistics,
     want: Want = "coef",
     only: Numbers | None = None,
 ) -> Solutions:
@@ -130,7 +130,7 @@ def _describe_weights(series: Series, positions: Numbers, fits: Solutions) -> No
     fits.details.uniform_weights[places] = uniform[positions]
 
 
-def _add_decayed_errors(fits: Solutions, span: Span | None, statistics: Statistics) -> None:
+def _add_decayed_errors(fits: Solutions, span: Span | None, statistics: FitStatistics) -> None:
     assert fits.details is not None and fits.details.decay_counts is not None
     fits.stderr, fits.df = np.empty(fits.theta.shape), fits.details.decay_counts[:, 2].copy()
     for run, some, details, M in in_runs(fits, span):
@@ -145,7 +145,7 @@ class _Rolling:
         series: Series,
         span: Span | None,
         options: SolverOptions,
-        statistics: Statistics,
+        statistics: FitStatistics,
         want: Want,
         only: Numbers | None,
     ) -> None:
