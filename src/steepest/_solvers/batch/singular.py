@@ -31,7 +31,7 @@ def solve_singular(
     small = lengths * (n + data.targets) <= _MOST_NUMBERS
     for alike in of_like_length(lengths[small], n + data.targets):
         chosen = which[small][alike]
-        stack = _Stack(*stacked(*data.arrays, groups, chosen), n, intercept)
+        stack = _CentredRows(*stacked(*data.arrays, groups, chosen), n, intercept)
         usable = np.flatnonzero(stack.is_ordinary())
         varying = stack.norms[usable, :n] > 0
         keys = np.packbits(varying, axis=1)
@@ -48,7 +48,7 @@ def null_space(data: Dataset, intercept: bool, rank: int) -> Array:
     n, weights = data.X.cols, np.ones(data.X.rows) if data.weights is None else data.weights
     counted = weights > 0
     rows, shares = data.X.block()[counted], weights[counted] / weights.max()
-    stack = _Stack(rows.T[None], shares[None, None], n, intercept)
+    stack = _CentredRows(rows.T[None], shares[None, None], n, intercept)
     norms = column_norms(stack.A[0])
     varies = norms > EPS * np.abs(stack.centre[0]) * np.sqrt(shares.sum())
     _, s, Vt = np.linalg.svd(stack.A[0][:, varies] / norms[varies])
@@ -58,7 +58,7 @@ def null_space(data: Dataset, intercept: bool, rank: int) -> Array:
     return np.hstack([np.eye(n)[:, ~varies], cut])[:, : n - rank]
 
 
-class _Stack:
+class _CentredRows:
     """Weighted rows of [X Y], centred if there is an intercept."""
 
     def __init__(self, Z: Array, weights: Array, n: int, intercept: bool) -> None:
