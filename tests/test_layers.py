@@ -16,7 +16,8 @@ CORE = Path(__file__).parents[1] / "csrc"
 BOTTOM = {"_cached", "_errors", "_progress"}
 NUMERICS = BOTTOM | {"_backend", "_inputs", "_solvers"}
 FITTED = NUMERICS | {"_inference", "_fitted"}
-API = FITTED | {"_jobs", "_report", "_io", "_api"}
+JOBS = FITTED | {"_jobs"}
+API = JOBS | {"_io", "_report", "_api"}
 ADAPTERS = ("course", "dask", "plot", "sklearn")
 BUILT_ON = {
     "_cached": set(),
@@ -26,10 +27,10 @@ BUILT_ON = {
     "_inputs": BOTTOM | {"_backend"},
     "_solvers": BOTTOM | {"_backend", "_inputs"},
     "_inference": NUMERICS,
-    "_fitted": API,
-    "_jobs": API,
-    "_io": API,
-    "_report": API,
+    "_fitted": FITTED,
+    "_jobs": FITTED,
+    "_io": JOBS,
+    "_report": JOBS | {"_io"},  # its tables can be pickled
     "_api": API,
     **dict.fromkeys(ADAPTERS, API - {"_inference"}),
     "__init__": API,
@@ -105,6 +106,40 @@ def forbidden_includes(layer, source):
     return (included - allowed) | python
 
 
+def shared_names(homes):
+    """From (name, where) pairs, each name that has several homes, with those."""
+    found = {}
+    for name, where in homes:
+        found.setdefault(name, []).append(where)
+    return {name: places for name, places in found.items() if len(places) > 1}
+
+
+def all_modules():
+    return [module for layer in BUILT_ON for module in modules(layer)]
+
+
+def test_no_two_modules_share_a_name():
+    """The numpy form of a pass has the name of its native form's folder, and is counted apart."""
+    passes = {path.name for path in (CORE / "passes").iterdir()}
+    references = {PACKAGE / "_backend" / "reference" / f"{name}.py" for name in passes}
+    files = {path for path in PACKAGE.rglob("*.py") if path.stem != "__init__"} - references
+    assert not shared_names((path.stem, path.relative_to(PACKAGE).as_posix()) for path in files)
+
+
+def test_no_two_classes_share_a_name():
+    """The stand-ins for old pickles have the names that those use."""
+    assert not shared_names(
+        (node.name, module)
+        for module, _, source in all_modules()
+        for node in ast.walk(ast.parse(source))
+        if isinstance(node, ast.ClassDef) and module != "steepest._io.old_pickles"
+    )
+
+
+def test_a_shared_name_is_seen():
+    assert shared_names([("A", "x"), ("B", "x"), ("A", "y")]) == {"A": ["x", "y"]}
+
+
 def test_every_layer_has_a_rule():
     assert {path.stem for path in PACKAGE.iterdir()} - {"__pycache__", "py"} == set(BUILT_ON)
 
@@ -124,6 +159,10 @@ def test_python_layers(layer):
         ("_backend", "import steepest"),
         ("plot", "from steepest._backend import native"),
         ("_inference", "from steepest._io import fields"),
+        ("_fitted", "from steepest._jobs import search"),
+        ("_jobs", "from steepest._report.table import counted"),
+        ("_io", "from steepest._api.model import Model"),
+        ("_report", "from steepest import Fits"),
         ("_api", "from steepest import plot"),
         ("course", "from steepest.sklearn import Ridge"),
         ("dask", "from steepest import plot"),
@@ -137,7 +176,7 @@ def test_an_upward_import_is_seen(layer, source):
 
 
 def test_no_modules_import_in_a_circle():
-    assert find_circle(module for layer in BUILT_ON for module in modules(layer)) is None
+    assert find_circle(all_modules()) is None
 
 
 def test_a_circle_through_a_function_is_seen():

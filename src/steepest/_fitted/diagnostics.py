@@ -43,7 +43,8 @@ def _about_the_means(predictor: Predictor, fit: Inference, data: Dataset) -> Arr
     slopes, X = np.ascontiguousarray(found.theta[:, :n]), predictor.expand(data.X)
     values, _ = backend().predict(X, slopes, np.zeros(fit.targets), found.mean[:n].copy())
     with np.errstate(all="ignore"):
-        return np.subtract(data.Y - found.mean[n:], values, out=values)
+        np.subtract(data.Y - found.mean[n:], values, out=values)
+    return values
 
 
 def influence(fitted: Fitted, X: Any, y: Any, weights: Any, absorb: Any) -> dict[str, Numbers]:

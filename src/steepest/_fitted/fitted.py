@@ -1,6 +1,7 @@
 """All that a fit leaves behind. `Model` is its public face."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from steepest._backend import Array
 from steepest._cached import cached_property
@@ -61,6 +62,6 @@ class Fitted:
             robust.periods if robust else None,
         )
 
-    def weights_or_own(self, weights: object) -> object:
+    def weights_or_own(self, weights: Any) -> Any:
         """By default, the column that the fit took its weights from."""
         return self.design.weights_name if weights is None else weights

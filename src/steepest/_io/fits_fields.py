@@ -139,6 +139,7 @@ def read_fits(fields: Fields) -> tuple[Subject, Solutions]:
     rolling = None
     if derived["rolling"] is not None:
         rolling = Rolling(grouping=Grouping(**parts["grouping"]), **derived["rolling"][""])
+        require(rolling.half_life != 0, "its half_life is zero")
         _check_grouping(rolling.grouping, g, keys.count if keys else 1)
     details = Details(**parts["details"])
     df = None if details.decay_counts is None else details.decay_counts[:, 2]

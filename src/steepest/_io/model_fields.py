@@ -74,7 +74,7 @@ def _is_shifted(fitted: Fitted) -> bool:
 
 def _decay_counts(fitted: Fitted) -> list[float] | None:
     decay = fitted.solution.decay
-    return decay and [decay.rows, decay.divisor, decay.df]
+    return None if decay is None else [decay.rows, decay.divisor, decay.df]
 
 
 _DEPENDENCE = record(

@@ -14,7 +14,7 @@ from steepest._inputs.terms import listing
 from steepest._io.result_fields import COEFFICIENT_TABLE
 from steepest._report.descriptions import Targets, describe_penalties
 from steepest._report.table import (
-    Cells,
+    CellGrid,
     Report,
     counted,
     show_cell,
@@ -68,7 +68,7 @@ class CoefficientTable(dict[str, Numbers]):
         table._level, table._kind, table._notes = level, kind, list(_notes(fit, names))
         return table
 
-    def _grids(self) -> Iterator[tuple[int | str, Cells]]:
+    def _grids(self) -> Iterator[tuple[int | str, CellGrid]]:
         """Each target, with its rows."""
         tail = 50 * (1 - self._level)
         layout: dict[str, tuple[str, Callable[[float], str]]] = {
@@ -92,11 +92,11 @@ class CoefficientTable(dict[str, Numbers]):
             }
             if "vif" in cells and names[0] == INTERCEPT:
                 cells["vif"][0] = ""
-            yield target, Cells(header, list(zip(names, *cells.values(), strict=True)))
+            yield target, CellGrid(header, list(zip(names, *cells.values(), strict=True)))
 
-    def _layout(self, above: Sequence[Cells] = ()) -> list[str | Cells]:
+    def _layout(self, above: Sequence[CellGrid] = ()) -> list[str | CellGrid]:
         """`above` is empty, or has a grid for each target."""
-        parts: list[str | Cells] = []
+        parts: list[str | CellGrid] = []
         for at, (target, grid) in enumerate(self._grids()):
             title = [f"Target {target}"] if "target" in self else []
             parts += [*title, *above[at : at + 1], grid]
@@ -137,7 +137,7 @@ def _title(fit: Inference, dropped: int) -> str:
     return title if fit.intercept else f"{title}, with no intercept"
 
 
-def _overall(fit: Inference) -> list[Cells]:
+def _overall(fit: Inference) -> list[CellGrid]:
     """The statistics of each target's whole fit."""
     df = fit.df_tests
     rows = [
@@ -149,7 +149,7 @@ def _overall(fit: Inference) -> list[Cells]:
         ("p of F", fit.f_pvalue, show_probability),
     ]
     return [
-        Cells((), [(label, show_cell(values[target], form)) for label, values, form in rows])
+        CellGrid((), [(label, show_cell(values[target], form)) for label, values, form in rows])
         for target in range(fit.targets)
     ]
 

@@ -20,7 +20,7 @@ _END_ROWS = 5  # that print at each end of a longer table
 Style: TypeAlias = Literal["figure", "ratio", "share", "probability", "hundredths"]
 
 
-class Cells(NamedTuple):
+class CellGrid(NamedTuple):
     """Rows of cells. The first cell of a row is its label; the header may be empty."""
 
     header: Sequence[str]
@@ -59,23 +59,23 @@ class Report:
 
     __module__ = "steepest"  # the address in a pickle
 
-    parts: Sequence[str | Cells]
+    parts: Sequence[str | CellGrid]
 
     def __getstate__(self) -> object:
         return REPORT.pack(self)
 
     def __setstate__(self, state: object) -> None:
         saved = REPORT.unpack(state)[""]["parts"]
-        vars(self)["parts"] = [p if isinstance(p, str) else Cells.from_json(*p) for p in saved]
+        vars(self)["parts"] = [p if isinstance(p, str) else CellGrid.from_json(*p) for p in saved]
 
     def __repr__(self) -> str:
         return "\n\n".join(
-            part.text() if isinstance(part, Cells) else textwrap.fill(part, 88)
+            part.text() if isinstance(part, CellGrid) else textwrap.fill(part, 88)
             for part in self.parts
         )
 
     def _repr_html_(self) -> str:
-        body = (p.html() if isinstance(p, Cells) else f"<p>{_html(p)}</p>" for p in self.parts)
+        body = (p.html() if isinstance(p, CellGrid) else f"<p>{_html(p)}</p>" for p in self.parts)
         # The classes keep a notebook from typesetting what stands between two dollar signs.
         return '<div class="tex2jax_ignore mathjax_ignore">\n' + "\n".join(body) + "\n</div>"
 
@@ -141,9 +141,9 @@ class Table(dict[str, NDArray[Any]]):
             header, columns = ["", *header], [list(map(str, shown)), *columns]
         rows = list(zip(*columns, strict=True))
         if m <= _MOST_ROWS:
-            return Report([Cells(header, rows), *self.notes])
+            return Report([CellGrid(header, rows), *self.notes])
         rows.insert(_END_ROWS, ("...",) * len(header))
-        return Report([Cells(header, rows), counted(m, "row"), *self.notes])
+        return Report([CellGrid(header, rows), counted(m, "row"), *self.notes])
 
     def __repr__(self) -> str:
         return repr(self._report())
