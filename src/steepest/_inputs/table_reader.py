@@ -14,7 +14,7 @@ from steepest._inputs.dataset import Dataset
 from steepest._inputs.gaps import SOME_TARGETS, Gaps
 from steepest._inputs.input_table import InputTable
 from steepest._inputs.key import Key
-from steepest._inputs.key_columns import missing_rows, read_keys
+from steepest._inputs.key_columns import key_names, missing_rows, read_keys
 from steepest._inputs.read import NO_TARGET, Reader
 from steepest._inputs.row_groups import read_groups
 from steepest._inputs.values import Names
@@ -61,7 +61,7 @@ class TableReader(Reader[Dataset]):
         usual_groups: Sequence[str],
     ) -> Dataset:
         found, data = self.find(X, y, weights, keys), Dataset(_NO_FEATURES, _NO_TARGETS)
-        if usual_groups and set(usual_groups) <= set(found.table.names or ()):
+        if usual_groups and set(usual_groups) <= set(key_names(found.table)):
             found.keys = {"groups": list(usual_groups), **found.keys}
         unlabelled = _read_keys(found, self.missing, data) if found.keys else None
         inputs = found.inputs
