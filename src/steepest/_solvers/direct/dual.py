@@ -39,7 +39,7 @@ _FREE_NUMBERS, _MOST_SQUARES = 1 << 21, 4
 _KERNEL_ROWS = 256  # of the product of sparse rows that is held at a time
 
 
-class _Centred:
+class CentredRows:
     """B, a few columns at a time, without the rows of no weight. `scale` divides the columns."""
 
     def __init__(
@@ -124,8 +124,8 @@ def solve_dual(
     The ridge acts on scale * w.
     """
     check_memory(data.rows)
-    B = _Centred(data.X, data.weights, options.intercept, scale)
-    targets = _Centred(View.of(data.Y), data.weights, options.intercept)
+    B = CentredRows(data.X, data.weights, options.intercept, scale)
+    targets = CentredRows(View.of(data.Y), data.weights, options.intercept)
     y = targets.dense()
     noise = data.X.noise() * B.uncentred_norms * (B.norms > 0) * (options.ridge == 0)
     with np.errstate(over="ignore", invalid="ignore"):
@@ -153,12 +153,15 @@ def solve_dual(
     )
 
 
-def _by_cholesky(B: _Centred, y: Array, noise: Array, options: SolverOptions) -> _DualFit | None:
+def _by_cholesky(B: CentredRows, y: Array, noise: Array, options: SolverOptions) -> _DualFit | None:
     """Cholesky of B B' + ridge, with refinement. None if the condition or the rank is in doubt."""
     m = B.count
     if not SMALLEST_NORM < B.norms.max() < LARGEST_NORM:
         return None
-    K, mean_eigenvalue = _kernel_matrix(B, options.ridge)
+    K = row_products(B)
+    mean_eigenvalue = K.trace() / m + options.ridge
+    centre_products(K, B.ones, mean_eigenvalue)
+    K[np.diag_indices(m)] += options.ridge
     cutoff = np.maximum(noise, options.tol * B.norms * np.sqrt(m))
     factor = certain_cholesky(K, mean_eigenvalue, DUAL_WORST_CONDITION, np.square(cutoff).sum() / m)
     if factor is None or not (condition := factor.vif.sum()) < DUAL_WORST_CONDITION:
@@ -168,8 +171,8 @@ def _by_cholesky(B: _Centred, y: Array, noise: Array, options: SolverOptions) ->
     return _DualFit(w, fitted, m - options.intercept, above_noise=False)
 
 
-def _kernel_matrix(B: _Centred, ridge: float) -> tuple[Array, float]:
-    """The upper triangle of B B' + ridge, and its mean eigenvalue s."""
+def row_products(B: CentredRows) -> Array:
+    """The upper triangle of B B'. Sparse rows are not yet centred: `centre_products` does that."""
     m = B.count
     K = np.zeros((m, m), order="F")
     sparse = sparse_block(B.X)
@@ -178,16 +181,19 @@ def _kernel_matrix(B: _Centred, ridge: float) -> tuple[Array, float]:
         blas.dsyrk(
             alpha=1.0, a=block.T if flip else block, beta=1.0, c=K, trans=flip, overwrite_c=True
         )
-    s = K.trace() / m + ridge
-    # Centring emptied the direction u of the ones. Fill it: K = (I - uu') K (I - uu') + s uu'.
-    u = B.ones
+    return K
+
+
+def centre_products(K: Array, u: Array, s: float) -> None:
+    """K = (I - uu') K (I - uu') + s uu', in place in the upper triangle of a column-major K.
+
+    Centring empties the direction u of the ones, and s fills it.
+    """
     Ku = blas.dsymv(alpha=1.0, a=K, x=u)
     blas.dsyr2(alpha=1.0, x=u, y=(s + Ku @ u) / 2 * u - Ku, a=K, overwrite_a=True)
-    K[np.diag_indices(m)] += ridge
-    return K, s
 
 
-def _add_sparse(K: Array, B: _Centred, X: Sparse) -> Array:
+def _add_sparse(K: Array, B: CentredRows, X: Sparse) -> Array:
     """Add the products of the rows uncentred, which the projection mends.
 
     Columns that would cancel in it are left out, and returned centred, beside one of zeros.
@@ -217,7 +223,7 @@ def _solves_needed(condition: float, m: int) -> int:
 
 
 def _solve_and_refine(
-    B: _Centred, y: Array, T: Array, ridge: float, solves: int
+    B: CentredRows, y: Array, T: Array, ridge: float, solves: int
 ) -> tuple[Array, Array]:
     """w and B w, by steps α += T T' (y - B w - ridge α) from α = 0.
 
@@ -234,7 +240,7 @@ def _solve_and_refine(
     return w, fitted
 
 
-def _by_qr(B: _Centred, y: Array, noise: Array, options: SolverOptions) -> _DualFit:
+def _by_qr(B: CentredRows, y: Array, noise: Array, options: SolverOptions) -> _DualFit:
     """For dependent rows, or columns of very different sizes. Holds copies of X."""
     dense, live = B.dense(), B.norms > 0
     w = np.zeros((B.X.cols, y.shape[1]))
@@ -246,7 +252,7 @@ def _by_qr(B: _Centred, y: Array, noise: Array, options: SolverOptions) -> _Dual
 
 
 def _column_space(
-    B: _Centred, dense: Array, y: Array, noise: Array, options: SolverOptions
+    B: CentredRows, dense: Array, y: Array, noise: Array, options: SolverOptions
 ) -> tuple[Array, bool]:
     """Orthonormal rows U that span the unit-scaled columns, and whether more than noise was cut."""
     live = B.norms > 0
