@@ -25,6 +25,8 @@ _PASSES_FOR_RATE = 20  # to find the largest curvature
 _FEWEST_VECTORS = 14
 _MOST_VECTORS = 256  # beyond, steps on the tridiagonal cost more than starting afresh
 _ROWS_PER_VECTOR, _FREE_NUMBERS = 32, 84_000  # a basis takes 3% of X's memory, or under 1 MB
+FACTORS_PER_SPECTRUM = 12  # Cholesky factors in the time of one symmetric eigendecomposition
+_FACTORS_PER_FOLD = 6  # to test a fold's Gram, add it to the others as a root, and score on it
 
 
 class Stepping(NamedTuple):
@@ -88,6 +90,11 @@ class Work(NamedTuple):
         smaller = self._replace(m=max(self.m, self.n), n=order)
         factoring = order**3 / _PRODUCTS_PER_READ
         return (smaller.forming + factoring) / (self.reading + _LANCZOS_CALL)
+
+    def fold_grams_pay(self, folds: int) -> bool:
+        """Whether a Gram for each fold costs less than to form each training set's afresh."""
+        saved = (folds - 1) * (self.forming - _PER_HESSIAN_ENTRY * self.n**2)
+        return saved > folds * _FACTORS_PER_FOLD * self.n**3 / _PRODUCTS_PER_READ
 
     def hessian_pays(self, products: float) -> bool:
         return products * (self.product(False) - self.product(True)) > self.forming

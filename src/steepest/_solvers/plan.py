@@ -9,8 +9,8 @@ from enum import IntEnum, auto
 from functools import lru_cache
 from typing import NamedTuple
 
-from steepest._solvers.algebra import QR_MATRICES
-from steepest._solvers.cost import Work
+from steepest._solvers.algebra import CHOLESKY_MATRICES, QR_MATRICES
+from steepest._solvers.cost import FACTORS_PER_SPECTRUM, Work
 from steepest._solvers.tolerances import CHEAP_PASS
 
 # Of X and Y together. Beyond this, a blocked factor wins back the cost of calling it.
@@ -23,6 +23,9 @@ MOST_PASSES = 20_000
 FEWEST_WORKING_FEATURES = 64
 # Beyond so many features, the Gram of sparse data is most of the work of a lasso.
 _MOST_SPARSE_GRAM = 1_000
+# Conjugate gradients take about so many passes for a ridge of a useful size.
+_USUAL_PASSES = 60
+GRAMS_PER_FOLD = 4  # its own, the sums before and after it, and the sum of those
 
 
 class Solver(IntEnum):  # which is quicker to look up than an Enum
@@ -86,6 +89,26 @@ def plan(question: Question) -> Plan:
     if question.bounds:
         return _within_bounds(question)
     return _exact(question)
+
+
+def folds_by_grams(question: Question, folds: int) -> bool:
+    """Whether each fold is kept as a Gram. Otherwise it is a set of row weights."""
+    n, k = question.features, question.targets
+    if question.shifted or n + 1 < MOST_SMALL_COLUMNS:
+        return True
+    has_room = (GRAMS_PER_FOLD * folds + QR_MATRICES) * 8 * n * (n + k) < question.memory
+    return has_room and question.work.fold_grams_pay(max(folds, 2))
+
+
+def ridges_solver(question: Question, ridges: int) -> Solver | None:
+    """The one matrix that serves so many ridges, or None if each is better fitted alone."""
+    if CHOLESKY_MATRICES * 8 * min(question.rows, question.features) ** 2 > question.memory:
+        return None
+    if question.sparse:
+        direct = min(ridges, FACTORS_PER_SPECTRUM) * question.work.passes_per_direct_solve
+        if direct > _USUAL_PASSES * ridges * question.targets:
+            return None
+    return Solver.DUAL if question.is_wide else Solver.GRAM
 
 
 def _exact(question: Question) -> Plan:

@@ -130,6 +130,8 @@ LEAST_TERM_SINGULAR_VALUE = 1e-12
 PATH_VIF = 1e6
 # One SVD serves every ridge that leaves at most this condition, and so about 11 digits.
 RIDGE_PATH_CONDITION = 1e5
+# The same for the eigenvectors of cross-products, which leave about 10 digits or more.
+RIDGE_SPECTRUM_CONDITION = 1e6
 
 # Iterative solvers
 
