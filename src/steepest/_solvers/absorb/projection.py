@@ -9,13 +9,13 @@ from typing import NamedTuple
 import numpy as np
 
 from steepest._backend import EPS, Array, Numbers, View, backend, mute
+from steepest._backend.conjugate_gradients import dots
 from steepest._backend.matrix import Effects
 from steepest._backend.reference.effects import EFFECT_COLUMNS, Levels
 from steepest._errors import NotFinite
 from steepest._inputs.dataset import Dataset
 from steepest._solvers.absorb.plain import as_plain
 from steepest._solvers.absorb.reduced import ReducedSystem, not_converged
-from steepest._solvers.conjugate_gradients import dots
 from steepest._solvers.tolerances import (
     EFFECTS_ROUNDING,
     EFFECTS_SOLVE_TOL,

@@ -13,9 +13,9 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from steepest._backend import Array, Numbers, backend
+from steepest._backend.conjugate_gradients import ConjugateGradients, dots
 from steepest._backend.reference.effects import EFFECT_COLUMNS, Levels, Table
 from steepest._solvers.algebra import banded_cholesky
-from steepest._solvers.conjugate_gradients import ConjugateGradients, dots
 from steepest._solvers.tolerances import (
     NULL_PROBES,
     NULL_SIZE,

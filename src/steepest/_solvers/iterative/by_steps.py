@@ -13,10 +13,10 @@ from typing import NamedTuple
 import numpy as np
 
 from steepest._backend import Array, DesignMatrix, Numbers, Sparse, View
+from steepest._backend.conjugate_gradients import ConjugateGradients
 from steepest._inputs.dataset import Dataset
 from steepest._progress import Progress
 from steepest._solvers import tolerances
-from steepest._solvers.conjugate_gradients import ConjugateGradients
 from steepest._solvers.iterative.gradient_descent import Descent
 from steepest._solvers.iterative.objective import Objective
 from steepest._solvers.iterative.stopping import (

@@ -12,10 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from steepest._backend import EPS, Array, Numbers, View, backend
+from steepest._backend.conjugate_gradients import ConjugateGradients, dots
 from steepest._inputs.dataset import Dataset
 from steepest._progress import Progress
 from steepest._solvers.algebra import can_multiply
-from steepest._solvers.conjugate_gradients import ConjugateGradients, dots
 from steepest._solvers.moments import column_statistics
 from steepest._solvers.options import SolverOptions
 from steepest._solvers.refinement import Centre, Gradient, Iterate, Step, promised_error

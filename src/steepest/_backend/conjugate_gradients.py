@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from steepest._backend import Array, Numbers
+from steepest._backend.matrix import Array, Numbers
 
 
 def dots(a: Array, b: Array) -> Array:
