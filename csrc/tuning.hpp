@@ -114,6 +114,16 @@ constexpr Size affine_transposed_rows = 64;
 // Rows with fewer columns than this waste much of a vector on their tail, and are joined.
 constexpr Size affine_short_row = 128;
 
+// ---- Predictions
+
+// From this many targets, their slopes fill vectors, and are multiplied as a matrix.
+constexpr Size min_product_targets = 8;
+// The targets of one task: enough to repay packing the rows, and few enough for the level 2 cache.
+constexpr Size product_targets = 384;
+// A task has as many rows as features, to repay fetching the slopes, and at least so many sums.
+constexpr Range product_rows{16, 192};
+constexpr Size product_sums = 1 << 11;
+
 // ---- Gradient
 
 // From this width, threads share the columns of a band of rows instead of each taking rows.
@@ -249,6 +259,11 @@ constexpr Size copied_sums = 1 << 20;
 constexpr Size numbers_per_copied_sum = 32;
 // The columns that one task transforms. Wider strips multiply more of the triangle's zeros.
 constexpr Size strip_columns = 48;
+// More targets than this are packed apart from X, in strips, and not multiplied together.
+constexpr Size max_joined_targets = 24;
+// Beside fewer columns than this, targets stored by rows go in long strips of few rows.
+constexpr Size few_columns = 48;
+constexpr Size long_strip = 768, long_strip_rows = 32;
 
 // -- Sizes that do not
 

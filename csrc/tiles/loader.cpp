@@ -101,13 +101,26 @@ Index tile_rows(const View& view, Orientation orientation, AccessPattern access,
   return column_tile_rows(view, access, is_float32);
 }
 
-// Zero if it lies between the quartiles, since that shift rounds nothing. Sorts the values.
-double median_or_zero(double* values, Index count) {
+// Sorts several columns side by side, by odd-even transposition, which has no branch to mispredict.
+void sort_columns(double (*values)[line_doubles], Index rows) {
+  for (Index round = 0; round < rows; ++round) {
+    for (Index i = round % 2; i + 1 < rows; i += 2) {
+      for (Index j = 0; j < line_doubles; ++j) {
+        const double a = values[i][j], b = values[i + 1][j];
+        values[i][j] = a < b ? a : b;
+        values[i + 1][j] = a > b ? a : b;
+      }
+    }
+  }
+}
+
+// Of the first `count` values of a sorted column. Zero if that lies between the quartiles, since
+// such a shift rounds nothing.
+double median_or_zero(const double (*values)[line_doubles], Index j, Index count) {
   if (count == 0) return 0;
-  std::sort(values, values + count);
   const Index quarter = count / 4;
-  const bool near_zero = values[quarter] < 0 && values[count - 1 - quarter] > 0;
-  return near_zero ? 0 : values[count / 2];
+  const bool near_zero = (values[quarter][j] < 0) & (values[count - 1 - quarter][j] > 0);
+  return near_zero ? 0 : values[count / 2][j];
 }
 
 }  // namespace
@@ -347,14 +360,21 @@ void sample_shifts(const Kernels& kernels, const View& view, const double* weigh
   }
   Loader loader(kernels, sample, {Orientation::columns, sample.rows});
   const ColumnTile tile = loader.columns(0, sample.rows);
-  for (Index j = 0; j < view.cols; ++j) {
-    double values[tuning::shift_sample_rows];
-    Index count = 0;
+  for (Index left = 0; left < view.cols; left += line_doubles) {
+    const Index cols = std::min(line_doubles, view.cols - left);
+    double values[tuning::shift_sample_rows][line_doubles] = {};
+    Index counts[line_doubles] = {};
     for (Index i = 0; i < tile.rows; ++i) {
-      const double x = doubles(tile, j)[i];
-      if (has_weight(i) && std::isfinite(x)) values[count++] = x;
+      const bool weighs = has_weight(i);
+      for (Index j = 0; j < cols; ++j) {
+        const double x = doubles(tile, left + j)[i];
+        const bool usable = weighs && std::isfinite(x);
+        values[i][j] = usable ? x : HUGE_VAL;
+        counts[j] += usable;
+      }
     }
-    out[j] = median_or_zero(values, count);
+    sort_columns(values, tile.rows);
+    for (Index j = 0; j < cols; ++j) out[left + j] = median_or_zero(values, j, counts[j]);
   }
 }
 

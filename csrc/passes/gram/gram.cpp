@@ -228,7 +228,9 @@ class CrossPass {
 
 double cross_products(Context& context, const View& X, const View& Y, const double* weights,
                       double* shift, double* offset, double* out, double* corner) {
-  if (is_wide(X, Y)) return wide_cross_products(context, X, Y, weights, shift, offset, out, corner);
+  if (is_wide(X, Y, !corner)) {
+    return wide_cross_products(context, X, Y, weights, shift, offset, out, corner);
+  }
   const Index p = X.cols + Y.cols;
   sample_shifts(*context.kernels, X, weights, shift);
   sample_shifts(*context.kernels, Y, weights, shift + X.cols);
@@ -254,7 +256,7 @@ double cross_products(Context& context, const View& X, const View& Y, const doub
 void transformed_cross_products(Context& context, const View& X, const View& Y,
                                 const double* weights, const double* shift, const double* offset,
                                 const Index* order, const double* T, double* out) {
-  if (is_wide(X, Y)) {
+  if (is_wide(X, Y, true)) {
     return wide_transformed_cross_products(context, X, Y, weights, shift, offset, order, T, out);
   }
   CrossPass pass(context, X, Y, weights, Form::panels);

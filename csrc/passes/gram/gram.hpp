@@ -29,6 +29,8 @@ struct GramKernels {
   void (*cross)(Panels Z, double* sums, PrefetchCursor);
   // Adds all of Y'X to `sums`, in such blocks, and the diagonal of Y'Y to `squares`.
   void (*cross_targets)(Panels X, Panels Y, double* sums, double* squares, PrefetchCursor);
+  // Adds the diagonal of Y'Y to `squares`, which is padded to whole vectors.
+  void (*add_squares)(Panels Y, double* squares);
   // Packs and multiplies a few columns, with no transposition. Each entry of the lower triangle,
   // row after row, is a vector of partial sums. `work` has room for Z, in whole vectors.
   void (*cross_columns)(ColumnTile xy, const double* shift, const double* sqrt_weights,

@@ -197,20 +197,28 @@ void cross(Panels z, double* sums, PrefetchCursor next) {
   }
 }
 
+INLINE void add_panel_squares(const Panels& y, Index p, double* squares) {
+  Vec partial[W] = {};
+  each_vector(y.rows, [&](Index first, auto rows) INLINED {
+    UNROLL for (int i = 0; i < W; ++i) {
+      const Vec v = load(y.data + p * y.stride + (first + i) * W);
+      if (i < rows) partial[i] = fma(v, v, partial[i]);
+    }
+  });
+  UNROLL for (int i = 1; i < W; ++i) partial[0] += partial[i];
+  store(squares + p * W, load(squares + p * W) + partial[0]);
+}
+
+void add_squares(Panels y, double* squares) {
+  for (Index p = 0; p * W < y.cols; ++p) add_panel_squares(y, p, squares);
+}
+
 void cross_targets(Panels x, Panels y, double* sums, double* squares, PrefetchCursor next) {
   const Index panels = (x.cols + W - 1) / W;
   PacedPrefetch ahead(next, (y.cols + W - 1) / W * groups_in(panels) * y.rows);
   for (Index p = 0; p * W < y.cols; ++p) {
     cross_panel(y, p, x, 0, panels, sums + p * panels * W * W, ahead);
-    Vec partial[W] = {};
-    for (Index first = 0; first < y.rows; first += W) {
-      UNROLL for (int i = 0; i < W; ++i) {
-        const Vec v = load(y.data + p * y.stride + (first + i) * W);
-        if (first + i < y.rows) partial[i] = fma(v, v, partial[i]);
-      }
-    }
-    UNROLL for (int i = 1; i < W; ++i) partial[0] += partial[i];
-    store(squares + p * W, load(squares + p * W) + partial[0]);
+    add_panel_squares(y, p, squares);
   }
 }
 
@@ -298,6 +306,7 @@ constexpr GramKernels gram_kernels{
     .transform = transform,
     .cross = cross,
     .cross_targets = cross_targets,
+    .add_squares = add_squares,
     .cross_columns = cross_columns,
 };
 

@@ -4,7 +4,7 @@
 #include "passes/gram/wide_gram.hpp"
 
 #include "passes/gram/panels.hpp"
-#include "passes/gram/wide_gram.hpp"
+#include "passes/gram/target_strips.hpp"
 #include "tiles/loader.hpp"
 #include "tiles/sweep.hpp"
 #include "tuning.hpp"
@@ -18,24 +18,30 @@ constexpr Index triangle(Index side) { return side * (side + 1) / 2; }
 
 class WidePass {
  public:
-  WidePass(Context& context, const View& X, const View& Y, const double* weights, bool transformed)
+  WidePass(Context& context, const View& X, const View& Y, const double* weights, bool transformed,
+           bool needs_square)
       : context_(context),
         kernels_(*context.kernels),
         X_(X),
         weights_(weights),
-        p_(X.cols + Y.cols),
+        apart_(needs_square || Y.cols <= max_joined_targets ? 0 : Y.cols),
+        joined_(apart_ ? some_columns(Y, 0, 0) : Y),
+        p_(X.cols + joined_.cols),
         lanes_(kernels_.lanes),
         width_(round_up(p_ + 1, line_doubles)),
         by_rows_(stored_by_rows(X) && !transformed),
-        plan_(plan_wide(X.rows, p_ + 1, stored_by_rows(X), transformed, context.threads)),
+        plan_(plan_wide(X.rows, p_ + 1, stored_by_rows(X), transformed, context.threads,
+                        {apart_, stored_by_rows(Y)})),
         slots_(plan_.schedule.slots()),
         slot_rows_(round_up(std::min(step_rows, X.rows), line_doubles)),
         packed_(slots_ * width_ * (slot_rows_ + 1)),
         transposed_(transformed ? slots_ * slot_rows_ * (p_ + 1) : 0),
-        sums_(plan_.sums()) {
+        sums_(plan_.sums()),
+        sqrt_weights_(weights ? slots_ * step_rows : 0),
+        strips_(kernels_, Y, p_ + 1, plan_) {
     const Index pieces = slots_ * plan_.schedule.tasks[0];
     pieces_.reserve(pieces);
-    for (Index k = 0; k < pieces; ++k) pieces_.emplace_back(*this, Y);
+    for (Index k = 0; k < pieces; ++k) pieces_.emplace_back(*this);
     for (Index top = 0; top <= p_; top += plan_.side) {
       for (Index left = 0; left <= top; left += plan_.side) origins_.push_back({top, left});
     }
@@ -64,10 +70,13 @@ class WidePass {
     const Buffer padded = Buffer::padded(nullptr, p_ + 1);
     std::copy_n(shift, p_, padded.data());
     padded[p_] = -1;
-    Pipeline::run(context_, plan_.schedule, [&](Index stage, Index step, Index task, int) {
+    const Buffer target_shift = Buffer::padded(shift + p_, apart_);
+    Pipeline::run(context_, plan_.schedule, [&](Index stage, Index step, Index task, int thread) {
       if (stage == 0) return pack(step, task, padded.data());
       if (stage + 1 < plan_.schedule.stages()) return transform(step, task);
-      add_to_tile(step, task);
+      if (task >= plan_.strips) return add_to_tile(step, task - plan_.strips);
+      strips_.add(step, task, thread, packed(step), step * step_rows, target_shift.data(),
+                  sqrt_weights(step, 0));
     });
     return centre(offset, out, corner);
   }
@@ -75,14 +84,12 @@ class WidePass {
  private:
   // The scratch of one packing task. It goes with a slot, so that threads add no memory.
   struct Piece {
-    Piece(const WidePass& pass, const View& targets)
+    explicit Piece(const WidePass& pass)
         : X(pass.kernels_, pass.X_,
             {pass.by_rows_ ? Orientation::rows : Orientation::columns, pass.plan_.piece_rows}),
-          Y(pass.kernels_, targets, {Orientation::columns, pass.plan_.piece_rows}),
-          sqrt_weights(pass.weights_ ? pass.plan_.piece_rows : 0),
+          Y(pass.kernels_, pass.joined_, {Orientation::columns, pass.plan_.piece_rows}),
           columns(pass.by_rows_ ? 0 : pass.p_) {}
     Loader X, Y;
-    Buffer sqrt_weights;
     std::vector<const void*> columns;
   };
 
@@ -91,6 +98,11 @@ class WidePass {
   };
 
   Index rows_in(Index step) const { return std::min(step_rows, X_.rows - step * step_rows); }
+
+  // From this row of the step on. Null if there are no weights.
+  double* sqrt_weights(Index step, Index row) const {
+    return weights_ ? sqrt_weights_.data() + step % slots_ * step_rows + row : nullptr;
+  }
 
   // The spare row keeps the panels off each other's cache sets.
   Panels packed(Index step) const {
@@ -109,10 +121,10 @@ class WidePass {
     const Index rows = std::min(plan_.piece_rows, rows_in(step) - first);
     if (rows <= 0) return;
     Piece& piece = pieces_[step % slots_ * plan_.schedule.tasks[0] + task];
-    double* const roots = piece.sqrt_weights.data();
+    double* const roots = sqrt_weights(step, first);
     if (weights_) kernels_.power(weights_ + begin, rows, 0.5, roots);
     const Panels z = rows_of(packed(step), first, rows, lanes_);
-    const ColumnTile y = piece.Y.columns(begin, rows);
+    const ColumnTile y = apart_ ? ColumnTile{} : piece.Y.columns(begin, rows);
     if (by_rows_)
       return kernels_.of<GramKernels>().pack_rows(piece.X.rows(begin, rows), y, shift, roots, z);
 
@@ -186,21 +198,26 @@ class WidePass {
       total_row(i, i + 1, row);
       for (Index j = 0; j <= i; ++j) row[j] -= sum * offset[j];
     };
-    const Index rows = corner ? X_.cols : p_;
+    const Index rows = corner ? X_.cols : p_, stride = p_ + apart_;
+    if (apart_) {
+      Sweep(context_, plan_.strips, 1, plan_.strip * (p_ + 1), 0).run([&](const Tile& tile) {
+        strips_.centre(tile.begin, p_, weight, offset, offset + p_, out + p_, stride, corner);
+      });
+    }
     for (Index i = rows; i < p_; ++i) {
       centred_row(i, totals.data());
       corner[i - rows] = totals[i];
-      for (Index j = 0; j < rows; ++j) out[j * p_ + i] = totals[j];
+      for (Index j = 0; j < rows; ++j) out[j * stride + i] = totals[j];
     }
     // The lower triangle, and then its mirror: each thread writes only whole rows of its own.
     Sweep sweep(context_, rows, line_doubles, p_, 0);
     sweep.run([&](const Tile& tile) {
-      for (Index i = tile.begin; i < tile.begin + tile.rows; ++i) centred_row(i, out + i * p_);
+      for (Index i = tile.begin; i < tile.begin + tile.rows; ++i) centred_row(i, out + i * stride);
     });
     sweep.run([&](const Tile& tile) {
       for (Index j = tile.begin + 1; j < rows; ++j) {
         const Index end = std::min(j, tile.begin + tile.rows);
-        for (Index i = tile.begin; i < end; ++i) out[i * p_ + j] = out[j * p_ + i];
+        for (Index i = tile.begin; i < end; ++i) out[i * stride + j] = out[j * stride + i];
       }
     });
     return weight;
@@ -211,50 +228,79 @@ class WidePass {
   const View& X_;
   const double* weights_;
   const Index* order_ = nullptr;  // of the transform, if there is one
-  Index p_;                       // the columns of [X Y]; the ones come after them
+  Index apart_;                   // the targets that go in strips: all or none
+  View joined_;                   // the others
+  Index p_;                       // the columns of X and of those; the ones come after them
   Index lanes_, width_;
   bool by_rows_;
   WidePlan plan_;
   Index slots_, slot_rows_;
-  Buffer packed_, transposed_, sums_, transform_;
+  Buffer packed_, transposed_, sums_, sqrt_weights_, transform_;
+  TargetStrips strips_;
   std::vector<Piece> pieces_;
   std::vector<Origin> origins_;  // of each tile
 };
 
+// A strip at a time, since a sample of all the targets at once would outgrow the cache.
+void sample_target_shifts(Context& context, const View& Y, const double* weights, double* shift) {
+  for (Index t = 0; t < Y.cols; t += long_strip) {
+    sample_shifts(*context.kernels, some_columns(Y, t, long_strip), weights, shift + t);
+  }
+}
+
 }  // namespace
 
-bool is_wide(const View& X, const View& Y) { return X.cols >= std::max(min_columns, Y.cols); }
+bool is_wide(const View& X, const View& Y, bool needs_square) {
+  if (needs_square) return X.cols >= std::max(min_columns, Y.cols);
+  return X.cols + (Y.cols > max_joined_targets ? Y.cols : 0) >= min_columns;
+}
 
-WidePlan plan_wide(Index rows, Index columns, bool by_rows, bool transformed, int threads) {
-  const Index steps = ceil_div(rows, step_rows), sums = triangle(columns);
-  const Index room = std::min(copied_sums, rows * columns / numbers_per_copied_sum);
+WidePlan plan_wide(Index rows, Index columns, bool by_rows, bool transformed, int threads,
+                   TargetsApart targets) {
+  const Index steps = ceil_div(rows, step_rows);
+  const Index sums = triangle(columns) + round_up(columns, line_doubles) * targets.count;
+  const Index numbers = rows * (columns + targets.count);
+  const Index room = std::min(copied_sums, numbers / numbers_per_copied_sum);
   const Index copies = std::clamp<Index>(room / sums, 1, steps);
   const auto tiles_of = [&](Index side) { return triangle(ceil_div(columns, side)); };
 
+  // Beside few features, reading the targets is most of the work, and wants long runs of memory.
+  const bool in_runs = targets.by_rows && columns < few_columns;
+  const auto strips_of = [&](Index side) {
+    const Index widest = in_runs ? long_strip : l2_columns;
+    return ceil_div(targets.count, widest * side / tile_side.max);
+  };
+  const auto tasks_of = [&](Index side) { return strips_of(side) + tiles_of(side); };
+
   const double worthwhile = double(rows) * double(sums) / products_per_thread;
   threads = int(std::clamp<double>(worthwhile, 1, threads));
-  threads = int(std::min<Index>(threads, copies * tiles_of(tile_side.min)));
+  threads = int(std::min<Index>(threads, copies * tasks_of(tile_side.min)));
   Index side = tile_side.max;
   const Index abreast = std::min(copies, steps_abreast);
-  while (side > tile_side.min && abreast * tiles_of(side) < slack * threads) side -= side_multiple;
-  side = round_up(ceil_div(columns, ceil_div(columns, side)), side_multiple);  // of even sizes
+  while (side > tile_side.min && abreast * tasks_of(side) < slack * threads) side -= side_multiple;
+  // Both of even sizes.
+  const Index strip =
+      round_up(targets.count ? ceil_div(targets.count, strips_of(side)) : 1, side_multiple);
+  side = round_up(ceil_div(columns, ceil_div(columns, side)), side_multiple);
 
   const Index piece_rows = by_rows ? packed_rows : packed_column_rows;
+  const Index strips = ceil_div(targets.count, strip);
   std::vector<Index> tasks{step_rows / piece_rows};
   if (transformed) tasks.push_back(ceil_div(columns, strip_columns));
-  tasks.push_back(tiles_of(side));
+  tasks.push_back(strips + tiles_of(side));
   Schedule schedule{steps, tasks, 0, copies, threads};
   schedule.lead = ceil_div(slack * (threads - 1), schedule.round_tasks());
-  return {schedule, piece_rows, side};
+  return {schedule, piece_rows, side, strips, strip, in_runs ? long_strip_rows : step_rows};
 }
 
 double wide_cross_products(Context& context, const View& X, const View& Y, const double* weights,
                            double* shift, double* offset, double* out, double* corner) {
   const Index p = X.cols + Y.cols;
   sample_shifts(*context.kernels, X, weights, shift);
-  sample_shifts(*context.kernels, Y, weights, shift + X.cols);
+  sample_target_shifts(context, Y, weights, shift + X.cols);
   for (int tries = centring_tries;;) {
-    const double weight = WidePass(context, X, Y, weights, false).run(shift, offset, out, corner);
+    const double weight =
+        WidePass(context, X, Y, weights, false, !corner).run(shift, offset, out, corner);
     if (!all_finite(offset, p) && can_mute(X, weights)) {
       return wide_cross_products(context, muted(X, weights), muted(Y, weights), weights, shift,
                                  offset, out, corner);
@@ -275,7 +321,7 @@ void wide_transformed_cross_products(Context& context, const View& X, const View
                                      double* out) {
   const Buffer means(X.cols + Y.cols);
   const auto run = [&](const View& features, const View& targets) {
-    WidePass pass(context, features, targets, weights, true);
+    WidePass pass(context, features, targets, weights, true, true);
     pass.transform_by(offset, order, T);
     pass.run(shift, means.data(), out, nullptr);
   };

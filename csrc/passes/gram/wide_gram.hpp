@@ -23,8 +23,8 @@ struct WideGramKernels {
   static const WideGramKernels baseline, avx2, avx512;
 };
 
-// Not if the targets outnumber the features: this pass multiplies them with each other too.
-bool is_wide(const View& X, const View& Y);
+// `needs_square` says that the targets are multiplied with each other too.
+bool is_wide(const View& X, const View& Y, bool needs_square);
 
 // As cross_products and transformed_cross_products.
 double wide_cross_products(Context&, const View& X, const View& Y, const double* weights,
@@ -33,18 +33,28 @@ void wide_transformed_cross_products(Context&, const View& X, const View& Y, con
                                      const double* shift, const double* offset, const Index* order,
                                      const double* T, double* out);
 
-// The stages are to pack a step's rows, perhaps to transform them, and to add them to each tile.
+// The stages are to pack a step's rows, perhaps to transform them, and to add them to each strip
+// of targets and each tile.
 // The schedule's period is the number of copies of the tiles. It depends on the shape alone.
 struct WidePlan {
   Schedule schedule;
   Index piece_rows;  // that one task packs
   Index side;        // of a tile
+  Index strips;      // of the targets that are kept apart from X
+  Index strip;       // the targets in each
+  Index strip_rows;  // that are packed at a time
 
-  Index tiles() const { return schedule.tasks.back(); }
+  Index tiles() const { return schedule.tasks.back() - strips; }
   Index sums() const { return schedule.period * tiles() * side * side; }
 };
 
-// `columns` counts those of X and Y, and the ones.
-WidePlan plan_wide(Index rows, Index columns, bool by_rows, bool transformed, int threads);
+struct TargetsApart {
+  Index count = 0;
+  bool by_rows = false;
+};
+
+// `columns` counts those of X, the targets that are not apart, and the ones.
+WidePlan plan_wide(Index rows, Index columns, bool by_rows, bool transformed, int threads,
+                   TargetsApart = {});
 
 }  // namespace steepest

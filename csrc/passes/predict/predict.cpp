@@ -2,6 +2,7 @@
 #include "passes/predict/predict.hpp"
 
 #include "passes/predict/bands.hpp"
+#include "passes/predict/many_targets.hpp"
 #include "tiles/loader.hpp"
 #include "tiles/sweep.hpp"
 
@@ -9,6 +10,9 @@ namespace steepest {
 
 bool predict(Context& context, const View& X, const double* w, const double* b, Index targets,
              double* out, const double* shift) {
+  if (targets >= tuning::min_product_targets && X.cols && X.rows) {
+    return ManyTargets(context, X, targets, shift).predict(w, b, out);
+  }
   const Kernels& kernels = *context.kernels;
   const Orientation orientation = natural_orientation(kernels, X);
   const bool by_rows = orientation == Orientation::rows;

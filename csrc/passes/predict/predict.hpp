@@ -13,6 +13,9 @@ struct PredictKernels {
   // out[i] = f(x_i). True if all are finite.
   bool (*predict_rows)(RowTile, Linear, double* out, PrefetchCursor);
   bool (*predict_columns)(ColumnTile, Linear, double* out, PrefetchCursor);
+  // Row i of `out`, at i * stride, = row i of the sums + b. It leaves the sums zero for the next
+  // product. True if all are finite.
+  bool (*write_sums)(Panels sums, const double* b, double* out, Index stride);
 
   static const PredictKernels baseline, avx2, avx512;
 };

@@ -37,9 +37,24 @@ bool predict_columns(ColumnTile x, Linear f, double* out, PrefetchCursor ahead) 
   return VARIANT(predict_columns_of, x, f.shift)(x, f, out, ahead);
 }
 
+bool write_sums(Panels sums, const double* b, double* out, Index stride) {
+  FiniteCheck check;
+  for (Index i = 0; i < sums.rows; ++i) {
+    each_vector(sums.cols, [&](Index j, auto cols) INLINED {
+      double* const sum = sums.data + j / W * sums.stride + i * W;
+      const Vec values = zero_tail(load(sum) + load(b + j, cols), cols);
+      check.add(values);
+      store(out + i * stride + j, values, cols);
+      store(sum, Vec{});
+    });
+  }
+  return check.passed();
+}
+
 constexpr PredictKernels predict_kernels{
     .predict_rows = predict_rows,
     .predict_columns = predict_columns,
+    .write_sums = write_sums,
 };
 
 }  // namespace

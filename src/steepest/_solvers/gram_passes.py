@@ -121,7 +121,7 @@ class RoughFactor(NamedTuple):
     def preconditioner(self, targets: slice = slice(None)) -> tuple[Array, Preconditioner]:
         """The shift and the map that take X and these targets to [W E]."""
         n = self.gram.features
-        columns = np.append(np.arange(n), np.arange(n, len(self.norms))[targets])
+        columns = np.append(np.arange(n), n + np.arange(*targets.indices(len(self.norms) - n)))
         T = np.diag(1 / self.norms[columns])
         T[:n, :n] = self.inverse
         T[:n, n:] = -product(self.inverse, self.Z[:, targets])

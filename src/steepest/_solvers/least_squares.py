@@ -32,19 +32,25 @@ def least_squares(
     With `coef_only`, no statistic will be asked of the solution.
     """
     problem = Problem.of(source)
+    if coef_only:
+        options = options._replace(residual_norms=False)
     chosen = plan(problem.question(options, iteration is not None, not coef_only))
     task = _Task(problem, problem.in_its_unit(options), iteration, chosen)
     return problem.record_weights(_follow(task))
 
 
 def theta_per_target(
-    source: Source, ridges: Array, intercept: bool, bounds: tuple[Array, Array] | None = None
+    source: Source,
+    ridges: Array,
+    intercept: bool,
+    bounds: tuple[Array, Array] | None = None,
+    to_float32: bool = False,
 ) -> Array:
     """(k, n + 1) coefficients, under one ridge or under one for each target."""
+    options = SolverOptions(float(ridges.max()), intercept, bounds=bounds, to_float32=to_float32)
     if len(ridges) == 1:
-        options = SolverOptions(ridges.item(), intercept, bounds=bounds)
         return least_squares(source, options, coef_only=True).theta
-    problem, options = Problem.of(source), SolverOptions(ridges.max(), intercept, bounds=bounds)
+    problem = Problem.of(source)
     question = problem.question(options, statistics=False)
     if {Solver.GRAM, Solver.ACTIVE_SET} & set(plan(question).solvers[:2]):
         problem = Problem(problem.data, problem.gram)  # one Gram serves every ridge

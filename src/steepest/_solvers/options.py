@@ -18,3 +18,6 @@ class SolverOptions(NamedTuple):
     lasso: float = 0.0
     bounds: tuple[Array, Array] | None = None  # (n,) each, on M w; infinite where there is none
     standardize: bool = False
+    # What the caller will keep of the answer, which decides how far it is refined.
+    to_float32: bool = False
+    residual_norms: bool = True

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from steepest._solvers.algebra import CHOLESKY_MATRICES, QR_MATRICES
 from steepest._solvers.cost import FACTORS_PER_SPECTRUM, Work
-from steepest._solvers.tolerances import CHEAP_PASS
+from steepest._solvers.refinement import refinement_is_cheap
 
 # Of X and Y together. Beyond this, a blocked factor wins back the cost of calling it.
 MOST_SMALL_COLUMNS = 80
@@ -138,7 +138,7 @@ def _is_small(question: Question) -> bool:
         return False
     if question.ridge and (question.shifted or question.standardize):
         return False
-    return n < m and m * n <= CHEAP_PASS and n + k <= MOST_SMALL_COLUMNS
+    return n < m and refinement_is_cheap(m, n, k) and n + k <= MOST_SMALL_COLUMNS
 
 
 def _needs_factor(question: Question) -> bool:

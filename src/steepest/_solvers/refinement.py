@@ -4,7 +4,7 @@
 gradient in plain float64, so a solve that gains any digits at all leads to every digit.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -15,19 +15,31 @@ from steepest._inputs.dataset import Dataset
 from steepest._solvers.algebra import product
 from steepest._solvers.gram import Gram
 from steepest._solvers.tolerances import (
+    CHEAP_PASS,
+    CHEAP_REFINEMENT,
+    FLOAT32_PROMISED_ERROR,
     GRAM_ROUNDING,
     MOST_REFINEMENT_STEPS,
     PROMISED_ERROR,
     SMALL_TERM,
 )
 
+# A copy of some targets may hold one number in so many of X and Y, or else this many numbers.
+_COPIED_SHARE, _FREE_COPY = 20, 1 << 19
 
-def promised_error(terms: Array | float, largest: Array | float) -> Array:
+
+def refinement_is_cheap(rows: int, features: int, targets: int) -> bool:
+    """Whether a fit is refined until every digit is right, and not only as far as the promise."""
+    return rows * features <= CHEAP_PASS and rows * features * targets <= CHEAP_REFINEMENT
+
+
+def promised_error(terms: Array | float, largest: Array | float, to_float32: bool = False) -> Array:
     """The error allowed to each term, which is |coefficient| times the norm of its column.
 
     A small term is held to the digits of the largest, and not to its own.
     """
-    allowed: Array = PROMISED_ERROR * np.maximum(terms, SMALL_TERM * largest)
+    share = FLOAT32_PROMISED_ERROR if to_float32 else PROMISED_ERROR
+    allowed: Array = share * np.maximum(terms, SMALL_TERM * largest)
     return allowed
 
 
@@ -35,6 +47,16 @@ def keeps_residual(share: Array | float, is_root: bool) -> Numbers:
     """Whether a Gram holds the promised digits of a residual that is this share of the terms."""
     left = share if is_root else share**2
     return np.asarray(PROMISED_ERROR * left >= GRAM_ROUNDING)
+
+
+def in_groups(data: Dataset, targets: Numbers) -> Iterator[tuple[Numbers, Dataset]]:
+    """These targets, and the rows with only those, in groups that are small beside the data."""
+    size = max(1, (data.X.cols + data.targets) // _COPIED_SHARE, _FREE_COPY // data.X.rows)
+    for first in range(0, len(targets), size):
+        group = targets[first : first + size]
+        is_run = group[-1] - group[0] < len(group)
+        Y = data.Y[:, group[0] : group[-1] + 1] if is_run else data.Y[:, group]
+        yield group, data.with_targets(Y)
 
 
 class Centre(NamedTuple):

@@ -43,6 +43,8 @@ LEAST_VARIABLE_DEVIATION, MOST_VARIABLE_DEVIATION = 1 / 8, 2
 GRAM_RESOLUTION = 1e-14
 # Up to this many numbers in X a pass is nearly free, and refinement wins every digit.
 CHEAP_PASS = 1 << 17
+# Each target adds a pass's arithmetic, so that holds only up to this many numbers times targets.
+CHEAP_REFINEMENT = 8 * CHEAP_PASS
 # Standard errors from a Cholesky factor lose the digits of the VIF. Above these, QR takes over.
 CHOLESKY_VIF_WHEN_CHEAP, CHOLESKY_VIF = 1e4, 1e7
 # A stream cannot refine. At this VIF, a condition of about 100, cross-products hold 12 digits.
@@ -89,6 +91,8 @@ DECADES_PER_FACTOR = 12
 
 # The relative error of any coefficient, where passes are not free.
 PROMISED_ERROR = 1e-11
+# The same for one that is then rounded to float32: a sixth of what that rounding may add.
+FLOAT32_PROMISED_ERROR = 1e-8
 # A coefficient whose term is under this share of the largest is held to 13 digits of that term.
 SMALL_TERM = 1e-2
 # For the norm of the inverse. Its root is then within a few tens of percent, as the bound needs.

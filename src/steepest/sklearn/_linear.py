@@ -17,6 +17,7 @@ from steepest._solvers.options import SolverOptions
 from steepest._solvers.problem import Problem
 from steepest.sklearn._regressor import FastPredict, record_fit, warn_of_cut
 from steepest.sklearn._validation import (
+    FLOAT32,
     Samples,
     are_flags,
     attempt,
@@ -103,7 +104,12 @@ class LinearRegression(FastPredict, linear_model.LinearRegression):  # type: ign
             self._forget_rank()
             record_fit(self, data, theta, data.Y.ndim == 1)
             return self
-        options = SolverOptions(intercept=bool(self.fit_intercept), tol=float(self.tol))
+        options = SolverOptions(
+            intercept=bool(self.fit_intercept),
+            tol=float(self.tol),
+            to_float32=data.dtype == FLOAT32,
+            residual_norms=False,
+        )
         with data:
             if is_sparse(X):
                 solution = least_squares(data, options)
@@ -192,7 +198,9 @@ class Ridge(FastPredict, linear_model.Ridge):  # type: ignore[misc]
             theta, solver = _fit_positive(self, data, alphas), "lbfgs"
         else:
             with data:
-                theta = theta_per_target(data, alphas, bool(self.fit_intercept))
+                theta = theta_per_target(
+                    data, alphas, bool(self.fit_intercept), to_float32=data.dtype == FLOAT32
+                )
             solver = "sparse_cg" if sparse else "svd" if self.solver == "svd" else "cholesky"
         record_ridge_fit(self, data, theta, data.Y.ndim == 1)
         self.n_iter_, self.solver_ = None, solver

@@ -23,6 +23,7 @@ from steepest.sklearn._validation import (
 )
 
 _SMALL_PREDICTION = 8192  # products, which take no time and for which no BLAS starts threads
+_FLOAT32_TARGETS = 32  # fewer take longer to read X for than to multiply
 
 
 def record_fit(estimator: Any, data: Samples, theta: Array, flat: bool) -> None:
@@ -49,13 +50,14 @@ def warn_of_cut(solution: Solution, tol: float) -> None:
 def predict(estimator: Any, data: Samples, X: Any) -> Numbers:
     check_features(estimator, data, X)
     coef, intercept = estimator.coef_, estimator.intercept_
-    if data.X.rows * coef.size <= _SMALL_PREDICTION:
+    if data.X.rows * coef.size <= _SMALL_PREDICTION or _is_float32_product(data, X, coef):
         # scikit-learn's own expression, for its very bits: a course compares them with ==.
         if not backend().all_finite(data.X):
             data.explain()
         array = X if is_sparse(X) else np.asarray(X, data.dtype)
-        small: Numbers = array @ coef.T + intercept
-        return small
+        dots: Numbers = array @ coef.T
+        in_place = np.result_type(dots, intercept) == dots.dtype and dots.size > _SMALL_PREDICTION
+        return np.add(dots, intercept, out=dots if in_place else None)
     w = np.ascontiguousarray(coef, FLOAT64)
     b = np.empty(1 if w.ndim == 1 else len(w))
     b[:] = intercept
@@ -65,6 +67,12 @@ def predict(estimator: Any, data: Samples, X: Any) -> Numbers:
     if coef.dtype == FLOAT32:
         values = values.astype(np.result_type(data.dtype, coef, intercept), copy=False)
     return values[:, 0] if w.ndim == 1 else values
+
+
+def _is_float32_product(data: Samples, X: Any, coef: Numbers) -> bool:
+    """Whether arithmetic is most of the work, and float32, which is twice as quick, is enough."""
+    many = coef.ndim == 2 and len(coef) >= _FLOAT32_TARGETS
+    return many and coef.dtype == data.dtype == FLOAT32 and not is_sparse(X)
 
 
 class FastPredict:

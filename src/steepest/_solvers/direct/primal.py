@@ -10,6 +10,7 @@ from steepest._solvers.direct.qr import by_qr
 from steepest._solvers.direct.seminormal import Factor, SeminormalRefinement
 from steepest._solvers.gram import Gram
 from steepest._solvers.options import SolverOptions
+from steepest._solvers.refinement import refinement_is_cheap
 from steepest._solvers.result import Solution
 from steepest._solvers.roots import root_from_rows
 from steepest._solvers.tolerances import (
@@ -42,7 +43,9 @@ def solve(gram: Gram, options: SolverOptions, data: Dataset | None = None) -> So
 
     refinement = SeminormalRefinement(gram, mean, norms, factor, options)
     if data is not None:
-        refinement.refine(data, to_the_limit=cheap)
+        refinement.refine(
+            data, to_the_limit=refinement_is_cheap(gram.rows, gram.features, data.targets)
+        )
         if cheap and refinement.condition > REFINE_INVERSE_CONDITION and not options.ridge:
             refinement.refine_inverse(data)
     return Solution(

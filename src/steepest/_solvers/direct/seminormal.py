@@ -12,6 +12,7 @@ import numpy as np
 
 from steepest._backend import EPS, Array, Numbers
 from steepest._backend.double_double import exact_predict
+from steepest._cached import cached_property
 from steepest._inputs.dataset import Dataset
 from steepest._solvers.algebra import column_norms, invert_upper, product, triangular_root
 from steepest._solvers.gram import Gram
@@ -21,6 +22,7 @@ from steepest._solvers.refinement import (
     Gradient,
     Iterate,
     Step,
+    in_groups,
     keeps_residual,
     promised_error,
 )
@@ -90,7 +92,7 @@ class SeminormalRefinement:
         theta = np.zeros((len(w), n + 1))
         theta[:, :n] = w
         if options.intercept:
-            theta[:, n] = mean[n:] - w.dot(mean[:n])
+            theta[:, n] = mean[n:] - product(w, mean[:n, None])[:, 0]
         self.point = Iterate(theta, Centre.of(gram, options.intercept))
         self.condition = math.sqrt(factor.vif.sum()) + 1
         self.error = GRAM_ROUNDING * self.condition
@@ -107,13 +109,13 @@ class SeminormalRefinement:
             return self._iterate(data, to_the_limit)
         # The Gram's entries round independently, so they do not all push one coefficient one way.
         self.error = min(self.error, GRAM_ROUNDING * self._inverse_root_norm())
-        doubtful = np.flatnonzero(self._doubtful()).tolist()
-        if 3 * len(doubtful) >= len(self.theta):  # one pass for all costs less than one for each
+        doubtful = np.flatnonzero(self._doubtful())
+        if len(doubtful) == len(self.theta):
             self._iterate(data, to_the_limit)
-        elif doubtful:
+        elif len(doubtful):
             theta, squares = self.theta, self.residual_norm() ** 2
-            for j in doubtful:
-                theta[j], squares[j] = self._refine_alone(data, j)
+            for group, rows in in_groups(data, doubtful):
+                theta[group], squares[group] = self._refine_some(rows, group)
             self.point.settle(theta, squares)
 
     def _inverse_root_norm(self) -> float:
@@ -130,14 +132,14 @@ class SeminormalRefinement:
             v /= np.where(growth > 0, growth, 1)
         return math.sqrt(max(growth.max(), 1))
 
-    def _refine_alone(self, data: Dataset, target: int) -> tuple[Array, float]:
-        """One target's refined θ, and its residual sum of squares."""
+    def _refine_some(self, data: Dataset, targets: Numbers) -> tuple[Array, Array]:
+        """The refined θ and residual squares of these targets, which are all that `data` has."""
         n = self.gram.features
-        one, columns = copy.copy(self), np.r_[:n, n + target]
-        one.point = Iterate(self.theta[[target]], self.point.centre)
-        one.mean, one.norms = self.mean[columns], self.norms[columns]
-        one._iterate(data.with_targets(data.Y[:, target]), to_the_limit=False)
-        return one.theta[0], one.residual_norm()[0] ** 2
+        some, columns = copy.copy(self), np.append(np.arange(n), n + targets)
+        some.point = Iterate(self.theta[targets], self.point.centre)
+        some.mean, some.norms = self.mean[columns], self.norms[columns]
+        some._iterate(data, to_the_limit=False)
+        return some.theta, some.residual_norm() ** 2
 
     def _iterate(self, data: Dataset, to_the_limit: bool) -> None:
         point, unchecked = self.point, UNCHECKED_STEP * self._target_sizes()
@@ -176,7 +178,7 @@ class SeminormalRefinement:
         self.error *= contraction
         if self.error * self.condition > NEGLIGIBLE_ERROR:
             # The step just taken measures the error that there was.
-            measured = float((self._prediction_change / self._size()).max())
+            measured = float((self._prediction_change / self._size(self._terms())).max())
             self.error = min(self.error, contraction * measured)
 
     def _is_accurate(self, to_the_limit: bool) -> bool:
@@ -199,19 +201,26 @@ class SeminormalRefinement:
         self.factor.inverse_root = product(T, invert_upper(R))
 
     def residual_norm(self) -> Array:
-        if self.point.squares is not None:
-            return self.point.residual_norm()
-        n, w, gram = self.gram.features, self.factor.w, self.gram
-        of_targets = gram.matrix[:, n:].T
-        image = product(w, gram.matrix[:, :n].T) - of_targets
+        return (
+            self._gram_residual_norm if self.point.squares is None else self.point.residual_norm()
+        )
+
+    @cached_property
+    def _gram_residual_norm(self) -> Array:
+        n, w, gram = self.gram.features, self.factor.w.T, self.gram
+        of_targets = gram.matrix[:, n:]
+        image = product(w.T, gram.matrix[:, :n].T).T
+        image -= of_targets
         if gram.is_root:
-            centred = np.hypot(column_norms(image.T), gram.corner)
+            centred = np.hypot(column_norms(image), gram.corner)
         else:
-            squares = gram.corner + ((image - of_targets) * w).sum(axis=1)
-            centred = np.sqrt(np.maximum(squares, 0))
+            image -= of_targets
+            centred = np.sqrt(np.maximum(gram.corner + np.einsum("ij,ij->j", image, w), 0))
         if self.options.intercept:
             return centred
-        of_means: Array = math.sqrt(gram.weight) * (w @ self.mean[:n] - self.mean[n:])
+        of_means: Array = math.sqrt(gram.weight) * (
+            product(self.mean[None, :n], w)[0] - self.mean[n:]
+        )
         return np.hypot(centred, of_means)
 
     def _penalty(self) -> tuple[Array | float, Array | float]:
@@ -242,29 +251,45 @@ class SeminormalRefinement:
             return self.norms[n:]
         return self.norms[n:] + math.sqrt(self.gram.weight) * np.abs(self.mean[n:])
 
-    def _size(self) -> Array:
-        terms = self.theta[:, :-1] * self.factor.norms
-        size = np.hypot(np.linalg.norm(terms, axis=1), self._target_sizes())
+    def _terms(self) -> Array:
+        """(n, k), since a few features of many targets reduce quickest that way round."""
+        w = self.factor.w if self.point.squares is None else self.theta[:, :-1]
+        terms: Array = np.multiply(w.T, self.factor.norms[:, None], order="C")
+        return np.abs(terms, out=terms)
+
+    def _size(self, terms: Array) -> Array:
+        size = np.hypot(np.sqrt(np.einsum("ij,ij->j", terms, terms)), self._target_sizes())
         return np.where(size > 0, size, 1)
 
     def _doubtful(self) -> Numbers:
-        """The targets with a coefficient or a residual norm that may break `PROMISED_ERROR`."""
-        factor, mean, size, n = self.factor, self.mean, self._size(), self.gram.features
-        w, b = np.abs(self.theta[:, :n]), np.abs(self.theta[:, n])
-        refined, largest = self.point.squares is not None, (w * factor.norms).max(axis=1)
+        """The targets with a coefficient or a residual norm that may break the promise."""
+        factor, options, terms = self.factor, self.options, self._terms()
+        size, residual_norm = self._size(terms), self.residual_norm()
+        error, largest = self.error * size, np.maximum(terms.max(axis=0), residual_norm)
         sensitivity = np.sqrt(factor.vif)
         if factor.dependence:
             sensitivity[list(factor.dependence.constant)] = 0
-        terms = w * np.where(factor.norms > 0, factor.norms, 1)
-        bounds = np.outer(self.error * size, sensitivity)
-        doubtful: Numbers = np.any(bounds > promised_error(terms, largest[:, None]), axis=1)
-        if self.options.intercept:
-            norm_of_ones = math.sqrt(self.gram.weight)
-            root_leverage = np.linalg.norm(product(mean[None, :n], factor.inverse_root))
-            bound = self.error * size * (root_leverage + 1 / norm_of_ones)
-            if not refined:
-                bound += EPS * (w @ np.abs(mean[:n]) + np.abs(mean[n:]))
-            doubtful |= bound > promised_error(b, largest / norm_of_ones)
-        if not refined:
-            doubtful |= ~keeps_residual(self.residual_norm() / size, self.gram.is_root)
+
+        # Most targets pass even if their most sensitive term is a small one.
+        doubtful: Numbers = error * sensitivity.max() > promised_error(
+            0, largest, options.to_float32
+        )
+        if doubtful.any():
+            allowed = promised_error(terms[:, doubtful], largest[doubtful], options.to_float32)
+            doubtful[doubtful] = (np.outer(sensitivity, error[doubtful]) > allowed).any(axis=0)
+        if options.intercept:
+            b = np.abs(self.theta[:, -1])
+            allowed = promised_error(b, largest / math.sqrt(self.gram.weight), options.to_float32)
+            doubtful |= self._intercept_error(error, terms) > allowed
+        if options.residual_norms and self.point.squares is None:
+            doubtful |= ~keeps_residual(residual_norm / size, self.gram.is_root)
         return doubtful
+
+    def _intercept_error(self, error: Array, terms: Array) -> Array:
+        factor, mean, n = self.factor, self.mean, self.gram.features
+        root_leverage = np.linalg.norm(product(mean[None, :n], factor.inverse_root))
+        bound: Array = error * (root_leverage + 1 / math.sqrt(self.gram.weight))
+        if self.point.squares is None:  # it is still the rounded difference of the means
+            per_term = np.abs(mean[:n]) / np.where(factor.norms > 0, factor.norms, 1)
+            bound += EPS * (product(per_term[None], terms)[0] + np.abs(mean[n:]))
+        return bound
