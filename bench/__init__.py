@@ -1,9 +1,11 @@
-"""Benchmarks of steepest beside its peers. Run them from the checkout.
+"""Benchmarks of steepest beside its peers. Run `python -m bench --help` from the checkout.
 
-python -m bench             every speed and memory target
-python -m bench.sweep       random shapes and inputs, worst first
-python -m bench.accuracy    correct digits on NIST's least-squares sets
-python -m bench.crossover   where conjugate gradients overtake the exact solver
-python -m bench.scale       a stream larger than memory, and a Dask cluster
-python -m bench.chart       a chart of the results of `python -m bench --json`
+case.py      what a case is: data, our call, its peers, the digits to agree on, and a target
+data.py      the data, made from a description of their structure
+ours.py      our calls
+peers/       what a user could call instead
+cases/       the benchmark page, the cliffs, and the random sweep
+measure.py   the measuring loop
+worker.py    the process that runs it, under limits of time and memory
+report.py    the table and the results file, from which chart.py draws
 """

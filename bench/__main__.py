@@ -1,94 +1,117 @@
-"""Time steepest beside its peers, and print each ratio beside its target.
+"""Time steepest beside its peers.
 
-The exit status is 1 if a call fails or answers differ. A missed target is only reported.
+The exit status is 1 if a call of ours fails, or if no peer gives its answer. A missed target is
+only reported.
 """
 
 import argparse
+import ast
 import sys
-from collections import defaultdict
-from fnmatch import fnmatch
-from itertools import groupby, product
+from contextlib import closing, suppress
+from dataclasses import fields, replace
 from pathlib import Path
+from typing import Any
 
-from bench import machine, options, peers, report, runner
-from bench.cases import CASES, ONEDAL, Case
-from bench.data import FRAMES, INPUTS, SHAPES, Problem, Spec, dimensions
+from bench import cases, machine, report
+from bench.data import Spec
+from bench.measure import Method
+from bench.worker import Worker
 
-QUICK = ("tiny", "small", "tall", "cubic")
-
-
-def parse() -> argparse.Namespace:
-    names = ", ".join(case.name for case in CASES)
-    parser = argparse.ArgumentParser("python -m bench", description=__doc__, epilog=names)
-    add = parser.add_argument
-    add("cases", nargs="*", help="names from the list below, or patterns such as 'fit*'")
-    add("--shape", nargs="+", help=f"MxN, or {', '.join(SHAPES)}")
-    add("--order", nargs="+", choices=["C", "F"], help="row-major, column-major (default: both)")
-    add("--input", nargs="+", choices=INPUTS, help="default: float64, and pandas for the classes")
-    add("--weighted", action="store_true", help="give the fits sample weights")
-    add("--targets", type=int, default=1, help="columns of y in the fits")
-    add("--after-matmul", action="store_true", help="call straight after a numpy matrix product")
-    add("--fast", action="store_true", help="leave out peers that take seconds, and the probes")
-    add("--quick", action="store_true", help="--fast, one round, row-major, four shapes")
-    add("--rounds", type=int, help="samples per contender (default: 3)")
-    add("--json", type=Path, metavar="FILE", help="also write the results here")
-    args = options.parse(parser)
-    for pattern in args.cases:
-        if not any(fnmatch(case.name, pattern) for case in CASES):
-            parser.error(f"no case matches {pattern!r}; there are {names}")
-    try:
-        for shape in args.shape or ():
-            dimensions(shape)
-    except ValueError as error:
-        parser.error(str(error))
-    args.fast |= args.quick
-    args.rounds = args.rounds or (1 if args.quick else 3)
-    return args
+SWEEP = Method(pause=0.1, sample=0.02, race_all=False, seconds=10)
+QUICK = {"rounds": 1, "pause": 0, "sample": 0.01}
 
 
-def specs(case: Case, args: argparse.Namespace) -> list[Spec]:
-    """List the problems to run a case on: those asked for, else those with a target."""
-    shapes = args.shape or [s for s in case.shapes or ["tall"] if s in QUICK or not args.quick]
-    orders = args.order or (["C"] if args.quick else ["C", "F"])
-    with_frames = case.frames and not (args.order or args.quick)
-    inputs = args.input or ["float64", "pandas"][: 1 + with_frames]
-    weighted, targets = (args.weighted, args.targets) if case.general else (False, 1)
-    found = [
-        Spec(shape, "F" if kind in FRAMES else order, kind, weighted, targets, args.after_matmul)
-        for shape, kind, order in product(shapes, inputs, orders)
-    ]
-    if case.name == "import":  # it has no data
-        return [Spec("tiny")] if args.cases or not args.shape else []
-    if case.name == "step" and not (args.cases or args.shape or args.input):
-        found.append(Spec("tall", orders[0], after_matmul=True))
-    return [spec for spec in dict.fromkeys(found) if case.takes(spec)]
+def setting(text: str) -> tuple[str, Any]:
+    name, _, value = text.partition("=")
+    known = [field.name for field in fields(Spec)]
+    if name not in known:
+        raise argparse.ArgumentTypeError(f"{name!r} is none of {', '.join(known)}")
+    with suppress(ValueError, SyntaxError):
+        return name, ast.literal_eval(value)
+    return name, value
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError("it must be at least 1")
+    return int(text)
+
+
+def parser() -> argparse.ArgumentParser:
+    timing = argparse.ArgumentParser(add_help=False)
+    add = timing.add_argument
+    add("--quick", action="store_true", help="one short round with no pauses")
+    add("--rounds", type=positive, help="samples for each contender (default: 3)")
+    add("--seconds", type=positive, help="the limit for one call (default: 60, and 10 in a sweep)")
+    add("--gigabytes", type=positive, help="the limit for memory, on Linux (default: 12)")
+    add("--threads", type=positive, help="threads for every contender (default: all)")
+    add("--isa", choices=["avx2"], help="cap every contender's instruction set")
+    add("--set", type=setting, nargs="+", default=[], help="change the data: rows=300 container=F")
+    add("--json", type=Path, metavar="FILE", help="write the results here")
+
+    main = argparse.ArgumentParser("python -m bench", description=__doc__)
+    command = main.add_subparsers(dest="command", required=True).add_parser
+    patterns = {"nargs": "*", "default": ["*"], "help": "names, or patterns such as 'fit.*'"}
+    command("list", help="list named cases").add_argument("cases", **patterns)
+    command("run", parents=[timing], help="time named cases").add_argument("cases", **patterns)
+    sweep = command("sweep", parents=[timing], help="time cases of random structure")
+    sweep.add_argument("--seed", type=int, default=0)
+    sweep.add_argument("--count", type=positive, default=200)
+    sweep.add_argument("--first", type=int, default=0, help="the first case's number")
+    show = command("show", help="print the table of a results file")
+    show.add_argument("results", type=Path)
+    show.add_argument("--chart", type=Path, metavar="FILE", help="draw it, as .svg or .png")
+    command("accuracy", help="count the correct digits on NIST's least-squares sets")
+    return main
+
+
+def run(names: list[str], method: Method, args: argparse.Namespace) -> bool:
+    """Time these cases, printing each as it ends, and say whether any had a fault."""
+    method = replace(method, **QUICK) if args.quick else method
+    asked = {name: getattr(args, name) for name in ("rounds", "seconds", "gigabytes")}
+    method = replace(method, **{name: value for name, value in asked.items() if value})
+    machine.level_the_field(args.threads, args.isa)
+    changes, results = dict(args.set), []
+    with closing(Worker(method)) as worker:
+        facts = worker.describe(probe=args.command == "run" and not args.quick)
+        report.facts(facts)
+        report.header(*report.COLUMNS)
+        for name in names:
+            case = cases.named(name, changes)
+            ours, *peers = worker.run(name, changes)
+            results.append(report.Result(case.name, str(case.data), case.target, ours, peers))
+            report.line(results[-1])
+            if args.json:
+                report.save(args.json, facts, results)
+    report.spread(results)
+    return any(result.ours.failure or result.disputed for result in results)
 
 
 def main() -> int:
-    args = parse()
-    plan: dict[Spec, list[Case]] = defaultdict(list)
-    for case in CASES:
-        if any(fnmatch(case.name, p) for p in args.cases) if args.cases else case.shapes:
-            for spec in specs(case, args):
-                plan[spec].append(case)
-    if not plan:
-        sys.exit("None of these cases runs on these shapes.")
+    args = parser().parse_args()
+    match args.command:
+        case "list":
+            for case in map(cases.named, cases.matching(args.cases)):
+                print(f"{case.name:32} {case.data}")
+        case "run":
+            return run(cases.matching(args.cases), Method(), args)
+        case "sweep":
+            numbers = range(args.first, args.first + args.count)
+            return run([f"sweep.{args.seed}.{number}" for number in numbers], SWEEP, args)
+        case "show":
+            facts, results = report.load(args.results)
+            report.facts(facts)
+            report.table(results)
+            report.spread(results)
+            if args.chart:
+                from bench import chart
 
-    facts = machine.describe() | ({} if args.fast else machine.limits())
-    if any(ONEDAL in case.targets(spec) for spec in plan for case in plan[spec]):
-        facts["oneDAL"] = peers.start_onedal()
-    report.facts(facts)
-    report.header(*report.COLUMNS)
-    results = []
-    for spec, cases in plan.items():
-        problem = Problem(spec)
-        for _, family in groupby(cases, lambda case: case.family):
-            for result in runner.run(list(family), problem, args.rounds, args.fast):
-                report.result(result)
-                results.append(result)
-            report.save(args.json, facts, results)
-    report.summary(results)
-    return any(result.fault for result in results)
+                chart.draw(facts, results, args.chart)
+        case "accuracy":
+            from bench import accuracy
+
+            accuracy.main()
+    return 0
 
 
 if __name__ == "__main__":

@@ -5,7 +5,6 @@ folder whose `nist` holds the .dat files. The limit is the exact solution for th
 float64. A solver has its default settings unless its row names another.
 """
 
-import argparse
 import os
 import warnings
 from collections.abc import Callable
@@ -28,7 +27,7 @@ def _parameters(data: nist.Regression, intercept: Any, coef: Any) -> Any:
 def ours(backend: str, data: nist.Regression) -> Any:
     import steepest
 
-    with steepest.config(backend=backend):  # type: ignore[arg-type, unused-ignore]
+    with steepest.config(backend=backend):
         model = steepest.fit(data.X, data.y, intercept=data.intercept)
     return _parameters(data, model.intercept, model.coef)
 
@@ -47,8 +46,6 @@ def statsmodels_qr(data: nist.Regression) -> Any:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser("python -m bench.accuracy", description=__doc__)
-    parser.parse_args()
     names = nist.REGRESSION if os.environ.get("STEEPEST_REFERENCE_DATA") else nist.WITHOUT_FILES
     solvers: dict[str, Callable[[nist.Regression], Any]] = {
         "limit": lambda data: nist.exact_fit(data.X, data.y, data.intercept),
@@ -65,7 +62,3 @@ def main() -> None:
     for name, solve in solvers.items():
         with warnings.catch_warnings(action="ignore"):
             report.row(name, *(f"{nist.digits(solve(data), data.coef):.1f}" for data in sets))
-
-
-if __name__ == "__main__":
-    main()

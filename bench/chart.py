@@ -1,52 +1,40 @@
-"""Draw each job beside its fastest peer, from the files that `--json` wrote."""
+"""The README's chart: each of a few cases beside its fastest peer."""
 
-import argparse
 from pathlib import Path
 from typing import Any
 
 import matplotlib as mpl
 from matplotlib.figure import Figure
 
-from bench.results import load, rounded
+from bench.report import Result, rounded
 
-TALL = "tall, C"
-# By the case, and its problem where it has several.
 TITLES = {
-    ("descent", TALL): "1,000 descent steps, 1,000,000 × 50",
-    ("step", TALL): "One gradient step, 1,000,000 × 50",
-    ("sgd", TALL): "SGDRegressor, 1,000,000 × 50",
-    ("zscore", TALL): "Z-score, 1,000,000 × 50",
-    ("fit", TALL): "Exact fit, 1,000,000 × 50",
-    ("small.fit", None): "Exact fit, 100 × 10",
-    ("ridgecv.loo", None): "RidgeCV, 150,000 × 33",
-    ("selection.lasso_cv.LassoCV", None): "LassoCV, 200,000 × 100",
-    ("formula.large", None): "Formula to summary, 1,000,000 rows",
-    ("categories.large", None): "1,070 levels, 1,000,000 rows",
-    ("absorb.random", None): "Fixed effects, 2,000,000 rows",
-    ("sparse.even", None): "Sparse ridge, 1,000,000 × 2,000",
-    ("groups.large", None): "1,000 groups of 5,000 × 20",
-    ("groups.small", None): "100,000 groups of 50 × 5",
-    ("rolling.250", None): "Rolling fits, 1,000,000 × 5",
+    "descent.tall": "1,000 descent steps, 1,000,000 × 50",
+    "step.tall": "One gradient step, 1,000,000 × 50",
+    "sgd": "SGDRegressor, 1,000,000 × 50",
+    "zscore": "Z-score, 1,000,000 × 50",
+    "fit.tall": "Exact fit, 1,000,000 × 50",
+    "fit.small": "Exact fit, 100 × 10",
+    "ridge.leave_one_out": "RidgeCV, 150,000 × 33",
+    "lasso.folds": "LassoCV, 200,000 × 100",
+    "formula.large": "Formula to summary, 1,000,000 rows",
+    "categories.large": "1,070 levels, 1,000,000 rows",
+    "absorb.random": "Fixed effects, 2,000,000 rows",
+    "sparse.even": "Sparse ridge, 1,000,000 × 2,000",
+    "groups.large": "1,000 groups of 5,000 × 20",
+    "groups.small": "100,000 groups of 50 × 5",
+    "rolling.250": "Rolling fits, 1,000,000 × 5",
 }
-HAND_WRITTEN = {"numba": "Numba by hand", "Numba": "Numba by hand", "numpy": "numpy by hand"}
+HAND_WRITTEN = {"Numba": "Numba by hand", "numpy": "numpy by hand"}
 INK, AHEAD, BEHIND = "#24292f", "#2f6fb5", "#b5532f"
 LABEL: dict[str, Any] = {"textcoords": "offset points", "va": "center", "color": INK, "size": 9}
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser("python -m bench.chart", description=__doc__)
-    parser.add_argument("results", type=Path, nargs="+")
-    parser.add_argument("out", type=Path, help="an .svg or .png file")
-    args = parser.parse_args()
-    machine, races = load(args.results)
-    rows = [
-        (title, *next(iter(race.ratios.items())))
-        for (case, problem), title in TITLES.items()
-        for race in races
-        if race.case == case and problem in (None, race.problem) and race.ratios
-    ]
+def draw(machine: dict[str, str], results: list[Result], path: Path) -> None:
+    peers = {result.case: result.fastest for result in results if result.ratio}
+    rows = [(TITLES[case], peers[case].name, peers[case].ratio) for case in TITLES if case in peers]
     if not rows:
-        parser.error("these files have none of the chart's jobs")
+        raise SystemExit(f"The chart needs some of these cases: {', '.join(TITLES)}")
 
     # Dots, not bars: on a logarithmic axis, the line from 1× is the only honest length.
     figure = Figure(figsize=(8, 1.2 + 0.3 * len(rows)), layout="constrained")
@@ -69,8 +57,4 @@ def main() -> None:
     axes.set_xlabel(machine["CPU"], color="#6e7781", size=9, parse_math=False)
     figure.suptitle("How many times faster steepest is than the fastest peer")
     with mpl.rc_context({"svg.hashsalt": "steepest"}):  # the same results give the same file
-        figure.savefig(args.out, metadata={"Date": None})
-
-
-if __name__ == "__main__":
-    main()
+        figure.savefig(path, metadata={"Date": None})

@@ -1,138 +1,262 @@
-"""Regression problems: correlated, offset and differently scaled features."""
+"""Regression problems, made from a description of their structure."""
 
-import re
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.random import Generator
+from scipy import sparse
 
-Array = NDArray[np.float64]
-
-SHAPES = {
-    "tiny": (100, 4),
-    "small": (10_000, 20),
-    "narrow": (5_000_000, 4),
-    "tall": (1_000_000, 50),
-    "broad": (100_000, 500),
-    "square": (20_000, 2_000),
-    "wide": (1_000, 20_000),
-    "flat": (2_000, 20_000),
-    "onehot": (1_000_000, 50),
-    "cond1e6": (1_000_000, 50),
-    "cond1e10": (1_000_000, 50),
-    "cubic": (200_000, 8),
-    "search": (100_000, 10),
-}
-LARGE = ("narrow", "tall", "broad", "square")
-CONDITION = {"cond1e6": 1e6, "cond1e10": 1e10}
 FRAMES = ("pandas", "polars")
-INPUTS = ("float64", "float32", "int", "slice", *FRAMES)
-HEAD = 200
-
-
-def dimensions(shape: str) -> tuple[int, int]:
-    """Return (m, n) for a named shape or for one written like 30000x13."""
-    if match := re.fullmatch(r"([1-9]\d*)x([1-9]\d*)", shape):
-        return int(match[1]), int(match[2])
-    if shape not in SHAPES:
-        raise ValueError(f"unknown shape {shape!r}: give MxN or one of {', '.join(SHAPES)}")
-    return SHAPES[shape]
+SPARSE = ("csr", "csc")
+FOLDS = 5
+CHUNK = 50_000  # rows of a stream
 
 
 @dataclass(frozen=True)
 class Spec:
-    """What a problem looks like, and the circumstances in which it is timed."""
+    """The structure of a problem."""
 
-    shape: str
-    order: str = "C"
-    input: str = "float64"
-    weighted: bool = False
+    rows: int
+    features: int  # columns of numbers
+    container: str = "C"  # or "F", "slice" (all but a table's last column), a frame or sparse
+    dtype: str = "float64"  # or "float32", "int64"
     targets: int = 1
-    after_matmul: bool = False
-
-    @property
-    def m(self) -> int:
-        return dimensions(self.shape)[0]
-
-    @property
-    def n(self) -> int:
-        return dimensions(self.shape)[1]
-
-    @property
-    def nbytes(self) -> int:
-        return self.m * self.n * (4 if self.input == "float32" else 8)
+    correlation: str = "common"  # a half between any two columns; or "neighbours", "none"
+    condition: float = 1  # the spread of the singular values, on top of that
+    scaled: bool = True  # the columns differ in offset and scale
+    redundant: int = 0  # so many columns copy the second
+    per_row: int = 20  # entries in a sparse row
+    words: str = "even"  # sparse columns are as frequent; or "zipf", "tfidf"
+    levels: tuple[int, ...] = ()  # categories: columns of a frame, and otherwise one-hot
+    links: str = "random"  # between the categories: see `_codes`
+    gaps: float = 0  # the share of the first column that is missing
+    weighted: bool = False
+    active: int = 0  # features that matter; 0 means all
+    noise: float = 0.1  # its share of the variance of y
+    penalty: float = 0.02  # the lasso, or a path's last, over the least that removes every feature
+    span: int = 0  # rows in a group or a window
+    shuffled: bool = False  # the rows of a group are scattered
+    seed: int = 0
 
     def __str__(self) -> str:
-        words = [self.shape, self.input if self.input in FRAMES else self.order]
-        words += [self.input] * (self.input not in ("float64", *FRAMES))
-        words += ["weighted"] * self.weighted
-        words += [f"{self.targets} targets"] * (self.targets > 1)
-        words += ["after matmul"] * self.after_matmul
+        words = [f"{self.rows:,} × {self.features:,}", self.container]
+        for field in fields(self)[3:-1]:
+            value = getattr(self, field.name)
+            if value != field.default:
+                words.append(field.name if value is True else f"{field.name}={value}")
         return ", ".join(words)
 
+    @property
+    def width(self) -> int:
+        return self.features + sum(self.levels)
 
-def features(spec: Spec, rng: np.random.Generator) -> Array:
-    """Draw X in place: every pair of columns has correlation one half, by a common factor."""
-    m, n = spec.m, spec.n
-    X = np.empty((m, n), order="F" if spec.order == "F" or spec.input in FRAMES else "C")
-    rng.random(out=X)
-    if spec.shape in CONDITION:
-        rotation = np.linalg.qr(rng.normal(size=(n, n)))[0]
-        X[:] = X @ (np.geomspace(1, 1 / CONDITION[spec.shape], n)[:, None] * rotation)
-    else:
-        X += rng.random((m, 1))
-    X += rng.uniform(-4, 4, n)
-    X *= 10 ** rng.uniform(-1, 1, n)
-    if spec.shape == "onehot":  # three groups of ten levels, each summing to the intercept
-        for start in (0, 10, 20):
-            X[:, start : start + 10] = rng.integers(10, size=(m, 1)) == np.arange(10)
-    return X
+    @property
+    def is_sparse(self) -> bool:
+        return self.container in SPARSE
+
+    @property
+    def is_singular(self) -> bool:
+        return bool(self.redundant or (self.levels and self.container not in FRAMES))
 
 
-def _stored(X: Array, kind: str) -> NDArray[Any]:
-    if kind == "float32":
-        return X.astype(np.float32)
-    if kind == "int":
-        return np.multiply(X, 1000, out=X).astype(np.int64)
-    if kind == "slice":  # table[:, :-1], as when the target is a table's last column
-        table = np.zeros_like(X, shape=(len(X), X.shape[1] + 1))
-        table[:, :-1] = X
-        return table[:, :-1]
-    return X
+def _dense(spec: Spec, rng: Generator) -> Any:
+    m, n = spec.rows, spec.features
+    X = np.empty((m, n), order="C" if spec.container in ("C", "slice") else "F")
+    rng.standard_normal(out=X)
+    if spec.correlation == "common":
+        X += rng.standard_normal((m, 1))
+    elif spec.correlation == "neighbours":
+        for j in range(1, n):
+            X[:, j] = 0.6 * X[:, j - 1] + 0.8 * X[:, j]
+    if spec.condition > 1:
+        rotation = np.linalg.qr(rng.normal(size=(n, min(m, n))))[0].T
+        spectrum = np.geomspace(1, 1 / spec.condition, len(rotation))
+        X[:] = (X[:, : len(rotation)] * spectrum) @ rotation
+    if spec.scaled:
+        X += rng.uniform(-10, 10, n)
+        X *= 10 ** rng.uniform(-1, 1, n)
+    if spec.redundant:
+        X[:, -spec.redundant :] = X[:, 1:2]
+    if spec.dtype == "int64":
+        X *= 1000
+    return X.astype(spec.dtype, copy=False)
 
 
-def _held(array: NDArray[Any], kind: str) -> Any:
-    names = [f"x{j}" for j in range(array.shape[1])]
-    if kind == "pandas":
+def _sparse(spec: Spec, rng: Generator) -> Any:
+    """Unless the words are even, column j is drawn about 1 / j as often as the first."""
+    m, n = spec.rows, spec.features
+    per_row = min(spec.per_row, n)
+    share = rng.random(m * per_row)
+    columns = (n * share if spec.words == "even" else (n + 1) ** share - 1).astype(np.int32)
+    values = np.ones(len(columns)) if spec.words == "tfidf" else rng.random(len(columns))
+    X = sparse.csr_array((values, columns, per_row * np.arange(m + 1, dtype=np.int32)), (m, n))
+    X.sum_duplicates()
+    if spec.words == "tfidf":
+        from sklearn.feature_extraction.text import TfidfTransformer
+
+        X = sparse.csr_array(TfidfTransformer().fit_transform(X))
+    elif spec.scaled:
+        X.data *= (10 ** rng.uniform(-2, 2, n))[X.indices]
+    if spec.redundant:
+        X = X[:, np.r_[: n - spec.redundant, [1] * spec.redundant]]
+    return X.astype(spec.dtype)
+
+
+def _codes(spec: Spec, rng: Generator) -> list[Any]:
+    """Each row's levels. Think of the first category as workers, and of the second as firms.
+
+    "random": any worker is at any firm. "cycle": workers come in order, and the firm is the row's
+    number modulo the firms. "near": one row in ten is at a firm within five of the worker's own.
+    "industry": the third category is the firm's industry crossed with ten years.
+    """
+    m = spec.rows
+    codes = [rng.integers(count, size=m) for count in spec.levels]
+    if spec.links == "random" or len(codes) < 2:
+        return codes
+    workers, firms = spec.levels[:2]
+    if spec.links == "cycle":
+        codes[:2] = np.arange(m) * workers // m, np.arange(m) % firms
+    elif spec.links == "near":
+        away = rng.integers(-5, 6, m) * (rng.random(m) < 0.1)
+        codes[1] = (rng.integers(firms, size=workers)[codes[0]] + away) % firms
+    elif len(codes) > 2:
+        industries = max(1, spec.levels[2] // 10)
+        codes[2] = (codes[1] % industries * 10 + rng.integers(10, size=m)) % spec.levels[2]
+    return codes
+
+
+def _with_dummies(X: Any, codes: list[Any], levels: tuple[int, ...], first: int) -> Any:
+    """Append a column for each level from `first` on."""
+    if not codes:
+        return X
+    pairs = zip(codes, levels, strict=True)
+    if sparse.issparse(X):
+        eyes = [sparse.eye_array(n, dtype=X.dtype, format="csr")[c][:, first:] for c, n in pairs]
+        return sparse.hstack([X, *eyes], format="csr")
+    return np.hstack([X, *(c[:, None] == np.arange(first, n) for c, n in pairs)])
+
+
+def _held(spec: Spec, numbers: Any, codes: list[Any]) -> Any:
+    """Put the features in the user's container."""
+    names = [f"x{j}" for j in range(spec.features)]
+    categories = {f"g{j}": pair for j, pair in enumerate(zip(codes, spec.levels, strict=False))}
+    if spec.container == "pandas":
         import pandas as pd
 
-        return pd.DataFrame(array, columns=names, copy=False)
-    if kind == "polars":
+        table = pd.DataFrame(numbers, columns=names, copy=False)
+        for name, (code, count) in categories.items():
+            table[name] = pd.Categorical.from_codes(code, range(count))
+        return table
+    if spec.container == "polars":
         import polars as pl
 
-        return pl.from_numpy(array, schema=names, orient="row")
-    return array
+        table = pl.from_numpy(numbers, schema=names, orient="row").fill_nan(None)
+        for name, (code, count) in categories.items():
+            labels = [f"{level:07}" for level in range(count)]
+            table = table.with_columns(pl.Series(name, labels, pl.Enum(labels)).gather(code))
+        return table
+    if spec.container == "slice":
+        return np.column_stack([numbers, numbers[:, 0]])[:, :-1]
+    if spec.is_sparse:
+        return numbers.asformat(spec.container)
+    return np.asarray(numbers, order=spec.container)
+
+
+class Design(NamedTuple):
+    """The complete rows as numbers, which is what most peers need."""
+
+    X: Any
+    y: Any
+    weights: Any
+    kept: Any  # which rows these are
 
 
 class Problem:
-    """The data of a `Spec`: `X` as a user would hold it, and `array`, the same numbers."""
+    """The data of a `Spec`. `X` is as a user holds it, and `numbers` and `codes` are its parts."""
 
-    def __init__(self, spec: Spec, seed: int = 0) -> None:
-        rng = np.random.default_rng(seed)
+    def __init__(self, spec: Spec) -> None:
+        rng = np.random.default_rng(spec.seed)
         self.spec = spec
-        self.array = _stored(features(spec, rng), spec.input)
-        self.X = _held(self.array, spec.input)
-        self.head = self.array[:HEAD].astype(np.float64)
-        spread = np.ptp(self.head, axis=0)
-        coef = rng.normal(size=(spec.targets, spec.n)) / np.where(spread > 0, spread, 1)
-        y = self.array @ coef.T + 3 + rng.random((spec.m, spec.targets))
-        self.y = y[:, 0] if spec.targets == 1 else y
-        self.weights = rng.uniform(0.5, 2, spec.m) if spec.weighted else None
-        self.w, self.b = coef[0] / 2, 1.0
+        self.head = min(200, spec.rows // 2)  # rows without gaps, whose predictions are compared
+        self.numbers = (_sparse if spec.is_sparse else _dense)(spec, rng)
+        self.codes = _codes(spec, rng)
+        self.y = self._targets(rng)
+        self.weights = rng.uniform(0.5, 2, spec.rows) if spec.weighted else None
+        if spec.gaps:
+            gaps = rng.random(spec.rows - self.head) < spec.gaps
+            self.numbers[self.head :, 0][gaps] = np.nan
+        if spec.container not in FRAMES:
+            self.numbers = _with_dummies(self.numbers, self.codes, spec.levels, first=0)
+            self.codes = []
+        self.X = _held(spec, self.numbers, self.codes)
+        if spec.container not in FRAMES:
+            self.numbers = self.X
+
+    def _targets(self, rng: Generator) -> Any:
+        """Draw y with a mean and a variance of about 1."""
+        spec = self.spec
+        coef = rng.normal(size=(spec.features, spec.targets))
+        if spec.active:
+            coef[rng.permutation(spec.features)[spec.active :]] = 0
+        if not spec.is_sparse:
+            coef /= self.numbers[: self.head].std(axis=0)[:, None] + 1e-9
+        signal = self.numbers @ coef
+        for code, count in zip(self.codes, spec.levels, strict=True):
+            signal += rng.normal(size=(count, spec.targets))[code]
+        signal -= signal.mean(axis=0)
+        signal *= np.sqrt(1 - spec.noise) / (signal.std() or 1)
+        y = signal + rng.normal(1, np.sqrt(spec.noise), signal.shape)
+        y = y.astype("float32") if spec.dtype == "float32" else y
+        return y[:, 0] if spec.targets == 1 else y
+
+    def part(self, start: int, stop: int) -> Self:
+        """Return the same problem with only these rows."""
+        part, rows = copy(self), slice(start, stop)
+        part.X, part.numbers, part.y = self.X[rows], self.numbers[rows], self.y[rows]
+        part.codes = [code[rows] for code in self.codes]
+        part.weights = None if self.weights is None else self.weights[rows]
+        return part
+
+    def chunks(self) -> list[Self]:
+        size = min(CHUNK, self.spec.rows // 4)
+        return [self.part(start, start + size) for start in range(0, self.spec.rows, size)]
+
+    def design(self) -> Design:
+        """Write the dummies out and drop the gaps. A peer that needs this is timed doing it."""
+        X = _with_dummies(self.numbers, self.codes, self.spec.levels, first=1)
+        kept = ~np.isnan(X[:, 0]) if self.spec.gaps else slice(None)
+        weights = None if self.weights is None else self.weights[kept]
+        return Design(X[kept] if self.spec.gaps else X, self.y[kept], weights, kept)
 
     @cached_property
-    def alpha(self) -> float:
-        """A stable learning rate: the trace of [X 1]ᵀ[X 1] / m bounds its eigenvalues."""
-        return 1 / (1 + float(np.mean(self.head**2, axis=0).sum()))
+    def lassos(self) -> Any:
+        """100 penalties, falling from the least that removes every feature."""
+        X, y, _, _ = self.design()
+        largest = float(np.abs(X.T @ (y - y.mean(axis=0))).max()) / len(y)
+        return largest * np.geomspace(1, self.spec.penalty, 100)
+
+    @cached_property
+    def folds(self) -> Any:
+        """Each row's fold, as scikit-learn's `KFold` has them."""
+        sizes = [len(fold) for fold in np.array_split(self.y, FOLDS)]
+        return np.repeat(np.arange(FOLDS), sizes)
+
+    @cached_property
+    def groups(self) -> Any:
+        keys = np.arange(self.spec.rows) // self.spec.span
+        return np.random.default_rng(1).permutation(keys) if self.spec.shuffled else keys
+
+    @cached_property
+    def clusters(self) -> list[Any]:
+        """Two labels for each row, with about 30 and 150 rows to a label."""
+        rng, m = np.random.default_rng(1), self.spec.rows
+        return [rng.integers(max(10, m // size), size=m) for size in (30, 150)]
+
+    @cached_property
+    def start(self) -> tuple[Any, float, float]:
+        """w, b and a stable learning rate: the trace of [X 1]ᵀ[X 1] / m bounds its eigenvalues."""
+        squares = np.mean(self.numbers[: self.head].astype(float) ** 2, axis=0)
+        return 1 / np.sqrt(squares), 1.0, 1 / (1 + float(squares.sum()))

@@ -1,137 +1,174 @@
-"""The method: check the answers, warm up, alternate the contenders, take the median ratio."""
+"""The measuring loop: warm up, check the answers, alternate the contenders, take median ratios."""
 
 import ctypes
-import gc
 import math
 import re
 import sys
 import time
-import warnings
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
-from bench.data import Array
+from bench.case import Call, Case, Peer, Yardstick
+from bench.data import Problem
 
-PAUSE = 0.25  # seconds for the previous contender's idle threads to stop spinning
-SAMPLE = 0.04  # a quicker call is repeated until a sample lasts this long
-SLOW = 0.5  # a peer that takes longer gets one sample
-
-
-def parts(result: Any) -> tuple[Any, ...]:
-    """Return a function's results as a tuple, however many there are."""
-    return result if isinstance(result, tuple) else (result,)
+OURS, DATA = "steepest", "the data"
+SLOW = 2.0  # seconds: the first call of a contender that takes longer is its only sample
+COMPILING = 120  # seconds beyond the limit, to make the data or to compile a peer
+OUTRUN = 3  # a peer that takes so many times as long as another cannot be the fastest
 
 
 @dataclass(frozen=True)
-class Call:
-    """One contender, ready to run: imports, compilation and set-up are behind it."""
-
-    run: Callable[[], Any]
-    answer: Callable[[Any], tuple[Any, ...]] = parts  # what to compare; not timed
-    scale: float = 1.0  # the whole job over the share of it that `run` does
-    self_timed: bool = False  # `run` returns its own duration
+class Method:
+    rounds: int = 3
+    pause: float = 0.25  # seconds for the previous contender's idle threads to stop spinning
+    sample: float = 0.04  # a quicker call is repeated until a sample lasts this long
+    race_all: bool = True  # otherwise, a peer that was outrun while warming up is not timed again
+    seconds: float = 60  # the limit for one call
+    gigabytes: float = 12  # the limit for the process
 
 
 @dataclass
-class Timing:
-    """What a race found out about one contender."""
+class Outcome:
+    """What became of one contender."""
 
-    first: float  # seconds for the first call
-    answer: list[Array]
+    name: str
+    failure: str = ""  # why it has no time, or no ratio that counts
+    seconds: float | None = None
+    memory: int | None = None  # peak bytes above those at the call's start, its result included
+    ratio: float | None = None  # its time over ours
+    digits: float | None = None  # that it shares with our answer
+    iterates: bool = False
+    yardstick: bool = False
+    within: float | None = None
+
+
+@dataclass
+class Runner:
+    """A contender that has been warmed up."""
+
+    call: Call
+    answer: list[Any]
+    warm: float  # seconds for its last call in the warm-up
     samples: list[float] = field(default_factory=list)
-
-    @property
-    def seconds(self) -> float:
-        return median(self.samples)
 
 
 def timed(call: Call, loops: int = 1) -> tuple[float, Any]:
     """Return the seconds per call, and the last result."""
-    run = call.run
     start = time.perf_counter()
     for _ in range(loops - 1):
-        run()
-    result = run()
+        call.run()
+    result = call.run()
     seconds = (time.perf_counter() - start) / loops
     return result if call.self_timed else seconds, result
 
 
-def first_call(call: Call) -> Timing:
-    """Warm a contender up, and keep its answer, thinned to a few hundred rows."""
-    with warnings.catch_warnings(action="ignore"):
-        seconds, result = timed(call)
-        arrays = [np.atleast_1d(np.asarray(part)) for part in call.answer(result)]
-    return Timing(seconds, [a[:: 1 + len(a) // 500].astype(np.float64) for a in arrays])
+def resident(kind: str, process: int | str = "self") -> int:
+    """Return a process's "VmRSS" or its peak "VmHWM" in bytes, or 0 where Linux does not tell."""
+    with suppress(OSError, IndexError):
+        status = Path(f"/proc/{process}/status").read_text()
+        return 1024 * int(re.findall(rf"{kind}:\s*(\d+)", status)[0])
+    return 0
 
 
-def disagreement(ours: Timing, peer: Timing) -> float:
-    """Return the largest difference, relative by norm, over the parts that both answers have."""
-    errors = [0.0]
-    for a, b in zip(ours.answer, peer.answer, strict=False):
-        if a.size != b.size:
-            return math.inf
-        errors.append(float(np.linalg.norm(a.ravel() - b.ravel()) / (np.linalg.norm(b) or 1)))
-    return float(np.max(errors))
-
-
-def race(
-    entries: list[tuple[Call, Timing]], rounds: int, before: Callable[[], Any] | None = None
-) -> None:
-    """Add one sample per round to each timing. With `before`, a lone call follows it at once."""
-    with warnings.catch_warnings(action="ignore"):
-        loops = [1 if before else _loops(call, timing) for call, timing in entries]
-        for _ in range(rounds):
-            for (call, timing), count in zip(entries, loops, strict=True):
-                time.sleep(PAUSE)
-                if before:
-                    before()
-                timing.samples.append(timed(call, count)[0] * call.scale)
-
-
-def _loops(call: Call, timing: Timing) -> int:
-    if timing.first > 4 * SAMPLE or call.self_timed:
-        seconds = timing.first
-    else:  # a first call says little about a quick one
-        seconds = min(timed(call)[0] for _ in range(2))
-    return max(1, round(SAMPLE / seconds))
-
-
-def compare(calls: Mapping[str, Call], rounds: int = 3) -> dict[str, Timing]:
-    """Warm up and race calls that need no special treatment."""
-    timings = {name: first_call(call) for name, call in calls.items()}
-    race([(calls[name], timings[name]) for name in calls], rounds)
-    return timings
-
-
-def ratio(peer: Timing, ours: Timing) -> float:
-    """Return the median over the rounds of the peer's time over ours."""
-    return float(np.median(np.divide(peer.samples, ours.samples)))
-
-
-def resident(kind: str) -> int:
-    """Return this process's resident bytes on Linux: "VmRSS" now, or "VmHWM" at the peak."""
-    return 1024 * int(re.findall(rf"{kind}:\s*(\d+)", Path("/proc/self/status").read_text())[0])
-
-
-def reset_peak() -> int:
-    """Hand freed memory back, lest reusing it go unseen, and restart the peak from here."""
-    gc.collect(0)
-    ctypes.CDLL(None).malloc_trim(0)
-    Path("/proc/self/clear_refs").write_text("5")
-    return resident("VmRSS")
-
-
-def extra_memory(call: Call) -> int | None:
-    """Return the peak resident bytes that a call takes beyond its result, on Linux."""
+def _with_peak(call: Call) -> tuple[float, Any, int | None]:
     if sys.platform != "linux":
-        return None
-    baseline = reset_peak()
-    with warnings.catch_warnings(action="ignore"):
-        result = call.run()
-    peak = resident("VmHWM")
-    return max(0, peak - baseline - sum(np.asarray(part).nbytes for part in parts(result)))
+        return *timed(call), None
+    ctypes.CDLL(None).malloc_trim(0)  # or reusing freed memory would go unseen
+    Path("/proc/self/clear_refs").write_text("5")  # restarts the peak
+    before = resident("VmRSS")
+    return *timed(call), max(0, resident("VmHWM") - before)
+
+
+def _thinned(answer: Any) -> list[Any]:
+    """Copy a few hundred rows of each part of an answer."""
+    parts = []
+    for part in answer if isinstance(answer, tuple) else (answer,):
+        rows = part.tocsr() if sparse.issparse(part) else np.atleast_1d(np.asarray(part))
+        rows = rows[:: 1 + rows.shape[0] // 500]
+        parts.append((rows.toarray() if sparse.issparse(rows) else rows).astype(float).ravel())
+    return parts
+
+
+def shared_digits(ours: list[Any], theirs: list[Any]) -> float:
+    """Return the digits on which the worst part agrees, by norm. NaN must be in the same places."""
+    digits = 16.0
+    for a, b in zip(ours, theirs, strict=True):
+        known = np.isfinite(b)
+        if not known.any() or not np.array_equal(np.isfinite(a), known):
+            return 0.0
+        error = np.linalg.norm(a[known] - b[known]) / (np.linalg.norm(b[known]) or 1)
+        digits = min(digits, -math.log10(error or 1e-16))
+    return max(0.0, digits)
+
+
+def _warm_up(call: Call, outcome: Outcome, announce: Callable[..., None]) -> Runner:
+    announce(outcome.name)
+    seconds, result, outcome.memory = _with_peak(call)
+    answer = [] if outcome.yardstick else _thinned(call.answer(result))
+    del result
+    if seconds < SLOW:  # a first call also pays for imports and for starting threads
+        announce(outcome.name)
+        seconds, _, outcome.memory = _with_peak(call)
+    return Runner(call, answer, seconds)
+
+
+def measure(
+    case: Case, method: Method, stopped: Mapping[str, str], announce: Callable[..., None]
+) -> list[Outcome]:
+    """Race a case's contenders, but for those `stopped` by a limit. Ours is the first outcome.
+
+    `announce(name, extra_seconds)` says whose turn it is, and restarts the clock of the limit.
+    """
+    announce(DATA, COMPILING)
+    problem = Problem(case.data)
+    peers = [peer for peer in case.peers if peer.suits(case.data)]
+    outcomes: dict[str, Outcome] = {}
+    runners: dict[str, Runner] = {}
+    for peer in [Peer(OURS, case.ours), *peers]:
+        outcome = Outcome(peer.name, stopped.get(peer.name, ""), iterates=peer.iterates)
+        outcomes[peer.name] = outcome
+        if isinstance(peer, Yardstick):
+            outcome.yardstick, outcome.within = True, peer.within
+        if outcome.failure:
+            continue
+        announce(peer.name, COMPILING * peer.compiles)
+        try:
+            runners[peer.name] = _warm_up(peer.prepare(problem), outcome, announce)
+        except ModuleNotFoundError:
+            outcome.failure = "not installed"
+        except Exception as error:  # one failure must not cost the rest of a long run
+            outcome.failure = f"raised {type(error).__name__}: {' '.join(str(error).split())[:120]}"
+
+    ours = runners.get(OURS)
+    rivals = [peer for peer in peers if peer.name in runners and not isinstance(peer, Yardstick)]
+    for peer in rivals if ours else ():
+        outcome = outcomes[peer.name]
+        outcome.digits = shared_digits(runners[OURS].answer, runners[peer.name].answer)
+        if outcome.digits < case.digits_due(peer):
+            outcome.failure = "differs"
+
+    racing = {name: runner for name, runner in runners.items() if runner.warm < SLOW}
+    if not method.race_all:
+        times = {p.name: runners[p.name].warm for p in rivals if not outcomes[p.name].failure}
+        close = {name for name in times if times[name] < OUTRUN * min(times.values())}
+        racing = {name: racing[name] for name in racing if name in close or name == OURS}
+    for _ in range(method.rounds):
+        for name, runner in racing.items():
+            announce(name, method.pause)
+            time.sleep(method.pause)
+            loops = 1 if runner.call.self_timed else max(1, round(method.sample / runner.warm))
+            runner.samples.append(timed(runner.call, loops)[0])
+
+    for name, runner in runners.items():
+        samples = np.multiply(runner.samples or [runner.warm], runner.call.scale)
+        outcomes[name].seconds = float(median(samples))
+        if ours:
+            outcomes[name].ratio = float(median(samples / (ours.samples or [ours.warm])))
+    return list(outcomes.values())

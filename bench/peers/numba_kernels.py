@@ -1,6 +1,4 @@
-# mypy: allow-untyped-defs, allow-untyped-calls, allow-untyped-decorators
-# mypy: disable-error-code="attr-defined, call-arg"
-"""Numba code: the hand-fused peer, and the probes of the machine's limits."""
+"""Numba code: the fused step, a sparse Gram, and the probes of the machine's limits."""
 
 from typing import Any
 
@@ -124,6 +122,20 @@ def read(X, y, threads, streams):
         right = y[len(y) * t // threads : len(y) * (t + 1) // threads]
         total += _sum_streams(left) + _sum_streams(right) if streams else _sum(left) + _sum(right)
     return total
+
+
+@parallel
+def sparse_grams(indptr, indices, data, n, threads):
+    """Each thread sums one triangle of the Gram of its own rows."""
+    m, grams = len(indptr) - 1, np.zeros((threads, n, n))
+    for t in prange(threads):
+        gram = grams[t]
+        for i in range(t * m // threads, (t + 1) * m // threads):
+            for a in range(indptr[i], indptr[i + 1]):
+                row, value = gram[indices[a]], data[a]
+                for b in range(a, indptr[i + 1]):
+                    row[indices[b]] += value * data[b]
+    return grams
 
 
 def fma_loop(lanes: int) -> Any:

@@ -1,5 +1,3 @@
-# mypy: allow-untyped-defs, allow-untyped-calls, allow-untyped-decorators
-# mypy: disable-error-code="attr-defined, call-arg"
 """Hand-written peers for many fits: raw normal equations of [X 1 y], solved by Cholesky.
 
 `features` is a tuple with an item for each column, so that their number is known when compiling.
@@ -10,7 +8,7 @@ from numba import carray, float64, njit, prange, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from bench.numba_kernels import parallel
+from bench.peers.numba_kernels import parallel
 
 inline = njit(fastmath=True, inline="always", error_model="numpy")
 
