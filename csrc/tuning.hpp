@@ -230,10 +230,15 @@ constexpr int narrow_group_columns = Lanes == 8 ? 6 : 3;
 
 // Rolling fits
 
-// A merge of two Grams keeps a vector for each column on the stack.
-constexpr Size most_window_columns = 128;
+// A merge of two Grams keeps a vector for each feature on the stack.
+constexpr Size most_window_features = 256;
+// The targets that are fitted together, unless there are more features. Their Gram stays in
+// level 1.
+constexpr Size window_bundle_targets = 16;
 // A lane keeps a Gram for each row of its block, and the call two Grams for each block.
 constexpr Size window_block_rows = 128;
+// Blocks are shorter if a lane's Grams would take more doubles than this, but never very short.
+constexpr Size window_block_doubles = 1 << 16, fewest_window_block_rows = 32;
 // Of all threads together. Fits of many columns get fewer threads sooner than more memory.
 constexpr Size window_scratch_doubles = 1 << 25;
 // A lane asks for the lines of its results so many fits before it writes them.

@@ -37,6 +37,8 @@ using Lanes = std::make_integer_sequence<int, W>;
 INLINE Index min_index(Index a, Index b) { return a < b ? a : b; }
 INLINE Vec splat(double x) { return x - Vec{}; }
 
+INLINE Vec magnitude(Vec v) { return Vec(Bits(v) & ~Bits(splat(-0.0))); }
+
 INLINE Vec load(const double* p) {
   Vec v;
   __builtin_memcpy(&v, p, sizeof v);

@@ -72,7 +72,10 @@ class BatchSolver {
                     .gradients = room(k_ * (n_ + 2)),
                     .low = batch_.low,
                     .error = room(1),
-                    .step = room(n_ + 1)} {}
+                    .step = room(n_ + 1)},
+        null_space_(task.fitting && task.fitting->options.dependence ? room(null_space_entries(n_))
+                                                                     : nullptr),
+        with_feature_(n_ + 1) {}
 
   void fit(Index begin, Index end) {
     const auto is_short = [&](Index i) { return task_.rows_of(i) <= tuning::short_group_rows; };
@@ -139,7 +142,35 @@ class BatchSolver {
       kernels_.centre_gradients(batch_, options.intercept, refinement_.gradients);
       inexact = certain & small.take_step(refinement_, options);
     }
-    return certain & ~inexact;
+    const unsigned exact = certain & ~inexact;
+    if (!options.dependence || !exact) return exact;
+    const auto refine = [](void* self, Index j) {
+      static_cast<BatchSolver*>(self)->refine_feature(j);
+    };
+    return small.shorten(refinement_.grams, options, batch_.solved, null_space_, exact,
+                         {refine, this});
+  }
+
+  // As if feature j were the one target. The first step leaves an error below the rounding of the
+  // rows, and the second measures the residuals.
+  void refine_feature(Index j) {
+    const SmallSystemKernels& small = task_.kernels.of<SmallSystemKernels>();
+    const SmallOptions& options = task_.fitting->options;
+    GroupBatch batch = batch_;
+    SmallRefinement state = refinement_;
+    batch.targets = state.grams.targets = 1;
+    batch.solved.theta = null_space_, batch.solved.squares = null_space_ + (n_ + 1) * lanes_;
+    state.solved = batch.solved;
+    small.start_refinement(state, options);
+    for (int steps = 0; steps < 2; ++steps) {
+      each_tile([&](GroupTile tile, bool first, PrefetchCursor) {
+        *std::copy_n(tile.columns, n_, with_feature_.begin()) = tile.columns[j];
+        tile.columns = with_feature_.data();
+        kernels_.add_gradients(batch, tile, first);
+      });
+      kernels_.centre_gradients(batch, options.intercept, state.gradients);
+      small.take_step(state, options);
+    }
   }
 
   // The entries of each lane become its group's row of `to`.
@@ -179,7 +210,7 @@ class BatchSolver {
     for (Index j = 0, kept = 0, null = rank; j < n_; ++j) {
       const bool idle = is_idle(j, lane);
       double* const column = out + (idle ? null++ : kept++);
-      for (Index i = 0; i < n_; ++i) column[i * n_] = idle ? i == j : T[(i * n_ + j) * lanes_];
+      for (Index i = 0; i < n_; ++i) column[i * n_] = idle && i == j ? 1 : T[(i * n_ + j) * lanes_];
     }
   }
 
@@ -193,6 +224,8 @@ class BatchSolver {
   GroupBatch batch_;
   const GroupSummary summary_;
   const SmallRefinement refinement_;
+  double* const null_space_;
+  std::vector<const double*> with_feature_;  // a tile's features, and then one of them
   GroupTile tile_{};
   Index first_ = 0, count_ = 0;  // the batch's groups
   Index loaded_ = -1;            // the first row of the last pooled tile

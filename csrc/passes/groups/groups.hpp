@@ -113,7 +113,7 @@ struct GroupFits {
   Index *rows, *rank;
   double* theta;               // k x (n + 1), the intercepts last
   double *residual_norm, *r2;  // k. R^2 is about the mean, and NaN for a constant target.
-  double* roots;  // n x n, or null: the inverse root, then a unit vector for each idle feature
+  double* roots;               // n x n, or null: the inverse root, then the null vectors
 };
 
 // `columns` has the inputs of X, the targets, and perhaps the weights. The expansion is that of X.

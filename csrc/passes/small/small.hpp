@@ -24,6 +24,12 @@ struct SmallLimits {
   double most_noise;  // of a column's norm
 };
 
+// How features that depend on each other are settled. _backend/reference/small.py describes it.
+struct SmallDependence {
+  const double* common;  // features x features, or null
+  double singular, rounding, error;
+};
+
 // What the systems have in common. Nothing here is interleaved.
 struct SmallOptions {
   double ridge;
@@ -34,6 +40,8 @@ struct SmallOptions {
   // Whether centred squares of exactly 0 mean a constant column, and not underflow. A feature that
   // then adds nothing gets a coefficient and a VIF of 0, and zeros in its row and column of T.
   bool trusts_zeros = false;
+  // With this, so does a feature whose pivot is below 1 / most_vif, until `shorten` checks it.
+  const SmallDependence* dependence = nullptr;
 };
 
 // A batch of answers. Those of a doubtful system mean nothing.
@@ -63,6 +71,16 @@ struct SmallRefinement {
   double* step;           // n + 1 of scratch
 };
 
+// The room that `shorten` needs. It begins with the regression of a feature on the others: n + 1
+// coefficients, the intercept last, and the residual squares.
+static constexpr Index null_space_entries(Index n) { return 2 * n * n + 3 * n + 2; }
+
+// refine(owner, j) makes that regression exact for feature j, and finds its squares.
+struct FeatureRefiner {
+  void (*refine)(void* owner, Index j);
+  void* owner;
+};
+
 struct SmallSystemKernels {
   // Solves the normal equations by Cholesky. Bit s of the result is set if system s is beyond
   // doubt: finite, of ordinary size, well conditioned, and with no constant column but those
@@ -72,6 +90,11 @@ struct SmallSystemKernels {
   // A Newton step from the gradients, which also finds the residual squares. Bit s of the result
   // is set if system s needs another.
   unsigned (*take_step)(const SmallRefinement&, const SmallOptions&);
+  // For solutions that have all their digits, with `dependence`. Makes their slopes the shortest,
+  // and returns those of the lanes that are still beyond doubt. A feature that was left out gets
+  // its null vector for a column of T, but for the 1 on the diagonal.
+  unsigned (*shorten)(const SmallGrams&, const SmallOptions&, const SmallSolutions&, double* room,
+                      unsigned lanes, FeatureRefiner);
 
   static const SmallSystemKernels baseline, avx2, avx512;
 };

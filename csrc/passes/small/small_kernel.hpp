@@ -2,6 +2,7 @@
 #pragma once
 
 #include "passes/small/lanes_kernel.hpp"
+#include "passes/small/null_space_kernel.hpp"
 #include "passes/small/refinement_kernel.hpp"
 
 namespace steepest {
@@ -19,8 +20,10 @@ class SmallBatch {
       for (Index j = 0; j < i; ++j) {
         store(T(i, j), (cross(i, j) - dot(T(i, 0), T(j, 0), j)) * load(T(j, j)));
       }
-      const Vec root = root_of(cross(i, i) + options_.ridge - dot(T(i, 0), T(i, 0), i));
-      store(T(i, i), where(~is_idle(i), 1.0 / root));
+      const Vec pivot = cross(i, i) + options_.ridge - dot(T(i, 0), T(i, 0), i);
+      Bits left_out = is_idle(i);
+      if (options_.dependence) left_out |= pivot * options_.limits.most_vif < cross(i, i);
+      store(T(i, i), where(~left_out, 1.0 / root_of(pivot)));
     }
   }
 
@@ -119,6 +122,7 @@ constexpr SmallSystemKernels small_kernels{
     .solve = solve_small,
     .start_refinement = start_refinement,
     .take_step = take_refinement_step,
+    .shorten = shorten_small,
 };
 
 }  // namespace

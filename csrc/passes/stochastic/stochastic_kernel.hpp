@@ -7,7 +7,6 @@
 namespace steepest {
 namespace {
 
-INLINE Vec magnitude(Vec v) { return Vec(Bits(v) & ~Bits(splat(-0.0))); }
 INLINE Vec keep(Vec v, Bits lanes) { return Vec(Bits(v) & lanes); }
 
 // The cumulative L1 penalty of Tsuruoka, Tsujii and Ananiadou (2009). Each weight moves towards

@@ -79,7 +79,12 @@ struct LaneGram {
     return number<N>(load(data + (at.sum_high + e) * W), load(data + (at.sum_low + e) * W));
   }
   INLINE N weight() const { return sum(0); }
-  INLINE N cross(Index i, Index j) const { return sum(1 + i * (i + 1) / 2 + j); }
+  // Of any column i with a feature j.
+  INLINE N cross(Index i, Index j) const {
+    if (i >= at.n) return sum(at.of_targets + (i - at.n) * (at.n + 1) + j);
+    return sum(1 + (j < i ? i * (i + 1) / 2 + j : j * (j + 1) / 2 + i));
+  }
+  INLINE N squares(Index i) const { return cross(i, min_index(i, at.n)); }
   INLINE N plus_sum(Index e, N other) const { return other + sum(e); }
 };
 
@@ -116,7 +121,7 @@ INLINE void merge(const LaneGram<N> a, Factor factor, const Newer b, double* out
   const N share = step * either(from_b, -b_weight, a_weight);
   store_sum(0, total);
 
-  N gaps[most_window_columns];
+  N gaps[most_window_features + 1];
   Index e = 1;
   UNROLL_NARROW for (Index i = 0; i < at.p; ++i, ++e) {
     const TwoDoubleVec a_mean = a.mean(i), b_mean = b.mean(i);
@@ -126,12 +131,13 @@ INLINE void merge(const LaneGram<N> a, Factor factor, const Newer b, double* out
     } else {
       gap = (b_mean.high - a_mean.high) + (b_mean.low - a_mean.low);
     }
-    gaps[i] = gap;
+    const Index features = min_index(i, at.n);
+    gaps[features] = gap;
     const N move = gap * step, drift = gap * share;
     const TwoDoubleVec mean = either(from_b, b_mean, a_mean) + move;
     store(out + i * W, mean.high);
     store(out + (at.mean_low + i) * W, mean.low);
-    for (Index j = 0; j < i; ++j, ++e) {
+    for (Index j = 0; j < features; ++j, ++e) {
       store_sum(e, fma(drift, gaps[j], b.plus_sum(e, a.sum(e) * factor)));
     }
     const N square = fma(drift, gap, number<N>(where(high(move) != Vec{}, splat(trace))));

@@ -9,7 +9,6 @@ namespace {
 namespace rolling {
 
 INLINE Vec larger(Vec a, Vec b) { return either(a > b, a, b); }
-INLINE Vec magnitude(Vec v) { return larger(v, -v); }
 
 // A bit for each lane in which a <= b.
 INLINE unsigned at_most(Vec a, Vec b) {
@@ -27,26 +26,35 @@ INLINE void each_lane(unsigned lanes, Body body) {
   }
 }
 
-// The entries of lane s become row places[s] of `to`.
-INLINE void scatter(Entries from, Index count, unsigned lanes, const Index* places, double* to) {
-  if (count == 1) return each_lane(lanes, [=](int s) INLINED { to[places[s]] = from.data[s]; });
+// The entries of lane s go to row places[s] of `to`, whose rows are `stride` apart.
+INLINE void scatter(Entries from, Index count, unsigned lanes, const Index* places, double* to,
+                    Index stride) {
+  if (count == 1)
+    return each_lane(lanes, [=](int s) INLINED { to[places[s] * stride] = from.data[s]; });
   for (Index e = 0; e < count; e += W) {
     const Index left = min_index(count - e, W);
     Vec square[W];
     UNROLL for (int i = 0; i < W; ++i) square[i] = i < left ? from[e + i] : Vec{};
     transpose(square);
-    each_lane(lanes, [&](int s) INLINED { store(to + places[s] * count + e, square[s], left); });
+    each_lane(lanes, [&](int s) INLINED { store(to + places[s] * stride + e, square[s], left); });
   }
 }
 
-template <class N>
+// Only if `Singular` may the features depend on each other, and then there is no penalty or basis.
+template <class N, bool Singular>
 class WindowSolver {
  public:
-  INLINE WindowSolver(Index features, Index targets, const WindowSystem& system,
+  INLINE WindowSolver(Index features, Bundle bundle, const WindowSystem& system,
                       const WindowFits& fits, double* scratch)
-      : system_(system), fits_(fits), options_(system.options), n_(features), k_(targets) {
+      : system_(system),
+        fits_(fits),
+        options_(system.options),
+        bundle_(bundle),
+        n_(features),
+        k_(bundle.size) {
     options_.ridge = 0;
     options_.trusts_zeros = true;
+    if (!Singular) options_.dependence = nullptr;
     if (is_precise<N>) options_.limits.most_vif = system.precise_vif;
     Entries next{scratch};
     const auto take = [&next](Entries& entries, Index count) {
@@ -70,10 +78,17 @@ class WindowSolver {
     take(u_, n_);
     take(step_, n_);
     take(low_, n_);
+    take(null_space_, null_space_entries(n_));
   }
+
+  // Whether two doubles might settle some fit that one has not.
+  INLINE bool wants_precision() const { return wants_precision_; }
 
   // Writes those of the wanted fits that are beyond doubt, and returns their lanes.
   INLINE unsigned solve(const LaneGram<N> gram, unsigned wanted, Vec rows, const Index* places) {
+    if (!Singular) wanted &= at_most(splat(double(n_ + options_.intercept)), rows);
+    if (!wanted) return 0;
+    const unsigned asked = wanted;
     unpack(gram);
     Vec has_constant = splat(1);
     if (!options_.intercept && system_.penalty) {
@@ -82,39 +97,72 @@ class WindowSolver {
     }
     if (system_.penalty || system_.to_user) wanted &= has_plain_constants();
     if (system_.penalty) add_penalty();
-    if (!(wanted &= solve_small(grams(), options_, solutions()))) return 0;
-
+    const unsigned solved = solve_small(grams(), options_, solutions());
     const auto [rank, vif_sum] = Conditioning(vif_.data, n_);
-    wanted &= at_most(splat(double(n_ + options_.intercept)), rows);
-    if (!options_.intercept && !system_.penalty) {
-      has_constant = spans_a_constant() + where(rank == rows, splat(1));
-    }
-
-    find_variances();
-    for (Index target = 0; target < k_; ++target) {
-      if constexpr (is_precise<N>) {
-        refine(gram, target);
-      } else if (system_.penalty) {
-        squares_.set(target, squares_[target] - penalty_of(theta_.from(target * (n_ + 1))));
-      }
-      to_user_units(target);
-      wanted &= is_accurate(target, vif_sum);
-      find_r2(target, has_constant);
-    }
-    if (!wanted) return 0;
-    if (fits_.stderrs) find_errors(rows - rank - double(options_.intercept));
-    write(gram, wanted, places, rank);
+    const unsigned within_reach = asked & at_most(vif_sum, splat(2 * n_ * system_.precise_vif));
+    wanted &= solved;
+    NullSpace null(grams(), options_, solutions(), null_space_.data);
+    if constexpr (Singular) wanted = find_null_space(gram, null, wanted);
+    if (wanted) wanted = finish(gram, null, wanted, rows, places, {rank, vif_sum, has_constant});
+    wants_precision_ |= (within_reach & ~wanted) != 0;
     return wanted;
   }
 
  private:
+  struct Factored {
+    Vec rank, vif_sum, has_constant;
+  };
+
+  // One double cannot tell a dependence from a near one, so it takes only the common ones.
+  INLINE unsigned find_null_space(const LaneGram<N> gram, NullSpace& null, unsigned wanted) const {
+    const Entries regression = null.regression();
+    return null.find(wanted, [&](Index j) INLINED {
+      if constexpr (is_precise<N>) {
+        regression.set(n_ + 1, refine(gram, j, regression));
+      } else {
+        regression.set(n_ + 1, unknown());
+      }
+    });
+  }
+
+  INLINE unsigned finish(const LaneGram<N> gram, const NullSpace& null, unsigned wanted, Vec rows,
+                         const Index* places, Factored factored) const {
+    auto [rank, vif_sum, has_constant] = factored;
+    if (!options_.intercept && !system_.penalty) {
+      has_constant = spans_a_constant() + where(rank == rows, splat(1));
+    }
+
+    find_variances(null);
+    for (Index target = 0; target < k_; ++target) {
+      const Entries theta = theta_.from(target * (n_ + 1));
+      if constexpr (is_precise<N>) {
+        squares_.set(target, refine(gram, n_ + target, theta));
+      } else if (system_.penalty) {
+        squares_.set(target, squares_[target] - penalty_of(theta));
+      }
+      const Vec size = term_squares(target);
+      if constexpr (Singular) wanted &= null.shorten(target);
+      to_user_units(target);
+      wanted &= is_accurate(target, vif_sum, size);
+      find_r2(target, has_constant);
+    }
+    if (!wanted) return 0;
+    // A fit of more features than rows has no errors.
+    const Vec df = where(rows >= splat(double(n_)), rows - rank - double(options_.intercept));
+    if (fits_.stderrs) find_errors(df, null);
+    if (Singular && fits_.roots) null.write_into_root();
+    write(gram, wanted, places, rank);
+    return wanted;
+  }
+
   INLINE void unpack(const LaneGram<N> gram) const {
     const Entries mean = mean_, cross = cross_;
-    const Index p = p_;
+    const Index n = n_, p = p_;
     weight_.set(0, high(gram.weight()));
     UNROLL_NARROW for (Index i = 0, e = 1; i < p; ++i) {
       mean.set(i, gram.mean(i).high);
-      for (Index j = 0; j <= i; ++j) cross.set(i * p + j, high(gram.sum(e++)));
+      for (Index j = 0; j < min_index(i, n); ++j) cross.set(i * p + j, high(gram.sum(e++)));
+      cross.set(i * p + i, high(gram.sum(e++)));
     }
   }
 
@@ -184,13 +232,17 @@ class WindowSolver {
   }
 
   // Of the user's coefficients, for residuals of variance 1.
-  INLINE void find_variances() const {
+  INLINE void find_variances(const NullSpace& null) const {
     const double* const M = system_.to_user;
     UNROLL_NARROW for (Index i = 0; i <= n_; ++i) {
       Entries row = u_;
       if (M) {
         const double of_intercept = options_.intercept ? M[i * (n_ + 1) + n_] : 0;
         for (Index j = 0; j < n_; ++j) u_.set(j, M[i * (n_ + 1) + j] - of_intercept * mean_[j]);
+        root().whiten(u_, u_);
+      } else if (Singular && i == n_) {
+        for (Index j = 0; j < n_; ++j) u_.set(j, mean_[j]);
+        null.project(u_);
         root().whiten(u_, u_);
       } else if (i == n_) {
         root().whiten(mean_, u_);
@@ -203,10 +255,9 @@ class WindowSolver {
   }
 
   // Iterative refinement on the normal equations. Within `precise_vif` a step gains seven digits.
-  INLINE void refine(const LaneGram<N> gram, Index target) const {
+  // `theta` is the fit of column y. Returns its residual squares.
+  INLINE Vec refine(const LaneGram<N> gram, Index y, Entries theta) const {
     constexpr int steps = 3;
-    const Index y = n_ + target;
-    const Entries theta = theta_.from(target * (n_ + 1));
     const auto w = [&](Index j) INLINED { return N{theta[j], low_[j]}; };
     const auto mean_residual = [&]() INLINED {
       N left = gram.mean(y);
@@ -215,9 +266,8 @@ class WindowSolver {
     };
     // Column i times the residuals, both centred.
     const auto with_residuals = [&](Index i) INLINED {
-      N left = gram.cross(y, i);
-      for (Index j = 0; j < n_; ++j)
-        left = left - (j < i ? gram.cross(i, j) : gram.cross(j, i)) * w(j);
+      N left = i == y ? gram.squares(y) : gram.cross(y, i);
+      for (Index j = 0; j < n_; ++j) left = left - gram.cross(i, j) * w(j);
       return left;
     };
 
@@ -241,7 +291,7 @@ class WindowSolver {
     const Vec left = mean_residual().high;
     theta.set(n_, options_.intercept ? left : Vec{});
     const Vec of_mean = options_.intercept ? Vec{} : left * left * weight_[0];
-    squares_.set(target, larger(Vec{}, squares.high) + of_mean);
+    return larger(Vec{}, squares.high) + of_mean;
   }
 
   INLINE void to_user_units(Index target) const {
@@ -257,15 +307,20 @@ class WindowSolver {
   }
   INLINE Entries user_theta() const { return system_.to_user ? user_theta_ : theta_; }
 
+  // Of y and of the terms of X w.
+  INLINE Vec term_squares(Index target) const {
+    const Entries w = theta_.from(target * (n_ + 1));
+    Vec size = as_solved(n_ + target);
+    for (Index j = 0; j < n_; ++j) size = fma(w[j] * as_solved(j), w[j], size);
+    return size;
+  }
+
   // Rounding the sums moves the predictions by about rounding * sqrt(sum(vif)) * size, where size
-  // is that of y and of the terms of X w. All is in squares here.
-  INLINE unsigned is_accurate(Index target, Vec vif_sum) const {
-    const Entries own = theta_.from(target * (n_ + 1)), user = user_theta().from(target * (n_ + 1));
-    Vec size = as_solved(n_ + target), variance{};
-    for (Index j = 0; j < n_; ++j) {
-      size = fma(own[j] * as_solved(j), own[j], size);
-      variance += variance_[j];
-    }
+  // is that of those terms. All is in squares here.
+  INLINE unsigned is_accurate(Index target, Vec vif_sum, Vec size) const {
+    const Entries user = user_theta().from(target * (n_ + 1));
+    Vec variance{};
+    for (Index j = 0; j < n_; ++j) variance += variance_[j];
     const double rounding = system_.rounding * (is_precise<N> ? __DBL_EPSILON__ : 1);
     const double ratio = rounding * rounding / (system_.error * system_.error);
     const Vec moved = size * vif_sum * ratio, slopes = user.dot(user, n_);
@@ -287,12 +342,15 @@ class WindowSolver {
 
   static INLINE Vec unknown() { return splat(__builtin_nan("")); }
 
-  INLINE void find_errors(Vec df) const {
+  INLINE void find_errors(Vec df, const NullSpace& null) const {
     Vec per_df = system_.penalty ? unknown() : either(df > Vec{}, 1.0 / df, unknown());
     per_df = root_of(per_df);
     Vec of_intercept = options_.intercept ? variance_[n_] : unknown();
+    if (Singular)
+      of_intercept = either(null.moves_intercept(system_.estimable), unknown(), of_intercept);
     for (Index j = 0; j < n_; ++j) {
       variance_.set(j, either(vif_[j] > Vec{}, variance_[j], unknown()));
+      if (Singular) variance_.set(j, either(null.is_moved(j), unknown(), variance_[j]));
       if (!system_.to_user) continue;
       // Among terms, a constant other than zero leaves the intercept undetermined too.
       const Vec shift = splat(system_.to_user[n_ * (n_ + 1) + j]);
@@ -309,30 +367,40 @@ class WindowSolver {
 
   INLINE void write(const LaneGram<N> gram, unsigned lanes, const Index* places, Vec rank) const {
     const WindowFits fits = fits_;
-    const Index n = n_, k = k_, p = p_, size = k * (n + 1);
-    for (Index j = 0; fits.norms && j < p; ++j) norms_.set(j, root_of(high(gram.cross(j, j))));
-    const auto copy = [=](Entries from, Index count, double* to)
-                          INLINED { scatter(from, count, lanes, places, to); };
-    copy(user_theta(), size, fits.theta);
-    copy(r2_, k, fits.r2);
-    copy(residual_, k, fits.residual_norm);
+    const Index n = n_, all = system_.targets, shared = bundle_.shared;
+    const Index first = bundle_.first + shared, own = k_ - shared;
+    const auto of_targets = [=](Entries from, Index size, double* to) INLINED {
+      scatter(from.from(shared * size), own * size, lanes, places, to + first * size, all * size);
+    };
+    of_targets(user_theta(), n + 1, fits.theta);
+    of_targets(r2_, 1, fits.r2);
+    of_targets(residual_, 1, fits.residual_norm);
+    if (fits.stderrs) of_targets(errors_, n + 1, fits.stderrs);
     const Bits ranks = __builtin_convertvector(rank, Bits);
-    each_lane(lanes, [&](int s) INLINED { fits.rank[places[s]] = ranks[s]; });
-    if (fits.stderrs) copy(errors_, size, fits.stderrs);
+    if (first == 0) each_lane(lanes, [&](int s) INLINED { fits.rank[places[s]] = ranks[s]; });
     if (!fits.norms) return;
-    copy(theta_, size, fits.own_theta);
-    copy(weight_, 1, fits.weight);
-    copy(mean_, p, fits.mean);
-    copy(norms_, p, fits.norms);
-    copy(T_, n * n, fits.roots);
+
+    const auto of_columns = [=](Entries from, double* to) INLINED {
+      if (first == 0) scatter(from, n, lanes, places, to, n + all);
+      scatter(from.from(n + shared), own, lanes, places, to + n + first, n + all);
+    };
+    for (Index j = 0; j < p_; ++j) norms_.set(j, root_of(high(gram.squares(j))));
+    of_targets(theta_, n + 1, fits.own_theta);
+    of_columns(mean_, fits.mean);
+    of_columns(norms_, fits.norms);
+    if (first != 0) return;
+    scatter(weight_, 1, lanes, places, fits.weight, 1);
+    scatter(T_, n * n, lanes, places, fits.roots, n * n);
   }
 
   const WindowSystem system_;
   const WindowFits fits_;
   SmallOptions options_;
+  const Bundle bundle_;
   const Index n_, k_, p_ = n_ + k_;
+  bool wants_precision_ = false;
   Entries weight_, mean_, cross_, norms_, T_, vif_, theta_, squares_;
-  Entries user_theta_, errors_, r2_, residual_, variance_, u_, step_, low_;
+  Entries user_theta_, errors_, r2_, residual_, variance_, u_, step_, low_, null_space_;
 };
 
 }  // namespace rolling

@@ -50,8 +50,8 @@ class WindowWhitener {
         moments_.set(j * q_ + l, total), moments_.set(l * q_ + j, total);
       }
     }
-    scatter(moments_, q_ * q_, lanes, places, fits_.moments);
-    scatter(errors_, q_, lanes, places, fits_.errors);
+    scatter(moments_, q_ * q_, lanes, places, fits_.moments, q_ * q_);
+    scatter(errors_, q_, lanes, places, fits_.errors, q_);
   }
 
  private:
@@ -75,7 +75,7 @@ class WindowWhitener {
   INLINE Vec cross_times_root(const LaneGram<Vec> gram, Index i, Index j) const {
     Vec total{};
     for (Index l = 0; l < n_; ++l) {
-      total = fma(l < i ? gram.cross(i, l) : gram.cross(l, i), T_[l * n_ + j], total);
+      total = fma(gram.cross(i, l), T_[l * n_ + j], total);
     }
     return total;
   }
@@ -86,8 +86,9 @@ class WindowWhitener {
 };
 
 // For windows that decay, which have no tail.
-void whiten_runs(Index p, const WindowRuns& runs, const WindowMoments& fits, double* scratch) {
-  const GramLayout at{p};
+void whiten_runs(const WindowRuns& runs, const WindowMoments& fits, double* scratch) {
+  const Index p = fits.features + runs.bundle.size;
+  const GramLayout at{fits.features, p};
   const WindowWhitener whitener(fits, scratch + at.size * W);
   for (Index t = 0; t < runs.fits; ++t) {
     const LaneRow<Vec> row{runs.head + t * (p + 1) * W, p};

@@ -26,17 +26,19 @@ struct Chunk {
 };
 
 struct Plan {
-  Plan(const Windows& windows) {
+  Plan(const Windows& windows, GramLayout at) {
+    const Index most_rows = std::clamp(tuning::window_block_doubles / at.size,
+                                       tuning::fewest_window_block_rows, tuning::window_block_rows);
     Index longest = 1;
     for (Index g = 0; g < windows.groups; ++g) {
       longest = std::max(longest, windows.bounds[g + 1] - windows.bounds[g]);
     }
     const Index reach = std::min(windows.reach, longest);
     if (windows.half_life > 0 || reach == longest) {
-      rows = std::min(tuning::window_block_rows, longest);
+      rows = std::min(most_rows, longest);
       core_blocks = ceil_div(reach, rows);
     } else {
-      rows = reach / ceil_div(reach, tuning::window_block_rows);
+      rows = reach / ceil_div(reach, most_rows);
       core_blocks = reach / rows - 1;
       tail_rows = reach - 1 - core_blocks * rows;
     }
@@ -60,6 +62,23 @@ struct Plan {
   std::vector<Chunk> chunks;
 };
 
+// Bundles of one size. Each repeats the work on the features, so it has about as many targets.
+std::vector<Bundle> bundles_of(Index features, Index targets) {
+  const Index count = ceil_div(targets, std::max(features, tuning::window_bundle_targets));
+  const Index size = ceil_div(targets, count);
+  std::vector<Bundle> bundles;
+  for (Index own = 0; own < targets; own += size) {
+    const Index first = std::min(own, targets - size);
+    bundles.push_back({first, size, own - first});
+  }
+  return bundles;
+}
+
+View first_columns(View view, Index count) {
+  view.cols = view.parts[0].cols = count;
+  return view;
+}
+
 class RollingFit {
  public:
   // What becomes of the windows of a batch, with the kernels' scratch.
@@ -74,50 +93,74 @@ class RollingFit {
         weights_(weights),
         windows_(windows),
         counts_(counts),
-        finish_(std::move(finish)),
-        plan_(windows) {}
+        finish_(std::move(finish)) {}
 
   void run() {
     const Index summed = Index(plan_.summed.size()), chunks = Index(plan_.chunks.size());
     const Index block_work = plan_.rows * size_;
     in_batches(summed, block_work, &RollingFit::sum_blocks);
     in_batches(chunks, summed * size_ / std::max<Index>(chunks, 1), &RollingFit::scan_chunks);
+    for (Index b = 1; b < Index(bundles_.size()); ++b)
+      std::copy_n(windows_.pending, X_.rows, pending_of(b));
     in_batches(Index(plan_.blocks.size()), block_work * p_, &RollingFit::fit_blocks);
+    for (Index b = 1; b < Index(bundles_.size()); ++b) {
+      std::transform(pending_of(b), pending_of(b) + X_.rows, pending_of(0), pending_of(0),
+                     std::bit_or{});
+    }
   }
 
  private:
   // One for each thread.
   struct Scratch {
     explicit Scratch(const RollingFit& fit)
-        : x(*fit.context_.kernels, fit.X_, {fit.orientation_, fit.most_rows_}),
-          y(*fit.context_.kernels, fit.Y_, {Orientation::columns, fit.most_rows_}),
+        : targets(first_columns(fit.Y_, fit.bundles_[0].size)),
+          x(*fit.context_.kernels, fit.X_, {fit.orientation_, fit.most_rows_}),
+          y(*fit.context_.kernels, targets, {Orientation::columns, fit.most_rows_}),
           stages(Buffer::padded(nullptr, fit.stage_size_ * fit.lanes_)),
           head(fit.stage_size_ * fit.lanes_),
           tail(fit.stage_size_ * fit.lanes_),
           total(fit.size_ * fit.lanes_),
           part(fit.size_ * fit.lanes_),
-          kernel(window_scratch(fit.p_, fit.plan_.rows) * fit.lanes_),
+          kernel(window_scratch(fit.layout_, fit.plan_.rows) * fit.lanes_),
           rows(Buffer::padded(nullptr, fit.plan_.rows * fit.lanes_)),
           places(fit.plan_.rows * fit.lanes_),
           pending(fit.plan_.rows) {}
 
+    Index bundle = 0;  // the one at hand
+    View targets;      // its columns of Y
     Loader x, y;
     Buffer stages, head, tail, total, part, kernel, rows;
     std::vector<Index> places;
     std::vector<unsigned> pending;
   };
 
-  // Gives `step` as many items at a time as there are lanes.
+  // Gives `step` as many items at a time as there are lanes, once for each bundle.
   void in_batches(Index items, Index work, void (RollingFit::*step)(Scratch&, Index, Index)) {
     if (items == 0) return;
-    const Index room = tuning::window_scratch_doubles / (window_scratch(p_, plan_.rows) * lanes_);
+    const Index room =
+        tuning::window_scratch_doubles / (window_scratch(layout_, plan_.rows) * lanes_);
     Context limited = context_;
     limited.threads = int(std::clamp<Index>(room, 1, context_.threads));
-    Sweep sweep(limited, items, lanes_, work, 0);
+    const Index bundles = Index(bundles_.size());
+    Sweep sweep(limited, round_up(items, lanes_) * bundles, lanes_, work, 0);
     while (Index(scratch_.size()) < sweep.threads())
       scratch_.push_back(std::make_unique<Scratch>(*this));
-    sweep.run(
-        [&](const Tile& tile) { (this->*step)(*scratch_[tile.thread_id], tile.begin, tile.rows); });
+    sweep.run([&](const Tile& tile) {
+      Scratch& scratch = *scratch_[tile.thread_id];
+      const Index task = tile.begin / lanes_, first = task / bundles * lanes_;
+      const Part& all = Y_.parts[0];
+      scratch.bundle = task % bundles;
+      scratch.targets.parts[0].data = all.data + bundles_[scratch.bundle].first * all.col_step;
+      (this->*step)(scratch, first, std::min(lanes_, items - first));
+    });
+  }
+
+  // Each bundle has its own verdict on a fit, and its own slots.
+  std::uint8_t* pending_of(Index bundle) {
+    return bundle ? &later_pending_[(bundle - 1) * X_.rows] : windows_.pending;
+  }
+  double* slots_of(const Scratch& scratch, const Buffer& grams) const {
+    return grams.data() + scratch.bundle * Index(plan_.summed.size()) * size_;
   }
 
   // The rows from `origin` on go to the stage of lane s. Those outside [begin, end) have no weight.
@@ -156,10 +199,10 @@ class RollingFit {
   }
 
   // Between a slot and a lane. A slot of -1 stands for no rows.
-  void to_lane(const Buffer& grams, Index slot, double* lane) const {
+  void to_lane(const double* grams, Index slot, double* lane) const {
     for (Index e = 0; e < size_; ++e) lane[e * lanes_] = slot < 0 ? 0 : grams[slot * size_ + e];
   }
-  void to_slot(const double* lane, const Buffer& grams, Index slot) const {
+  void to_slot(const double* lane, double* grams, Index slot) const {
     for (Index e = 0; e < size_; ++e) grams[slot * size_ + e] = lane[e * lanes_];
   }
 
@@ -173,14 +216,17 @@ class RollingFit {
       stage(scratch, s, begin, plan_.rows, begin, begin + plan_.rows);
     }
     interleave(scratch, plan_.rows, scratch.head);
-    kernels_.sum(p_, scratch.head.data(), plan_.rows, decay(1), scratch.total.data(),
+    kernels_.sum(layout_, scratch.head.data(), plan_.rows, decay(1), scratch.total.data(),
                  prefetcher_.after(plan_.summed[first]));
-    for (Index s = 0; s < count; ++s) to_slot(&scratch.total[s], prefixes_, first + s);
+    for (Index s = 0; s < count; ++s)
+      to_slot(&scratch.total[s], slots_of(scratch, prefixes_), first + s);
   }
 
   // The prefix sums come second, since they take the place of the blocks' own Grams.
   void scan_chunks(Scratch& scratch, Index first, Index count) {
     double *const total = scratch.total.data(), *const part = scratch.part.data();
+    double *const prefixes = slots_of(scratch, prefixes_), *const suffixes =
+                                                               slots_of(scratch, suffixes_);
     for (const bool backwards : {true, false}) {
       std::fill_n(total, size_ * lanes_, 0.0);
       std::fill_n(part, size_ * lanes_, 0.0);
@@ -190,25 +236,27 @@ class RollingFit {
           const Chunk& chunk = plan_.chunks[first + s];
           const bool wanted = step < chunk.blocks && (chunk.has_suffixes || !backwards);
           slots[s] = wanted ? chunk.slot + (backwards ? chunk.blocks - 1 - step : step) : -1;
-          to_lane(prefixes_, slots[s], part + s);
+          to_lane(prefixes, slots[s], part + s);
         }
         if (*std::max_element(slots, slots + count) < 0) break;
         double factors[most_lanes];
         std::fill_n(factors, lanes_, decay(plan_.rows * (backwards ? step : 1)));
-        kernels_.merge(p_, backwards ? part : total, factors, backwards ? total : part, total);
+        kernels_.merge(layout_, backwards ? part : total, factors, backwards ? total : part, total);
         for (Index s = 0; s < count; ++s) {
-          if (slots[s] >= 0) to_slot(total + s, backwards ? suffixes_ : prefixes_, slots[s]);
+          if (slots[s] >= 0) to_slot(total + s, backwards ? suffixes : prefixes, slots[s]);
         }
       }
     }
   }
 
   // The two Grams that make a block's core go to a lane. Returns the decay between them.
-  double gather_core(const Block& block, double* older, double* newer) const {
+  double gather_core(const Scratch& scratch, const Block& block, double* older,
+                     double* newer) const {
     const Index before = (block.begin - block.first) / plan_.rows, size = plan_.core_blocks;
     const Index in_chunk = size ? before % size : 0;
-    to_lane(suffixes_, in_chunk && before > size ? block.slot - size : -1, older);
-    to_lane(prefixes_, size && before ? block.slot - 1 : -1, newer);
+    to_lane(slots_of(scratch, suffixes_), in_chunk && before > size ? block.slot - size : -1,
+            older);
+    to_lane(slots_of(scratch, prefixes_), size && before ? block.slot - 1 : -1, newer);
     return decay(in_chunk * plan_.rows);
   }
 
@@ -217,6 +265,7 @@ class RollingFit {
     const Index lanes = lanes_, skipped = plan_.core_blocks * plan_.rows;
     unsigned* const pending = scratch.pending.data();
     const Windows windows = windows_;
+    std::uint8_t* const wanted = pending_of(scratch.bundle);
     Index* const places = scratch.places.data();
     double* const counts = scratch.rows.data();
     std::fill_n(pending, plan_.rows, 0u);
@@ -225,7 +274,7 @@ class RollingFit {
       const Block block = blocks[s];
       for (Index t = 0, row = block.begin; row < block.end; ++t, ++row) {
         const Index place = windows.places ? windows.places[row] : row;
-        pending[t] |= unsigned(windows.pending[row]) << s;
+        pending[t] |= unsigned(wanted[row]) << s;
         places[t * lanes + s] = place;
         counts[t * lanes + s] = counts_ ? double(counts_[place]) : 0;
       }
@@ -239,7 +288,7 @@ class RollingFit {
     for (Index s = 0; s < lanes; ++s) {
       const Block block = block_of(s);
       stage(scratch, s, block.begin, fits, block.begin, block.end);
-      factors[s] = gather_core(block, &scratch.part[s], &scratch.total[s]);
+      factors[s] = gather_core(scratch, block, &scratch.part[s], &scratch.total[s]);
     }
     interleave(scratch, fits, scratch.head);
     for (Index s = 0; s < lanes; ++s) {
@@ -248,8 +297,9 @@ class RollingFit {
     }
     interleave(scratch, tail_rows, scratch.tail);
     double* const core = scratch.total.data();
-    kernels_.merge(p_, scratch.part.data(), factors, core, core);
-    const WindowRuns runs{fits,
+    kernels_.merge(layout_, scratch.part.data(), factors, core, core);
+    const WindowRuns runs{bundles_[scratch.bundle],
+                          fits,
                           tail_rows,
                           scratch.tail.data(),
                           core,
@@ -261,7 +311,7 @@ class RollingFit {
                           prefetcher_.after(blocks[0].begin)};
     finish_(runs, scratch.kernel.data());
     for (Index s = 0; s < count; ++s) {
-      std::uint8_t* const left = windows_.pending + blocks[s].begin;
+      std::uint8_t* const left = wanted + blocks[s].begin;
       for (Index t = 0, rows = blocks[s].end - blocks[s].begin; t < rows; ++t)
         left[t] = pending[t] >> s & 1;
     }
@@ -273,16 +323,20 @@ class RollingFit {
   const Windows windows_;
   const Index* const counts_;
   const Finish finish_;
-  const Plan plan_;
   const WindowsKernels& kernels_ = context_.kernels->of<WindowsKernels>();
-  const Index lanes_ = context_.kernels->lanes, p_ = X_.cols + Y_.cols, size_ = GramLayout{p_}.size;
+  const std::vector<Bundle> bundles_ = bundles_of(X_.cols, Y_.cols);
+  const GramLayout layout_{X_.cols, X_.cols + bundles_[0].size};
+  const Plan plan_{windows_, layout_};
+  const Index lanes_ = context_.kernels->lanes, p_ = layout_.p, size_ = layout_.size;
   const Index most_rows_ = round_up(std::max(plan_.rows, plan_.tail_rows), tuning::row_multiple);
   // An odd number of cache lines, lest the lanes fall on the same sets.
   const Index stage_size_ = round_up(most_rows_ * (p_ + 1), line_doubles) | line_doubles;
   const Orientation orientation_ = stored_by_rows(X_) ? Orientation::rows : Orientation::columns;
   const Prefetcher prefetcher_{X_, {orientation_, plan_.rows * lanes_}};
-  const Buffer prefixes_{Index(plan_.summed.size()) * size_};
-  const Buffer suffixes_{Index(plan_.summed.size()) * size_};
+  const Buffer prefixes_{Index(plan_.summed.size() * bundles_.size()) * size_};
+  const Buffer suffixes_{Index(plan_.summed.size() * bundles_.size()) * size_};
+  std::vector<std::uint8_t> later_pending_ =
+      std::vector<std::uint8_t>((bundles_.size() - 1) * X_.rows);
   std::vector<std::unique_ptr<Scratch>> scratch_;
 };
 
@@ -299,7 +353,7 @@ void fit_windows(Context& context, const View& X, const View& Y, const double* w
 void whiten_windows(Context& context, const View& X, const View& Y, const double* weights,
                     const Windows& windows, const WindowMoments& fits) {
   const auto whiten = [&](const WindowRuns& runs, double* scratch) {
-    context.kernels->of<WindowsKernels>().whiten(X.cols + Y.cols, runs, fits, scratch);
+    context.kernels->of<WindowsKernels>().whiten(runs, fits, scratch);
   };
   RollingFit(context, X, Y, weights, windows, nullptr, whiten).run();
 }

@@ -10,13 +10,14 @@
 
 namespace steepest {
 
-using tuning::most_window_columns;
+using tuning::most_window_features;
 
 // Where a Gram keeps its numbers, each as high + low. All zeros is the Gram of no rows.
-// The sums are the weight and then the lower triangle of the centred cross-products, by rows.
+// The sums are the weight and then the centred cross-products, by rows: the lower triangle of the
+// n features', and then for each target those with the features and with itself.
 struct GramLayout {
-  Index p;
-  Index sums = 1 + p * (p + 1) / 2;
+  Index n, p;
+  Index of_targets = 1 + n * (n + 1) / 2, sums = of_targets + (p - n) * (n + 1);
   Index mean_low = p, sum_high = 2 * p, sum_low = 2 * p + sums, size = 2 * (p + sums);
 };
 
@@ -52,8 +53,15 @@ struct WindowMoments {
   double *moments, *errors;
 };
 
+// The targets are fitted some at a time. A bundle reads `size` of them from `first` on, and writes
+// all but the first `shared`, which the bundle before it has too.
+struct Bundle {
+  Index first, size, shared;
+};
+
 // Fit t has the rows of `tail` from t on, those in `core`, and those of `head` up to t.
 struct WindowRuns {
+  Bundle bundle;
   Index fits, tail_rows;
   const double *tail, *core, *head;
   double decay;         // of the weights, per row of `head`
@@ -64,22 +72,23 @@ struct WindowRuns {
 };
 
 // The entries of scratch that `fit` or `whiten` needs: a Gram per fit, and the system at hand.
-static constexpr Index window_scratch(Index p, Index fits) {
-  return (fits + 3) * GramLayout{p}.size + 4 * (p + 3) * (p + 3);
+static constexpr Index window_scratch(GramLayout at, Index fits) {
+  return (fits + 3) * at.size + 4 * (at.p + 3) * (at.p + 3);
 }
 
 struct WindowsKernels {
   // A batch from `count` entries for each lane, `stride` apart. It is rounded up to the lanes.
   void (*interleave)(const double* lanes, Index stride, Index count, double* out);
   // The Gram of these rows, whose weights are multiplied by `decay` for each row that follows.
-  void (*sum)(Index p, const double* rows, Index count, double decay, double* gram, PrefetchCursor);
+  void (*sum)(GramLayout, const double* rows, Index count, double decay, double* gram,
+              PrefetchCursor);
   // The Gram of both, with the weights of `older` times a factor per lane. `out` may be either.
-  void (*merge)(Index p, const double* older, const double* factors, const double* newer,
+  void (*merge)(GramLayout, const double* older, const double* factors, const double* newer,
                 double* out);
-  // Tries the pending fits in doubles, and then those that remain in two doubles.
+  // Tries the pending fits in doubles, and then in two doubles if that could help.
   void (*fit)(const WindowSystem&, const WindowRuns&, const WindowFits&, double* scratch);
-  // Writes the moments of the pending fits, which stay pending. A row has p numbers and a weight.
-  void (*whiten)(Index p, const WindowRuns&, const WindowMoments&, double* scratch);
+  // Writes the moments of the pending fits, which stay pending.
+  void (*whiten)(const WindowRuns&, const WindowMoments&, double* scratch);
 
   static const WindowsKernels baseline, avx2, avx512;
 };
@@ -94,7 +103,7 @@ struct Windows {
   std::uint8_t* pending;  // per row: whether its fit is wanted. Cleared if it is beyond doubt.
 };
 
-// X and Y together have at most `most_window_columns`. The weights may be null.
+// X has at most `most_window_features`, and Y is one part. The weights may be null.
 void fit_windows(Context&, const View& X, const View& Y, const double* weights, const Windows&,
                  const WindowSystem&, const WindowFits&);
 

@@ -10,21 +10,22 @@ namespace steepest {
 namespace {
 namespace rolling {
 
-template <Index P>
-struct Width {
-  constexpr operator Index() const { return P; }
+// A layout for one target and N features, which the compiler knows.
+template <Index N>
+struct NarrowLayout {
+  constexpr operator GramLayout() const { return {N, N + 1}; }
 };
 
-// Calls body(p) with p as a constant, if it is so small that loops over it are worth unrolling.
-// The baseline is spared the code.
-template <Index P = 2, class Body>
-INLINE void with_width(Index p, Body body) {
-  if constexpr (W < 4 || P > 7) {
-    body(p);
-  } else if (p == P) {
-    body(Width<P>{});
+// Calls body(layout), with one of those if loops over its columns are worth unrolling. The baseline
+// is spared the code.
+template <Index N = 1, class Body>
+INLINE void with_layout(GramLayout at, Body body) {
+  if constexpr (W < 4 || N > 6) {
+    body(at);
+  } else if (at.n == N && at.p == N + 1) {
+    body(NarrowLayout<N>{});
   } else {
-    with_width<P + 1>(p, body);
+    with_layout<N + 1>(at, body);
   }
 }
 
@@ -38,10 +39,10 @@ void interleave(const double* lanes, Index stride, Index count, double* out) {
 }
 
 template <class Factor>
-INLINE void sum_rows_of(Index p, const double* rows, Index count, Factor decay, double* gram,
+INLINE void sum_rows_of(GramLayout at, const double* rows, Index count, Factor decay, double* gram,
                         PrefetchCursor next) {
   using N = TwoDoubleVec;
-  const GramLayout at{p};
+  const Index p = at.p;
   clear(gram, at.size);
   PacedPrefetch ahead(next, count * p);
   for (Index t = 0; t < count; ++t) {
@@ -50,18 +51,18 @@ INLINE void sum_rows_of(Index p, const double* rows, Index count, Factor decay, 
   }
 }
 
-void sum_rows(Index p, const double* rows, Index count, double decay, double* gram,
+void sum_rows(GramLayout at, const double* rows, Index count, double decay, double* gram,
               PrefetchCursor next) {
-  with_width(p, [=](auto width) INLINED {
-    if (decay == 1) return sum_rows_of(width, rows, count, One{}, gram, next);
-    sum_rows_of(width, rows, count, splat(decay), gram, next);
+  with_layout(at, [=](auto layout) INLINED {
+    if (decay == 1) return sum_rows_of(layout, rows, count, One{}, gram, next);
+    sum_rows_of(layout, rows, count, splat(decay), gram, next);
   });
 }
 
-void merge_grams(Index p, const double* older, const double* factors, const double* newer,
+void merge_grams(GramLayout at, const double* older, const double* factors, const double* newer,
                  double* out) {
   using N = TwoDoubleVec;
-  merge<N>({older, {p}}, load(factors), LaneGram<N>{newer, {p}}, out);
+  merge<N>({older, at}, load(factors), LaneGram<N>{newer, at}, out);
 }
 
 // Of the W fits from `place` on. The lanes take turns, so each has its turn once in W fits.
@@ -75,25 +76,27 @@ INLINE void prefetch_results(const WindowFits& fits, Index place, Index coeffici
   ask(fits.theta, coefficients), ask(fits.r2, k), ask(fits.residual_norm, k), ask(fits.rank, 1);
 }
 
-template <class N, class Columns, class Targets>
-__attribute__((flatten, noinline)) void fit_runs_in(Columns columns, Targets targets,
-                                                    const WindowSystem& system,
+// Returns whether two doubles might settle some of the fits that it leaves.
+template <class N, bool Singular, class Layout>
+__attribute__((flatten, noinline)) bool fit_runs_in(Layout layout, const WindowSystem& system,
                                                     const WindowRuns runs, const WindowFits& fits,
                                                     double* scratch) {
   Index begin = 0, end = runs.fits;
   while (end > 0 && !runs.pending[end - 1]) --end;
-  if (end == 0) return;
+  if (end == 0) return false;
   while (!runs.pending[begin]) ++begin;
 
-  const Index p = columns, k = targets;
-  const GramLayout at{p};
+  const GramLayout at = layout;
+  const Index p = at.p, k = p - at.n;
+  const Bundle bundle{runs.bundle.first, k, k > 1 ? runs.bundle.shared : 0};
   const Index size = is_precise<N> ? at.size : at.sum_low;
   const auto row = [&](const double* rows, Index t) {
     return LaneRow<N>{rows + t * (p + 1) * W, p};
   };
   double *const prefix = scratch, *const window = prefix + size * W;
   const auto suffix = [=](Index t) { return window + (1 + min_index(t, end)) * size * W; };
-  WindowSolver<N> solver(p - k, k, system, fits, scratch + (runs.fits + 3) * at.size * W);
+  WindowSolver<N, Singular> solver(at.n, bundle, system, fits,
+                                   scratch + (runs.fits + 3) * at.size * W);
 
   clear(suffix(runs.tail_rows), size);
   for (Index t = runs.tail_rows - 1; t >= begin; --t) {
@@ -102,7 +105,7 @@ __attribute__((flatten, noinline)) void fit_runs_in(Columns columns, Targets tar
   PacedPrefetch ahead(is_precise<N> ? PrefetchCursor{} : runs.ahead, end * p);
   for (Index t = 0; t < end; ++t) {
     for (Index j = 0; j < p; ++j) ahead.step();
-    if (const Index later = t + tuning::window_fits_ahead; later < end) {
+    if (const Index later = t + tuning::window_fits_ahead; later < end && k == system.targets) {
       prefetch_results(fits, runs.places[later * W + t % W], k * (p - k + 1), k);
     }
     merge<N>({t ? prefix : runs.core, at}, splat(runs.decay), row(runs.head, t), prefix);
@@ -113,19 +116,26 @@ __attribute__((flatten, noinline)) void fit_runs_in(Columns columns, Targets tar
     runs.pending[t] &=
         ~solver.solve(gram, runs.pending[t], load(runs.rows + t * W), runs.places + t * W);
   }
+  return solver.wants_precision();
 }
 
 void fit_runs(const WindowSystem& system, const WindowRuns& runs, const WindowFits& fits,
               double* scratch) {
-  const Index k = system.targets, p = system.features + k;
-  with_width(k == 1 ? p : 0, [&](auto width) INLINED {
-    if constexpr (__is_same(decltype(width), Index)) {
-      fit_runs_in<Vec>(p, k, system, runs, fits, scratch);
-    } else {
-      fit_runs_in<Vec>(width, Width<1>{}, system, runs, fits, scratch);
+  const GramLayout at{system.features, system.features + runs.bundle.size};
+  const SmallDependence* const dependence = system.options.dependence;
+  bool wants_precision = true;
+  with_layout(at, [&](auto layout) INLINED {
+    if (!dependence) {
+      wants_precision = fit_runs_in<Vec, false>(layout, system, runs, fits, scratch);
+    } else if (dependence->common) {
+      fit_runs_in<Vec, true>(layout, system, runs, fits, scratch);
     }
   });
-  fit_runs_in<TwoDoubleVec>(p, k, system, runs, fits, scratch);
+  if (dependence) {
+    fit_runs_in<TwoDoubleVec, true>(at, system, runs, fits, scratch);
+  } else if (wants_precision) {
+    fit_runs_in<TwoDoubleVec, false>(at, system, runs, fits, scratch);
+  }
 }
 
 }  // namespace rolling

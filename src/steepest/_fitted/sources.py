@@ -14,7 +14,9 @@ from steepest._inference.estimable import common_moves, undetermined
 from steepest._inference.many_statistics import ManyStatistics
 from steepest._inputs.dataset import Dataset
 from steepest._solvers.batch.general import Want, solve_one, take
+from steepest._solvers.batch.group_pass import some_groups
 from steepest._solvers.batch.groups import solve_groups
+from steepest._solvers.batch.redundancy import Redundancy
 from steepest._solvers.batch.solutions import Solutions
 from steepest._solvers.batch.windows import Window, solve_window, solve_windows, window_data
 from steepest._solvers.options import SolverOptions
@@ -66,14 +68,29 @@ class Batch:
     def statistics(self) -> ManyStatistics:
         return ManyStatistics(self.options.intercept, self.options.ridge)
 
+    @cached_property
+    def redundancy(self) -> Redundancy:
+        return Redundancy(self.data, self.span, self.options)
+
+    def _common(self) -> Array | None:
+        return self.redundancy.null_vectors()
+
+    def _solve(self, grouping: Grouping, want: Want, only: Numbers | None = None) -> Solutions:
+        data, span, options, statistics = self.data, self.span, self.options, self.statistics
+        if self.window is None:
+            return solve_groups(
+                data, span, grouping, options, statistics, want, self.min_rows, self._common
+            )
+        return solve_windows(
+            data, span, grouping, self.window, options, statistics, want, only, self._common
+        )
+
     def solve(self, want: Want) -> Solutions:
-        data, span, grouping, options = self.data, self.span, self.grouping, self.options
+        data, grouping = self.data, self.grouping
         count = len(grouping.bounds) - 1 if self.window is None else data.X.rows
         decays = self.window is not None and self.window.half_life is not None
         check_room(count, self.features, data.targets, want, decays)
-        if self.window is None:
-            return solve_groups(data, span, grouping, options, self.statistics, want, self.min_rows)
-        found = solve_windows(data, span, grouping, self.window, options, self.statistics, want)
+        found = self._solve(grouping, want)
         if self.unfitted is not None:
             found.rank[self.unfitted] = 0
             for values in (found.theta, found.r2, found.residual_norm, found.stderr):
@@ -97,8 +114,8 @@ class Batch:
         short = short[~np.isnan(found.theta[short, 0, -1])]
         if not len(short):
             return mask
-        if rank.max() < p:
-            common = common_moves(self.data, self.span, self.options)
+        if rank.max() < p and (whole := self.redundancy.whole) is not None:
+            common = common_moves(whole, self.span, self.options.intercept)
             short = short[rank[short] < p - common.shape[1]]
         if found.plain is not None and not common.size:
             # A pass gives each constant a slope of exactly 0. Seldom does another feature have one.
@@ -135,18 +152,11 @@ class Batch:
 
     def _with_roots(self, which: Numbers) -> tuple[Numbers, Solutions]:
         """These fits, in the order of the first result."""
-        data, span, options, (bounds, order) = self.data, self.span, self.options, self.grouping
-        if self.window is not None:
-            only = which if order is None else np.flatnonzero(np.isin(order, which, kind="table"))
-            fits = solve_windows(
-                data, span, self.grouping, self.window, options, self.statistics, "roots", only
-            )
-            return only if order is None else order[only], fits
-        lengths = bounds[which + 1] - bounds[which]
-        own = np.append(0, lengths.cumsum())
-        rows = np.arange(own[-1]) + np.repeat(bounds[which] - own[:-1], lengths)
-        grouping = Grouping(own, rows if order is None else order[rows])
-        return which, solve_groups(data, span, grouping, options, self.statistics, "roots")
+        if self.window is None:
+            return which, self._solve(some_groups(self.grouping, which), "roots")
+        order = self.grouping.order
+        only = which if order is None else np.flatnonzero(np.isin(order, which, kind="table"))
+        return only if order is None else order[only], self._solve(self.grouping, "roots", only)
 
     def sample(self) -> bytes:
         """Some rows, evenly spread. They show a change to a whole column, whatever it cancels."""

@@ -12,11 +12,9 @@ import numpy as np
 
 from steepest._backend import Array, Numbers, View
 from steepest._inference.dependence import breaks_dependence, null_directions, null_moves
-from steepest._inputs.dataset import Dataset
 from steepest._solvers import tolerances
-from steepest._solvers.batch.general import empty_solutions, in_runs, put, solve_one
+from steepest._solvers.batch.general import in_runs
 from steepest._solvers.batch.solutions import Solutions
-from steepest._solvers.options import SolverOptions
 from steepest._solvers.result import Solution
 from steepest._solvers.span import Span
 
@@ -65,18 +63,10 @@ def open_rows(solution: Solution, X: View) -> Numbers:
     return broken
 
 
-def common_moves(data: Dataset, span: Span | None, options: SolverOptions) -> Array:
-    """(n + 1, d): how the directions that are null in all the rows move [coef intercept].
-
-    There are none if the rows are too few to show a dependence.
-    """
-    solution, basis = solve_one(data, span, options)
-    if solution.solver == "dual" or solution.rows <= (solution.rank or 0) + options.intercept:
-        return np.zeros((solution.theta.shape[1], 0))
-    fits = empty_solutions(1, data, span, "roots")
-    put(fits, 0, solution, basis, options, statistics=None)
-    ((_, _, _, M),) = in_runs(fits, span)
-    moves: Array = _moves(fits, options.intercept, M)[0]
+def common_moves(whole: Solutions, span: Span | None, intercept: bool) -> Array:
+    """(n + 1, d): how the null directions of the fit of all the rows move [coef intercept]."""
+    ((_, _, _, M),) = in_runs(whole, span)
+    moves: Array = _moves(whole, intercept, M)[0]
     return moves
 
 

@@ -1146,6 +1146,10 @@ cdef extern from "passes/small/small.hpp" namespace "steepest" nogil:
     struct SmallLimits:
         double smallest_square, largest_square, constant_share, most_vif, most_noise
 
+    struct SmallDependence:
+        const double* common
+        double singular, rounding, error
+
     struct SmallOptions:
         double ridge
         cbool intercept
@@ -1153,6 +1157,7 @@ cdef extern from "passes/small/small.hpp" namespace "steepest" nogil:
         const double* noise
         SmallLimits limits
         cbool trusts_zeros
+        const SmallDependence* dependence
 
     struct RefinementLimits:
         double gram_rounding, negligible_error, unchecked_step
@@ -1169,6 +1174,15 @@ cdef extern from "passes/small/small.hpp" namespace "steepest" nogil:
     cbool native_fit_small "steepest::fit_small"(...) except +
 
 
+cdef int set_dependence(SmallOptions* options, SmallDependence* room, given, Index n) except -1:
+    options.dependence = NULL
+    if given is not None:
+        room.common = input_pointer(given.common, n * n)
+        room.singular, room.rounding, room.error = given[1:]
+        options.dependence = room
+    return 0
+
+
 def fit_small(Settings settings, X, Y, weights, double ridge, bint intercept, double tol, limits):
     cdef Call call = settings.start(X, Y, weights)
     cdef Index n = call.X.cols, k = call.Y.cols
@@ -1176,6 +1190,7 @@ def fit_small(Settings settings, X, Y, weights, double ridge, bint intercept, do
     cdef RefinementLimits refinement
     options.ridge, options.intercept, options.tol = ridge, intercept, tol
     options.trusts_zeros = False
+    options.dependence = NULL
     (
         options.limits.smallest_square, options.limits.largest_square,
         options.limits.constant_share, options.limits.most_vif, options.limits.most_noise,
@@ -1303,6 +1318,8 @@ def fit_groups(Settings settings, X, Y, weights, groups, double ridge, bint inte
         refinement.gram_rounding, refinement.negligible_error, refinement.unchecked_step,
         refinement.most_steps,
     ) = limits.small
+    cdef SmallDependence dependence
+    set_dependence(&options, &dependence, limits.dependence, n)
     cdef GroupLimits own = GroupLimits(refinement, limits.promised_error, limits.squares_error)
 
     cdef GroupMoments moments = as_group_moments(out.weight, out.mean, out.norms, g, n + k)
@@ -1320,7 +1337,7 @@ def fit_groups(Settings settings, X, Y, weights, groups, double ridge, bint inte
 
 
 cdef extern from "passes/windows/windows.hpp" namespace "steepest" nogil:
-    const Index most_window_columns
+    const Index most_window_features
 
     struct Windows:
         const Index* bounds
@@ -1379,7 +1396,7 @@ cdef Windows as_windows(windows, Index m) except *:
 def fit_windows(Settings settings, X, Y, weights, windows, system, fits):
     cdef Call call = settings.start(X, Y, weights)
     cdef Index m = call.X.rows, n = call.X.cols, k = call.Y.cols, g = len(fits.rows)
-    if n + k > most_window_columns:
+    if n > most_window_features:
         return False
     cdef Windows cut = as_windows(windows, m)
 
@@ -1389,6 +1406,8 @@ def fit_windows(Settings settings, X, Y, weights, windows, system, fits):
     shared.options.ridge = shared.options.tol = 0
     shared.options.intercept, shared.options.trusts_zeros = system.intercept, True
     shared.options.noise = input_pointer(noise, n)
+    cdef SmallDependence dependence
+    set_dependence(&shared.options, &dependence, system.dependence, n)
     shared.penalty = input_pointer(system.penalty, n * n)
     shared.to_user = input_pointer(system.to_user, (n + 1) * (n + 1))
     shared.may_be_constant = input_pointer(system.may_be_constant, n)
@@ -1419,7 +1438,7 @@ def fit_windows(Settings settings, X, Y, weights, windows, system, fits):
 def whiten_windows(Settings settings, X, Y, weights, windows, fits):
     cdef Call call = settings.start(X, Y, weights)
     cdef Index n = call.X.cols, g = len(fits.rank), means = fits.mean.shape[1]
-    if n + call.Y.cols > most_window_columns:
+    if n > most_window_features:
         return False
     cdef Windows cut = as_windows(windows, call.X.rows)
     cdef WindowMoments out = WindowMoments(

@@ -9,6 +9,7 @@ from steepest._backend import tuning
 from steepest._backend.double_double import two_product, two_sum
 from steepest._backend.matrix import EPS, Array, Numbers, View
 from steepest._backend.reference.small import (
+    SmallDependence,
     SmallLimits,
     SmallSolutions,
     move_idle_last,
@@ -31,6 +32,9 @@ class GroupLimits(NamedTuple):
     small: SmallLimits
     promised_error: float  # relative, of the coefficients by norm. At 0, every fit is refined.
     squares_error: float  # relative, of the residual squares
+    dependence: SmallDependence | None = (
+        None  # only with no ridge or penalty, and no promised error
+    )
 
 
 class GroupFits(NamedTuple):
@@ -66,6 +70,8 @@ def fit_groups(
     """
     # Groups of like length are padded to one, with rows of weight zero, and stacked.
     n, certain = X.cols, np.zeros(len(groups.bounds) - 1, bool)
+    if limits.dependence is not None:  # declines: in numpy the caller's stack of SVDs is as quick
+        return certain
     for chosen in of_like_length(np.diff(groups.bounds), n + out.r2.shape[1]):
         penalty = None if groups.penalty is None else groups.penalty[chosen]
         stack = _Stack(*stacked(X, Y, weights, groups, chosen), n, ridge, intercept, penalty)

@@ -24,6 +24,19 @@ class SmallLimits(NamedTuple):
     most_steps: int
 
 
+class SmallDependence(NamedTuple):
+    """Asks a pass for the shortest slopes of systems whose features depend on each other.
+
+    The roots then hold their null vectors. A backend may leave all such systems in doubt.
+    """
+
+    # (n, n): null vectors of all the rows, which need no proof. Row j has a 1 at j, or is zeros.
+    common: Array | None
+    singular: float  # the largest unit-scaled singular value that counts as zero
+    rounding: float  # of a null vector, relative
+    error: float  # the most that this may move the coefficients, relative
+
+
 class SmallSolutions(NamedTuple):
     """The answers of g systems. Those of a doubtful one mean nothing."""
 
@@ -96,7 +109,7 @@ def newton_step(T: Array, gradient: Array) -> tuple[Array, Array]:
 
 
 def move_idle_last(roots: Array, which: Numbers) -> None:
-    """In these inverse roots, each column of zeros becomes a unit vector after the others."""
+    """In these inverse roots, each column with a diagonal of 0 gets a 1 there, and goes last."""
     T = roots[which]
     diagonal = np.einsum("gjj->gj", T)
     idle = diagonal == 0

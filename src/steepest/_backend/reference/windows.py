@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from steepest._backend.matrix import Array, Numbers, View
-from steepest._backend.reference.small import SmallLimits
+from steepest._backend.reference.small import SmallDependence, SmallLimits
 
 
 class Windows(NamedTuple):
@@ -39,6 +39,7 @@ class WindowSystem(NamedTuple):
     may_be_constant: Array  # (n,): 1 where the least norm gives a constant feature 0, and else 0
     small: SmallLimits
     limits: WindowLimits
+    dependence: SmallDependence | None = None  # only with no penalty and no `to_user`
 
 
 class WindowFits(NamedTuple):
@@ -54,7 +55,7 @@ class WindowFits(NamedTuple):
     weight: Array | None = None
     mean: Array | None = None
     norms: Array | None = None
-    roots: Array | None = None  # a constant feature has a column of zeros, in its own place
+    roots: Array | None = None  # as `move_idle_last` takes them
 
 
 class WindowMoments(NamedTuple):

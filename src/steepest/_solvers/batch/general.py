@@ -7,11 +7,14 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from steepest._backend import Array
+from steepest._backend.reference.small import SmallDependence
 from steepest._inputs.dataset import Dataset
+from steepest._solvers import tolerances
 from steepest._solvers.algebra import gram_root
 from steepest._solvers.batch.singular import null_space
 from steepest._solvers.batch.solutions import (
     Details,
+    Factors,
     FitStatistics,
     Solutions,
     are_unit_vectors,
@@ -43,6 +46,13 @@ def solve_one(
     if with_null and solution.solver == "dual" and not options.ridge:
         solution.dependence = _dependence(null_space(data, options.intercept, solution.rank or 0))
     return solution, basis
+
+
+def dependence_of(common: Array | None) -> SmallDependence:
+    """What a pass needs to settle the fits that it has found singular."""
+    return SmallDependence(
+        common, tolerances.PLAINLY_SINGULAR, tolerances.GRAM_ROUNDING, tolerances.PROMISED_ERROR
+    )
 
 
 def empty_solutions(
@@ -155,6 +165,16 @@ def cap_ranks(solutions: Solutions, options: SolverOptions) -> None:
         solutions.rank -= excess
         if solutions.details is not None:
             solutions.details.excess[:] = excess
+
+
+def as_the_dual(fits: Solutions, factors: Factors | None, options: SolverOptions) -> None:
+    """A fit of more features than rows has no inverse, and no ridge can raise its rank."""
+    n = fits.features
+    if n > 1 and len(wide := np.flatnonzero(fits.rows < n)):
+        fits.rank[wide] = np.minimum(fits.rank[wide], fits.rows[wide] - options.intercept).clip(0)
+        if factors is not None:
+            is_null = (np.arange(n) >= fits.rank[wide, None, None]) & (not options.ridge)
+            factors.roots[wide] = np.where(is_null, factors.roots[wide], np.nan)
 
 
 def take(

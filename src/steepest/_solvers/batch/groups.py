@@ -1,7 +1,8 @@
 """A fit for each group of rows.
 
-Runs of groups go to one pass of the backend. The general solver takes the fits that the pass finds
-doubtful, and any group so large that it can keep all the threads busy by itself.
+Runs of groups go to one pass of the backend, and those that may be singular go to it again. The
+general solver takes the fits that are still in doubt, and any group so large that it can keep all
+the threads busy by itself.
 """
 
 import sys
@@ -18,20 +19,33 @@ from steepest._errors import NotFinite
 from steepest._inputs.dataset import Dataset
 from steepest._progress import Progress
 from steepest._solvers import tolerances
-from steepest._solvers.batch.general import Want, cap_ranks, empty_solutions, part, put, solve_one
+from steepest._solvers.batch.general import (
+    Want,
+    as_the_dual,
+    cap_ranks,
+    dependence_of,
+    empty_solutions,
+    part,
+    put,
+    solve_one,
+)
+from steepest._solvers.batch.group_pass import run_pass, run_pass_again
 from steepest._solvers.batch.singular import solve_singular
 from steepest._solvers.batch.solutions import (
+    CommonNull,
     Details,
     Factors,
     FitStatistics,
     Solutions,
+    bundles,
 )
 from steepest._solvers.direct.small_fit import LIMITS
 from steepest._solvers.options import SolverOptions
-from steepest._solvers.plan import MOST_SMALL_COLUMNS
 from steepest._solvers.shifted_basis import Basis, choose_bases, substitution, term_noise
 from steepest._solvers.span import Span
 
+# Beyond so many features, the Grams of a vector of groups leave the cache.
+_MOST_FEATURES = 200
 # In a group of so many numbers, the general solver's own time is a small share.
 _GIANT_NUMBERS = 1 << 21
 # Of a run: the numbers in its rows, those if its rows are copied, and those in its Grams. A run
@@ -54,9 +68,10 @@ def solve_groups(
     span: Span | None,
     grouping: Grouping,
     options: SolverOptions,
-    statistics: FitStatistics,
+    statistics: FitStatistics | None,
     want: Want = "coef",
     min_rows: int = 1,
+    common: CommonNull | None = None,
 ) -> Solutions:
     """What `fit` finds on each group, or NaN where fewer than `min_rows` rows count.
 
@@ -66,7 +81,7 @@ def solve_groups(
     unit = data.unit
     solutions = empty_solutions(len(bounds) - 1, data, span, want, unit, filled=False)
     in_place = unit == 1 and type(data.X) is View
-    job = _GroupsJob(data, span, grouping, options, statistics, max(min_rows, 1), in_place)
+    job = _GroupsJob(data, span, grouping, options, statistics, max(min_rows, 1), in_place, common)
     with Progress("fitting the groups") as progress:
         for begin, end, at_once in job.runs():
             doubtful = np.arange(end - begin)
@@ -85,24 +100,26 @@ class _GroupsJob:
     span: Span | None
     grouping: Grouping
     options: SolverOptions
-    statistics: FitStatistics
+    statistics: FitStatistics | None
     min_rows: int
     reads_in_place: bool  # whether the pass can take the data as they are
+    common: CommonNull | None
 
     def runs(self) -> Iterator[tuple[int, int, bool]]:
         """Each run's first group and end, and whether the pass can take it."""
         X, bounds = self.data.X, self.grouping.bounds
         count, n = len(bounds) - 1, X.cols if self.span is None else len(self.span)
         width = max(n, X.cols) + self.data.targets
-        if width > MOST_SMALL_COLUMNS or not bounds[-1]:
+        if width - self.data.targets > _MOST_FEATURES or not bounds[-1]:
             yield 0, count, False
             return
         copied = not self.reads_in_place
         most_rows = (_COPIED_NUMBERS if copied else _RUN_NUMBERS) // width
+        most_groups = _GRAM_NUMBERS // ((n + 2) * (n + 2 + bundles(n, self.data.targets)[0].stop))
         begin = 0
         while begin < count:
             end = int(np.searchsorted(bounds, bounds[begin] + most_rows, "right")) - 1
-            end = max(begin + 1, min(end, begin + _GRAM_NUMBERS // (width + 2) ** 2))
+            end = max(begin + 1, min(end, begin + most_groups))
             giant = np.diff(bounds[begin : end + 1]) > _GIANT_NUMBERS // width
             if giant.any():
                 end = begin + max(1, int(giant.argmax()))
@@ -171,14 +188,26 @@ class _GroupsJob:
         """Returns the fits that are beyond doubt."""
         ridge, intercept = self._ridge(fits.weight_unit), self.options.intercept
         room = _room_for_the_pass(fits, factors)
-        certain = backend().fit_groups(*data.arrays, groups, ridge, intercept, _LIMITS, room)
+        certain = run_pass(data, groups, ridge, intercept, _LIMITS, room)
         assert fits.plain is not None
         fits.plain[:] = certain
         if not ridge and data.X.cols and not certain.all():
-            doubtful = np.flatnonzero(~certain & (fits.rows >= self.min_rows))
-            certain[solve_singular(data, groups, doubtful, intercept, room)] = True
-        _as_the_dual(fits, factors, self.options)
+            self._fit_singular(data, groups, certain, room)
+        as_the_dual(fits, factors, self.options)
         return certain
+
+    def _fit_singular(
+        self, data: Dataset, groups: GroupRuns, certain: Numbers, room: GroupFits
+    ) -> None:
+        """In the lanes, and else by SVDs. The fits that they settle become `certain`."""
+        wanted, intercept = room.rows >= self.min_rows, self.options.intercept
+        if len(doubtful := np.flatnonzero(wanted & ~certain)):
+            has_full_rank = (certain & (room.rank == data.X.cols)).any()
+            common = None if has_full_rank or self.common is None else self.common()
+            limits = _LIMITS._replace(promised_error=0, dependence=dependence_of(common))
+            certain[run_pass_again(data, groups, doubtful, intercept, limits, room)] = True
+        if len(doubtful := doubtful[~certain[doubtful]]):
+            certain[solve_singular(data, groups, doubtful, intercept, room)] = True
 
     @np.errstate(all="ignore")
     def _fit_terms(
@@ -197,12 +226,14 @@ class _GroupsJob:
         X.eps = 0.0  # it depends on the basis, and is checked afterwards
         limits = _FOR_PENALTIES if ridge else _FOR_TERMS
         room = _room_for_the_pass(fits, factors)
-        certain = backend().fit_groups(X, data.Y, data.weights, groups, 0, intercept, limits, room)
+        certain = run_pass(Dataset(X, data.Y, data.weights), groups, 0, intercept, limits, room)
         if not ridge:
             certain &= _have_plain_ranks(fits, factors, M, noise, intercept)
         return M, certain
 
     def _add_statistics(self, fits: Solutions, factors: Factors, M: Array | None) -> None:
+        if self.statistics is None:
+            return
         if not self.options.intercept:  # the pass's R² is about the mean
             fits.r2[:] = self.statistics.r2(fits, factors, M)
         if fits.stderr is not None:
@@ -279,16 +310,6 @@ def _room_for_the_pass(fits: Solutions, factors: Factors | None) -> GroupFits:
     return room._replace(
         weight=factors.weight, mean=factors.mean, norms=factors.norms, roots=factors.roots
     )
-
-
-def _as_the_dual(fits: Solutions, factors: Factors | None, options: SolverOptions) -> None:
-    """A fit of more features than rows has no inverse, and no ridge can raise its rank."""
-    n = fits.features
-    if n > 1 and len(wide := np.flatnonzero(fits.rows < n)):
-        fits.rank[wide] = np.minimum(fits.rank[wide], fits.rows[wide] - options.intercept)
-        if factors is not None:
-            is_null = (np.arange(n) >= fits.rank[wide, None, None]) & (not options.ridge)
-            factors.roots[wide] = np.where(is_null, factors.roots[wide], np.nan)
 
 
 def _with_bases(data: Dataset, span: Span, groups: GroupRuns) -> GroupRuns:

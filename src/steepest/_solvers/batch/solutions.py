@@ -1,11 +1,17 @@
 """The answers of many fits, as arrays with a leading axis of fits."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, TypeAlias
 
 import numpy as np
 
 from steepest._backend import Array, Numbers
+
+# Gives the null vectors of all the rows, as `SmallDependence` takes them.
+CommonNull: TypeAlias = Callable[[], Array | None]
+
+_BUNDLE_TARGETS = 16  # so many outweigh a call of a pass
 
 
 @dataclass(slots=True, kw_only=True)
@@ -62,7 +68,7 @@ class Solutions:
     r2: Array  # (g, k)
     residual_norm: Array  # (g, k)
     weight_unit: float = 1.0  # as in `Solution`
-    plain: Numbers | None = None  # (g,): whether a pass solved it, so only constants lower its rank
+    plain: Numbers | None = None  # (g,): whether it is known that only constants lower its rank
     stderr: Array | None = None  # (g, k, n + 1), if it was asked for
     details: Details | None = None  # likewise
     df: Array | None = None  # (g,): that of `stderr`, if decay keeps it from being a count of rows
@@ -84,6 +90,15 @@ class FitStatistics(Protocol):
 
     def stderr(self, fits: Solutions, factors: Factors, M: Array | None) -> Array:
         """(g, k, n + 1)."""
+
+
+def bundles(features: int, targets: int) -> list[slice]:
+    """The targets that a pass takes together, so that no matrix grows with all of them.
+
+    Each bundle repeats the work on the features, so it has about as many targets.
+    """
+    size = max(features, _BUNDLE_TARGETS)
+    return [slice(first, min(first + size, targets)) for first in range(0, targets, size)]
 
 
 def are_unit_vectors(columns: Array) -> Numbers:

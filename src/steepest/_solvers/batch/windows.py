@@ -1,7 +1,7 @@
 """A fit for each row, on a window of the rows of its group that end with it.
 
-One pass solves the windows from their cross-products. With terms, those that it doubts are tried
-again in a basis of their neighbourhood. The general solver has the rest.
+One pass solves the windows from their cross-products. Those that it doubts are tried again: as
+singular ones or, with terms, in a basis of their neighbourhood. The general solver has the rest.
 """
 
 import math
@@ -12,7 +12,7 @@ import numpy as np
 
 from steepest._backend import EPS, Array, DesignMatrix, Numbers, View, backend
 from steepest._backend.dummies import stored_numbers, with_dummies
-from steepest._backend.reference.small import move_idle_last
+from steepest._backend.reference.small import SmallDependence, move_idle_last
 from steepest._backend.reference.sorting import Grouping
 from steepest._backend.reference.window_solve import SolvedWindows, solved_windows
 from steepest._backend.reference.windows import WindowFits, WindowLimits, Windows, WindowSystem
@@ -22,8 +22,17 @@ from steepest._progress import Progress
 from steepest._solvers import tolerances
 from steepest._solvers.batch.decay import add_decay
 from steepest._solvers.batch.doubtful_windows import solve_doubtful
-from steepest._solvers.batch.general import Want, empty_solutions, in_runs, put, solve_one, take
-from steepest._solvers.batch.solutions import Factors, FitStatistics, Solutions
+from steepest._solvers.batch.general import (
+    Want,
+    as_the_dual,
+    dependence_of,
+    empty_solutions,
+    in_runs,
+    put,
+    solve_one,
+    take,
+)
+from steepest._solvers.batch.solutions import CommonNull, Factors, FitStatistics, Solutions, bundles
 from steepest._solvers.batch.window_rows import Series, Window
 from steepest._solvers.direct.small_fit import LIMITS
 from steepest._solvers.options import SolverOptions
@@ -95,6 +104,7 @@ def solve_windows(
     statistics: FitStatistics,
     want: Want = "coef",
     only: Numbers | None = None,
+    common: CommonNull | None = None,
 ) -> Solutions:
     """What `fit` finds on each window, or NaN where fewer than `min_rows` rows count.
 
@@ -105,15 +115,19 @@ def solve_windows(
     series = series if only is None else series.only(only)
     decays = window.half_life is not None and not options.ridge and want in ("stderr", "details")
     rolling = _Rolling(series, span, options, statistics, "roots" if decays else want, only)
-    if rolling.pending.any() and (len(span) if span is not None else data.X.cols):
+    has_features = rolling.fits.features > 0
+    if has_features and rolling.pending.any():
         everything = range(len(rolling.pending))
         rolling.attempt(everything, None if span is None else basis_for(rolling.data, span, 0))
         if span is not None:
             rolling.attempt_nearby(span)
-    rolling.finish_details()
     doubtful = np.flatnonzero(rolling.pending)
     rolling.fits.plain = np.full(len(rolling.fits.rows), span is None)
     rolling.fits.plain[series.places(doubtful)] = False
+    if has_features and len(doubtful) and span is None and not options.ridge:
+        rolling.attempt_singular(common)
+        doubtful = np.flatnonzero(rolling.pending)
+    rolling.finish_details()
     solve_doubtful(series, span, options, statistics, doubtful, rolling.fits)
     if rolling.fits.details is not None:
         _describe_weights(series, np.flatnonzero(rolling.wanted), rolling.fits)
@@ -183,7 +197,9 @@ class _Rolling:
         fits.rows, fits.rank = self.counts, np.zeros(data.X.rows, np.int64)
         return fits
 
-    def attempt(self, run: range, basis: Basis | None) -> None:
+    def attempt(
+        self, run: range, basis: Basis | None, dependence: SmallDependence | None = None
+    ) -> None:
         """Solve the pending fits that are beyond doubt, of all rows or of a run in one group."""
         rows = slice(self.series.first(run.start), run.stop)  # all that those fits read
         X, Y, weights = self.data.arrays
@@ -191,11 +207,11 @@ class _Rolling:
         if basis is not None:
             X = _expand(X, basis)
         windows, system = self._windows(run, rows), self._system(X.cols, basis)
-        if not backend().fit_windows(X, Y, weights, windows, system, self._outputs()):
-            with Progress("fitting the windows") as progress, np.errstate(all="ignore"):
-                for found in solved_windows(X, Y, weights, windows, system, self.fits.rows):
-                    self._write(found, system.to_user)
-                    progress.update(found.progress)
+        if dependence is not None:
+            system = system._replace(dependence=dependence)
+        declined = not backend().fit_windows(X, Y, weights, windows, system, self._outputs())
+        if declined and dependence is None:
+            self._attempt_in_numpy(Dataset(X, Y, weights), windows, system)
 
         was_pending = self.pending[run.start : run.stop]
         is_pending = windows.pending[run.start - rows.start :]
@@ -205,6 +221,27 @@ class _Rolling:
             solved = self.series.places(run.start + np.flatnonzero(was_pending & ~is_pending))
             details.scale[solved], details.shift[solved] = basis.scale, basis.shift
         self.pending[run.start : run.stop] = is_pending
+
+    def attempt_singular(self, common: CommonNull | None) -> None:
+        """One window of full rank shows that no dependence holds in all the rows."""
+        has_full_rank = self.fits.rank.max() == self.fits.features
+        vectors = None if has_full_rank or common is None else common()
+        self.attempt(range(len(self.pending)), None, dependence_of(vectors))
+
+    @np.errstate(all="ignore")
+    def _attempt_in_numpy(self, data: Dataset, windows: Windows, system: WindowSystem) -> None:
+        (X, Y, weights), wanted = data.arrays, windows.pending.copy()
+        windows.pending[:] = False
+        with Progress("fitting the windows") as progress:
+            for targets in bundles(X.cols, data.targets):
+                own, some = (
+                    windows._replace(pending=wanted.copy()),
+                    Y.reshape(X.rows, -1)[:, targets],
+                )
+                for found in solved_windows(X, some, weights, own, system, self.fits.rows):
+                    self._write(found, targets, system.to_user)
+                    progress.update((targets.start + found.progress * some.shape[1]) / data.targets)
+                windows.pending[own.pending] = True
 
     def _windows(self, run: range, rows: slice) -> Windows:
         series, size = self.series, rows.stop - rows.start
@@ -222,7 +259,7 @@ class _Rolling:
             pending=pending,
         )
 
-    def _write(self, found: SolvedWindows, to_user: Array | None) -> None:
+    def _write(self, found: SolvedWindows, targets: slice, to_user: Array | None) -> None:
         """What the native pass writes by itself."""
         fits, places, solved = self.fits, found.places, found.solved
         some = Solutions(
@@ -233,12 +270,13 @@ class _Rolling:
             residual_norm=np.sqrt(solved.squares),
             weight_unit=fits.weight_unit,
         )
-        fits.theta[places], fits.rank[places] = some.theta, some.rank
-        fits.residual_norm[places] = some.residual_norm
+        fits.theta[places, targets], fits.rank[places] = some.theta, some.rank
+        fits.residual_norm[places, targets] = some.residual_norm
         if (details := fits.details) is not None:
-            details.theta[places], details.roots[places] = solved.theta, solved.inverse_root
-            details.weight[places], details.mean[places] = found.weight, found.mean
-            details.norms[places] = found.norms
+            details.theta[places, targets], n = solved.theta, some.features
+            details.weight[places], details.roots[places] = found.weight, solved.inverse_root
+            for whole, part in (details.mean, found.mean), (details.norms, found.norms):
+                whole[places, :n], whole[:, n:][places, targets] = part[:, :n], part[:, n:]
 
         move_idle_last(solved.inverse_root, np.flatnonzero(some.rank < some.features))
         factors = Factors(
@@ -249,9 +287,9 @@ class _Rolling:
             weight_unit=np.full(len(places), fits.weight_unit),
         )
         M = None if to_user is None else np.broadcast_to(to_user, (len(places), *to_user.shape))
-        fits.r2[places] = self.statistics.r2(some, factors, M)
+        fits.r2[places, targets] = self.statistics.r2(some, factors, M)
         if fits.stderr is not None:
-            fits.stderr[places] = self.statistics.stderr(some, factors, M)
+            fits.stderr[places, targets] = self.statistics.stderr(some, factors, M)
 
     def attempt_nearby(self, span: Span) -> None:
         """A variable that drifts, such as time, makes its powers parallel in any one basis."""
@@ -317,6 +355,7 @@ class _Rolling:
         places = self.series.places(solved)
         is_short = self.fits.rank[places] < details.roots.shape[1]
         move_idle_last(details.roots, places[is_short])
+        as_the_dual(self.fits, details, self.options)
 
 
 def _in_order(data: Dataset, span: Span | None, grouping: Grouping) -> Dataset:
