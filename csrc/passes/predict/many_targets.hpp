@@ -54,6 +54,7 @@ class ManyTargets : Algebra {
       if (!context_.kernels->of<PredictKernels>().write_sums(sums, b + left, to, targets_)) {
         finite = false;
       }
+      clear(sums, sums.rows);  // the padding of a short tile, which a full one may follow
     });
     return finite;
   }
