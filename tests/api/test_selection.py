@@ -315,7 +315,6 @@ def test_dask_fit_takes_the_penalties():
         ({"degree": [1, 10**6]}, ValueError, "the limit is 100,000"),
         ({"ridge": range(10**12)}, ValueError, "candidates, and the limit"),
         ({"ridge": range(2000), "lasso": "auto"}, ValueError, "200,000 candidates"),
-        ({"degree": [1, 50], "folds": 100}, MemoryError, "100 folds of"),
         ({"folds": 1}, ValueError, "folds must be at least 2"),
         ({"folds": 10**9}, ValueError, "folds, and the limit"),
         ({"folds": 151}, ValueError, "151 folds need as many rows"),
@@ -332,6 +331,15 @@ def test_bad_arguments(options, error, message, lazy):
     run = steepest.dask.cross_validate if lazy else cross_validate
     with pytest.raises(error, match=message):
         run(da.from_array(X) if lazy else X, y, **options)
+
+
+@pytest.mark.parametrize("lazy", [False, True])
+def test_too_little_memory(monkeypatch, lazy):
+    monkeypatch.setattr("steepest._jobs.cross_validation.memory", lambda: 1e6)
+    X, y, *_ = arrays()
+    run = steepest.dask.cross_validate if lazy else cross_validate
+    with pytest.raises(MemoryError, match=r"100 folds of .* features and 102 candidates"):
+        run(da.from_array(X) if lazy else X, y, degree=[1, 50], ridge="auto", folds=100)
 
 
 def test_bad_data():

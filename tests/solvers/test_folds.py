@@ -11,7 +11,8 @@ from scipy import sparse
 from steepest._backend import Categorical, DesignMatrix, Expansion, Sparse, View
 from steepest._errors import NotFinite
 from steepest._inputs.dataset import Dataset, weight_unit
-from steepest._solvers.selection.folds import fold_grams, held_out_errors, training_grams
+from steepest._solvers.selection.folds import fold_grams, training_grams
+from steepest._solvers.selection.held_out import held_out_errors
 
 M = 3000
 exact = np.vectorize(Fraction, otypes=[object])

@@ -12,6 +12,8 @@ from steepest._solvers.algebra import check_range
 from steepest._solvers.gram import Gram
 from steepest._solvers.options import SolverOptions
 from steepest._solvers.penalties import deviations
+from steepest._solvers.problem import Problem
+from steepest._solvers.selection.held_out import gram_of_targets
 from steepest._solvers.selection.path import largest_lasso
 
 MOST_CANDIDATES = 100_000
@@ -75,14 +77,14 @@ class Candidates(NamedTuple):
             return len(self.ridge)
         return _RIDGES if self.lasso and len(self.lasso) == 1 else _RIDGES_BESIDE_LASSOS
 
-    def grid(self, gram: Gram, options: SolverOptions) -> Grid:
-        """`gram` is of all the rows, at the highest degree."""
+    def grid(self, whole: Problem, options: SolverOptions) -> Grid:
+        """`whole` is all the rows, at the highest degree."""
         ridge, lasso = np.array(self.ridge), np.array(self.lasso)
         if self.ridge is None:
-            ridge = _ridges(gram, options, self._ridge_count)
+            ridge = _ridges(whole, options, self._ridge_count)
         if self.lasso is None:
-            largest = largest_lasso(gram, options) or 1.0
-            lasso = largest * (_LASSOS if gram.features < gram.rows else _WIDE_LASSOS)
+            question, largest = whole.question(options), largest_lasso(whole, options) or 1.0
+            lasso = largest * (_LASSOS if question.features < question.rows else _WIDE_LASSOS)
         return Grid(np.array(self.degree), ridge, lasso)
 
 
@@ -108,16 +110,34 @@ def _penalties(given: Any, name: str) -> list[float] | None:
     return [0.0] if given is None else [as_nonnegative(v, name) for v in _listed(given, name)]
 
 
-def _ridges(gram: Gram, options: SolverOptions, count: int) -> Array:
+def feature_deviations(whole: Problem, options: SolverOptions) -> Array:
+    """Of the user's features, and 1 for a constant one."""
+    if whole.formed is not None:
+        return deviations(whole.gram, options.M)
+    sizes = whole.ridge_scale(options._replace(ridge=1.0, standardize=True))
+    assert sizes is not None
+    return sizes
+
+
+def _with_targets(whole: Problem) -> Gram:
+    """A Gram whose last columns are the targets."""
+    return whole.formed or gram_of_targets(whole.rows)
+
+
+def _ridges(whole: Problem, options: SolverOptions, count: int) -> Array:
     """From a ridge that leaves little of any coefficient, to one that hardly changes any."""
-    sizes = np.ones(1) if options.standardize or not gram.features else deviations(gram, options.M)
-    ends = 2 * (np.log10([sizes.max(), sizes.min()]) + math.log10(gram.root_weight))
+    sizes = np.ones(1)
+    if not options.standardize and whole.question(options).features:
+        sizes = feature_deviations(whole, options)
+    root_weight = _with_targets(whole).root_weight
+    ends = 2 * (np.log10([sizes.max(), sizes.min()]) + math.log10(root_weight))
     first, last = np.clip(ends + _RIDGE_DECADES, -300, 300).tolist()
     return np.logspace(float(first), float(last), count)
 
 
-def error_rounding(gram: Gram) -> float:
+def error_rounding(whole: Problem) -> float:
     """The mean squared error that rounding alone may leave a perfect fit of these targets."""
+    gram = _with_targets(whole)
     n = gram.features
     spreads, means = gram.norms()[n:] / math.sqrt(gram.weight), gram.shift[n:]
     if (

@@ -1,9 +1,9 @@
 """The job of cross-validation. A part is a Gram for each fold, and those score every candidate.
 
-Only the chosen fit may read the rows again.
+Only the chosen fit may read the rows again. But where rows in memory have so many features that
+Grams are the long way round, a fold is a set of row weights.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Any, NamedTuple
@@ -19,28 +19,28 @@ from steepest._inputs.encoding import Design
 from steepest._inputs.gaps import Gaps
 from steepest._inputs.key import Key, joined
 from steepest._inputs.schema import DesignSettings
-from steepest._jobs.candidates import Candidates, Grid, error_rounding
+from steepest._jobs.candidates import Candidates, Grid, error_rounding, feature_deviations
 from steepest._jobs.fitting import FitPart, Outline, read_chunk, solve_outline
 from steepest._jobs.stream_state import StreamState, add, converted, reordered, state_of_chunk
 from steepest._solvers.algebra import QR_MATRICES
 from steepest._solvers.gram import Gram
 from steepest._solvers.options import SolverOptions
-from steepest._solvers.penalties import deviations
+from steepest._solvers.plan import GRAMS_PER_FOLD
 from steepest._solvers.problem import Problem
 from steepest._solvers.selection.folds import (
     Folds,
+    are_grams,
     check_fold_limit,
     check_rows_suffice,
     deal,
     fold_grams,
-    held_out_errors,
     labelled_folds,
 )
+from steepest._solvers.selection.held_out import first_features, fits_on_rows
 from steepest._solvers.selection.path import penalty_path
-from steepest._solvers.shifted_basis import Basis, choose_basis, substitution
+from steepest._solvers.shifted_basis import Basis, basis_for, substitution
 from steepest._solvers.span import Span, shared_span
 
-_GRAMS_PER_FOLD = 4  # its own, the sums before and after it, and the sum of those
 _COPIES_OF_A_PATH = 8  # that solving and scoring hold at their peak
 
 
@@ -98,6 +98,7 @@ class CrossValidationJob(NamedTuple):
         if not data.rows:
             return replace(self.empty, gaps=data.gaps)
         labels, codes = self._assign(data)
+        self.check_room(_features(data), data.targets, len(labels.levels))
         folds = (data.take_rows(np.flatnonzero(codes == j)) for j in range(len(labels.levels)))
         states = tuple(state_of_chunk(data.schema, fold, None) for fold in folds)
         return FoldPart(self, labels, states, data.gaps)
@@ -105,8 +106,8 @@ class CrossValidationJob(NamedTuple):
     def finish(self, part: FoldPart | Dataset) -> Choice:
         """A `Dataset` is all the rows."""
         if isinstance(part, Dataset):
-            return self._choose(*self._grams_of_rows(part), part)
-        return self._choose(*self._grams_of_part(part), None)
+            return self._choose(*self._folds_of_rows(part), part)
+        return self._choose(*self._folds_of_part(part), None)
 
     def _assign(self, data: Dataset) -> tuple[Key, Numbers]:
         """The labels of the folds that these rows have, and each row's place among them."""
@@ -116,45 +117,52 @@ class CrossValidationJob(NamedTuple):
         else:
             key = labelled_folds(data)
             labels, codes = key.distinct(), key.codes
-        features = len(data.design.terms or ()) or data.X.cols
-        self.check_room(features, data.targets, len(labels.levels))
         return labels, codes
 
-    def _grams_of_rows(self, data: Dataset) -> tuple[Outline, list[Gram]]:
+    def _folds_of_rows(self, data: Dataset) -> tuple[Outline, Folds]:
         check_rows_suffice(self.dealt or 0, data.rows)
         labels, codes = self._assign(data)
-        design, basis = data.design, None
+        design, basis, count = data.design, None, len(labels.levels)
+        _check_two(count)
+        self.check_room(_features(data), data.targets, count, by_grams=False)
         if design.terms is not None:
             span = shared_span(design.terms, data.schema.settings.intercept, design.dummies)
-            basis = choose_basis(data.X, span, data.ordinary.weights)
-        grams = fold_grams(_expanded(data, basis), codes, len(labels.levels))
-        return Outline.of(data, basis), grams
+            basis = basis_for(data, span, ridge=0.0)
+        outline, rows = Outline.of(data, basis), _expanded(data, basis)
+        if outline.options(self.penalty).M is None and not are_grams(rows, count):
+            return outline, Folds.of_codes(rows, codes, count)
+        self.check_room(rows.X.cols, data.targets, count)
+        return outline, Folds.of_grams(fold_grams(rows, codes, count))
 
-    def _grams_of_part(self, part: FoldPart) -> tuple[Outline, list[Gram]]:
+    def _folds_of_part(self, part: FoldPart) -> tuple[Outline, Folds]:
         whole = FitPart(reduce(add, part.states) if part.states else None, part.gaps)
         total = whole.with_rows()
         check_rows_suffice(self.dealt or 0, part.rows)
         outline, gram = whole.to_fit()
         self.check_room(gram.features, len(gram.corner), len(part.states))
-        return outline, [_coded_like(state, total, outline.design) for state in part.states]
+        _check_two(len(part.states))
+        grams = [_coded_like(state, total, outline.design) for state in part.states]
+        return outline, Folds.of_grams(grams)
 
-    def _choose(self, outline: Outline, grams: Sequence[Gram], data: Dataset | None) -> Choice:
+    def _choose(self, outline: Outline, folds: Folds, data: Dataset | None) -> Choice:
         """`data` are not yet expanded to their terms."""
-        if len(grams) < 2:
-            raise ValueError("folds must have at least two different labels among the rows to fit")
-        options, folds = outline.options(self.penalty), Folds.of_grams(grams)
-        rounding = error_rounding(folds.whole.gram)
-        grid = self.candidates.grid(folds.whole.gram, options)
+        options, rounding = outline.options(self.penalty), error_rounding(folds.whole)
+        grid = self.candidates.grid(folds.whole, options)
         at_degree = partial(self._lowered, outline, options)
         errors = np.vstack([_errors(folds, grid, *at_degree(d)) for d in self.candidates.degree])
         best = grid.best(errors.mean(axis=1), rounding)
         degree, ridge, lasso = (values[best].item() for values in grid.combinations())
 
         outline, penalty = at_degree(degree)
-        total, options = _select(folds.whole.gram, outline), outline.options(penalty)
-        path = _user_path(total, outline.basis, options, *grid.path_through(ridge, lasso))
-        sizes = deviations(total, options.M)
-        problem = Problem(data and _expanded(data, outline.basis), total)
+        options, rows = outline.options(penalty), data and _expanded(data, outline.basis)
+        if folds.by_grams:
+            total = _select(folds.whole.gram, outline)
+            problem = Problem(rows, total)
+            path = _user_path(total, outline.basis, options, *grid.path_through(ridge, lasso))
+        else:
+            problem = Problem(rows)
+            path = _path_on_rows(problem, options, *grid.path_through(ridge, lasso))
+        sizes = feature_deviations(problem, options)
         fitted = solve_outline(outline, problem, penalty._replace(ridge=ridge, lasso=lasso))
         return Choice(fitted, grid, errors, best, path[:, 0] if outline.one_target else path, sizes)
 
@@ -171,18 +179,29 @@ class CrossValidationJob(NamedTuple):
         bounds = options.bounds and (options.bounds[0][:n], options.bounds[1][:n])
         return lower, self.penalty._replace(bounds=bounds)
 
-    def check_room(self, features: int, targets: int, labels: int) -> None:
+    def check_room(self, features: int, targets: int, labels: int, by_grams: bool = True) -> None:
         folds, candidates = self.dealt or labels, self.candidates
         check_fold_limit(folds)
-        grams = (_GRAMS_PER_FOLD * folds + QR_MATRICES) * features * (features + targets)
-        path = candidates.size // len(candidates.degree) * targets * (features + targets + 1)
-        needed = 8 * (grams + _COPIES_OF_A_PATH * path + candidates.size * folds)
+        grams = (GRAMS_PER_FOLD * folds + QR_MATRICES) * features * (features + targets)
+        path = candidates.size // len(candidates.degree) * targets * (features + 2)
+        held = grams + _COPIES_OF_A_PATH * path if by_grams else path
+        needed = 8 * (held + candidates.size * folds)
         if needed > memory():
+            many = f", {targets:,} targets" * (targets > 1)
             raise MemoryError(
-                f"{folds:,} folds of {features:,} features and {candidates.size:,} "
+                f"{folds:,} folds of {features:,} features{many} and {candidates.size:,} "
                 f"candidate{'s' * (candidates.size > 1)} need about {needed / 1e9:,.0f} GB, and "
                 f"this machine has {memory() / 1e9:,.0f} GB; use fewer of any of them"
             )
+
+
+def _check_two(labels: int) -> None:
+    if labels < 2:
+        raise ValueError("folds must have at least two different labels among the rows to fit")
+
+
+def _features(data: Dataset) -> int:
+    return len(data.design.terms or ()) or data.X.cols
 
 
 def _numbered(folds: Numbers) -> Key:
@@ -202,27 +221,39 @@ def _coded_like(fold: StreamState, total: StreamState, design: Design) -> Gram:
 
 def _select(gram: Gram, outline: Outline) -> Gram:
     """The outline's features, from a Gram that may be of a higher degree."""
-    if outline.basis is None or (n := len(outline.basis.terms)) == gram.features:
-        return gram
-    eps = np.broadcast_to(gram.eps, gram.features)[:n]
-    return replace(gram.select(range(n)), eps=eps)
+    return gram if outline.basis is None else first_features(gram, len(outline.basis.terms))
 
 
 def _errors(folds: Folds, grid: Grid, outline: Outline, fixed: Penalty) -> Array:
     """(ridges × lassos, folds): the mean over the targets."""
     options = outline.options(fixed)
     _, ridges, lassos = grid._replace(degree=grid.degree[:1]).combinations()
-    errors = np.empty((len(ridges), len(folds)))
-    for j, (training, test) in enumerate(folds):
-        thetas = _path(_select(training, outline), options, ridges, lassos)
-        errors[:, j] = held_out_errors(_select(test, outline), thetas).mean(axis=1)
+    errors, order = np.empty((len(ridges), len(folds))), _falling(ridges, lassos)
+    for j, fold in enumerate(folds):
+        own = fold if outline.basis is None else fold.first(len(outline.basis.terms))
+        errors[order, j] = own.errors(options, ridges[order], lassos[order]).mean(axis=1)
     return errors
 
 
+def _falling(ridges: Numbers, lassos: Numbers) -> Numbers:
+    """From the largest penalties down, each fit starts near its answer."""
+    return np.lexsort((-lassos, -ridges))
+
+
 def _path(gram: Gram, options: SolverOptions, ridges: Numbers, lassos: Numbers) -> Array:
-    """Solved from the largest penalties down, so that each fit starts near its answer."""
-    order = np.lexsort((-lassos, -ridges))
+    order = _falling(ridges, lassos)
     return penalty_path(gram, options, ridges[order], lassos[order])[np.argsort(order)]
+
+
+def _path_on_rows(
+    problem: Problem, options: SolverOptions, ridges: Numbers, lassos: Numbers
+) -> Array:
+    """(L, k, n)."""
+    data, order = problem.rows, _falling(ridges, lassos)
+    coef = np.zeros((len(order), data.targets, data.X.cols))
+    for at, thetas in fits_on_rows(problem, options, ridges[order], lassos[order]):
+        coef[order[at]] = thetas[..., :-1]
+    return coef
 
 
 def _user_path(

@@ -35,7 +35,7 @@ def grams_by_code(data: Dataset, codes: Numbers, count: int) -> list[Gram]:
     check_memory(n)
     codes = np.require(codes, np.int32, ["C", "A"])
     if (runs := _runs(codes, count)) is not None:
-        return [chunk_gram(_take(data, run)) for run in runs]
+        return [chunk_gram(rows_of(data, run)) for run in runs]
     if not _can_share_a_pass(data, count):
         return [_gathered_gram(data, rows) for rows in rows_by_code(codes, count)]
     found = _shared_grams(data, codes, count)
@@ -72,7 +72,8 @@ def _runs(codes: Numbers, count: int) -> list[slice] | None:
     return [runs.get(code, slice(0)) for code in range(count)]
 
 
-def _take(data: Dataset, rows: slice | Numbers) -> Dataset:
+def rows_of(data: Dataset, rows: slice | Numbers) -> Dataset:
+    """A problem of its own, for which no dense row of X is copied."""
     X, Y, weights = data.arrays
     X = X.take_rows(rows) if isinstance(rows, slice) else X.rows_at(rows)
     return Dataset(X, Y[rows], None if weights is None else weights[rows])
@@ -88,7 +89,7 @@ def _gathered_gram(data: Dataset, rows: Numbers) -> Gram:
         1,
     )
     pieces = np.array_split(rows, 1 + len(rows) // size)
-    return reduce(add, (chunk_gram(_take(data, piece)) for piece in pieces))
+    return reduce(add, (chunk_gram(rows_of(data, piece)) for piece in pieces))
 
 
 def _can_share_a_pass(data: Dataset, count: int) -> bool:
@@ -96,6 +97,7 @@ def _can_share_a_pass(data: Dataset, count: int) -> bool:
     return (
         not isinstance(X, DesignMatrix)
         and X.cols > 0
+        and len(data.target_groups()) == 1  # the pass multiplies the targets with each other too
         and 0 < grouped_numbers(count, X.cols + k) <= _MOST_THREAD_NUMBERS
         and not are_few(X.rows // count, X.cols, k)
     )

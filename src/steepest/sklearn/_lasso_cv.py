@@ -8,12 +8,11 @@ from sklearn.utils.metadata_routing import process_routing
 from sklearn.utils.validation import column_or_1d
 
 from steepest._backend import Array
-from steepest._solvers.selection.folds import Folds, held_out_errors
+from steepest._solvers.selection.folds import Folds
 from steepest.sklearn._elastic_net import (
     PATH_PASSES,
     alpha_grid,
     fit_and_record,
-    fit_path,
     has_plain_settings,
     plain_options,
     read_grid,
@@ -86,12 +85,12 @@ def _search(model: Any, data: Samples, folds: Folds, grid: Any) -> None:
         grids = np.tile(grid, (len(ratios), 1))
 
     by_split = []
-    for training, test in folds:
-        if not (training.rows and test.rows):
+    for fold in folds:
+        if fold.is_empty:
             raise ValueError("a split of cv has no training rows or no test rows of any weight")
-        pairs = zip(grids, ratios.tolist(), strict=True)
-        paths = (fit_path(training, options, alphas, ratio) for alphas, ratio in pairs)
-        by_split.append([held_out_errors(test, path)[:, 0] for path in paths])
+        pairs = zip(grids.astype(np.float64), ratios.tolist(), strict=True)
+        weight = fold.root_weight**2  # with which the ridge of an elastic net grows
+        by_split.append([fold.errors(options, a * (1 - r) * weight, a * r)[:, 0] for a, r in pairs])
     errors = np.stack(by_split, axis=-1)  # (ratios, alphas, splits)
     best = np.unravel_index(errors.mean(axis=-1).argmin(), grids.shape)
 

@@ -11,13 +11,11 @@ from sklearn.utils.metadata_routing import process_routing
 
 from steepest._backend import Array
 from steepest._inputs.dataset import Dataset
-from steepest._solvers.cost import Work
 from steepest._solvers.least_squares import theta_per_target
 from steepest._solvers.moments import is_constant
 from steepest._solvers.options import SolverOptions
-from steepest._solvers.selection.folds import Folds, held_out_errors
-from steepest._solvers.selection.leave_one_out import LeaveOneOut, suits_leave_one_out
-from steepest._solvers.selection.path import penalty_path
+from steepest._solvers.selection.folds import Folds
+from steepest._solvers.selection.leave_one_out import LeaveOneOut
 from steepest.sklearn._linear import Ridge, read_alphas, record_ridge_fit
 from steepest.sklearn._regressor import FastPredict
 from steepest.sklearn._splitters import folds_of, read_splitter
@@ -32,11 +30,6 @@ from steepest.sklearn._validation import (
 
 _SCORES_OF_SQUARES = (None, "r2", "neg_mean_squared_error", "neg_root_mean_squared_error")
 
-# Costs, in the numbers that a pass would read in the time.
-_SEARCH_CALL = 10_000_000  # of `GridSearchCV`'s work around one fit
-_SVD_ENTRY = 3  # times n³
-_SPARSE_PASSES = 100  # of conjugate gradients on easy data
-
 
 class RidgeCV(FastPredict, linear_model.RidgeCV):  # type: ignore[misc]
     """Ridge with `alpha` chosen by cross-validation, as `sklearn.linear_model.RidgeCV`.
@@ -48,7 +41,7 @@ class RidgeCV(FastPredict, linear_model.RidgeCV):  # type: ignore[misc]
         By default leave-one-out, which takes two passes over X for all the alphas together.
         Folds that partition the rows take one, if the score is R² or a squared error.
     gcv_mode : {"auto", "svd", "eigen"}, optional
-        Matters only where scikit-learn fits: on sparse X, or on no more rows than coefficients.
+        Has no effect.
     fit_intercept, scoring, store_cv_results, alpha_per_target
         As in scikit-learn.
 
@@ -74,20 +67,19 @@ class RidgeCV(FastPredict, linear_model.RidgeCV):  # type: ignore[misc]
         routing = get_config()["enable_metadata_routing"]
         alphas = attempt(read_alphas, self.alphas)
         recognised = self._is_recognised() and (routing or not params)
-        sparse = self.cv is not None
-        data = attempt(read_samples, self, X, y, sample_weight, sparse) if recognised else None
+        data = attempt(read_samples, self, X, y, sample_weight, True) if recognised else None
         if data and alphas is not None:
             metadata = (
                 params if sample_weight is None else params | {"sample_weight": sample_weight}
             )
-            if self.cv is None and alphas.all() and suits_leave_one_out(data):
+            if self.cv is None and alphas.all() and data.rows > 1:
                 if routing:
                     metadata = process_routing(self, "fit", **metadata).scorer.score
                 return self._leave_one_out(data, alphas, metadata)
             searches = not (self.cv is None or self.store_cv_results or self.alpha_per_target)
             if searches and (cv := attempt(read_splitter, self.cv)) is not None:
                 routed = self._splitter_metadata(data, routing, metadata)
-                if routed is not None and _suits_folds(data, len(alphas)):
+                if routed is not None:
                     with data:
                         folds = folds_of(data, cv, X, y, routed)
                     if self._search_folds(data, alphas, folds):
@@ -124,11 +116,12 @@ class RidgeCV(FastPredict, linear_model.RidgeCV):  # type: ignore[misc]
     def _search_folds(self, data: Samples, alphas: Array, folds: Folds) -> bool:
         """False, with nothing set, if a split has no score. The parent has its ways with those."""
         options, scores = SolverOptions(intercept=bool(self.fit_intercept)), []
-        for training, test in folds:
-            if not (training.rows and test.rows):
+        for fold in folds:
+            if fold.is_empty:
                 return False
-            errors = held_out_errors(test, penalty_path(training, options, alphas, 0 * alphas))
+            errors = fold.errors(options, alphas, 0 * alphas)
             if self.scoring in (None, "r2"):
+                test = fold.test_targets
                 deviations = test.norms()[test.features :] / np.sqrt(test.weight)
                 if is_constant(test.shift[test.features :], deviations).any():
                     return False
@@ -185,13 +178,6 @@ class RidgeCV(FastPredict, linear_model.RidgeCV):  # type: ignore[misc]
         if not each:
             return scorer(model, predicted, data.Y, **metadata)
         return [scorer(model, p, y, **metadata) for p, y in zip(predicted.T, data.Y.T, strict=True)]
-
-
-def _suits_folds(data: Dataset, alphas: int) -> bool:
-    """Whether a split's Gram and its SVD cost less than fitting a `Ridge` for each alpha."""
-    work = Work.of(data.X)
-    fit = min(work.forming, _SPARSE_PASSES * work.reading) + _SEARCH_CALL
-    return data.X.cols <= data.rows and work.forming + _SVD_ENTRY * work.n**3 <= alphas * fit
 
 
 class _Identity(RegressorMixin, BaseEstimator):  # type: ignore[misc]

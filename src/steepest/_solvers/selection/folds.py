@@ -1,4 +1,4 @@
-"""Folds: which rows form each, their Grams, and the errors of fits on the rows held out."""
+"""Folds: which rows form each, and whether they are kept as Grams or as row weights."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -9,15 +9,17 @@ from typing import Any, Self
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from steepest._backend import Array, Numbers
-from steepest._backend.double_double import exact_predict
+from steepest._backend import Array, Numbers, View, backend
+from steepest._errors import NotFinite
 from steepest._inputs.arrays import as_count
 from steepest._inputs.dataset import Dataset
 from steepest._inputs.key import Key
-from steepest._solvers.algebra import product
 from steepest._solvers.gram import Gram
 from steepest._solvers.grams_by_code import grams_by_code
+from steepest._solvers.options import SolverOptions
+from steepest._solvers.plan import folds_by_grams
 from steepest._solvers.problem import Problem
+from steepest._solvers.selection.held_out import Fold, GramFold, RowFold, SharedProducts, counted
 
 Split = tuple[Any, Any]  # the indexes of the training rows and of the test rows
 
@@ -101,12 +103,15 @@ def _partition_codes(splits: Sequence[Split], rows: int) -> Numbers | None:
 
 @dataclass(frozen=True)
 class Folds:
-    """Gives the training Gram and the test Gram of each split."""
+    """Gives each split in turn. What is made from the rows for one split is not kept."""
 
     whole: Problem  # of all the rows
-    pairs: Sequence[tuple[Gram, Gram]] = ()
-    rows: Dataset | None = None  # with `splits`, whose Grams are made in turn and not kept
+    pairs: Sequence[tuple[Gram, Gram]] = ()  # the training Grams and the test Grams
+    rows: Dataset | None = None  # with `splits`, or with `codes` and their `count`
     splits: Sequence[Split] = ()
+    codes: Numbers | None = None
+    count: int = 0
+    by_grams: bool = True
 
     @classmethod
     def of_grams(cls, tests: Sequence[Gram], data: Dataset | None = None) -> Self:
@@ -115,12 +120,16 @@ class Folds:
 
     @classmethod
     def of_codes(cls, data: Dataset, codes: Numbers, count: int) -> Self:
-        """In one pass."""
+        """Grams take one pass."""
+        if not are_grams(data, count):
+            return cls(_of_finite(data), rows=data, codes=codes, count=count, by_grams=False)
         return cls.of_grams(fold_grams(data, codes, count), data)
 
     @classmethod
     def of_splits(cls, data: Dataset, splits: Sequence[Split]) -> Self:
-        """Splits that partition the rows take one pass in all, and others about one each."""
+        """The Grams of splits that partition the rows take one pass in all, and others one each."""
+        if not are_grams(data, len(splits)):
+            return cls(_of_finite(data), rows=data, splits=splits, by_grams=False)
         if 1 < len(splits) <= most_kept(data):
             codes = _partition_codes(splits, data.X.rows)
             if codes is not None:
@@ -128,12 +137,35 @@ class Folds:
         return cls(Problem(data, whole_gram(data)), rows=data, splits=splits)
 
     def __len__(self) -> int:
-        return len(self.pairs or self.splits)
+        return len(self.pairs or self.splits) or self.count
 
-    def __iter__(self) -> Iterator[tuple[Gram, Gram]]:
+    def __iter__(self) -> Iterator[Fold]:
         if (data := self.rows) is None:
-            return iter(self.pairs)
-        return ((_gram_of(data, train), _gram_of(data, test)) for train, test in self.splits)
+            return (GramFold(*pair) for pair in self.pairs)
+        if self.by_grams:
+            return (GramFold(*(_gram_of(data, c) for c in pair)) for pair in self._counts(data))
+        shared: SharedProducts = {}
+        return (RowFold(data, *pair, shared) for pair in self._counts(data))
+
+    def _counts(self, data: Dataset) -> Iterator[tuple[Numbers, Numbers]]:
+        """How often each split trains on each row, and tests it. A bootstrap repeats rows."""
+        rows = np.arange(data.X.rows)
+        for code in range(self.count):
+            yield self.codes != code, self.codes == code
+        for split in self.splits:
+            training, test = (np.bincount(rows[listed], minlength=len(rows)) for listed in split)
+            yield training, test
+
+
+def are_grams(data: Dataset, folds: int) -> bool:
+    return folds_by_grams(Problem(data).question(SolverOptions()), folds)
+
+
+def _of_finite(data: Dataset) -> Problem:
+    """No pass over a fold need meet every number."""
+    if not (backend().all_finite(data.X) and backend().all_finite(View.of(data.Y))):
+        raise NotFinite
+    return Problem(data)
 
 
 def most_kept(data: Dataset) -> int:
@@ -141,13 +173,9 @@ def most_kept(data: Dataset) -> int:
     return max(data.X.rows // data.X.cols, _FREE_NUMBERS // data.X.cols**2)
 
 
-def _gram_of(data: Dataset, indexes: Any) -> Gram:
-    """A row counts as often as it is listed, which in a bootstrap is more than once."""
-    rows = data.X.rows
-    counts = np.bincount(np.arange(rows)[indexes], minlength=rows)
+def _gram_of(data: Dataset, counts: Numbers) -> Gram:
     if counts.max() > 1:
-        weights = counts.astype(np.float64)
-        data = Dataset(data.X, data.Y, weights if data.weights is None else weights * data.weights)
+        data = counted(data, counts)
     return fold_grams(data, np.minimum(counts, 1).astype(np.int32) - 1, 1)[0]
 
 
@@ -172,24 +200,3 @@ def training_grams(folds: Sequence[Gram]) -> tuple[list[Gram], Gram]:
     *before, total = accumulate(folds)
     after = list(accumulate(folds[:0:-1]))[::-1]
     return [after[0], *map(add, before, after[1:]), before[-1]], total
-
-
-def held_out_errors(fold: Gram, thetas: Array) -> Array:
-    """(L, k): the fold's weighted mean squared errors under (L, k, n + 1) slopes and intercepts.
-
-    Each is the residuals' variance, as a sum of squares from the root, plus their squared mean.
-    A fold without rows gives NaN.
-    """
-    n, (fits, k, _) = fold.features, thetas.shape
-    if not fold.rows:
-        return np.full((fits, k), np.nan)
-    thetas = thetas.reshape(fits * k, n + 1)
-    slopes, targets = thetas[:, :n], np.tile(np.arange(k), fits)
-    root = fold.as_root()
-    inside = product(root.matrix[:, :n], slopes.T) - root.matrix[:, n + targets]
-    # The intercept cancels against the means of offset data, so that sum is exact.
-    terms = np.column_stack([slopes, -np.eye(k)[targets], thetas[:, n]])
-    mean = exact_predict(fold.shift[None], terms)[:, 0] + terms[:, :-1].dot(fold.offset)
-    deviations = np.vstack([inside, root.corner[targets]]) / np.sqrt(fold.weight)
-    errors: Array = np.square(deviations).sum(axis=0) + np.square(mean)
-    return errors.reshape(fits, k)

@@ -1,38 +1,31 @@
-"""The leave-one-out errors of a ridge at many penalties, from one Gram."""
+"""The leave-one-out errors of a ridge at many penalties, from one small matrix."""
 
 from collections.abc import Iterator
 
 import numpy as np
+import scipy.linalg
 
-from steepest._backend import Array, backend
+from steepest._backend import EPS, Array, backend
 from steepest._backend.reference.leverage import RidgePath
 from steepest._inputs.dataset import Dataset
+from steepest._solvers.algebra import check_memory, column_norms, product
 from steepest._solvers.least_squares import least_squares
 from steepest._solvers.options import SolverOptions
 from steepest._solvers.problem import Problem
-from steepest._solvers.tolerances import DECADES_PER_FACTOR
-
-_MOST_TARGETS = 256  # the Gram is square in the targets
-
-
-def suits_leave_one_out(data: Dataset) -> bool:
-    """With no more rows than coefficients every leverage is near 1, and 1 - h cancels."""
-    return data.rows > data.X.cols + 1 and data.targets <= max(_MOST_TARGETS, data.X.cols)
+from steepest._solvers.selection.held_out import fits_on_rows
+from steepest._solvers.selection.ridge_rows import RowProducts, spectrum
+from steepest._solvers.tolerances import DECADES_PER_FACTOR, RIDGE_SPECTRUM_CONDITION
 
 
 class LeaveOneOut:
-    """Each row's residual under the ridge fit to the other rows, r / (1 - h), without refitting.
-
-    Let T T' = (A + α₀ I)⁻¹, where A is the centred X'X, and let T = U S V'. With B = T V and
-    δ = α - α₀, (A + α I)⁻¹ = B (I + δ S²)⁻¹ B', so one pass over X B serves every α. T comes from
-    a factor that ignores the columns' scales, and S matters only where δ S² is not small beside 1.
-    An eigendecomposition of A would instead lose the small columns to the large ones' rounding.
-    """
+    """Each row's residual under the ridge fit to the other rows, without refitting."""
 
     def __init__(self, data: Dataset, intercept: bool) -> None:
         self.problem, self.intercept = Problem(data), intercept
-        self.data, self.gram = self.problem.rows, self.problem.gram
-        self.targets = data.targets
+        self.data, self.targets = self.problem.rows, data.targets
+        # With no more rows than coefficients every leverage is near 1, and 1 - h cancels.
+        way = _ByLeverages if data.rows > data.X.cols + 1 else _ByRowProducts
+        self._sum_squares = way(self.problem, intercept).sum_squares
 
     def mean_squared_errors(self, alphas: Array, each: Array | None = None) -> Array:
         """(alphas, k): the means of weight × residual², which also go to `each` if it is given."""
@@ -47,21 +40,35 @@ class LeaveOneOut:
         return totals / X.rows * unit * unit
 
     def predictions(self, alphas: Array) -> Iterator[Array]:
-        """For each α, the predictions in Y's shape. About as many are held as X has columns."""
+        """For each α, the predictions in Y's shape. A few are held at a time."""
         X, Y, _ = self.data.arrays
-        step = max(4, X.cols // self.targets)
+        step = max(4, min(X.rows, X.cols) // self.targets)
         for begin in range(0, len(alphas), step):
             some = alphas[begin : begin + step]
             found = np.empty((len(some), X.rows, self.targets))
             self._sum_squares(some, found)
             yield from (Y - residuals.reshape(Y.shape) for residuals in found)
 
-    def _sum_squares(self, alphas: Array, residuals: Array | None) -> Array:
+
+class _ByLeverages:
+    """The residual is r / (1 - h), where h is the row's leverage.
+
+    Let T T' = (A + α₀ I)⁻¹, where A is the centred X'X, and let T = U S V'. With B = T V and
+    δ = α - α₀, (A + α I)⁻¹ = B (I + δ S²)⁻¹ B', so one pass over X B serves every α. T comes from
+    a factor that ignores the columns' scales, and S matters only where δ S² is not small beside 1.
+    An eigendecomposition of A would instead lose the small columns to the large ones' rounding.
+    """
+
+    def __init__(self, problem: Problem, intercept: bool) -> None:
+        self.problem, self.intercept = problem, intercept
+        self.data, self.gram = problem.rows, problem.gram
+
+    def sum_squares(self, alphas: Array, residuals: Array | None) -> Array:
         """(alphas, k), from one pass for each band of alphas that one factor serves.
 
         It fills `residuals`, of shape (alphas, m, k), if that is given.
         """
-        totals = np.empty((len(alphas), self.targets))
+        totals = np.empty((len(alphas), self.data.targets))
         bands = (np.log10(alphas) - np.log10(alphas.min())) // DECADES_PER_FACTOR
         for band in (np.flatnonzero(bands == number) for number in np.unique(bands)):
             path = self._ridge_path(alphas[band])
@@ -75,12 +82,13 @@ class LeaveOneOut:
         assert start.inverse_root is not None
         unit = self.problem.unit
         T, w = start.inverse_root, start.theta[:, : gram.features]
-        _, S, Vt = np.linalg.svd(T, full_matrices=False)
-        B = T @ Vt.T
         delta = (alphas - least)[:, None] / unit / unit
+        S, V = _singular_pairs(T, float(delta.max()))
+        B = product(T, V)
         shrink = 1 / (1 + delta * S**2)
         # w(α) = w(α₀) - δ (A + α I)⁻¹ w(α₀)
-        slopes = w - ((delta * shrink)[:, None] * (w @ B)) @ B.T
+        steps = (delta * shrink)[:, None] * product(w, B)
+        slopes = w - product(steps.reshape(-1, len(S)), B.T).reshape(len(alphas), *w.shape)
         return RidgePath(
             shift=gram.shift * self.intercept,
             offset=gram.offset * self.intercept,
@@ -89,3 +97,51 @@ class LeaveOneOut:
             shrink=shrink,
             base_leverage=self.intercept / gram.weight,
         )
+
+
+def _singular_pairs(T: Array, delta: float) -> tuple[Array, Array]:
+    """S and V. The eigenvectors of T'T are quicker, and serve if δ S² is nowhere very large."""
+    if column_norms(T.reshape(-1, 1))[0] < np.sqrt(RIDGE_SPECTRUM_CONDITION / max(delta, EPS)):
+        squares, V = spectrum(product(T.T, T))
+        return np.sqrt(np.maximum(squares, 0)), V
+    _, S, Vt = scipy.linalg.svd(T, full_matrices=False)
+    return S, Vt.T
+
+
+class _ByRowProducts:
+    """Row i's weighted residual is (G y)ᵢ / Gᵢᵢ, where G = (K + α I)⁻¹ but for the intercept.
+
+    With K = U S² U' for the rows' products, and U centred, G = U (S² + α I)⁻¹ U'.
+    """
+
+    def __init__(self, problem: Problem, intercept: bool) -> None:
+        check_memory(problem.rows.rows)
+        self.problem, self.products = problem, RowProducts(problem.rows, intercept)
+
+    def sum_squares(self, alphas: Array, residuals: Array | None) -> Array:
+        """As in `_ByLeverages`."""
+        B, y = self.products.B, self.products.y
+        roots = np.sqrt(alphas) / self.problem.unit
+        S, U = self.products.singular_pairs(float(roots.min()))
+        sizes = np.hypot(S, roots[:, None])
+        shares = np.square(sizes.min(axis=1, keepdims=True) / sizes)  # the ratio needs no scale
+        rotated, diagonals = product(y.T, U), product(shares, np.square(U).T)
+        totals = np.empty((len(alphas), y.shape[1]))
+        for i, (share, diagonal) in enumerate(zip(shares, diagonals, strict=True)):
+            weighted = product(rotated * share, U.T) / diagonal
+            totals[i] = np.einsum("ki,ki->k", weighted, weighted)
+            if residuals is not None:
+                residuals[i, B.rows] = (weighted / B.roots).T
+        if residuals is not None and B.count < B.X.rows:
+            self._fill_weightless(alphas, residuals)
+        return totals
+
+    def _fill_weightless(self, alphas: Array, residuals: Array) -> None:
+        """To leave out a row of no weight changes no fit."""
+        data, options = self.problem.rows, SolverOptions(intercept=self.products.intercept)
+        rows = np.flatnonzero(data.weights == 0)
+        X, Y, _ = data.take_rows(rows).arrays
+        for at, thetas in fits_on_rows(self.problem, options, alphas, 0 * alphas):
+            for i, theta in zip(at, thetas, strict=True):
+                fitted, _ = backend().predict(X, theta[:, :-1].copy(), theta[:, -1].copy())
+                residuals[i, rows] = Y.reshape(fitted.shape) - fitted

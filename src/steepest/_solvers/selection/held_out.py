@@ -1,0 +1,238 @@
+"""One split: the errors on its test rows of the fits to its training rows."""
+
+import sys
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from steepest._backend import Array, Numbers, View, backend
+from steepest._backend.double_double import exact_predict
+from steepest._cached import cached_property
+from steepest._inputs.dataset import Dataset
+from steepest._solvers.algebra import product
+from steepest._solvers.gram import Gram
+from steepest._solvers.gram_passes import form_gram
+from steepest._solvers.grams_by_code import rows_of
+from steepest._solvers.least_squares import least_squares
+from steepest._solvers.options import SolverOptions
+from steepest._solvers.plan import Solver, ridges_solver
+from steepest._solvers.problem import Problem
+from steepest._solvers.selection.path import penalty_path
+from steepest._solvers.selection.ridge_rows import Found, RowProducts, ridges_by_columns
+from steepest._solvers.streaming import chunk_gram
+
+SharedProducts: TypeAlias = dict[int, RowProducts]  # by the number of features
+
+_RESIDUAL_NUMBERS = 1 << 20  # that are held at a time, unless one fit has more
+
+
+class GramFold(NamedTuple):
+    training: Gram
+    test: Gram
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.training.rows and self.test.rows)
+
+    @property
+    def root_weight(self) -> float:
+        """Of the training rows."""
+        return self.training.root_weight
+
+    @property
+    def test_targets(self) -> Gram:
+        """Its last columns are the targets of the test rows."""
+        return self.test
+
+    def first(self, features: int) -> "GramFold":
+        return GramFold(*(first_features(gram, features) for gram in self))
+
+    def errors(self, options: SolverOptions, ridges: Array, lassos: Array) -> Array:
+        """(L, k): the weighted mean squared errors. The largest penalties should come first."""
+        return held_out_errors(self.test, penalty_path(self.training, options, ridges, lassos))
+
+
+class RowFold:
+    """The same, where each side is a count for every row."""
+
+    def __init__(
+        self, data: Dataset, training: Numbers, test: Numbers, shared: SharedProducts
+    ) -> None:
+        if data.weights is not None:
+            training, test = training * (data.weights > 0), test * (data.weights > 0)
+        self.data, self.training, self.test, self.shared = data, training, test, shared
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.training.any() and self.test.any())
+
+    @property
+    def root_weight(self) -> float:
+        problem = self._problem
+        assert problem.rows.weights is not None
+        return float(np.sqrt(problem.rows.weights.sum())) * problem.unit
+
+    @property
+    def test_targets(self) -> Gram:
+        return gram_of_targets(self._tested)
+
+    def first(self, features: int) -> "RowFold":
+        return RowFold(first_columns(self.data, features), self.training, self.test, self.shared)
+
+    def errors(self, options: SolverOptions, ridges: Array, lassos: Array) -> Array:
+        errors = np.empty((len(ridges), self.data.targets))
+        left = np.ones(len(ridges), bool)
+        smooth = _are_smooth(options, ridges, lassos)
+        question = self._problem.question(options)
+        by_products = ridges_solver(question, len(smooth)) is Solver.DUAL and len(smooth) > 0
+        if by_products:
+            for i, residuals in self._ridge_residuals(options, ridges[smooth]):
+                errors[smooth[i]], left[smooth[i]] = self._mean_squares(residuals), False
+        rest = np.flatnonzero(left)
+        for at, thetas in fits_on_rows(
+            self._problem, options, ridges[rest], lassos[rest], together=not by_products
+        ):
+            errors[rest[at]] = self._errors_of(thetas)
+        return errors
+
+    @cached_property
+    def _problem(self) -> Problem:
+        return Problem(counted(self.data, self.training))
+
+    @cached_property
+    def _tested(self) -> Dataset:
+        data = counted(self.data, self.test) if self.test.max() > 1 else self.data
+        return rows_of(data, np.flatnonzero(self.test)).ordinary
+
+    def _ridge_residuals(self, options: SolverOptions, ridges: Array) -> Found:
+        """The splits share the rows' products, unless each has its own scale or its own rows."""
+        data, problem = self.data, self._problem
+        if problem.unit != data.unit:
+            return iter(())
+        used = (self.training + self.test) > 0
+        if options.standardize or 2 * np.count_nonzero(used) < data.rows:
+            scale = problem.ridge_scale(options._replace(ridge=1.0))
+            products = RowProducts(counted(data, used).ordinary, options.intercept, scale)
+        elif (products := self.shared.get(data.X.cols)) is None:
+            products = self.shared[data.X.cols] = RowProducts(data.ordinary, options.intercept)
+        return products.residuals(self.training, self.test, _in_unit(ridges, problem.unit))
+
+    def _errors_of(self, thetas: Array) -> Array:
+        X, Y, _ = self._tested.arrays
+        fits, k, _ = thetas.shape
+        errors, step = np.empty((fits, k)), max(1, _RESIDUAL_NUMBERS // (X.rows * k))
+        for begin in range(0, fits, step):
+            some = thetas[begin : begin + step].reshape(-1, X.cols + 1)
+            fitted, _ = backend().predict(X, some[:, :-1].copy(), some[:, -1].copy())
+            residuals = fitted.reshape(X.rows, -1, k) - Y.reshape(X.rows, 1, k)
+            errors[begin : begin + step] = self._mean_squares(residuals)
+        return errors
+
+    def _mean_squares(self, residuals: Array) -> Array:
+        means: Array = np.average(np.square(residuals), axis=0, weights=self._tested.weights)
+        return means
+
+
+Fold: TypeAlias = GramFold | RowFold
+
+
+def fits_on_rows(
+    problem: Problem, options: SolverOptions, ridges: Array, lassos: Array, together: bool = True
+) -> Iterator[tuple[Numbers, Array]]:
+    """The indexes and the θ of some fits at a time, each by the cheapest way that keeps its digits.
+
+    With `together`, the ridges may share one matrix.
+    """
+    left = np.ones(len(ridges), bool)
+    smooth = _are_smooth(options, ridges, lassos)
+    solver = ridges_solver(problem.question(options), len(smooth))
+    if together and solver and len(smooth):
+        for i, theta in _ridges(problem, options, ridges[smooth], solver):
+            left[smooth[i]] = False
+            yield smooth[[i]], theta[None]
+
+    alone = left & (lassos == 0) & (options.bounds is None)
+    if solver is Solver.GRAM and alone.sum() > 1:
+        alone[:] = False  # an accurate root serves them all
+    if alone.any():
+        kept = Problem(_rows_with_weight(problem))
+        for i in np.flatnonzero(alone).tolist():
+            own = options._replace(ridge=_in_unit(ridges[i], problem.unit).item())
+            yield np.array([i]), least_squares(kept, own, coef_only=True).theta[None]
+    if len(rest := np.flatnonzero(left & ~alone)):
+        if not problem.without_gram(options):
+            gram = replace(chunk_gram(_rows_with_weight(problem)), heaviest=problem.heaviest)
+            problem = Problem(problem.data, gram)
+        yield rest, penalty_path(problem, options, ridges[rest], lassos[rest])
+
+
+def _ridges(problem: Problem, options: SolverOptions, ridges: Array, solver: Solver) -> Found:
+    ridges = _in_unit(ridges, problem.unit)
+    if solver is Solver.GRAM:
+        return ridges_by_columns(form_gram(_rows_with_weight(problem)), options, ridges)
+    scale = problem.ridge_scale(options._replace(ridge=1.0))
+    return RowProducts(problem.rows, options.intercept, scale).thetas(ridges)
+
+
+def _are_smooth(options: SolverOptions, ridges: Array, lassos: Array) -> Numbers:
+    """The indexes of the fits that have a ridge and nothing else."""
+    return np.flatnonzero((ridges > 0) & (lassos == 0) & (options.bounds is None))
+
+
+@np.errstate(over="ignore")
+def _in_unit(ridges: Array, unit: float) -> Array:
+    return np.minimum(ridges / unit / unit, sys.float_info.max)
+
+
+def _rows_with_weight(problem: Problem) -> Dataset:
+    """Its weights are in the problem's unit, and left out if they are all 1."""
+    data = problem.rows
+    if data.weights is None:
+        return data
+    X, Y, weights = rows_of(data, np.flatnonzero(data.weights)).arrays
+    assert weights is not None
+    return Dataset(X, Y, None if (weights == 1).all() else weights)
+
+
+def counted(data: Dataset, counts: Numbers) -> Dataset:
+    """Each row counts so many times."""
+    weights = counts.astype(np.float64)
+    return Dataset(data.X, data.Y, weights if data.weights is None else weights * data.weights)
+
+
+def gram_of_targets(data: Dataset) -> Gram:
+    return chunk_gram(data.with_features(View.of(np.empty((data.X.rows, 0)))))
+
+
+def first_columns(data: Dataset, n: int) -> Dataset:
+    return data if n == data.X.cols else data.with_features(data.X.take_columns(0, n))
+
+
+def first_features(gram: Gram, n: int) -> Gram:
+    if n == gram.features:
+        return gram
+    return replace(gram.select(range(n)), eps=np.broadcast_to(gram.eps, gram.features)[:n])
+
+
+def held_out_errors(fold: Gram, thetas: Array) -> Array:
+    """(L, k): the fold's weighted mean squared errors under (L, k, n + 1) slopes and intercepts.
+
+    Each is the residuals' variance, as a sum of squares from the root, plus their squared mean.
+    A fold without rows gives NaN.
+    """
+    n, (fits, k, _) = fold.features, thetas.shape
+    if not fold.rows:
+        return np.full((fits, k), np.nan)
+    thetas = thetas.reshape(fits * k, n + 1)
+    slopes, targets = thetas[:, :n], np.tile(np.arange(k), fits)
+    root = fold.as_root()
+    inside = product(root.matrix[:, :n], slopes.T) - root.matrix[:, n + targets]
+    # The intercept cancels against the means of offset data, so that sum is exact.
+    terms = np.column_stack([thetas, -fold.shift[n + targets]])
+    mean = exact_predict(np.append(fold.shift[:n], 1)[None], terms)[:, 0]
+    mean += slopes.dot(fold.offset[:n]) - fold.offset[n + targets]
+    deviations = np.vstack([inside, root.corner[targets]]) / np.sqrt(fold.weight)
+    errors: Array = np.square(deviations).sum(axis=0) + np.square(mean)
+    return errors.reshape(fits, k)

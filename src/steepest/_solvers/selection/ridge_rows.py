@@ -1,0 +1,159 @@
+"""Many ridges on the rows themselves, from whichever is smaller: X'X, or the rows' products XX'.
+
+Each function gives only the fits that it is sure of, by their indexes. Its caller fits the others.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+import scipy.linalg
+
+from steepest._backend import Array, Numbers, View
+from steepest._cached import cached_property
+from steepest._inputs.dataset import Dataset
+from steepest._solvers.algebra import can_multiply, certain_cholesky, product, triangular_root
+from steepest._solvers.cost import FACTORS_PER_SPECTRUM
+from steepest._solvers.direct.dual import CentredRows, centre_products, row_products
+from steepest._solvers.gram import Gram
+from steepest._solvers.options import SolverOptions
+from steepest._solvers.penalties import deviations
+from steepest._solvers.tolerances import PATH_VIF, RIDGE_SPECTRUM_CONDITION
+
+Found = Iterator[tuple[int, Array]]
+
+
+def solve_ridges(A: Array, squares: Array, B: Array, ridges: Array) -> Found:
+    """(A + ridge I)⁻¹ B, from A's upper triangle. Its rounding is that of sums of `squares`."""
+    if not np.isfinite(squares).all():
+        return
+    left = np.ones(len(ridges), bool)
+    if len(ridges) > FACTORS_PER_SPECTRUM:
+        values, U = spectrum(A)
+        rotated = product(B.T, U)
+        left = max(values[-1], squares.max()) >= RIDGE_SPECTRUM_CONDITION * (values[0] + ridges)
+        for i in np.flatnonzero(~left).tolist():
+            yield i, product(rotated / (values + ridges[i]), U.T).T
+    # Cholesky's factor does not mind columns of very different sizes.
+    for i in sorted(np.flatnonzero(left).tolist(), key=lambda i: -ridges[i]):
+        penalised = A.copy(order="F")
+        penalised[np.diag_indices(len(A))] += ridges[i]
+        if (factor := certain_cholesky(penalised, squares + ridges[i], PATH_VIF)) is None:
+            return
+        yield i, product(product(B.T, factor.inverse_root), factor.inverse_root.T).T
+
+
+def spectrum(A: Array) -> tuple[Array, Array]:
+    """The rising eigenvalues and their vectors, from A's upper triangle."""
+    values, vectors = scipy.linalg.eigh(A, lower=False, driver="evd", check_finite=False)
+    return values, vectors
+
+
+def ridges_by_columns(gram: Gram, options: SolverOptions, ridges: Array) -> Found:
+    """θ as (k, n + 1), from cross-products that need not be well conditioned."""
+    if gram.is_root:
+        return
+    n, mean = gram.features, gram.shift + gram.offset
+    cross = gram.matrix
+    if not options.intercept:
+        cross = cross + gram.weight * np.outer(mean[:n], mean)
+    scale = deviations(gram, None) if options.standardize else np.ones(n)
+    A, B = cross[:, :n] / scale / scale[:, None], cross[:, n:] / scale[:, None]
+    for i, scaled in solve_ridges(A, A.diagonal(), B, ridges):
+        coef = scaled.T / scale
+        yield i, np.column_stack([coef, (mean[n:] - coef.dot(mean[:n])) * options.intercept])
+
+
+class RowProducts:
+    """K = B B' for the rows that have weight, where B is X centred, weighted and scaled.
+
+    A ridge is w = B'a, so that K a gives its predictions, for the rows held out as well.
+    """
+
+    def __init__(self, data: Dataset, intercept: bool, scale: Array | None = None) -> None:
+        self.intercept = intercept
+        self.B = CentredRows(data.X, data.weights, intercept, scale)
+        self.targets = CentredRows(View.of(data.Y), data.weights, intercept)
+        self.y = self.targets.dense()
+        self.in_range = can_multiply(self.B.norms.max(keepdims=True))
+
+    @cached_property
+    def matrix(self) -> Array:
+        K = np.triu(row_products(self.B))
+        return K + np.triu(K, 1).T
+
+    def singular_pairs(self, least_root: float) -> tuple[Array, Array]:
+        """S and U with K = U S² U' once centred, as accurate as ridges from `least_root`² need.
+
+        U is centred, so one direction in its span is lost, and has no effect.
+        """
+        if self.in_range:
+            values, U = self._spectrum
+            largest = max(values[-1], self.matrix.diagonal().max())
+            if largest / RIDGE_SPECTRUM_CONDITION - values[0] < least_root * least_root:
+                return np.sqrt(np.maximum(values, 0)), U
+        return self._svd
+
+    @cached_property
+    def _spectrum(self) -> tuple[Array, Array]:
+        K = self.matrix.copy(order="F")
+        centre_products(K, self.B.ones, K.trace() / len(K))
+        values, U = spectrum(K)
+        return values, self.B.project(U)
+
+    @cached_property
+    def _svd(self) -> tuple[Array, Array]:
+        """From a QR of some columns of B at a time, which does not square the condition."""
+        B = self.B
+        waiting = [B.ones[None] * B.norms.max()]
+        for _, block in B:
+            waiting.append(B.project(block).T)
+            if sum(map(len, waiting)) >= 4 * B.count:
+                waiting = [triangular_root(np.vstack(waiting))]
+        _, S, Ut = scipy.linalg.svd(triangular_root(np.vstack(waiting)))
+        return S, B.project(Ut.T)
+
+    def thetas(self, ridges: Array) -> Found:
+        """θ as (k, n + 1), of the fits to all the rows."""
+        B, (m, k) = self.B, self.y.shape
+        if not (found := dict(self._solve(np.ones(m), ridges))):
+            return
+        duals = np.hstack(list(found.values())).T
+        coef = np.array([B.transposed_times(a) for a in duals])
+        coef = B.unscaled(coef).reshape(len(found), k, -1)
+        for i, w in zip(found, coef, strict=True):
+            yield i, np.column_stack([w, self.targets.centre - w.dot(B.centre)])
+
+    def residuals(self, training: Numbers, test: Numbers, ridges: Array) -> Found:
+        """Of the rows that `test` counts, as (rows, k), under the fits to those `training` does."""
+        training, test = training[self.B.rows], test[self.B.rows]
+        trained, tested = np.flatnonzero(training), np.flatnonzero(test)
+        if not self.in_range:
+            return
+        roots, K = self.B.roots, self.matrix
+        shares = (training * roots)[trained] / training.dot(roots**2) * self.intercept
+        # Both are taken about the training rows' mean, which leaves no intercept.
+        cross = K[np.ix_(tested, trained)] / roots[tested, None]
+        cross -= product(shares[None], K[np.ix_(trained, trained)])
+        y = self.y[tested] / roots[tested, None] - product(shares[None], self.y[trained])
+        cross *= np.sqrt(training[trained])
+        for i, a in self._solve(training, ridges):
+            yield i, y - product(a.T, cross.T).T
+
+    def _solve(self, counts: Numbers, ridges: Array) -> Found:
+        """The a of the rows that count, each of them so many times."""
+        if not self.in_range:
+            return
+        rows = np.flatnonzero(counts)
+        repeats = np.sqrt(counts[rows], dtype=np.float64)
+        K = np.asfortranarray((self.matrix[np.ix_(rows, rows)] * repeats * repeats[:, None]).T)
+        squares, ones = K.diagonal().copy(), self.B.roots[rows] * repeats
+        ones *= self.intercept / np.linalg.norm(ones)
+        centre_products(K, ones, squares.mean())
+
+        def centred(a: Array) -> Array:
+            along: Array = np.outer(ones, product(ones[None], a))
+            return a - along
+
+        y = centred(self.y[rows] * repeats[:, None])
+        for i, a in solve_ridges(K, np.maximum(squares, squares.mean()), y, ridges):
+            yield i, centred(a)
