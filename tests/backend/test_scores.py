@@ -23,6 +23,7 @@ def problem(rng, m, n, k):
         constant=0.1 * (k == 1),
         unit=rng.uniform(1, 2, k),
         leverage_error=0.95,
+        raw_norms=np.ones(n + k),
     )
     Z = 1000 + rng.uniform(-1, 1, (m, n + k))
     codes = [rng.integers(0, count, m, np.int32) for count in COUNTS]

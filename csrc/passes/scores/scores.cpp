@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "passes/leverage/whitening.hpp"
-#include "passes/scores/scores.hpp"
+#include "passes/scores/packed_rows.hpp"
 
 namespace steepest {
 namespace {
@@ -17,12 +17,18 @@ constexpr Index waiting_tiles = 64;
 
 // The sizes of the pass, and where each sum starts among a block's.
 struct Layout {
-  Layout(Index n, Index k, Index q, bool with_meat) : n(n), k(k), q(q) {
-    end = meat + with_meat * k * q * q;
+  Layout(Index n, Index k, Index q, bool with_meat, Index columns, Index lanes)
+      : n(n), k(k), q(q), columns(columns), terms(plain_terms + with_meat * q) {
+    stride = round_up(terms, lanes);
+    by_column = round_up(meat + with_meat * k * q * q, lanes);
+    end = by_column + k * columns * stride;
   }
-  Index n, k, q;
+  // Each column of the blocks has sums of the weight, the residual and the target, and then the
+  // meat's.
+  static constexpr Index plain_terms = 3;
+  Index n, k, q, columns, terms, stride;
   Index leverage = 0, lone_rows = 1, centred = 2, squares = centred + n + k;
-  Index gradient = squares + k, g = gradient + k * q, meat = g + k * q, end;
+  Index gradient = squares + k, g = gradient + k * q, meat = g + k * q, by_column, end;
 };
 
 struct Workspace {
@@ -30,12 +36,62 @@ struct Workspace {
       : z(kernels, rows, at.q),
         scores(kernels, rows, at.q),
         residuals(kernels, rows, at.k),
+        terms(kernels, rows, at.columns ? at.terms : 0),
         roots(rows),
         leverages(rows),
         factors(rows) {}
-  StripBuffer z, scores, residuals;
+  StripBuffer z, scores, residuals, terms;
   Buffer roots, leverages, factors;
 };
+
+// A linear map of the blocks' entries, from a row for each of their columns and a last for 1.
+class EntryMap {
+ public:
+  EntryMap(const Kernels& kernels, const double* table, Index columns, Index outputs)
+      : kernel_(kernels.of<ScoresKernels>()),
+        columns_(columns),
+        stride_(round_up(outputs, kernels.lanes)),
+        table_(table ? (columns + 1) * stride_ : 0) {
+    for (Index j = 0; table && j <= columns; ++j) {
+      double* const row = table_.data() + j * stride_;
+      std::fill(std::copy_n(table + j * outputs, outputs, row), row + stride_, 0.0);
+    }
+  }
+
+  void add(RowEntries entries, Strips out) const {
+    kernel_.add_mapped(entries, table_.data(), table_.data() + columns_ * stride_, stride_, out);
+  }
+
+ private:
+  const ScoresKernels& kernel_;
+  Index columns_, stride_;
+  Buffer table_;
+};
+
+// h += root^2 s' inverse s, for each row's entries s. Returns the sum of what it adds.
+double add_leverages(RowEntries s, Index rows, const double* inverse, Index columns,
+                     const double* roots, double* h) {
+  double total = 0;
+  for (Index i = 0; i < rows; ++i) {
+    double form = 0;
+    for (Index a = s.starts[i]; a < s.starts[i + 1]; ++a) {
+      const double* const row = inverse + s.columns[a] * columns;
+      double earlier = 0;
+      for (Index b = s.starts[i]; b < a; ++b) earlier += row[s.columns[b]] * s.values[b];
+      form += s.values[a] * (2 * earlier + row[s.columns[a]] * s.values[a]);
+    }
+    form = roots[i] == 0 ? 0 : form * roots[i] * roots[i];
+    h[i] += form;
+    total += form;
+  }
+  return total;
+}
+
+void copy_column(Strips from, Strips to, Index strip_rows) {
+  for (Index s = 0; s * strip_rows < from.rows; ++s) {
+    std::copy_n(from.data + s * from.step, strip_rows, to.data + s * to.step);
+  }
+}
 
 // Calls body(i, x's row i), whose entries lie a strip apart.
 template <class Body>
@@ -63,7 +119,7 @@ void add_to_clusters(Context& context, const Clustering& way, const double* scor
   });
 }
 
-void merge(const double* block, const Layout& at, const ScoreOutputs& out) {
+void merge(const double* block, const Layout& at, const ScoreOutputs& out, double* by_column) {
   const auto add = [&](double* to, Index first, Index count) {
     for (Index j = 0; j < count; ++j) to[j] += block[first + j];
   };
@@ -74,6 +130,9 @@ void merge(const double* block, const Layout& at, const ScoreOutputs& out) {
   add(out.gradient, at.gradient, at.k * at.q);
   add(out.g, at.g, at.k * at.q);
   if (out.meat) add(out.meat, at.meat, at.k * at.q * at.q);
+  for (Index j = 0; j < at.k * at.columns; ++j) {
+    add(by_column + j * at.terms, at.by_column + j * at.stride, at.terms);
+  }
 }
 
 void mirror_lower_triangle(double* square, Index size) {
@@ -86,14 +145,18 @@ void mirror_lower_triangle(double* square, Index size) {
 
 void add_scores(Context& context, const View& X, const View& Y, const double* weights,
                 const WhitenedFit& fit, int power, const std::vector<Clustering>& ways,
-                const ScoreOutputs& out) {
+                const ScoreOutputs& out, const ScoreBlocks& blocks) {
   if (X.rows == 0) return;
   const Kernels& kernels = *context.kernels;
   const ScoresKernels& kernel = kernels.of<ScoresKernels>();
   const Index n = X.cols, k = Y.cols, q = fit.rank + (fit.constant != 0), width = k * q;
   const Index strip = kernels.of<LeverageKernels>().strip_rows;
-  const Layout at(n, k, q, out.meat);
+  const SparseView& S = blocks.S;
+  SparseCheck check(S);
+  const Layout at(n, k, q, out.meat, S.cols, kernels.lanes);
   const LinearMap to_z(kernels, fit.whitening, fit.rank, n), to_fitted(kernels, fit.slopes, k, n);
+  const EntryMap entries_to_z(kernels, blocks.to_z, S.cols, q);
+  const EntryMap entries_to_fitted(kernels, blocks.to_fitted, S.cols, k);
 
   Tiling tiling = CentredTiles::tiling(kernels, X, n + q + 2 * k);
   if (out.meat) {
@@ -105,12 +168,15 @@ void add_scores(Context& context, const View& X, const View& Y, const double* we
   const Index round_rows = round_up(ceil_div(X.rows, rounds), tiling.rows);
   const Buffer waiting(ways.empty() ? 0 : round_rows * width);
 
-  const Index products = (q + k) * n + (at.end - at.meat) / 2;
-  const Index work = row_work(X) + 2 * width + products / tuning::products_per_work;
+  const Index products = (q + k) * n + (at.by_column - at.meat) / 2;
+  const Index entries = S.cols ? entries_per_row(S) : 0;
+  const Index work = row_work(X) + 2 * width + products / tuning::products_per_work +
+                     entries * (sparse_entry_work + entries + q + k * at.terms);
   Sweep sweep(context, round_rows, tiling.rows, work, at.end, rounds);
   auto tiles =
       per_thread<CentredTiles>(sweep, kernels, X, Y, weights, fit.shift, fit.offset, tiling);
   auto workspaces = per_thread<Workspace>(sweep, kernels, tiling.rows, at);
+  auto packed = per_thread<PackedRows>(sweep, kernels, S, tiling.rows, &check);
   const Prefetcher prefetcher(X, tiling);
 
   Index round_begin = 0;
@@ -139,12 +205,19 @@ void add_scores(Context& context, const View& X, const View& Y, const double* we
     for (Index s = 0; q > fit.rank && s * strip < rows; ++s) {
       std::fill_n(z.data + s * z.step + fit.rank * strip, strip, fit.constant);
     }
+    RowEntries s{};
+    if (blocks.given) {
+      s = packed[tile.thread_id].load(begin, rows);
+      entries_to_z.add(s, z);
+    }
     tile.sums[at.leverage] += kernel.weigh(z, roots, h);
+    if (S.cols) tile.sums[at.leverage] += add_leverages(s, rows, blocks.inverse, S.cols, roots, h);
     const auto is_lone = [&](double leverage) { return 1 - leverage <= fit.leverage_error; };
     tile.sums[at.lone_rows] += double(std::count_if(h, h + rows, is_lone));
     if (out.leverages) std::copy_n(h, rows, out.leverages + begin);
 
     to_fitted.apply(centred.x(), room.residuals, false, ahead);
+    if (blocks.given) entries_to_fitted.add(s, room.residuals.all(rows));
     for (Index t = 0; t < k; ++t) {
       const Strips e = room.residuals.columns(rows, t, 1), scores = room.scores.all(rows);
       kernel.residuals(centred.y(t), e, fit.unit[t], roots);
@@ -167,16 +240,30 @@ void add_scores(Context& context, const View& X, const View& Y, const double* we
         });
         kernel.scale(z, as_column(factors), scores);
         kernel.add_products(scores, scores, true, tile.sums + at.meat + t * q * q);
+        if (S.cols) {
+          kernel.scale(scores, as_column(factors), room.terms.columns(rows, at.plain_terms, q));
+          double* const to = blocks.meat_weights + t * X.rows + begin;
+          for (Index i = 0; i < rows; ++i) to[i] = factors[i] * factors[i] * centred.weights()[i];
+        }
+      }
+      if (S.cols) {
+        Index term = 0;
+        for (const Strips& column : {as_column(roots), e, centred.y(t)}) {
+          copy_column(column, room.terms.columns(rows, term++, 1), strip);
+        }
+        double* const sums = tile.sums + at.by_column + t * S.cols * at.stride;
+        kernel.add_by_column(s, room.terms.all(rows), as_column(roots), at.stride, sums);
       }
     }
   };
   for (; round_begin < X.rows; round_begin += round_rows) {
-    sweep.run(visit, [&](const double* block) { merge(block, at, out); });
+    sweep.run(visit, [&](const double* block) { merge(block, at, out, blocks.sums); });
     const Index rows = std::min(round_rows, X.rows - round_begin);
     for (const Clustering& way : ways) {
       add_to_clusters(context, way, waiting.data(), round_begin, rows, width);
     }
   }
+  check.throw_if_malformed();
   for (Index t = 0; out.meat && t < k; ++t) mirror_lower_triangle(out.meat + t * q * q, q);
 }
 

@@ -4,9 +4,17 @@
 #include <vector>
 
 #include "passes/leverage/leverage.hpp"
+#include "passes/sparse/sparse.hpp"
 #include "tiles/view.hpp"
 
 namespace steepest {
+
+// The non-zeros of a tile's blocks, as CSR. Empty rows fill up its last strip.
+struct RowEntries {
+  const Index* starts;
+  const std::int32_t* columns;
+  const double* values;
+};
 
 // Plain arrays here hold whole strips. `roots` are those of the weights, and zeros at the end.
 struct ScoresKernels {
@@ -21,6 +29,12 @@ struct ScoresKernels {
   void (*scale_to_rows)(Strips z, Strips factors, double* out, Index step);
   // out += a' b, by rows. With `lower`, what lies above the diagonal is of no use.
   void (*add_products)(Strips a, Strips b, bool lower, double* out);
+  // Here the rows of `table` and `sums` are `stride` numbers, a whole number of vectors.
+  // out += origin + entries table.
+  void (*add_mapped)(RowEntries, const double* table, const double* origin, Index stride,
+                     Strips out);
+  // sums += entries' diag(factors) terms, for a single column of factors.
+  void (*add_by_column)(RowEntries, Strips terms, Strips factors, Index stride, double* sums);
   // out[codes[i] - first] += rows[i], for the rows of `width` numbers with first <= code < end.
   void (*add_by_code)(const double* rows, Index count, Index width, const int* codes, Index first,
                       Index end, double* out);
@@ -50,8 +64,22 @@ struct ScoreOutputs {
   double *residuals, *leverages, *scores;
 };
 
+// Categorical and sparse columns beside X. S may have no blocks.
+struct ScoreBlocks {
+  bool given = false;
+  SparseView S;
+  const double *to_z = nullptr, *to_fitted = nullptr, *inverse = nullptr;
+  double *sums = nullptr, *meat_weights = nullptr;
+};
+
 void add_scores(Context&, const View& X, const View& Y, const double* weights, const WhitenedFit&,
-                int power, const std::vector<Clustering>&, const ScoreOutputs&);
+                int power, const std::vector<Clustering>&, const ScoreOutputs&,
+                const ScoreBlocks& = {});
+
+// `scores` and `smoothed` have `width` numbers a row, and `out` is S.cols x S.cols.
+void lagged_products(Context&, const SparseView& S, const double* factors, const double* scores,
+                     Index width, const Index* places, Index window, Index first, Index end,
+                     double* smoothed, double* out);
 
 void moving_sums(const Kernels&, const double* entering, double* leaving, Index rows, Index width,
                  double* total);

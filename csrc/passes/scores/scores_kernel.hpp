@@ -110,6 +110,50 @@ void add_strip_products(Strips a, Strips b, bool lower, double* out) {
   }
 }
 
+void add_mapped_entries(RowEntries entries, const double* table, const double* origin, Index stride,
+                        Strips out) {
+  for (Index i = 0; i < out.rows; i += W) {
+    double* const to = strip_at(out, i) + i % strip_rows;
+    for (Index j = 0; j < out.cols; j += W) {
+      Vec square[W];
+      UNROLL for (int r = 0; r < W; ++r) {
+        square[r] = load(origin + j);
+        for (Index at = entries.starts[i + r]; at < entries.starts[i + r + 1]; ++at) {
+          const Vec mapped = load(table + entries.columns[at] * stride + j);
+          square[r] = fma(splat(entries.values[at]), mapped, square[r]);
+        }
+      }
+      transpose(square);
+      UNROLL for (int c = 0; c < W; ++c) {
+        double* const column = to + (j + c) * strip_rows;
+        if (j + c < out.cols) store(column, load(column) + square[c]);
+      }
+    }
+  }
+}
+
+void add_terms_by_column(RowEntries entries, Strips terms, Strips factors, Index stride,
+                         double* sums) {
+  for (Index i = 0; i < terms.rows; i += W) {
+    const Vec factor = load(strip_at(factors, i) + i % strip_rows);
+    const double* const from = strip_at(terms, i) + i % strip_rows;
+    for (Index j = 0; j < terms.cols; j += W) {
+      Vec square[W];
+      UNROLL for (int c = 0; c < W; ++c) {
+        square[c] = load(from + min_index(j + c, terms.cols - 1) * strip_rows) * factor;
+      }
+      transpose(square);
+      UNROLL for (int r = 0; r < W; ++r) {
+        const Index end = entries.starts[i + r + 1];
+        for (Index at = entries.starts[i + r]; at < end; ++at) {
+          double* const to = sums + entries.columns[at] * stride + j;
+          store(to, fma(splat(entries.values[at]), square[r], load(to)));
+        }
+      }
+    }
+  }
+}
+
 void add_rows_by_code(const double* rows, Index count, Index width, const int* codes, Index first,
                       Index end, double* out) {
   for (Index begin = 0; begin < count; begin += sifted_rows) {
@@ -154,6 +198,8 @@ constexpr ScoresKernels scores_kernels{
     .scale = scale_rows,
     .scale_to_rows = scale_to_rows,
     .add_products = add_strip_products,
+    .add_mapped = add_mapped_entries,
+    .add_by_column = add_terms_by_column,
     .add_by_code = add_rows_by_code,
     .moving_sums = move_sums,
 };

@@ -24,7 +24,7 @@ from steepest._backend.reference.predict import predict
 from steepest._backend.reference.quadratic import descend_quadratic
 from steepest._backend.reference.rmatvec import rmatvec
 from steepest._backend.reference.scan import all_finite, nan_rows
-from steepest._backend.reference.scores import add_scores, moving_sums
+from steepest._backend.reference.scores import add_scores, moving_sums, sparse_lagged_products
 from steepest._backend.reference.small import fit_small
 from steepest._backend.reference.sorting import factorize, group_rows
 from steepest._backend.reference.sparse import (
@@ -75,6 +75,7 @@ class Backend:
     nan_rows = staticmethod(nan_rows)
     all_finite = staticmethod(all_finite)
     add_scores = staticmethod(add_scores)
+    sparse_lagged_products = staticmethod(sparse_lagged_products)
     moving_sums = staticmethod(moving_sums)
     fit_small = staticmethod(fit_small)
     group_rows = staticmethod(group_rows)

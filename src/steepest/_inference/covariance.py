@@ -5,15 +5,17 @@ every other row's. S has a column of NaN for each such lone row, and the others 
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
-import scipy.linalg
 
-from steepest._backend import EPS, Array, Numbers, View, backend
+from steepest._backend import EPS, Array, Numbers
+from steepest._inference.outer_products import times
 from steepest._inference.scores import Scores
+from steepest._inference.statistics import row_norms
 from steepest._solvers import tolerances
-from steepest._solvers.algebra import column_norms, gram_root
+from steepest._solvers.algebra import column_norms, pivoted_cholesky
 
 # The length of the column of S for a direction of negative variance. No other column is so short.
 _CLIPPED = EPS**2
@@ -31,10 +33,7 @@ def clustered(found: Scores, corrections: Sequence[float]) -> Array:
     negative eigenvalues, which are set to zero, as those authors advise. In whitened coordinates
     the result does not depend on the features' units.
     """
-    meats = [
-        correction * np.array([sum_of_outer_products(s) for s in sums.swapaxes(0, 1)])
-        for correction, sums in zip(corrections, found.sums.by_cluster, strict=True)
-    ]
+    meats = [c * meat for c, meat in zip(corrections, found.cluster_meats, strict=True)]
     if len(meats) == 1:
         return _stored(meats[0], found)
     first, second, both = meats
@@ -44,34 +43,49 @@ def clustered(found: Scores, corrections: Sequence[float]) -> Array:
     return _stored(first + second - both, found, tolerances.SINGULAR_COVARIANCE**2 * size)
 
 
-def sum_of_outer_products(s: Array) -> Array:
-    """s's, by the backend, whose bits do not depend on the thread count as a BLAS's may."""
-    q = s.shape[1]
-    if not s.size:
-        return np.zeros((q, q))
-    count, shift, offset, centred, _ = backend().cross_products(View.of(s), s[:, :1], None)
-    mean = (shift + offset)[:q]
-    products: Array = centred[:, :q] + count * np.outer(mean, mean)
-    return products
-
-
 def _stored(meat: Array, found: Scores, rounding: Array | None = None) -> Array:
     """Each target's S, with S S' its meat, above its g.
 
     A meat that may be indefinite comes with the `rounding` of its eigenvalues.
     """
-    roots, lone = np.full(meat.shape, np.nan), found.lone
-    if lone.size or rounding is not None:
-        rest = scipy.linalg.null_space(lone.T) if lone.size else np.eye(len(lone))
-        variances, V = np.linalg.eigh(rest.T @ meat @ rest)
-        # No column may vanish, since its direction would be lost.
-        lengths = np.sqrt(np.maximum(variances, EPS**2))
-        if rounding is not None:
-            lengths[variances < -rounding[:, None]] = _CLIPPED
-        roots[:, :, : rest.shape[1]] = rest @ V * lengths[:, None]
-    elif meat.size:
-        roots[:] = [gram_root(each, EPS**2 * each.trace()).T for each in meat]
-    return np.concatenate([roots, found.sums.g[:, None]], axis=1)
+    (k, q, _), lone = meat.shape, found.lone.shape[1]
+    stored = np.full((k, q + 1, q), np.nan)
+    stored[:, q] = found.sums.g
+    if lone:
+        rest = np.linalg.qr(found.lone, mode="complete")[0][:, lone:]
+        roots = _roots(times(rest.T, times(rest.T, meat).swapaxes(1, 2)), rounding, True)
+        stored[:, :q, : q - lone] = times(rest, roots)
+    else:
+        stored[:, :q] = _roots(meat, rounding, False)
+    return stored
+
+
+def _roots(meat: Array, rounding: Array | None, every_direction: bool) -> Array:
+    """With `every_direction`, no column vanishes, since its direction would be lost."""
+    k, q, _ = meat.shape
+    if k > q or not q:  # a call for each target would take longer than its arithmetic
+        with suppress(np.linalg.LinAlgError):
+            if rounding is None and not every_direction:
+                return np.linalg.cholesky(meat)
+        return _by_eigenvalues(meat, rounding)
+    roots = np.empty(meat.shape)
+    for root, each in zip(roots, meat, strict=True):
+        is_plain = rounding is None and not every_direction
+        least = EPS**2 if is_plain else tolerances.GRAM_RESOLUTION
+        U, order, rank = pivoted_cholesky(each, least * each.trace())
+        if rank < q and not is_plain:
+            return _by_eigenvalues(meat, rounding)
+        root[order] = U.T
+    return roots
+
+
+def _by_eigenvalues(meat: Array, rounding: Array | None) -> Array:
+    variances, V = np.linalg.eigh(meat)
+    lengths = np.sqrt(np.maximum(variances, EPS**2))
+    if rounding is not None:
+        lengths[variances < -rounding[:, None]] = _CLIPPED
+    roots: Array = V * lengths[:, None]
+    return roots
 
 
 class Sandwich(NamedTuple):
@@ -92,7 +106,7 @@ class Sandwich(NamedTuple):
     @property
     def is_clipped(self) -> bool:
         """For two-way clusters: whether a negative eigenvalue was set to zero."""
-        return any((column_norms(S) < 2 * _CLIPPED).any() for S in self.roots)
+        return bool((row_norms(self.roots.swapaxes(1, 2)) < 2 * _CLIPPED).any())
 
     def rests_on_lone_rows(self, z: Array, leverage_error: float) -> Numbers:
         """For each column of z, whether z'g moves with the target of such a row."""
@@ -104,7 +118,13 @@ class Sandwich(NamedTuple):
 
         It is so too if an error is under `least` times the classical one.
         """
-        U, singular, _ = np.linalg.svd(tested.T @ self.roots[target], full_matrices=False)
-        if not singular[-1] > max(least, tolerances.SINGULAR_COVARIANCE * singular[0]):
-            return np.nan
-        return float(np.square(self.g[target] @ tested @ U / singular).sum())
+        return float(self.walds(slice(target, target + 1), tested, least)[0])
+
+    def walds(self, targets: slice | Numbers, tested: Array, least: float = 0) -> Array:
+        """`wald` for each of these targets."""
+        U, singular, _ = np.linalg.svd(times(tested.T, self.roots[targets]), full_matrices=False)
+        floor = np.maximum(least, tolerances.SINGULAR_COVARIANCE * singular[:, 0])
+        singular[~(singular[:, -1] > floor)] = np.nan
+        along = np.einsum("ti,tij->tj", self.g[targets] @ tested, U)
+        statistics: Array = np.square(along / singular).sum(axis=1)
+        return statistics

@@ -12,6 +12,7 @@ from steepest._inference.absorbed import Absorbed
 from steepest._inference.constant import spans_all_rows
 from steepest._inference.covariance import Sandwich
 from steepest._inference.intervals import variances_of_mean
+from steepest._inference.outer_products import times
 from steepest._inference.statistics import (
     is_constant_target,
     row_norms,
@@ -282,8 +283,7 @@ class Inference:
         if self._ones is not None:  # the directions at right angles to the constant
             constant = self.solution.mean[: self.features] @ self.whitening.T
             tested = scipy.linalg.null_space([constant])
-        for target in np.flatnonzero(noisy).tolist():
-            f[target] = self.robust.wald(target, tested, self.least_error) / self.df_model
+        f[noisy] = self.robust.walds(noisy, tested, self.least_error) / self.df_model
         return f
 
     @property
@@ -309,8 +309,7 @@ class Inference:
         if self.why_no_stderr:
             return np.full(self.solution.theta.shape, np.nan)
         B, robust = self.whitening.B, self.robust
-        roots = [B] if robust is None else (B @ S for S in robust.roots)
-        spreads = np.array([row_norms(root) for root in roots])
+        spreads = row_norms(B[None] if robust is None else times(B, robust.roots))
         if self.clusters:
             spreads[spreads < self.least_error * row_norms(B)] = np.nan
         spreads[:, self.redundant] = np.nan

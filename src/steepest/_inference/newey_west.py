@@ -6,22 +6,33 @@ hang over either end. So with M the sum of the scores in a window, Bartlett's we
 
 In a panel the units lie end to end on one line, a window apart. M changes only where a row enters
 or leaves the window, so a gap of any length is one step.
+
+M is dense even if the rows are sparse. So with categories or sparse columns, the pairs of rows are
+summed one by one instead, unless there are so many lags that this would take longer.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from steepest._backend import Array, Numbers, backend
+from steepest._backend import Array, DesignMatrix, Numbers, View, backend
+from steepest._backend.dummies import categorical_blocks, dummies
 from steepest._backend.reference.scores import ScoreSums, WhitenedFit
 from steepest._inference.clusters import Coded
-from steepest._inference.covariance import sum_of_outer_products
-from steepest._inference.scores import Scores, dense_parts, lone_rows
+from steepest._inference.outer_products import outer_products
+from steepest._inference.scores import Scores, check_room, lone_rows, read_scores
+from steepest._inference.split import Split, mixed_products, stored_entries
 from steepest._inputs.dataset import Dataset
+from steepest._solvers.algebra import product
 
 # The scores of a run of rows stay in the last level of cache, yet repay a call on wide data.
 _RUN_SCORES, _MIN_RUN_ROWS = 1 << 19, 256
+# Sparse columns are written out in runs of so many numbers, and plain dummies of so many bytes.
+_DENSE_RUN, _DUMMY_RUN = 1 << 20, 1 << 20
+# Vectors multiply out so many pairs of dense scores while a loop takes one pair of entries.
+_DENSE_SPEED = 16
 
 
 class Timeline(NamedTuple):
@@ -40,16 +51,55 @@ class Timeline(NamedTuple):
 
 def read_with_lags(fit: WhitenedFit, data: Dataset, lags: int, timeline: Timeline | None) -> Scores:
     """As `read_scores`, with that meat. Every row must have weight."""
-    sums, window = ScoreSums.zeros(fit, 0, []), lags + 1
+    window, X = lags + 1, data.X
+    check_room(fit)
+    if isinstance(X, DesignMatrix) and _pairs_are_quicker(X, window):
+        split = Split.of(fit, X)
+        if split.X.sparse:
+            found = read_scores(fit, data, split=split)
+            meat = _by_pairs(split, data, window, timeline)
+            return found._replace(sums=replace(found.sums, meat=meat))
+    sums = ScoreSums.zeros(fit, 0, [])
     run = max(_MIN_RUN_ROWS, _RUN_SCORES // max(1, len(fit.unit) * fit.size))
     if timeline is None:
         windows = _over_rows(fit, data, window, run, sums)
     else:
         windows = _over_time(fit, data, window, run, sums, timeline)
     for moving in windows:
-        for meat, of_target in zip(sums.meat, moving.swapaxes(0, 1), strict=True):
-            meat += sum_of_outer_products(of_target) / window
+        sums.meat[:] += outer_products(moving) / window
     return Scores(sums, lone_rows(fit, data, sums))
+
+
+def _pairs_are_quicker(X: DesignMatrix, window: int) -> bool:
+    entries = stored_entries(X) / X.rows
+    return _DENSE_SPEED * window * (X.dense.cols + 1 + entries**2) < X.cols * (X.cols + 100)
+
+
+def _by_pairs(split: Split, data: Dataset, window: int, timeline: Timeline | None) -> Array:
+    """The meat as U' K U, for the scores U and Bartlett's weights K."""
+    fit, b = split.dense, len(split.inverse)
+    k, c, count = len(fit.unit), fit.size, data.X.rows if timeline is None else len(timeline.rows)
+    dense, mixed, sparse = np.zeros((k, c, c)), np.zeros((k, b, c)), np.zeros((k, b, b))
+    run, spare = max(_MIN_RUN_ROWS, _RUN_SCORES // (k * (c + 1))), ScoreSums.zeros(fit, None, [])
+    for begin in range(0, count, run):
+        near = slice(max(0, begin - window), min(count, begin + run + window))
+        own = slice(begin - near.start, min(count, begin + run) - near.start)
+        rows = near if timeline is None else timeline.rows[near]
+        places = np.arange(near.start, near.stop) if timeline is None else timeline.places[near]
+        X, weights = split.X.take_rows(rows), None if data.weights is None else data.weights[rows]
+        Y, e, scores = data.Y[rows].reshape(-1, k), np.empty((X.rows, k)), np.empty((X.rows, k, c))
+        backend().add_scores(
+            X.dense, Y, weights, fit, spare, residuals=e, scores=scores, blocks=split.blocks(X)
+        )
+        factors = np.ascontiguousarray(e.T if weights is None else e.T * np.sqrt(weights))
+        for target, factor in enumerate(factors):
+            each = np.ascontiguousarray(scores[:, target])
+            smoothed = backend().sparse_lagged_products(
+                X, factor, each, places, window, own, sparse[target]
+            )
+            dense[target] += product(each[own].T, smoothed)
+            mixed[target] += mixed_products(X.take_rows(own), smoothed, factor[own])
+    return np.array(list(map(split.lifted_meat, dense, mixed, sparse + sparse.swapaxes(1, 2))))
 
 
 def _over_rows(
@@ -116,6 +166,33 @@ def _write_scores(fit: WhitenedFit, data: Dataset, first: int, out: Array, sums:
     out[: begin - first] = out[end - first :] = 0
     run, out = slice(begin, end), out[begin - first : end - first]
     Y = data.Y[run].reshape(end - begin, -1)
-    for rows, part in dense_parts(data.X.take_rows(run)):
+    for rows, part in _dense_parts(data.X.take_rows(run)):
         weights = None if data.weights is None else data.weights[run][rows]
         backend().add_scores(part, Y[rows], weights, fit, sums, scores=out[rows])
+
+
+def _dense_parts(X: View) -> Iterator[tuple[slice, View]]:
+    """Runs of rows that the pass can read."""
+    if not isinstance(X, DesignMatrix):
+        yield slice(None), X
+    elif _has_plain_dummies(X):
+        step = max(_MIN_RUN_ROWS, _DUMMY_RUN // max(1, X.cols - X.dense.cols))
+        for begin in range(0, X.rows, step):
+            rows = slice(begin, begin + step)
+            yield rows, _with_byte_dummies(X.take_rows(rows))
+    else:
+        yield from ((rows, View.of(block)) for rows, block in X.blocks(_DENSE_RUN))
+
+
+def _has_plain_dummies(X: DesignMatrix) -> bool:
+    as_stored = X.dense.expansion is None and X.dense.muting is None and not X.dense.effects
+    return as_stored and sum(b.values is None for b in categorical_blocks(X)) == len(X.sparse) > 0
+
+
+def _with_byte_dummies(X: DesignMatrix) -> View:
+    """The numbers stay where they are."""
+    parts = [*X.dense.parts, *(part for block in categorical_blocks(X) for part in dummies(block))]
+    if X.columns is None:
+        return View.of(*(part for part in parts if part.shape[1]))
+    stored = [column for part in parts for column in part.T]
+    return View.of(*(stored[j] for j in X.columns))

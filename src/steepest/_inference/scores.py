@@ -1,26 +1,29 @@
 """The fitted rows again, with their residuals and leverages. Every robust statistic starts here."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from steepest._backend import EPS, Array, DesignMatrix, View, backend
-from steepest._backend.dummies import categorical_blocks, dummies
+from steepest._backend import EPS, Array, DesignMatrix, backend
+from steepest._backend.machine import memory
 from steepest._backend.reference.scores import ScoreSums, WhitenedFit
 from steepest._errors import NotFinite
 from steepest._inference.clusters import Coded
+from steepest._inference.outer_products import outer_products
+from steepest._inference.split import Split
 from steepest._inference.whitening import Whitening
 from steepest._inputs.dataset import Dataset
 from steepest._solvers import tolerances
-from steepest._solvers.algebra import column_norms
+from steepest._solvers.algebra import column_norms, product
 from steepest._solvers.result import Solution
 
 # Of the rounding that a leverage is allowed, the share that may come from the means.
 _CENTRING_SHARE = 1 / 8
-# Sparse columns are written out in runs of so many numbers, and plain dummies of so many bytes.
-_DENSE_RUN, _DUMMY_RUN, _MIN_RUN_ROWS = 1 << 20, 1 << 20, 256
+# The q × q matrices of each target that robust errors hold at their peak.
+_MEATS = 4
 
 
 class OtherData(ValueError):
@@ -34,6 +37,7 @@ class Scores(NamedTuple):
     lone: Array  # (q, lone rows): the z of each row of leverage 1
     residuals: Array | None = None  # (m, k)
     leverages: Array | None = None  # (m,)
+    cluster_meats: tuple[Array, ...] = ()  # each (k, q, q): Σ s s', for a way's sums s of e z
 
 
 def scores(
@@ -68,6 +72,7 @@ def whitened_fit(fit: Whitening, sigma: Array) -> WhitenedFit:
         constant=fit.intercept / math.sqrt(fit.solution.weight),
         unit=residual_unit(fit, sigma),
         leverage_error=fit.leverage_error,
+        raw_norms=fit.raw_norms,
     )
 
 
@@ -83,59 +88,73 @@ def read_scores(
     power: int | None = None,
     clusters: Sequence[Coded] = (),
     per_row: bool = False,
+    is_part: bool = False,
+    split: Split | None = None,
 ) -> Scores:
-    """One pass over any part of the rows, unchecked. `ScoreSums` says what `power` is for."""
+    """One pass over the rows, unchecked. `ScoreSums` says what `power` is for.
+
+    If they are a part of the rows, clusters keep their sums. Otherwise they have their meats.
+    """
     X, Y, weights = data.arrays
     Y = Y.reshape(X.rows, len(fit.unit))
-    sums = ScoreSums.zeros(fit, power, [count for _, count in clusters])
+    if isinstance(X, DesignMatrix):
+        split = split or Split.of(fit, X)
+    read, counts = split.dense if split else fit, [count for _, count in clusters]
+    if power is not None or clusters:
+        check_room(fit, sum(counts), fit.size if is_part else read.size)
+    sums = ScoreSums.zeros(read, power, counts)
     codes = [np.ascontiguousarray(each, np.int32) for each, _ in clusters]
-    residuals, leverages = (np.empty(Y.shape), np.empty(X.rows)) if per_row else (None, None)
-    for rows, part in dense_parts(X):
-        w, e, h = (None if a is None else a[rows] for a in (weights, residuals, leverages))
-        backend().add_scores(part, Y[rows], w, fit, sums, power, [c[rows] for c in codes], e, h)
-    return Scores(sums, lone_rows(fit, data, sums, leverages), residuals, leverages)
-
-
-def dense_parts(X: View) -> Iterator[tuple[slice, View]]:
-    """Runs of rows that the pass can read."""
-    if not isinstance(X, DesignMatrix):
-        yield slice(None), X
-    elif _has_plain_dummies(X):
-        step = max(_MIN_RUN_ROWS, _DUMMY_RUN // max(1, X.cols - X.dense.cols))
-        for begin in range(0, X.rows, step):
-            rows = slice(begin, begin + step)
-            yield rows, _with_byte_dummies(X.take_rows(rows))
+    e = np.empty(Y.shape) if per_row or (split and clusters) else None
+    h = np.empty(X.rows) if per_row else None
+    meats: tuple[Array, ...] = ()
+    if split is None:
+        backend().add_scores(X, Y, weights, fit, sums, power, codes, e, h)
+        meats = () if is_part else tuple(map(outer_products, sums.by_cluster))
     else:
-        yield from ((rows, View.of(block)) for rows, block in X.blocks(_DENSE_RUN))
+        blocks = split.blocks(split.X, power)
+        backend().add_scores(
+            split.X.dense, Y, weights, read, sums, power, codes, e, h, None, blocks
+        )
+        ways = zip(clusters, sums.by_cluster, strict=True)
+        sums = split.lifted(sums, blocks, size_of(data)[1])
+        if e is not None and clusters:
+            factors = e if weights is None else e * np.sqrt(weights)[:, None]
+            of_way = split.cluster_sums if is_part else split.cluster_meat
+            found = tuple(of_way(way, dense, factors) for way, dense in ways)
+            sums, meats = (replace(sums, by_cluster=found), ()) if is_part else (sums, found)
+    return Scores(sums, lone_rows(fit, data, sums, h, split), e, h, meats)
 
 
-def _has_plain_dummies(X: DesignMatrix) -> bool:
-    as_stored = X.dense.expansion is None and X.dense.muting is None and not X.dense.effects
-    return as_stored and sum(b.values is None for b in categorical_blocks(X)) == len(X.sparse) > 0
-
-
-def _with_byte_dummies(X: DesignMatrix) -> View:
-    """The numbers stay where they are."""
-    parts = [*X.dense.parts, *(part for block in categorical_blocks(X) for part in dummies(block))]
-    if X.columns is None:
-        return View.of(*(part for part in parts if part.shape[1]))
-    stored = [column for part in parts for column in part.T]
-    return View.of(*(stored[j] for j in X.columns))
+def check_room(fit: WhitenedFit, clusters: int = 0, width: int = 0) -> None:
+    """Refuse what would not fit in memory. Each cluster has `width` sums for a target."""
+    k, q = len(fit.unit), fit.size
+    needed = 8 * k * (_MEATS * q * q + clusters * width)
+    if needed > memory():
+        among = f" in {clusters:,} clusters" if clusters * width > _MEATS * q * q else ""
+        raise MemoryError(
+            f"robust errors of {q:,} coefficients{among} for {k:,} target(s) need about "
+            f"{needed / 1e9:,.0f} GB, and this machine has {memory() / 1e9:,.0f} GB; fit fewer "
+            "targets at a time, or name a category of many levels in absorb"
+        )
 
 
 def lone_rows(
-    fit: WhitenedFit, data: Dataset, sums: ScoreSums, leverages: Array | None = None
+    fit: WhitenedFit,
+    data: Dataset,
+    sums: ScoreSums,
+    leverages: Array | None = None,
+    split: Split | None = None,
 ) -> Array:
     """The z of the rows of leverage 1. If there are any, finding them may take a pass."""
     if not 0 < sums.lone_rows[0] <= fit.size:  # only other data can have more
         return np.zeros((fit.size, 0))
     if leverages is None:
-        return read_scores(fit, data, per_row=True).lone
+        return read_scores(fit, data, per_row=True, split=split).lone
     X, _, weights = data.arrays
     rows = np.flatnonzero(1 - leverages <= fit.leverage_error)
     centred = X.take_rows(rows).block() - fit.shift[: X.cols] - fit.offset[: X.cols]
     z = np.full((fit.size, len(rows)), fit.constant)
-    z[: len(fit.whitening)] = fit.whitening @ centred.T
+    z[: len(fit.whitening)] = product(fit.whitening, centred.T)
     return z if weights is None else z * np.sqrt(weights[rows])
 
 

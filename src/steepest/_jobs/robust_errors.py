@@ -25,6 +25,7 @@ from steepest._inference.clusters import (
 )
 from steepest._inference.inference import Inference
 from steepest._inference.newey_west import Timeline
+from steepest._inference.outer_products import outer_products
 from steepest._inference.sandwich import POWERS, by_lags, of_cluster_sums, of_row_sums
 from steepest._inference.scores import OtherData, Scores, check_size, checked, read_scores, size_of
 from steepest._inputs.arrays import as_count
@@ -108,7 +109,7 @@ class ScoreJob(NamedTuple):
         rows = self.predictor.as_fitted(given, [])
         keys = _cluster_keys(given) if "cluster" in given.keys else []
         ways = [_cells(keys)] if keys else []
-        sums, lone, _, _ = read_scores(self.whitened, rows, self.power, ways)
+        sums, lone, *_ = read_scores(self.whitened, rows, self.power, ways, is_part=True)
         if not np.isfinite(sums.centred).all():
             given.fail()
         cells = Cells.of(keys, ways[0], sums.by_cluster[0]) if keys else None
@@ -119,7 +120,11 @@ class ScoreJob(NamedTuple):
             raise OtherData("they have no rows that count")
         check_size(self.predictor.solution, part.rows, part.weight)
         by_cluster = part.cells.by_cluster() if part.cells else ()
-        return Scores(replace(part.scores.sums, by_cluster=by_cluster), part.scores.lone)
+        sums, meats = (
+            replace(part.scores.sums, by_cluster=by_cluster),
+            map(outer_products, by_cluster),
+        )
+        return Scores(sums, part.scores.lone, cluster_meats=tuple(meats))
 
 
 # Sums the parts of all the rows. It is called again if the stored means prove too coarse.

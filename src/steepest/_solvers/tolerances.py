@@ -187,6 +187,15 @@ CONSTANT_TARGET_ERROR = 1e-14
 MEAN_ROUNDINGS, RESIDUAL_ROUNDINGS, LEVERAGE_ROUNDINGS = 16, 1e3, 1e3
 # However ill the condition, a leverage further from 1 than this is not that of a lone row.
 MOST_LEVERAGE_ERROR = 0.01
+# Sums of products of sparse columns lose the digits of their VIF, so robust errors whiten each row
+# in the directions that are above this.
+SPARSE_SCORES_VIF = 256
+# A sparse column whose mean makes up all but this share of its norm would lose two digits to
+# centring by algebra.
+LEAST_SPARSE_SPREAD = 5e-5
+# Of the classical variance of a prediction. A robust one below this may be what is left of terms
+# that cancel, so it is found again from its root.
+CANCELLED_VARIANCE = 1e-6
 # A null direction moves a coefficient if less than six digits of its terms cancel.
 ESTIMABLE = 1e-6
 # Of the largest singular value of a covariance's root. Its square is at the rounding of the sums.

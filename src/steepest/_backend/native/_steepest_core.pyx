@@ -901,13 +901,23 @@ cdef extern from "passes/scores/scores.hpp" namespace "steepest" nogil:
         double *leverages
         double *scores
 
+    cppclass ScoreBlocks:
+        bint given
+        SparseView S
+        const double *to_z
+        const double *to_fitted
+        const double *inverse
+        double *sums
+        double *meat_weights
+
+    void native_lagged_products "steepest::lagged_products"(...) except +
     void native_add_scores "steepest::add_scores"(...) except +
     void native_moving_sums "steepest::moving_sums"(...) except +
 
 
 def add_scores(
     Settings settings, X, Y, weights, fit, sums, power=None, codes=(), residuals=None, leverages=None,
-    scores=None,
+    scores=None, blocks=None,
 ):
     cdef Call call = settings.start(X, Y, weights)
     cdef Index m = call.X.rows, n = call.X.cols, k = call.Y.cols
@@ -931,10 +941,42 @@ def add_scores(
         ways.push_back(Clustering(
             int32_pointer(each, m), len(totals), output_pointer(totals, len(totals) * k * q)
         ))
+    cdef ScoreBlocks beside
+    cdef Index columns
+    if blocks is not None:
+        beside.given = True
+        read_blocks(&beside.S, blocks.X)
+        if beside.S.rows != m:
+            raise ValueError(f"expected {m} rows in every block")
+        columns = beside.S.cols
+        beside.to_z = input_pointer(blocks.to_z, (columns + 1) * q)
+        beside.to_fitted = input_pointer(blocks.to_fitted, (columns + 1) * k)
+        beside.inverse = input_pointer(blocks.inverse, columns * columns)
+        beside.sums = output_pointer(blocks.sums, k * columns * (3 if power is None else 3 + q))
+        beside.meat_weights = output_pointer(None if power is None else blocks.meat_weights, k * m)
     with nogil:
         native_add_scores(
-            call.context, call.X, call.Y, call.weights, whitened, exponent, ways, out
+            call.context, call.X, call.Y, call.weights, whitened, exponent, ways, out, beside
         )
+
+
+def sparse_lagged_products(Settings settings, X, factors, scores, places, Index window, own, out):
+    cdef Call call = settings.start(None)
+    cdef SparseView S
+    read_blocks(&S, X)
+    cdef Index first, end, width = scores.shape[1]
+    first, end, _ = own.indices(S.rows)
+    smoothed = empty((end - first, width))
+    cdef const double* of_rows = input_pointer(factors, S.rows)
+    cdef const double* dense = input_pointer(scores, S.rows * width)
+    cdef const void* times = run_of(places, S.rows, core.Type.i64, core.Type.i64)
+    cdef double* near = output_pointer(smoothed, (end - first) * width)
+    cdef double* to = output_pointer(out, S.cols * S.cols)
+    with nogil:
+        native_lagged_products(
+            call.context, S, of_rows, dense, width, <const Index*> times, window, first, end, near, to
+        )
+    return smoothed
 
 
 def moving_sums(Settings settings, entering, leaving, total):

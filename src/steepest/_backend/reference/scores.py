@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from steepest._backend.design_matrix import DesignMatrix
 from steepest._backend.matrix import Array, Numbers, View
 from steepest._backend.reference.leverage import centred_blocks
 
@@ -25,11 +26,32 @@ class WhitenedFit(NamedTuple):
     constant: float  # zero leaves that entry out of z
     unit: Array  # (k,)
     leverage_error: float  # a row is lone if 1 - h is no greater
+    raw_norms: Array  # (n + k,), of the fitted columns about zero. The pass does not read them
 
     @property
     def size(self) -> int:
         """q."""
         return len(self.whitening) + bool(self.constant)
+
+    def without_targets(self) -> "WhitenedFit":
+        n = self.slopes.shape[1]
+        of_columns = {name: getattr(self, name)[:n] for name in ("shift", "offset", "raw_norms")}
+        return self._replace(slopes=self.slopes[:0], unit=self.unit[:0], **of_columns)
+
+
+class BlockScores(NamedTuple):
+    """The b categorical or sparse columns s of `X`, beside the dense ones that the pass is given.
+
+    They add r [s 1] to_z to z, [s 1] to_fitted to the fitted values, and r² s inverse s' to h.
+    With a power, f is what multiplies z in the meat: e / (1 - h)^(power / 2), or zero.
+    """
+
+    X: DesignMatrix
+    to_z: Array  # (b + 1, q)
+    to_fitted: Array  # (b + 1, k)
+    inverse: Array  # (b, b), symmetric
+    sums: Array  # (k, b, 3), added to: r s' [r, e, r y / unit]. With a power, q more: r s' f² z
+    meat_weights: Array  # (k, m), written if there is a power: r² f²
 
 
 @dataclass(frozen=True)
@@ -77,6 +99,7 @@ def add_scores(
     residuals: Array | None = None,
     leverages: Array | None = None,
     scores: Array | None = None,
+    blocks: BlockScores | None = None,
 ) -> None:
     """Add these rows to `sums`. `power` is 0, 1 or 2.
 
@@ -86,8 +109,9 @@ def add_scores(
     (m, k, q) its e z.
     """
     n, rank, q = X.cols, len(fit.whitening), fit.size
+    outputs = q + len(fit.unit) + (len(blocks.inverse) if blocks else 0)
     with np.errstate(all="ignore"):
-        for rows, centred in centred_blocks(X, Y, fit.shift, fit.offset, q + len(fit.unit)):
+        for rows, centred in centred_blocks(X, Y, fit.shift, fit.offset, outputs):
             root = np.ones(centred.shape[1])
             if weights is None:
                 sums.centred[:] += centred @ root
@@ -98,22 +122,36 @@ def add_scores(
             z = np.empty((q, len(root)))
             np.matmul(fit.whitening, centred[:n], out=z[:rank])
             z[rank:] = fit.constant * root
-            h = np.einsum("ij,ij->j", z, z)
-            e = (centred[n:] - fit.slopes @ centred[:n]) / fit.unit[:, None]
+            fitted, h = fit.slopes @ centred[:n], np.zeros(len(root))
+            if blocks:
+                S = _scaled_blocks(blocks.X, rows, root)
+                z += (S @ blocks.to_z[:-1]).T + np.outer(blocks.to_z[-1], root)
+                fitted += (S @ blocks.to_fitted[:-1]).T + np.outer(blocks.to_fitted[-1], root)
+                h += S.multiply(S @ blocks.inverse).sum(axis=1)
+            h += np.einsum("ij,ij->j", z, z)
+            y = centred[n:] / fit.unit[:, None]
+            e = (centred[n:] - fitted) / fit.unit[:, None]
             lone = 1 - h <= fit.leverage_error
 
             sums.leverage[:] += h.sum()
             sums.lone_rows[:] += np.count_nonzero(lone)
             sums.squares[:] += np.einsum("ij,ij->i", e, e)
             sums.gradient[:] += e @ z.T
-            sums.g[:] += centred[n:] / fit.unit[:, None] @ z.T
+            sums.g[:] += y @ z.T
+            if blocks:
+                blocks.sums[:, :, 0] += root @ S
+                blocks.sums[:, :, 1] += e @ S
+                blocks.sums[:, :, 2] += y @ S
             if power is not None:
                 inflated = np.where(lone, 0, e / (1 - h) ** (power / 2))
                 if codes:
                     inflated[:, codes[-1][rows] >= 0] = 0
-                for meat, factor in zip(sums.meat, inflated, strict=True):
+                for target, factor in enumerate(inflated):
                     scaled = z * factor
-                    meat += scaled @ scaled.T
+                    sums.meat[target] += scaled @ scaled.T
+                    if blocks:
+                        blocks.sums[target, :, 3:] += S.T @ (scaled * factor).T
+                        blocks.meat_weights[target, rows] = np.square(root * factor)
             for totals, each in zip(sums.by_cluster, codes, strict=True):
                 _add_by_cluster(totals, each[rows], e, z)
             if residuals is not None:
@@ -133,6 +171,58 @@ def moving_sums(entering: Array, leaving: Array, total: Array) -> None:
         steps = entering - leaving
         steps[0] += total
         total[:] = np.cumsum(steps, axis=0, out=leaving)[-1]
+
+
+def sparse_lagged_products(
+    X: DesignMatrix,
+    factors: Array,
+    scores: Array,
+    places: Numbers,
+    window: int,
+    own: slice,
+    out: Array,
+) -> Array:
+    """Sums over pairs of rows, with Bartlett's weights K = max(0, 1 - their distance / window).
+
+    The int64 `places` rise. With U = diag(factors) S for X's blocks S, it adds U' K U to `out`,
+    counting each row of `own` with the rows before it, and half with itself. It returns those rows
+    of K scores.
+    """
+    from scipy.sparse import csr_array, tril
+
+    i = np.arange(X.rows)[own]
+    first = np.searchsorted(places, places[i] - window, "right")
+    counts = np.searchsorted(places, places[i] + window) - first
+    starts = np.append(0, counts.cumsum())
+    j = np.repeat(first - starts[:-1], counts) + np.arange(starts[-1])
+    distances = np.abs(np.repeat(places[i], counts) - places[j])
+    K = csr_array(((window - distances) / window, j, starts), (len(i), X.rows))
+    U = _scaled_blocks(X, slice(None), factors)
+    with np.errstate(all="ignore"):
+        earlier = tril(K, i[0] - 1) @ U + U[own] / 2
+        out += (U[own].T @ earlier).toarray()
+        smoothed: Array = K @ scores
+    return smoothed
+
+
+def block_entries(X: DesignMatrix, rows: slice) -> tuple[Numbers, Numbers, Array]:
+    """Of these rows of the blocks: each entry's row among them, its column, and its value."""
+    found = [(np.zeros(0, int), np.zeros(0, np.int32), np.zeros(0))] * (not X.sparse)
+    for span, block in X.spans():
+        i, j, values = block.take_rows(rows).entries()
+        found.append((i, j + (span.start - X.dense.cols), values))
+    if len(found) == 1:
+        return found[0]
+    i, j, values = map(np.concatenate, zip(*found, strict=True))
+    return i, j, values
+
+
+def _scaled_blocks(X: DesignMatrix, rows: slice, factors: Array) -> Any:
+    """As CSR, with each row times its factor."""
+    from scipy.sparse import csr_array
+
+    i, j, values = block_entries(X, rows)
+    return csr_array((values * factors[i], (i, j)), (len(factors), X.cols - X.dense.cols))
 
 
 def _add_by_cluster(totals: Array, codes: Numbers, e: Array, z: Array) -> None:
