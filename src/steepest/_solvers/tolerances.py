@@ -136,6 +136,8 @@ PATH_VIF = 1e6
 RIDGE_PATH_CONDITION = 1e5
 # The same for the eigenvectors of cross-products, which leave about 10 digits or more.
 RIDGE_SPECTRUM_CONDITION = 1e6
+# Of the right-hand side. A Krylov basis for many ridges grows until each leaves no more than this.
+RIDGE_PATH_RESIDUAL = 1e-11
 
 # Iterative solvers
 
