@@ -9,15 +9,17 @@ import ast
 import sys
 from contextlib import closing, suppress
 from dataclasses import fields, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from bench import cases, machine, report
+from bench.cases.sweep import numbers_of
 from bench.data import Spec
 from bench.measure import Method
 from bench.worker import Worker
 
-SWEEP = Method(pause=0.1, sample=0.02, race_all=False, seconds=10)
+SWEEP = Method(pause=0.1, sample=0.02, race_all=False, slow=0.4, seconds=2)
 QUICK = {"rounds": 1, "pause": 0, "sample": 0.01}
 
 
@@ -42,7 +44,7 @@ def parser() -> argparse.ArgumentParser:
     add = timing.add_argument
     add("--quick", action="store_true", help="one short round with no pauses")
     add("--rounds", type=positive, help="samples for each contender (default: 3)")
-    add("--seconds", type=positive, help="the limit for one call (default: 60, and 10 in a sweep)")
+    add("--seconds", type=positive, help="the limit for one call (default: 60, and 2 in a sweep)")
     add("--gigabytes", type=positive, help="the limit for memory, on Linux (default: 12)")
     add("--threads", type=positive, help="threads for every contender (default: all)")
     add("--isa", choices=["avx2"], help="cap every contender's instruction set")
@@ -58,6 +60,7 @@ def parser() -> argparse.ArgumentParser:
     sweep.add_argument("--seed", type=int, default=0)
     sweep.add_argument("--count", type=positive, default=200)
     sweep.add_argument("--first", type=int, default=0, help="the first case's number")
+    sweep.add_argument("--calls", nargs="+", default=["*"], help="draw only these: '*Scaler' fit")
     show = command("show", help="print the table of a results file")
     show.add_argument("results", type=Path)
     show.add_argument("--chart", type=Path, metavar="FILE", help="draw it, as .svg or .png")
@@ -96,7 +99,7 @@ def main() -> int:
         case "run":
             return run(cases.matching(args.cases), Method(), args)
         case "sweep":
-            numbers = range(args.first, args.first + args.count)
+            numbers = islice(numbers_of(args.calls, args.seed, args.first), args.count)
             return run([f"sweep.{args.seed}.{number}" for number in numbers], SWEEP, args)
         case "show":
             facts, results = report.load(args.results)

@@ -3,10 +3,11 @@
 import ctypes
 import math
 import re
+import signal
 import sys
 import time
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median
@@ -19,9 +20,8 @@ from bench.case import Call, Case, Peer, Yardstick
 from bench.data import Problem
 
 OURS, DATA = "steepest", "the data"
-SLOW = 2.0  # seconds: the first call of a contender that takes longer is its only sample
 COMPILING = 120  # seconds beyond the limit, to make the data or to compile a peer
-OUTRUN = 3  # a peer that takes so many times as long as another cannot be the fastest
+OUTRUN = 3  # a contender that takes so many times as long as another cannot be the fastest
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,8 @@ class Method:
     rounds: int = 3
     pause: float = 0.25  # seconds for the previous contender's idle threads to stop spinning
     sample: float = 0.04  # a quicker call is repeated until a sample lasts this long
-    race_all: bool = True  # otherwise, a peer that was outrun while warming up is not timed again
+    race_all: bool = True  # otherwise, only close races get every round
+    slow: float = 2  # seconds: the first call of a contender that takes longer is its only sample
     seconds: float = 60  # the limit for one call
     gigabytes: float = 12  # the limit for the process
 
@@ -108,12 +109,34 @@ def shared_digits(ours: list[Any], theirs: list[Any]) -> float:
     return max(0.0, digits)
 
 
-def _warm_up(call: Call, outcome: Outcome, announce: Callable[..., None]) -> Runner:
+class Overdue(BaseException):
+    """Like Ctrl-C, it passes through a contender's own handlers."""
+
+
+@contextmanager
+def _interrupted_after(seconds: float) -> Iterator[None]:
+    """Stop a call without losing the process, and with it all that the peers have compiled."""
+    if sys.platform == "win32":  # it has no alarms, so the worker is stopped instead
+        yield
+        return
+
+    def interrupt(*_: object) -> None:
+        raise Overdue
+
+    signal.signal(signal.SIGALRM, interrupt)
+    signal.setitimer(signal.ITIMER_REAL, seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+
+
+def _warm_up(call: Call, outcome: Outcome, slow: float, announce: Callable[..., None]) -> Runner:
     announce(outcome.name)
     seconds, result, outcome.memory = _with_peak(call)
     answer = [] if outcome.yardstick else _thinned(call.answer(result))
     del result
-    if seconds < SLOW:  # a first call also pays for imports and for starting threads
+    if seconds < slow:  # a first call also pays for imports and for starting threads
         announce(outcome.name)
         seconds, _, outcome.memory = _with_peak(call)
     return Runner(call, answer, seconds)
@@ -140,7 +163,11 @@ def measure(
             continue
         announce(peer.name, COMPILING * peer.compiles)
         try:
-            runners[peer.name] = _warm_up(peer.prepare(problem), outcome, announce)
+            call = peer.prepare(problem)
+            with _interrupted_after(method.seconds):
+                runners[peer.name] = _warm_up(call, outcome, method.slow, announce)
+        except Overdue:
+            outcome.failure = f"over {method.seconds:g} s"
         except ModuleNotFoundError:
             outcome.failure = "not installed"
         except Exception as error:  # one failure must not cost the rest of a long run
@@ -154,12 +181,15 @@ def measure(
         if outcome.digits < case.digits_due(peer):
             outcome.failure = "differs"
 
-    racing = {name: runner for name, runner in runners.items() if runner.warm < SLOW}
+    racing = {name: runner for name, runner in runners.items() if runner.warm < method.slow}
+    times = {p.name: runners[p.name].warm for p in rivals if not outcomes[p.name].failure}
+    rounds = method.rounds
     if not method.race_all:
-        times = {p.name: runners[p.name].warm for p in rivals if not outcomes[p.name].failure}
         close = {name for name in times if times[name] < OUTRUN * min(times.values())}
         racing = {name: racing[name] for name in racing if name in close or name == OURS}
-    for _ in range(method.rounds):
+        if not ours or OUTRUN * ours.warm < min(times.values(), default=math.inf):
+            rounds = 1  # no noise could change who is ahead
+    for _ in range(rounds):
         for name, runner in racing.items():
             announce(name, method.pause)
             time.sleep(method.pause)

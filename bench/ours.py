@@ -58,6 +58,10 @@ def zscore(p: Problem) -> Call:
     return Call(partial(steepest.zscore_normalize_features, p.X))
 
 
+def products(p: Problem) -> Call:
+    return Call(partial(steepest.polynomial_features, p.X, 2))
+
+
 def fit(**options: Any) -> Contender:
     return lambda p: Call(_bound(steepest.fit, p, **resolved(p, options)), partial(predictions, p))
 

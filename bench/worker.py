@@ -15,6 +15,7 @@ from bench import cases, machine
 from bench.measure import COMPILING, DATA, OURS, Method, Outcome, measure, resident
 
 WATCH = 0.1  # seconds between looks at the clock and the memory
+GRACE = 5  # seconds for compiled code to return, and so to notice that it was interrupted
 
 
 class Stopped(Exception):
@@ -76,7 +77,7 @@ class Worker:
         self.pipe.send((job, arguments))
         turn, value = DATA, COMPILING
         while turn is not None:
-            if why := self._wait(self.method.seconds + value):
+            if why := self._wait(self.method.seconds + GRACE + value):
                 self.close()
                 raise Stopped(turn, why)
             try:

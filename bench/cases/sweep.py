@@ -3,8 +3,10 @@
 A seed and a number fix a case. The calls are dealt like cards, so that each has its turn.
 """
 
+import fnmatch
+import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,7 +18,7 @@ from bench.case import Case
 from bench.cases import races
 from bench.cases.races import OURS, Race, estimator, transformer
 from bench.data import FOLDS, FRAMES, SPARSE, Spec
-from bench.peers import by_hand, packages
+from bench.peers import by_hand, descent, packages
 
 # The size of a draw: one call should take a few hundredths of a second.
 MOST_NUMBERS = 4e6  # in X and y
@@ -30,7 +32,8 @@ ESTIMATOR = frozenset({"wide", "sparse", "one_hot", "redundant", "weights", "tar
 FIT = ESTIMATOR | {"categories", "gaps"}
 ERRORS = frozenset({"categories", "gaps", "weights"})
 MANY = ERRORS | {"redundant", "targets", "span"}
-SCALER = frozenset({"wide", "gaps"})
+WIDE = frozenset({"wide"})
+SCALER = WIDE | {"gaps"}
 ONE_TARGET = ESTIMATOR - {"targets"}
 
 
@@ -55,6 +58,10 @@ def _searched(spec: Spec) -> float:
 
 def _each_row(spec: Spec) -> float:
     return 100 * spec.rows * (spec.width + 3) * (spec.width + spec.targets + 3)
+
+
+def _products(spec: Spec) -> float:
+    return 200 * spec.rows * spec.width**2
 
 
 def _leave_one_out(spec: Spec) -> float:
@@ -121,13 +128,25 @@ KINDS = {
     "MaxAbsScaler": Kind(transformer("MaxAbsScaler"), SCALER | {"sparse"}, _passes(1)),
     "MeanNormalizer": Kind(
         Race(ours.transformer(f"{OURS}.MeanNormalizer"), [by_hand.MEAN_NORMALIZE]),
-        frozenset({"wide"}),
+        WIDE,
         _passes(1),
     ),
     "PolynomialFeatures": Kind(
         transformer("PolynomialFeatures"),
         frozenset({"sparse"}),
-        lambda s: 200 * s.rows * s.width**2,
+        _products,
+    ),
+    "polynomial_features": Kind(
+        Race(ours.products, races.transformer("PolynomialFeatures", include_bias=False).peers),
+        cost=_products,
+    ),
+    "zscore_normalize_features": Kind(Race(ours.zscore, descent.ZSCORE[:1]), WIDE, _passes(1)),
+    "gradient_step": Kind(Race(ours.step, descent.STEP[:1]), WIDE, _passes(1)),
+    "gradient_descent": Kind(Race(ours.descent, descent.DESCENT[:2]), WIDE, _passes(1000)),
+    "cg": Kind(
+        Race(ours.fit(ridge=1.0, method="cg"), packages.sklearn("Ridge", True, solver="sparse_cg")),
+        ESTIMATOR,
+        _passes(2000),
     ),
 }
 
@@ -207,9 +226,24 @@ def _load(kind: Kind, spec: Spec) -> float:
     return max(numbers / MOST_NUMBERS, kind.cost(spec) / MOST_WORK)
 
 
+def _call_of(seed: int, number: int) -> str:
+    deal, place = divmod(number, len(KINDS))
+    return str(np.random.default_rng([seed, deal]).permutation(list(KINDS))[place])
+
+
+def numbers_of(patterns: list[str], seed: int, first: int) -> Iterator[int]:
+    """Return the numbers of the cases whose calls match, from `first` on and without end."""
+    calls = set()
+    for pattern in patterns:
+        if not (found := fnmatch.filter(KINDS, pattern)):
+            raise SystemExit(f"No call matches {pattern!r}. They are {', '.join(KINDS)}.")
+        calls.update(found)
+    return (number for number in itertools.count(first) if _call_of(seed, number) in calls)
+
+
 def draw(seed: int, number: int) -> Case:
     deal, place = divmod(number, len(KINDS))
-    name = str(np.random.default_rng([seed, deal]).permutation(list(KINDS))[place])
+    name = _call_of(seed, number)
     kind, rng = KINDS[name], np.random.default_rng([seed, deal, place + 1])
     least = 0 if rng.random() < ANY_SIZE else LEAST_LOAD
     while True:
