@@ -1,13 +1,14 @@
 """pandas, Polars and Arrow data. Plain numeric columns are read in place, the rest by narwhals."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import groupby
 from typing import Any, TypeAlias
 
 import narwhals as nw
 import numpy as np
 from narwhals import dependencies
 
-from steepest._backend import READABLE, Numbers, View
+from steepest._backend import Numbers, View
 from steepest._inputs.categories import require_numbers
 from steepest._inputs.key import Key, read_key
 from steepest._inputs.values import (
@@ -25,8 +26,11 @@ Series: TypeAlias = nw.Series[Any]
 # Polars and Arrow types that `to_numpy` gives as they are, with NaN for a null. Wrapping such a
 # column in narwhals would cost ten times as much as reading it.
 _PLAIN = frozenset({"Float64", "Float32", "Int64", "Int32", "double", "float", "int64", "int32"})
-_LIKE_FLOAT64 = frozenset(map(np.dtype, ("f8", "i8", "i4", "u1")))  # with its rounding noise
-_INT64 = np.dtype(np.int64)
+_SMALL = ("Int8", "Int16", "UInt8", "UInt16", "UInt32")
+_PLAIN_IF_COMPLETE = frozenset({*_SMALL, *map(str.lower, _SMALL), "Boolean", "bool"})
+_POLARS_NUMBERS = {
+    name: np.dtype(name.lower()) for name in ("Float64", "Float32", "Int64", "Int32", *_SMALL)
+} | {"Boolean": np.dtype(bool)}
 _SHORT = 8_000  # rows; copying that much of a column costs no more than taking it out
 
 
@@ -87,24 +91,64 @@ def split(data: Any, name: str) -> tuple[Names, int, list[Any]]:
     return names_of(frame), len(frame), columns
 
 
-def single_block(data: Any) -> Numbers | None:
-    """A frame's values as one array, where that beats reading it column by column."""
+def read_whole(data: Any) -> View | None:
+    """A frame of plain numbers in one step, where that beats reading it column by column."""
     is_pandas = _is_pandas(data)
-    if not is_pandas and dependencies.is_polars_dataframe(data):
-        plain = 0 < len(data) <= _SHORT and set(data.dtypes) == {dependencies.get_polars().Float64}
-        return data.to_numpy() if plain else None
-    if not is_pandas or is_series(data) or 0 in (shape := data.shape):
+    if not (is_pandas or dependencies.is_polars_dataframe(data)) or is_series(data):
         return None
-    is_short, kinds = shape[0] <= _SHORT, set(data.dtypes.tolist())
-    if is_short and kinds <= _LIKE_FLOAT64:
-        block = as_real_array(data.to_numpy(np.float64), "X")
-        if _INT64 not in kinds or not may_be_rounded(block):
-            return block
-    if len(kinds) > 1 or kinds.pop() not in READABLE:
+    if 0 in (shape := data.shape) or (shape[0] > _SHORT and not is_pandas):
         return None
-    if not is_short and not _is_one_array(data):
+    declared = data.dtypes.tolist() if is_pandas else list(map(type, data.dtypes))
+    kinds = {kind: _number_type(kind) for kind in set(declared)}
+    if any(kind is None for kind in kinds.values()):
         return None
-    return as_real_array(data.to_numpy(), "X")
+    if is_pandas and len(kinds) == 1 and isinstance(declared[0], np.dtype):
+        if shape[0] <= _SHORT or _is_one_array(data):
+            block = as_real_array(data.to_numpy(), "X")
+            is_exact = declared[0] != np.uint64 or not may_be_rounded(block)
+            return View.of(block) if is_exact else None
+    if shape[0] > _SHORT:
+        return None
+    block = _pandas_floats(data, kinds) if is_pandas else data.to_numpy()
+    codes = {kind.str[1:] for kind in kinds.values()}
+    if codes & {"i8", "u8"} and may_be_rounded(block):
+        return None
+    if len(codes) == 1 or not codes & {"f4", "b1"}:
+        return View.of(_in_own_type(block, kinds[declared[0]]))
+    parts, start = [], 0
+    for kind, run in groupby(map(kinds.get, declared)):
+        stop = start + len(list(run))
+        parts.append(_in_own_type(block[:, start:stop], kind))
+        start = stop
+    return View.of(*parts)
+
+
+def _number_type(kind: Any) -> Any:
+    """The numpy type of a pandas type or of a Polars class, or None unless it is a plain number."""
+    if isinstance(kind, type):
+        return _POLARS_NUMBERS.get(kind.__name__)
+    kind = getattr(kind, "numpy_dtype", kind)  # of a type that masks its missing values
+    is_plain = isinstance(kind, np.dtype) and (kind.kind in "biu" or kind.char in "fd")
+    return kind if is_plain else None
+
+
+def _pandas_floats(data: Any, kinds: Iterable[Any]) -> Any:
+    """A frame or a series of these types as float64, with NaN where a value is missing."""
+    if all(isinstance(kind, np.dtype) for kind in kinds):
+        return data.to_numpy(np.float64)
+    return data.to_numpy(np.float64, na_value=np.nan)
+
+
+def _in_own_type(values: Numbers, kind: Any) -> Numbers:
+    """Undo a conversion where it matters: float32 has its own rounding, and booleans are labels."""
+    if kind.char == "f" or (kind.char == "?" and (values.dtype == kind or _is_complete(values))):
+        return values.astype(kind, copy=False)
+    is_integer = values.dtype.kind in "iu"
+    return as_real_array(values if is_integer else values.astype(np.float64, copy=False), "X")
+
+
+def _is_complete(values: Numbers) -> bool:
+    return not np.isnan(values.astype(np.float64, copy=False)).any()
 
 
 def _is_one_array(frame: Any) -> bool:
@@ -119,8 +163,8 @@ def _numeric_columns(data: Any, name: str) -> tuple[Names, int, list[Numbers]]:
 
 
 def as_matrix(data: Any, name: str) -> tuple[View, tuple[str, ...]]:
-    if (block := single_block(data)) is not None:
-        return View.of(block), names_of(data)
+    if (whole := read_whole(data)) is not None:
+        return whole, names_of(data)
     names, rows, columns = _numeric_columns(data, name)
     check_not_empty(rows, len(columns), name)
     return View.of(*columns), names or (name,)
@@ -128,8 +172,8 @@ def as_matrix(data: Any, name: str) -> tuple[View, tuple[str, ...]]:
 
 def as_numbers(data: Any, name: str) -> Numbers:
     """1-D from a series, 2-D from a frame."""
-    if (block := single_block(data)) is not None:
-        return block
+    if (whole := read_whole(data)) is not None:
+        return whole.parts[0] if len(whole.parts) == 1 else np.hstack(whole.parts)
     _, rows, columns = _numeric_columns(data, name)
     if is_series(data) and len(columns) == 1:
         return columns[0]
@@ -138,6 +182,11 @@ def as_numbers(data: Any, name: str) -> Numbers:
 
 def _type_of(column: Any) -> Any:
     return column.dtype if hasattr(type(column), "dtype") else column.type
+
+
+def _nulls_in(column: Any) -> int:
+    """Polars has a method for this, and Arrow a property."""
+    return int(column.null_count() if callable(column.null_count) else column.null_count)
 
 
 def _objects_in(column: Any) -> str:
@@ -154,7 +203,10 @@ def read(column: Any, label: str) -> Numbers | Key:
         return as_real_array(column.to_numpy(), label)
     if _is_pandas(column) and kind.name in ("category", "str", "string"):
         return _category(column)
-    if not _is_pandas(column) and str(kind) in _PLAIN:
+    if _is_pandas(column):
+        if (plain := _number_type(kind)) is not None and not column.array.isna().any():
+            return as_real_array(column.to_numpy(plain), label)
+    elif (name := str(kind)) in _PLAIN or (name in _PLAIN_IF_COMPLETE and not _nulls_in(column)):
         return as_real_array(column.to_numpy(), label)
 
     series = nw.from_native(column, series_only=True)

@@ -216,9 +216,8 @@ def target_names(y: Any) -> Names:
 def _from_frame(X: Any) -> InputTable:
     from steepest._inputs import frames
 
-    if (block := frames.single_block(X)) is not None:
-        rows, width = block.shape
-        return InputTable(frames.names_of(X), rows, width, View((block,), rows, width))
+    if (whole := frames.read_whole(X)) is not None:
+        return InputTable(frames.names_of(X), whole.rows, whole.cols, whole)
     names, rows, columns = frames.split(X, "X")
     return InputTable(names, rows, len(columns), unread=columns)
 

@@ -126,8 +126,8 @@ def _read_dense(X: Any) -> tuple[View, np.dtype[Any], Names]:
     names = None
     if hasattr(type(X), "columns"):
         names = _feature_names(X)
-        if (block := frames.single_block(X)) is not None:
-            return View((block,), *block.shape), block.dtype, names
+        if (whole := frames.read_whole(X)) is not None:
+            return whole, _frame_type(X, whole), names
         if not _has_sparse_columns(X) and (found := attempt(frames.as_matrix, X, "X")):
             return found[0], _frame_type(X, found[0]), names
     array = check_array(unmasked(X), ensure_all_finite=False, input_name="X")
