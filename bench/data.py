@@ -225,8 +225,11 @@ class Problem:
         return [self.part(start, start + size) for start in range(0, self.spec.rows, size)]
 
     def design(self) -> Design:
-        """Write the dummies out and drop the gaps. A peer that needs this is timed doing it."""
-        X = _with_dummies(self.numbers, self.codes, self.spec.levels, first=1)
+        """Leave the frame, write the dummies and drop the gaps. A peer is timed doing this."""
+        X = self.X
+        if self.spec.container in FRAMES:
+            X = np.asarray(X[X.columns[: self.spec.features]] if self.codes else X)
+        X = _with_dummies(X, self.codes, self.spec.levels, first=1)
         kept = ~np.isnan(X[:, 0]) if self.spec.gaps else slice(None)
         weights = None if self.weights is None else self.weights[kept]
         return Design(X[kept] if self.spec.gaps else X, self.y[kept], weights, kept)

@@ -114,7 +114,12 @@ KINDS = {
     "ElasticNetCV": Kind(races.ELASTIC_NET_CV, ONE_TARGET, _searched),
     "SGDRegressor": Kind(races.SGD, ONE_TARGET | {"unscaled"}, _passes(2000)),
     "GradientDescentRegressor": Kind(
-        _exact("GradientDescentRegressor"), frozenset({"weights"}), _searched, digits=3
+        Race(
+            ours.estimator(f"{OURS}.GradientDescentRegressor"), packages.sklearn("LinearRegression")
+        ),
+        frozenset({"weights"}),
+        _searched,
+        digits=3,
     ),
     "IncrementalLinearRegression": Kind(
         _exact("IncrementalLinearRegression"), ESTIMATOR - {"wide", "sparse"}

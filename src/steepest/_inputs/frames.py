@@ -102,11 +102,10 @@ def read_whole(data: Any) -> View | None:
     kinds = {kind: _number_type(kind) for kind in set(declared)}
     if any(kind is None for kind in kinds.values()):
         return None
-    if is_pandas and len(kinds) == 1 and isinstance(declared[0], np.dtype):
-        if shape[0] <= _SHORT or _is_one_array(data):
-            block = as_real_array(data.to_numpy(), "X")
-            is_exact = declared[0] != np.uint64 or not may_be_rounded(block)
-            return View.of(block) if is_exact else None
+    is_uniform = len(kinds) == 1 and isinstance(declared[0], np.dtype)
+    if is_uniform and (shape[0] <= _SHORT or _is_one_array(data)):
+        block = as_real_array(data.to_numpy(), "X")
+        return None if declared[0] == np.uint64 and may_be_rounded(block) else View.of(block)
     if shape[0] > _SHORT:
         return None
     block = _pandas_floats(data, kinds) if is_pandas else data.to_numpy()
