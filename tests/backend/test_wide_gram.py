@@ -38,6 +38,47 @@ def test_any_view_on_any_threads(rng, isa, layout, m, n):
     expect_numpys_values(results[0], view, Y, weights)
 
 
+@pytest.mark.parametrize("isa", AVAILABLE)
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize(
+    ("layout", "m", "n", "k"),
+    [
+        *((name, 277, 13, 251) for name in LAYOUTS),
+        ("C", 35, 2, 1601),
+        ("F", 2100, 9, 9),
+        ("C", 523, 261, 101),
+    ],
+)
+def test_many_targets_on_any_threads(rng, isa, order, layout, m, n, k):
+    view = LAYOUTS[layout](rng.normal(size=(m, n)) + 2)
+    Y = np.array(rng.normal(size=(m, k)) + 3, np.float32 if n == 2 else float, order=order)
+    weights = rng.random(m) * (np.arange(m) % 5 != 1)
+    theta, shift = rng.normal(size=(k, n + 1)), rng.normal(size=n + k)
+
+    def passes(**settings):
+        with steepest.config(**settings):
+            _, start, offset, cross, corner = backend().cross_products(view, Y, weights)
+            residuals = backend().residual_products(view, Y, weights, shift, theta)
+            values, _ = backend().predict(view, theta[:, :n].copy(), shift[n:], shift[:n])
+        return start + offset, cross, corner, residuals[:-1], residuals[-1], values
+
+    results = [passes(backend="native", isa=isa, threads=threads) for threads in (1, 2, 64)]
+    for one, two, many, expected in zip(*results, passes(backend="numpy"), strict=True):
+        assert one.tobytes() == two.tobytes() == many.tobytes()
+        close(one, expected, tolerance=1e-13)
+
+
+def test_many_targets_skip_a_weightless_row_but_report_a_gap(rng, backend):
+    X, Y, weights = rng.normal(size=(300, 12)), rng.normal(size=(300, 400)), np.ones(300)
+    Y += 1e3 * X @ rng.normal(size=(12, 400))
+    expected = steepest.fit(X[1:], Y[1:])
+    X[0], Y[0], weights[0] = 1e308, -1e308, 0
+    close(steepest.fit(X, Y, weights=weights).coef, expected.coef, tolerance=1e-13)
+    X[0, 5] = np.inf
+    with pytest.raises(ValueError, match="row 0"):
+        expected.predict(X)
+
+
 @pytest.mark.parametrize("order", "CF")
 def test_a_weightless_row_that_overflows_adds_nothing(rng, order):
     X, y, weights = (

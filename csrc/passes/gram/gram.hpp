@@ -16,6 +16,12 @@ void transformed_cross_products(Context&, const View& X, const View& Y, const do
                                 const double* shift, const double* offset, const Index* order,
                                 const double* T, double* out);
 
+// With r = (X - shift) w' + b - (Y - shift), writes n + 2 rows of one number for each target: the
+// sums of weights r (X - shift), weights r and weights r^2. `theta` has a row [w b] for each
+// target.
+void residual_products(Context&, const View& X, const View& Y, const double* weights,
+                       const double* shift, const double* theta, double* out);
+
 struct GramKernels {
   // Packs sqrt_weights[i] * ([x y] - shift) and a last column of sqrt_weights[i]. Null sqrt_weights
   // are ones. `shift` is padded to whole vectors, with -1 for that last column and zeros after it.

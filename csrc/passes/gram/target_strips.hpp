@@ -4,6 +4,7 @@
 // not grow with their number, and no target is multiplied with another.
 #pragma once
 
+#include "passes/dense_algebra/dense_algebra.hpp"
 #include "passes/gram/panels.hpp"
 #include "passes/gram/wide_gram.hpp"
 #include "tiles/loader.hpp"
@@ -28,46 +29,56 @@ class TargetStrips {
     }
   }
 
-  // x holds the rows of one step, from row `begin`. `shift` is padded to whole vectors.
-  void add(Index step, Index strip, int thread, const Panels& x, Index begin, const double* shift,
-           const double* sqrt_weights) {
+  // Makes the targets Y - [X 1] theta', for a row of theta for each.
+  void subtract(const double* theta, Index columns) {
+    slopes_memory_ = Buffer(columns * round_up(Y_.cols, lanes_));
+    slopes_ = {slopes_memory_.data(), columns, Y_.cols, columns * lanes_};
+    const Strided given{const_cast<double*>(theta), columns, Y_.cols, 1, columns};
+    kernels_.of<AlgebraKernels>().pack(given, -1, slopes_);
+  }
+
+  // The rows of one step. Only `subtract` needs them transposed too.
+  struct Rows {
+    Index begin;
+    Panels packed, transposed;
+    const double* sqrt_weights;
+  };
+
+  // `shift` is padded to whole vectors.
+  void add(Index step, Index strip, int thread, const Rows& x, const double* shift) {
+    const auto add_product = kernels_.of<WideGramKernels>().add_product;
     double* const sums = sums_of(step % copies_, strip);
     if (step < copies_) std::fill_n(sums, strip_size(), 0.0);
-    for (Index i = 0; i < x.rows; i += depth_) {
-      const Panels a = rows_of(x, i, depth_, lanes_);
-      const Panels y = pack(*scratch_[thread], strip, begin + i, a.rows, shift,
-                            sqrt_weights ? sqrt_weights + i : nullptr);
-      kernels_.of<WideGramKernels>().add_product(a, y, false,
-                                                 {sums, lanes_ * lanes_, height_ * lanes_});
+    for (Index i = 0; i < x.packed.rows; i += depth_) {
+      const Panels a = rows_of(x.packed, i, depth_, lanes_);
+      const Panels y = pack(*scratch_[thread], strip, x.begin + i, a.rows, shift,
+                            x.sqrt_weights ? x.sqrt_weights + i : nullptr);
+      for (Index j = 0; j < slopes_.rows; j += tuning::wide::step_rows) {
+        const Panels w = rows_of(slopes_, j, tuning::wide::step_rows, lanes_);
+        add_product(columns_of(rows_of(x.transposed, j, w.rows, lanes_), i, a.rows, lanes_),
+                    columns_of(w, strip * strip_, strip_, lanes_), false,
+                    {y.data, lanes_ * lanes_, y.stride});
+      }
+      add_product(a, y, false, {sums, lanes_ * lanes_, height_ * lanes_});
       kernels_.of<GramKernels>().add_squares(y, sums + height_ * strip_);
     }
   }
 
-  // Writes a strip's means, its centred products with the n features, and its centred squares.
-  // The rows of `out` are `stride` apart.
-  void centre(Index strip, Index n, double weight, const double* feature_offset, double* offset,
-              double* out, Index stride, double* corner) const {
+  // Writes a strip's products with the n features to rows of `out` that are `stride` apart, its
+  // products with the ones to `totals`, and its squares.
+  void write(Index strip, Index n, double* out, Index stride, double* totals,
+             double* squares) const {
     double* const sums = sums_of(0, strip);
     for (Index copy = 1; copy < copies_; ++copy) {
       const double* const more = sums_of(copy, strip);
       for (Index k = 0; k < strip_size(); ++k) sums[k] += more[k];
     }
-    const Index first = strip * strip_, end = std::min(Y_.cols, first + strip_);
-    for (Index t = first; t < end; t += lanes_) {
-      const double* const panel = sums + (t - first) * height_;
-      const double* const totals = panel + n * lanes_;
-      const double* const squares = sums + height_ * strip_ + t - first;
-      const Index count = std::min(lanes_, end - t);
-      for (Index k = 0; k < count; ++k) {
-        offset[t + k] = totals[k] / weight;
-        corner[t + k] = squares[k] - totals[k] * offset[t + k];
-      }
-      for (Index j = 0; j < n; ++j) {
-        for (Index k = 0; k < count; ++k) {
-          out[j * stride + t + k] = panel[j * lanes_ + k] - totals[k] * feature_offset[j];
-        }
-      }
-    }
+    const Index first = strip * strip_, count = std::min(strip_, Y_.cols - first);
+    const Panels products{sums, n + 1, count, height_ * lanes_};
+    const auto unpack = kernels_.of<AlgebraKernels>().unpack;
+    unpack(products, {out + first, n, count, stride, 1});
+    unpack(rows_of(products, n, 1, lanes_), {totals + first, 1, count, stride, 1});
+    std::copy_n(sums + height_ * strip_, count, squares + first);
   }
 
  private:
@@ -113,7 +124,8 @@ class TargetStrips {
   const Kernels& kernels_;
   const View& Y_;
   Index lanes_, height_, strip_, depth_, strips_, copies_;
-  Buffer sums_;
+  Buffer sums_, slopes_memory_;
+  Panels slopes_{};  // negated; without rows unless they are subtracted
   std::vector<std::unique_ptr<Scratch>> scratch_;  // per thread
 };
 

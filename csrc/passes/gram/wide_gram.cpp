@@ -16,26 +16,41 @@ using namespace tuning::wide;
 
 constexpr Index triangle(Index side) { return side * (side + 1) / 2; }
 
+// What a pass multiplies.
+enum class Products {
+  square,       // all of [X Y] with itself
+  transformed,  // the same, after `transform_by`
+  features,     // X with [X Y], and each target with itself
+  residuals,    // X with residuals, and each of those with itself
+};
+
+Index targets_apart(Products products, const View& Y) {
+  const bool are_many = products == Products::features && Y.cols > max_joined_targets;
+  return are_many || products == Products::residuals ? Y.cols : 0;
+}
+
 class WidePass {
  public:
-  WidePass(Context& context, const View& X, const View& Y, const double* weights, bool transformed,
-           bool needs_square)
+  WidePass(Context& context, const View& X, const View& Y, const double* weights, Products products)
       : context_(context),
         kernels_(*context.kernels),
         X_(X),
         weights_(weights),
-        apart_(needs_square || Y.cols <= max_joined_targets ? 0 : Y.cols),
+        of_residuals_(products == Products::residuals),
+        apart_(targets_apart(products, Y)),
         joined_(apart_ ? some_columns(Y, 0, 0) : Y),
         p_(X.cols + joined_.cols),
         lanes_(kernels_.lanes),
         width_(round_up(p_ + 1, line_doubles)),
-        by_rows_(stored_by_rows(X) && !transformed),
-        plan_(plan_wide(X.rows, p_ + 1, stored_by_rows(X), transformed, context.threads,
-                        {apart_, stored_by_rows(Y)})),
+        by_rows_(stored_by_rows(X) && products != Products::transformed),
+        plan_(plan_wide(X.rows, p_ + 1, stored_by_rows(X), products == Products::transformed,
+                        context.threads, {apart_, stored_by_rows(Y), of_residuals_})),
         slots_(plan_.schedule.slots()),
         slot_rows_(round_up(std::min(step_rows, X.rows), line_doubles)),
         packed_(slots_ * width_ * (slot_rows_ + 1)),
-        transposed_(transformed ? slots_ * slot_rows_ * (p_ + 1) : 0),
+        transposed_(products == Products::transformed || of_residuals_
+                        ? slots_ * slot_rows_ * (p_ + 1)
+                        : 0),
         sums_(plan_.sums()),
         sqrt_weights_(weights ? slots_ * step_rows : 0),
         strips_(kernels_, Y, p_ + 1, plan_) {
@@ -67,21 +82,48 @@ class WidePass {
 
   // Writes the means of the shifted columns and their centred cross-products. Returns the weight.
   double run(const double* shift, double* offset, double* out, double* corner) {
-    const Buffer padded = Buffer::padded(nullptr, p_ + 1);
-    std::copy_n(shift, p_, padded.data());
-    padded[p_] = -1;
-    const Buffer target_shift = Buffer::padded(shift + p_, apart_);
+    multiply(shift);
+    return centre(offset, out, corner);
+  }
+
+  // As residual_products.
+  void run_residuals(const double* shift, const double* theta, double* out) {
+    strips_.subtract(theta, p_ + 1);
+    multiply(shift);
+    double *const totals = out + p_ * apart_, *const squares = totals + apart_;
+    each_strip([&](Index strip, Index first, Index end) {
+      strips_.write(strip, p_, out, apart_, totals, squares);
+      // The strips hold -r.
+      for (double* row = out; row < squares; row += apart_) {
+        for (Index t = first; t < end; ++t) row[t] = -row[t];
+      }
+    });
+  }
+
+ private:
+  void multiply(const double* shift) {
+    const Buffer padded(width_), target_shift = Buffer::padded(shift + p_, apart_);
+    pad_shift(shift, p_, padded.data());
     Pipeline::run(context_, plan_.schedule, [&](Index stage, Index step, Index task, int thread) {
       if (stage == 0) return pack(step, task, padded.data());
       if (stage + 1 < plan_.schedule.stages()) return transform(step, task);
       if (task >= plan_.strips) return add_to_tile(step, task - plan_.strips);
-      strips_.add(step, task, thread, packed(step), step * step_rows, target_shift.data(),
-                  sqrt_weights(step, 0));
+      const TargetStrips::Rows rows{step * step_rows, packed(step),
+                                    of_residuals_ ? transposed(step) : Panels{},
+                                    sqrt_weights(step, 0)};
+      strips_.add(step, task, thread, rows, target_shift.data());
     });
-    return centre(offset, out, corner);
   }
 
- private:
+  // Calls visit(strip, its first target, the end of its targets) on the pool.
+  template <class Visit>
+  void each_strip(Visit visit) const {
+    if (!apart_) return;
+    Sweep(context_, apart_, plan_.strip, p_ + 1, 0).run([&](const Tile& tile) {
+      visit(tile.begin / plan_.strip, tile.begin, tile.begin + tile.rows);
+    });
+  }
+
   // The scratch of one packing task. It goes with a slot, so that threads add no memory.
   struct Piece {
     explicit Piece(const WidePass& pass)
@@ -111,15 +153,28 @@ class WidePass {
   }
 
   // The step before its transform: a row of ones, then a row for each column in its order.
+  // For residuals, it is just the transpose of `packed`.
   Panels transposed(Index step) const {
     return {transposed_.data() + step % slots_ * slot_rows_ * (p_ + 1), p_ + 1, rows_in(step),
             (p_ + 1) * lanes_};
   }
 
   void pack(Index step, Index task, const double* shift) {
-    const Index first = task * plan_.piece_rows, begin = step * step_rows + first;
+    const Index first = task * plan_.piece_rows;
     const Index rows = std::min(plan_.piece_rows, rows_in(step) - first);
     if (rows <= 0) return;
+    pack_piece(step, task, rows, shift);
+    for (Index j = 0; of_residuals_ && j <= p_; j += lanes_) {
+      const Panels panel =
+          columns_of(rows_of(packed(step), first, rows, lanes_), j, lanes_, lanes_);
+      const Panels out =
+          rows_of(columns_of(transposed(step), first, rows, lanes_), j, lanes_, lanes_);
+      kernels_.of<AlgebraKernels>().pack({panel.data, panel.cols, rows, 1, lanes_}, 1, out);
+    }
+  }
+
+  void pack_piece(Index step, Index task, Index rows, const double* shift) {
+    const Index first = task * plan_.piece_rows, begin = step * step_rows + first;
     Piece& piece = pieces_[step % slots_ * plan_.schedule.tasks[0] + task];
     double* const roots = sqrt_weights(step, first);
     if (weights_) kernels_.power(weights_ + begin, rows, 0.5, roots);
@@ -199,11 +254,19 @@ class WidePass {
       for (Index j = 0; j <= i; ++j) row[j] -= sum * offset[j];
     };
     const Index rows = corner ? X_.cols : p_, stride = p_ + apart_;
-    if (apart_) {
-      Sweep(context_, plan_.strips, 1, plan_.strip * (p_ + 1), 0).run([&](const Tile& tile) {
-        strips_.centre(tile.begin, p_, weight, offset, offset + p_, out + p_, stride, corner);
-      });
-    }
+    each_strip([&](Index strip, Index first, Index end) {
+      double* const means = offset + p_;
+      strips_.write(strip, p_, out + p_, stride, means, corner);
+      for (Index j = 0; j < p_; ++j) {
+        double* const row = out + j * stride + p_;
+        for (Index t = first; t < end; ++t) row[t] -= means[t] * offset[j];
+      }
+      for (Index t = first; t < end; ++t) {
+        const double total = means[t];
+        means[t] = total / weight;
+        corner[t] -= total * means[t];
+      }
+    });
     for (Index i = rows; i < p_; ++i) {
       centred_row(i, totals.data());
       corner[i - rows] = totals[i];
@@ -228,9 +291,10 @@ class WidePass {
   const View& X_;
   const double* weights_;
   const Index* order_ = nullptr;  // of the transform, if there is one
-  Index apart_;                   // the targets that go in strips: all or none
-  View joined_;                   // the others
-  Index p_;                       // the columns of X and of those; the ones come after them
+  bool of_residuals_;
+  Index apart_;  // the targets that go in strips: all or none
+  View joined_;  // the others
+  Index p_;      // the columns of X and of those; the ones come after them
   Index lanes_, width_;
   bool by_rows_;
   WidePlan plan_;
@@ -243,9 +307,17 @@ class WidePass {
 
 // A strip at a time, since a sample of all the targets at once would outgrow the cache.
 void sample_target_shifts(Context& context, const View& Y, const double* weights, double* shift) {
-  for (Index t = 0; t < Y.cols; t += long_strip) {
-    sample_shifts(*context.kernels, some_columns(Y, t, long_strip), weights, shift + t);
-  }
+  std::atomic<bool> had_room{true};
+  constexpr Index work = tuning::shift_sample_rows * tuning::shift_sample_rows;
+  Sweep(context, Y.cols, long_strip, work, 0).run([&](const Tile& tile) {
+    try {
+      sample_shifts(*context.kernels, some_columns(Y, tile.begin, tile.rows), weights,
+                    shift + tile.begin);
+    } catch (const std::bad_alloc&) {
+      had_room = false;
+    }
+  });
+  if (!had_room) throw std::bad_alloc();
 }
 
 }  // namespace
@@ -258,11 +330,14 @@ bool is_wide(const View& X, const View& Y, bool needs_square) {
 WidePlan plan_wide(Index rows, Index columns, bool by_rows, bool transformed, int threads,
                    TargetsApart targets) {
   const Index steps = ceil_div(rows, step_rows);
-  const Index sums = triangle(columns) + round_up(columns, line_doubles) * targets.count;
+  const Index sums =
+      (targets.alone ? 0 : triangle(columns)) + round_up(columns, line_doubles) * targets.count;
   const Index numbers = rows * (columns + targets.count);
   const Index room = std::min(copied_sums, numbers / numbers_per_copied_sum);
   const Index copies = std::clamp<Index>(room / sums, 1, steps);
-  const auto tiles_of = [&](Index side) { return triangle(ceil_div(columns, side)); };
+  const auto tiles_of = [&](Index side) {
+    return targets.alone ? 0 : triangle(ceil_div(columns, side));
+  };
 
   // Beside few features, reading the targets is most of the work, and wants long runs of memory.
   const bool in_runs = targets.by_rows && columns < few_columns;
@@ -298,9 +373,10 @@ double wide_cross_products(Context& context, const View& X, const View& Y, const
   const Index p = X.cols + Y.cols;
   sample_shifts(*context.kernels, X, weights, shift);
   sample_target_shifts(context, Y, weights, shift + X.cols);
+  const Products products = corner ? Products::features : Products::square;
   for (int tries = centring_tries;;) {
     const double weight =
-        WidePass(context, X, Y, weights, false, !corner).run(shift, offset, out, corner);
+        WidePass(context, X, Y, weights, products).run(shift, offset, out, corner);
     if (!all_finite(offset, p) && can_mute(X, weights)) {
       return wide_cross_products(context, muted(X, weights), muted(Y, weights), weights, shift,
                                  offset, out, corner);
@@ -315,13 +391,21 @@ double wide_cross_products(Context& context, const View& X, const View& Y, const
   }
 }
 
+void residual_products(Context& context, const View& X, const View& Y, const double* weights,
+                       const double* shift, const double* theta, double* out) {
+  WidePass(context, X, Y, weights, Products::residuals).run_residuals(shift, theta, out);
+  if (!all_finite(out + X.cols * Y.cols, 2 * Y.cols) && can_mute(X, weights)) {
+    residual_products(context, muted(X, weights), muted(Y, weights), weights, shift, theta, out);
+  }
+}
+
 void wide_transformed_cross_products(Context& context, const View& X, const View& Y,
                                      const double* weights, const double* shift,
                                      const double* offset, const Index* order, const double* T,
                                      double* out) {
   const Buffer means(X.cols + Y.cols);
   const auto run = [&](const View& features, const View& targets) {
-    WidePass pass(context, features, targets, weights, true, true);
+    WidePass pass(context, features, targets, weights, Products::transformed);
     pass.transform_by(offset, order, T);
     pass.run(shift, means.data(), out, nullptr);
   };

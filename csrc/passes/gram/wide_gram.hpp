@@ -51,6 +51,7 @@ struct WidePlan {
 struct TargetsApart {
   Index count = 0;
   bool by_rows = false;
+  bool alone = false;  // the features are not multiplied with each other
 };
 
 // `columns` counts those of X, the targets that are not apart, and the ones.

@@ -16,7 +16,11 @@ from steepest._backend.reference.dense_algebra import (
 )
 from steepest._backend.reference.effects import back_substitute, crosstab, eliminate, level_sums
 from steepest._backend.reference.gradient import cost, descend, gradient, step
-from steepest._backend.reference.gram import cross_products, transformed_cross_products
+from steepest._backend.reference.gram import (
+    cross_products,
+    residual_products,
+    transformed_cross_products,
+)
 from steepest._backend.reference.grouped import grouped_products
 from steepest._backend.reference.groups import fit_groups, group_moments
 from steepest._backend.reference.leverage import leave_one_out
@@ -64,6 +68,7 @@ class Backend:
     step = staticmethod(step)
     descend = staticmethod(descend)
     cross_products = staticmethod(cross_products)
+    residual_products = staticmethod(residual_products)
     transformed_cross_products = staticmethod(transformed_cross_products)
     grouped_products = staticmethod(grouped_products)
     fit_groups = staticmethod(fit_groups)

@@ -10,13 +10,13 @@ from steepest._errors import ConvergenceWarning, RankWarning, warn
 from steepest._solvers.active_set.penalised import solve_active_set
 from steepest._solvers.active_set.working_set import WorkingSet
 from steepest._solvers.direct.dual import solve_dual
-from steepest._solvers.direct.primal import solve
+from steepest._solvers.direct.primal import solve, solve_each_ridge
 from steepest._solvers.direct.small_fit import solve_small
 from steepest._solvers.iterative.by_steps import IterationSettings, fit_iterative
 from steepest._solvers.iterative.refined import solve_refined
 from steepest._solvers.options import SolverOptions
 from steepest._solvers.penalties import without_standardize
-from steepest._solvers.plan import MOST_PASSES, Plan, Solver, plan
+from steepest._solvers.plan import MOST_PASSES, Plan, Solver, for_own_ridges, plan
 from steepest._solvers.problem import Problem, Source
 from steepest._solvers.result import Solution
 
@@ -48,18 +48,41 @@ def theta_per_target(
 ) -> Array:
     """(k, n + 1) coefficients, under one ridge or under one for each target."""
     options = SolverOptions(float(ridges.max()), intercept, bounds=bounds, to_float32=to_float32)
-    if len(ridges) == 1:
+    distinct = np.unique(ridges) if len(ridges) > 1 else ridges
+    if len(distinct) == 1:
         return least_squares(source, options, coef_only=True).theta
     problem = Problem.of(source)
     question = problem.question(options, statistics=False)
     if {Solver.GRAM, Solver.ACTIVE_SET} & set(plan(question).solvers[:2]):
         problem = Problem(problem.data, problem.gram)  # one Gram serves every ridge
     theta = np.empty((len(ridges), question.features + 1))
-    for ridge in np.unique(ridges).tolist():
+    solver = None if bounds else for_own_ridges(question, len(distinct))
+    positive = np.flatnonzero(ridges)
+    if solver and (found := _each_ridge(solver, problem, options, ridges)) is not None:
+        theta[positive], distinct = found, distinct[distinct == 0]
+    for ridge in distinct.tolist():
         targets = np.flatnonzero(ridges == ridge).tolist()
         alike = problem.select_targets(targets)
         theta[targets] = least_squares(alike, options._replace(ridge=ridge), coef_only=True).theta
     return theta
+
+
+def _each_ridge(
+    solver: Solver, problem: Problem, options: SolverOptions, ridges: Array
+) -> Array | None:
+    """θ of the targets whose ridge is not zero, from one eigendecomposition. None in any doubt."""
+    if problem.unit != 1:
+        return None
+    if not ridges.all():
+        problem, ridges = (
+            problem.select_targets(np.flatnonzero(ridges).tolist()),
+            ridges[ridges > 0],
+        )
+    options = options._replace(ridge=float(ridges.min()), residual_norms=False)
+    if solver is Solver.GRAM:
+        return solve_each_ridge(problem.gram, options, ridges, problem.rows)
+    solution = solve_dual(problem.rows, options, ridges=ridges)
+    return None if solution is None else solution.theta
 
 
 @dataclass(slots=True)

@@ -8,9 +8,13 @@ from steepest._backend import EPS, Array, Numbers, View, backend
 from steepest._errors import NotFinite
 from steepest._solvers.tolerances import LARGEST_SQUARE, SMALLEST_SQUARE
 
+_FEW_SQUARES = 100
+
 
 def are_ordinary(squares: Array) -> bool:
     """Whether these sums of squares are safe from overflow and underflow."""
+    if squares.size > _FEW_SQUARES:
+        return bool(squares.max() < LARGEST_SQUARE and squares.min() > SMALLEST_SQUARE)
     values = squares.ravel().tolist()  # on a few numbers, quicker than numpy's reductions
     return bool(sum(values) < LARGEST_SQUARE and min(values, default=1) > SMALLEST_SQUARE)
 

@@ -111,6 +111,22 @@ def ridges_solver(question: Question, ridges: int) -> Solver | None:
     return Solver.DUAL if question.is_wide else Solver.GRAM
 
 
+def for_own_ridges(question: Question, ridges: int) -> Solver | None:
+    """The solver whose one eigendecomposition serves targets with so many different ridges.
+
+    None if a fit for each ridge is quicker.
+    """
+    order = min(question.rows, question.features)
+    if not (question.has_rows and order) or QR_MATRICES * 8 * order**2 > question.memory:
+        return None
+    if order > MOST_SMALL_COLUMNS and ridges <= FACTORS_PER_SPECTRUM and not question.is_wide:
+        return None
+    direct = FACTORS_PER_SPECTRUM * question.work.passes_per_direct_solve
+    if question.sparse and direct > _USUAL_PASSES * question.targets:
+        return None
+    return Solver.DUAL if question.is_wide else Solver.GRAM
+
+
 def _exact(question: Question) -> Plan:
     """Least squares, with at most a ridge."""
     small = (Solver.SMALL,) if _is_small(question) else ()

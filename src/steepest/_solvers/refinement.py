@@ -52,6 +52,9 @@ def keeps_residual(share: Array | float, is_root: bool) -> Numbers:
 def in_groups(data: Dataset, targets: Numbers) -> Iterator[tuple[Numbers, Dataset]]:
     """These targets, and the rows with only those, in groups that are small beside the data."""
     size = max(1, (data.X.cols + data.targets) // _COPIED_SHARE, _FREE_COPY // data.X.rows)
+    if len(targets) == data.targets:
+        yield targets, data
+        return
     for first in range(0, len(targets), size):
         group = targets[first : first + size]
         is_run = group[-1] - group[0] < len(group)
@@ -123,15 +126,26 @@ class Iterate:
 
     def measure(self, data: Dataset) -> Gradient:
         """One pass over the rows."""
-        shift, offset, weight, intercept = self.centre
-        n = len(shift)
+        shift = self.centre.shift
         parts = [
             backend().compensated_gradient(
                 data.X, Y, data.weights, self.high[j], self.low[j], shift
             )
             for j, Y in data.target_groups()
         ]
-        sums = parts[0] if len(parts) == 1 else np.vstack(parts)
+        return self._gradient(parts[0] if len(parts) == 1 else np.vstack(parts))
+
+    def measure_plainly(self, data: Dataset, target_shift: Array) -> Gradient:
+        """The same from matrix products in float64, whose residuals have `RESIDUAL_ROUNDING`."""
+        shift, n = self.centre.shift, len(self.centre.shift)
+        theta = self.theta.copy()
+        theta[:, n] += product(theta[:, :n], shift[:, None])[:, 0] - target_shift
+        shifts = np.append(shift, target_shift)
+        return self._gradient(backend().residual_products(*data.arrays, shifts, theta).T)
+
+    def _gradient(self, sums: Array) -> Gradient:
+        _, offset, weight, intercept = self.centre
+        n = len(offset)
         slopes, residual_sum, self.squares = sums[:, :n], sums[:, n], sums[:, n + 1]
         if not intercept:
             return Gradient(slopes, np.zeros(len(sums)), self.squares)

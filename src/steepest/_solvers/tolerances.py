@@ -84,6 +84,8 @@ PREDICTION_MARGIN, LEAST_PREDICTION_TOL = 10, 1e-8
 PROJECTIONS = 3
 # Of a target's norm. A ridge is refused if rounding the user's coefficients moves the fit more.
 MOST_PENALTY_ERROR = 1e-9
+# Up to this condition, in the user's units, a solve by eigenvectors gains two digits or more.
+SPECTRUM_CONDITION = 1e12
 # Of penalties that one factor serves in leave-one-out. Half as many digits are at risk.
 DECADES_PER_FACTOR = 12
 
@@ -102,6 +104,9 @@ NEGLIGIBLE_ERROR = 1e-22
 # Of an entry of a Gram, relative to its columns' norms. Rows that repeat round alike, so the
 # errors of a long sum need not cancel.
 GRAM_ROUNDING = 16 * EPS
+# Of the size of a row's terms: the part of a plain residual's rounding that lies along any one
+# combination of the columns. It is far below a Gram's, since no sum runs down the rows.
+RESIDUAL_ROUNDING = 2 * EPS
 # The error is taken to shrink at least this much a step, so that the bound always ends the steps.
 SLOWEST_CONTRACTION = 0.25
 # At that rate these steps gain 36 digits, more than the compensated gradient holds.

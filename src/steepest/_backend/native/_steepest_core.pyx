@@ -334,6 +334,7 @@ def affine(Settings settings, X, out, shift=None, divisor=None, factor=None, off
 
 
 cdef extern from "passes/gram/gram.hpp" namespace "steepest" nogil:
+    void native_residual_products "steepest::residual_products"(...) except +
     double native_cross_products "steepest::cross_products"(...) except +
     void native_transformed_cross_products "steepest::transformed_cross_products"(...) except +
 
@@ -353,6 +354,18 @@ def cross_products(Settings settings, X, Y, weights):
             call.context, call.X, call.Y, call.weights, shifts, offsets, to, squares
         )
     return weight, shift, offset, out, corner
+
+
+def residual_products(Settings settings, X, Y, weights, shift, theta):
+    cdef Call call = settings.start(X, Y, weights)
+    cdef Index n = call.X.cols, k = call.Y.cols
+    out = empty((n + 2, k))
+    cdef const double* shifts = input_pointer(shift, n + k)
+    cdef const double* slopes = input_pointer(theta, k * (n + 1))
+    cdef double* to = output_pointer(out, (n + 2) * k)
+    with nogil:
+        native_residual_products(call.context, call.X, call.Y, call.weights, shifts, slopes, to)
+    return out
 
 
 def transformed_cross_products(Settings settings, X, Y, weights, shift, offset, order, T):

@@ -26,6 +26,28 @@ def cross_products(
         return about_the_mean(measure, centres)[0]
 
 
+@np.errstate(all="ignore")
+def residual_products(
+    X: View, Y: Numbers, weights: Array | None, shift: Array, theta: Array
+) -> Array:
+    """(n + 2, k): the sums of weights r (X - shift), weights r and weights r², in plain float64.
+
+    r = (X - shift) w + b - (Y - shift), for each row [w b] of theta. The shift is of [X Y].
+    """
+    n, k = X.cols, len(theta)
+    Y, sums = Y.reshape(X.rows, k), np.zeros((n + 2, k))
+    for rows, block in X.blocks(least_rows=tuning.GRAM_EXTRA_ROWS):
+        x = block - shift[:n]
+        r = x @ theta[:, :n].T + theta[:, n] - (Y[rows] - shift[n:])
+        weighted = r if weights is None else r * weights[rows, None]
+        sums[:n] += x.T @ weighted
+        sums[n] += weighted.sum(axis=0)
+        sums[n + 1] += np.einsum("ij,ij->j", weighted, r)
+    if must_mute(X, weights, sums[n:]):
+        return residual_products(X.muted(weights), mute(Y, weights), weights, shift, theta)
+    return sums
+
+
 def transformed_cross_products(
     X: View,
     Y: Numbers,

@@ -4,14 +4,20 @@ import numpy as np
 
 from steepest._backend import EPS, Array
 from steepest._solvers.algebra import certain_cholesky, product
+from steepest._solvers.direct.own_ridges import OwnRidges
 from steepest._solvers.direct.seminormal import Factor
 from steepest._solvers.gram import Gram
 from steepest._solvers.options import SolverOptions
 from steepest._solvers.result import Dependence
 
 
-def by_cholesky(gram: Gram, mean: Array, options: SolverOptions, most_vif: float) -> Factor | None:
-    """None unless every variance inflation is below `most_vif` and the rank is beyond doubt."""
+def by_cholesky(
+    gram: Gram, mean: Array, options: SolverOptions, most_vif: float, ridges: Array | None = None
+) -> Factor | None:
+    """None unless every variance inflation is below `most_vif` and the rank is beyond doubt.
+
+    `ridges` gives each target its own, and then the options have the least of them.
+    """
     n = gram.features
     cross = gram.matrix
     if not options.intercept:
@@ -29,6 +35,11 @@ def by_cholesky(gram: Gram, mean: Array, options: SolverOptions, most_vif: float
         A[constant] = A[:, constant] = 0
         A[constant, constant] = 1
         uncentred_squares[constant] = 0
+    own = None
+    if ridges is not None:
+        A[constant, constant] = A.diagonal().max()  # which leaves the condition as it is
+        if (own := OwnRidges.of(A, ridges)) is None:
+            return None
     _add_ridge(A, options)
     squares = A.diagonal().copy()
 
@@ -45,8 +56,9 @@ def by_cholesky(gram: Gram, mean: Array, options: SolverOptions, most_vif: float
     if len(constant):
         T = T[:, varies]
         dependence = Dependence(constant=tuple(constant.tolist()))
-    w = product(product(cross[:, n:].T, T), T.T)
-    return Factor(T, w, np.sqrt(squares), vif, "cholesky", dependence)
+    right = cross[:, n:].T
+    w = own.solve(right * varies) * varies if own else product(product(right, T), T.T)
+    return Factor(T, w, np.sqrt(squares), vif, "cholesky", dependence, own_ridges=own)
 
 
 def _add_ridge(A: Array, options: SolverOptions) -> None:

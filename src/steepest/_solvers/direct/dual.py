@@ -1,6 +1,6 @@
 """More features than rows: w = B'α, where (B B' + ridge) α = y and B is X centred and weighted."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +18,7 @@ from steepest._solvers.algebra import (
     column_norms,
     product,
 )
+from steepest._solvers.direct.own_ridges import OwnRidges
 from steepest._solvers.direct.significance import count_needed
 from steepest._solvers.moments import column_statistics
 from steepest._solvers.options import SolverOptions
@@ -36,6 +37,7 @@ from steepest._solvers.tolerances import (
 
 # The QR holds X in full. For sparse X, that may take this many numbers, or so many m × m matrices.
 _FREE_NUMBERS, _MOST_SQUARES = 1 << 21, 4
+_PRODUCT_TARGETS = 12  # fewer do not repay centring a copy of each block
 _KERNEL_ROWS = 256  # of the product of sparse rows that is held at a time
 
 
@@ -84,10 +86,15 @@ class CentredRows:
                 progress.update(begin / n)
 
     def transposed_times(self, a: Array) -> Array:
-        """B'a."""
-        v = np.zeros(self.X.rows)
-        v[self.rows] = self.roots * a
-        sums = backend().rmatvec(self.X, v, self.centre)
+        """a B, for a row of a for each target."""
+        if len(a) >= _PRODUCT_TARGETS and not sparse_block(self.X):
+            out = np.empty((len(a), self.X.cols))
+            for at, block in self:
+                out[:, at] = product(block.T, a.T).T
+            return out
+        v = np.zeros((len(a), self.X.rows))
+        v[:, self.rows] = self.roots * a
+        sums = np.array([backend().rmatvec(self.X, each, self.centre) for each in v])
         return np.where(self.norms > 0, self.unscaled(sums), 0)
 
     def unscaled(self, rows: Array) -> Array:
@@ -117,11 +124,12 @@ class _DualFit(NamedTuple):
 
 
 def solve_dual(
-    data: Dataset, options: SolverOptions, scale: Array | None = None
+    data: Dataset, options: SolverOptions, scale: Array | None = None, ridges: Array | None = None
 ) -> Solution | None:
     """None if only a dense copy of a large sparse matrix could settle the rank.
 
-    The ridge acts on scale * w.
+    The ridge acts on scale * w. `ridges` gives each target its own, and the options then have
+    the least of them. With those, any doubt gives None.
     """
     check_memory(data.rows)
     B = CentredRows(data.X, data.weights, options.intercept, scale)
@@ -129,10 +137,10 @@ def solve_dual(
     y = targets.dense()
     noise = data.X.noise() * B.uncentred_norms * (B.norms > 0) * (options.ridge == 0)
     with np.errstate(over="ignore", invalid="ignore"):
-        found = _by_cholesky(B, y, noise, options)
+        found = _by_cholesky(B, y, noise, options, ridges)
         if found is None:
             room = max(_FREE_NUMBERS, _MOST_SQUARES * B.count**2)
-            if sparse_block(data.X) and B.count * data.X.cols > room:
+            if ridges is not None or (sparse_block(data.X) and B.count * data.X.cols > room):
                 return None
             found = _by_qr(B, y, noise, options)
     w, fitted, rank, above_noise = found
@@ -153,7 +161,9 @@ def solve_dual(
     )
 
 
-def _by_cholesky(B: CentredRows, y: Array, noise: Array, options: SolverOptions) -> _DualFit | None:
+def _by_cholesky(
+    B: CentredRows, y: Array, noise: Array, options: SolverOptions, ridges: Array | None
+) -> _DualFit | None:
     """Cholesky of B B' + ridge, with refinement. None if the condition or the rank is in doubt."""
     m = B.count
     if not SMALLEST_NORM < B.norms.max() < LARGEST_NORM:
@@ -161,13 +171,18 @@ def _by_cholesky(B: CentredRows, y: Array, noise: Array, options: SolverOptions)
     K = row_products(B)
     mean_eigenvalue = K.trace() / m + options.ridge
     centre_products(K, B.ones, mean_eigenvalue)
+    own = None if ridges is None else OwnRidges.of(K, ridges)
+    if own is None and ridges is not None:
+        return None
     K[np.diag_indices(m)] += options.ridge
     cutoff = np.maximum(noise, options.tol * B.norms * np.sqrt(m))
     factor = certain_cholesky(K, mean_eigenvalue, DUAL_WORST_CONDITION, np.square(cutoff).sum() / m)
     if factor is None or not (condition := factor.vif.sum()) < DUAL_WORST_CONDITION:
         return None
     solves = _solves_needed(condition, m)
-    w, fitted = _solve_and_refine(B, y, factor.inverse_root, options.ridge, solves)
+    T = factor.inverse_root
+    solve = own.solve if own else lambda g: product(product(g, T), T.T)
+    w, fitted = _solve_and_refine(B, y, solve, options.ridge if ridges is None else ridges, solves)
     return _DualFit(w, fitted, m - options.intercept, above_noise=False)
 
 
@@ -223,19 +238,19 @@ def _solves_needed(condition: float, m: int) -> int:
 
 
 def _solve_and_refine(
-    B: CentredRows, y: Array, T: Array, ridge: float, solves: int
+    B: CentredRows, y: Array, solve: Callable[[Array], Array], ridge: Array | float, solves: int
 ) -> tuple[Array, Array]:
-    """w and B w, by steps α += T T' (y - B w - ridge α) from α = 0.
+    """w and B w, by steps α += solve(y - B w - ridge α) from α = 0.
 
     These correct the residual of the m equations, in float64, and take no gradient.
     """
-    w = np.zeros((B.X.cols, y.shape[1]))
+    w = np.zeros((y.shape[1], B.X.cols)).T
     alpha, fitted = np.zeros(y.shape), np.zeros(y.shape)
     for _ in range(solves):
         residual = y - fitted - ridge * alpha
-        step = B.project(product(product(residual.T, T), T.T).T)
+        step = B.project(solve(residual.T).T)
         alpha += step
-        w += np.transpose([B.transposed_times(a) for a in step.T])
+        w += B.transposed_times(step.T).T
         fitted = B.times(w)
     return w, fitted
 

@@ -62,6 +62,19 @@ def solve(gram: Gram, options: SolverOptions, data: Dataset | None = None) -> So
     )
 
 
+def solve_each_ridge(
+    gram: Gram, options: SolverOptions, ridges: Array, data: Dataset
+) -> Array | None:
+    """θ with a ridge for each target, of which the options have the least. None in any doubt."""
+    mean = gram.shift + gram.offset
+    factor = None if gram.is_root else by_cholesky(gram, mean, options, CHOLESKY_VIF, ridges)
+    if factor is None:
+        return None
+    refinement = SeminormalRefinement(gram, mean, gram.norms(), factor, options)
+    refinement.refine(data, refinement_is_cheap(gram.rows, gram.features, data.targets))
+    return refinement.theta
+
+
 def _fit_the_mean(gram: Gram, options: SolverOptions) -> Solution:
     mean, norms = gram.shift + gram.offset, gram.norms()
     intercept = mean * options.intercept

@@ -5,16 +5,17 @@ T comes from the factor. A bound on the error says whether a pass over the rows 
 
 import copy
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from steepest._backend import EPS, Array, Numbers
+from steepest._backend import EPS, Array, DesignMatrix, Numbers
 from steepest._backend.double_double import exact_predict
 from steepest._cached import cached_property
 from steepest._inputs.dataset import Dataset
 from steepest._solvers.algebra import column_norms, invert_upper, product, triangular_root
+from steepest._solvers.direct.own_ridges import OwnRidges
 from steepest._solvers.gram import Gram
 from steepest._solvers.options import SolverOptions
 from steepest._solvers.refinement import (
@@ -32,9 +33,13 @@ from steepest._solvers.tolerances import (
     NEGLIGIBLE_ERROR,
     OBJECTIVE_ROUNDING,
     POWER_STEPS,
+    PROMISED_ERROR,
+    RESIDUAL_ROUNDING,
     SLOWEST_CONTRACTION,
     UNCHECKED_STEP,
 )
+
+_PLAIN_TARGETS = 6  # fewer do not repay packing the rows for a matrix product
 
 
 class NullProjection(NamedTuple):
@@ -58,10 +63,16 @@ class Factor:
     solver: str
     dependence: Dependence | None = None
     projection: NullProjection | None = None
+    # With a ridge for each target, all else is of the least ridge, and bounds the others' errors.
+    own_ridges: OwnRidges | None = None
 
     def solve(self, g: Array) -> Array:
         """g T T', on the columns that are kept."""
         return product(product(g, self.inverse_root), self.inverse_root.T)
+
+    def select(self, targets: Numbers) -> "Factor":
+        own_ridges = self.own_ridges and self.own_ridges.select(targets)
+        return replace(self, w=self.w[targets], own_ridges=own_ridges)
 
     def minimum_norm(self, w: Array) -> Array:
         """The equivalent coefficients of least norm."""
@@ -109,14 +120,51 @@ class SeminormalRefinement:
             return self._iterate(data, to_the_limit)
         # The Gram's entries round independently, so they do not all push one coefficient one way.
         self.error = min(self.error, GRAM_ROUNDING * self._inverse_root_norm())
-        doubtful = np.flatnonzero(self._doubtful())
-        if len(doubtful) == len(self.theta):
-            self._iterate(data, to_the_limit)
-        elif len(doubtful):
-            theta, squares = self.theta, self.residual_norm() ** 2
-            for group, rows in in_groups(data, doubtful):
-                theta[group], squares[group] = self._refine_some(rows, group)
-            self.point.settle(theta, squares)
+        doubtful = self._doubtful()
+        if not doubtful.any():
+            return None
+        plain = doubtful & self._plain_step_suffices(data, doubtful)
+        if doubtful.all() and not plain.any():
+            return self._iterate(data, to_the_limit)
+
+        theta, squares = self.theta, self.residual_norm() ** 2
+        # Copying out most of the targets would cost more than taking the rest along.
+        taken = np.flatnonzero(plain) if plain.mean() < 1 / 2 else np.arange(len(plain))
+        for group, rows in in_groups(data, taken):
+            some, kept = self._select(group), plain[group]
+            some._step_plainly(rows)
+            theta[group[kept]], squares[group[kept]] = (
+                some.theta[kept],
+                some.residual_norm()[kept] ** 2,
+            )
+        for group, rows in in_groups(data, np.flatnonzero(doubtful & ~plain)):
+            some = self._select(group)
+            some._iterate(rows, to_the_limit)
+            theta[group], squares[group] = some.theta, some.residual_norm() ** 2
+        return self.point.settle(theta, squares)
+
+    def _plain_step_suffices(self, data: Dataset, doubtful: Numbers) -> Numbers | bool:
+        """The targets for which one step in plain float64, at an eighth of the cost, is enough.
+
+        Its sums round at the size of the residuals, where the Gram's did at the size of the terms.
+        """
+        if doubtful.sum() < _PLAIN_TARGETS or isinstance(data.X, DesignMatrix):
+            return False
+        if self.factor.solver != "cholesky":
+            return False
+        terms, residual_norm = self._terms(), self.residual_norm()
+        size = self._size(terms)
+        doubt = math.sqrt(self.error) * size  # of a residual norm from the Gram
+        error = self.error * (residual_norm + doubt + self._contraction() * size)
+        suffices = ~self._breaks_promise(error + RESIDUAL_ROUNDING * size, terms)
+        if self.options.residual_norms:
+            suffices &= PROMISED_ERROR * (residual_norm - doubt) >= RESIDUAL_ROUNDING * size
+        return suffices if (suffices & doubtful).sum() >= _PLAIN_TARGETS else False
+
+    def _step_plainly(self, data: Dataset) -> None:
+        target_shift = self.mean[self.gram.features :] * self.options.intercept
+        gradient = self.point.measure_plainly(data, target_shift)
+        self.point.move(self._newton_step(gradient, self._penalty()[0]), gradient)
 
     def _inverse_root_norm(self) -> float:
         """An estimate of 1 / σ_min of the unit-scaled columns, by the power method."""
@@ -132,14 +180,14 @@ class SeminormalRefinement:
             v /= np.where(growth > 0, growth, 1)
         return math.sqrt(max(growth.max(), 1))
 
-    def _refine_some(self, data: Dataset, targets: Numbers) -> tuple[Array, Array]:
-        """The refined θ and residual squares of these targets, which are all that `data` has."""
+    def _select(self, targets: Numbers) -> "SeminormalRefinement":
+        """For these targets alone. Of its Gram, only the features may be read."""
         n = self.gram.features
         some, columns = copy.copy(self), np.append(np.arange(n), n + targets)
         some.point = Iterate(self.theta[targets], self.point.centre)
+        some.factor = self.factor.select(targets)
         some.mean, some.norms = self.mean[columns], self.norms[columns]
-        some._iterate(data, to_the_limit=False)
-        return some.theta, some.residual_norm() ** 2
+        return some
 
     def _iterate(self, data: Dataset, to_the_limit: bool) -> None:
         point, unchecked = self.point, UNCHECKED_STEP * self._target_sizes()
@@ -172,9 +220,13 @@ class SeminormalRefinement:
         self.point.settle(theta, np.where(worse, previous.squares, current.squares))
         return True
 
-    def _tighten_bound(self) -> None:
+    def _contraction(self) -> float:
+        """The share of the error that a step may leave."""
         contraction = GRAM_ROUNDING * self.condition * (1 if self.gram.is_root else self.condition)
-        contraction = min(SLOWEST_CONTRACTION, contraction)
+        return min(SLOWEST_CONTRACTION, contraction)
+
+    def _tighten_bound(self) -> None:
+        contraction = self._contraction()
         self.error *= contraction
         if self.error * self.condition > NEGLIGIBLE_ERROR:
             # The step just taken measures the error that there was.
@@ -225,16 +277,17 @@ class SeminormalRefinement:
 
     def _penalty(self) -> tuple[Array | float, Array | float]:
         """The gradient of half the ridge's part of the objective, and that part."""
-        ridge, M, w = self.options.ridge, self.options.M, self.point.high[:, :-1]
-        if not ridge:
+        M, w, own = self.options.M, self.point.high[:, :-1], self.factor.own_ridges
+        if not self.options.ridge:
             return 0.0, 0.0
         coef = w if M is None else w @ M.T
-        return ridge * (coef if M is None else coef @ M), ridge * np.square(coef).sum(axis=1)
+        pull = (own.ridges if own else self.options.ridge) * coef
+        return pull if M is None else pull @ M, (pull * coef).sum(axis=1)
 
     def _newton_step(self, gradient: Gradient, penalty: Array | float) -> Step:
         factor, options = self.factor, self.options
         downhill = -penalty - gradient.slopes
-        slopes = factor.solve(downhill)
+        slopes = (factor.own_ridges or factor).solve(downhill)
         if options.ridge and options.M is None and factor.dependence:
             slopes[:, factor.dependence.constant] = 0
         fall = (slopes * downhill).sum(axis=1)  # of the objective, with the ridge
@@ -263,9 +316,17 @@ class SeminormalRefinement:
 
     def _doubtful(self) -> Numbers:
         """The targets with a coefficient or a residual norm that may break the promise."""
-        factor, options, terms = self.factor, self.options, self._terms()
-        size, residual_norm = self._size(terms), self.residual_norm()
-        error, largest = self.error * size, np.maximum(terms.max(axis=0), residual_norm)
+        terms = self._terms()
+        size = self._size(terms)
+        doubtful = self._breaks_promise(self.error * size, terms)
+        if self.options.residual_norms and self.point.squares is None:
+            doubtful |= ~keeps_residual(self.residual_norm() / size, self.gram.is_root)
+        return doubtful
+
+    def _breaks_promise(self, error: Array, terms: Array) -> Numbers:
+        """For each target, whether this error in X θ may be too much for some coefficient."""
+        factor, options = self.factor, self.options
+        largest = np.maximum(terms.max(axis=0), self.residual_norm())
         sensitivity = np.sqrt(factor.vif)
         if factor.dependence:
             sensitivity[list(factor.dependence.constant)] = 0
@@ -281,8 +342,6 @@ class SeminormalRefinement:
             b = np.abs(self.theta[:, -1])
             allowed = promised_error(b, largest / math.sqrt(self.gram.weight), options.to_float32)
             doubtful |= self._intercept_error(error, terms) > allowed
-        if options.residual_norms and self.point.squares is None:
-            doubtful |= ~keeps_residual(residual_norm / size, self.gram.is_root)
         return doubtful
 
     def _intercept_error(self, error: Array, terms: Array) -> Array:
