@@ -13,6 +13,7 @@ from steepest._errors import NotFinite
 from steepest._inputs.dataset import Dataset
 from steepest._solvers.absorb import reduced
 from steepest._solvers.absorb.projection import Levels, project, within
+from steepest._solvers.absorb.schur import Schur
 
 M = 900
 
@@ -61,7 +62,7 @@ def residuals(X, categories, weights=None):
 )
 def test_residuals_and_rank_are_those_of_dummies(backend, rng, monkeypatch, name, spread, factored):
     if not factored:
-        monkeypatch.setattr(reduced.ReducedSystem, "_factorise", lambda *_: None)
+        monkeypatch.setattr(Schur, "improve", lambda *_: False)
     categories, weights = panel(name, rng), None
     if spread:
         weights = np.exp(rng.uniform(-spread, spread, M)) * (rng.random(M) < 0.9)
@@ -158,12 +159,12 @@ def test_the_two_forms_of_the_passes_agree(rng, width):
     for name in ("native", "numpy"):
         with steepest.config(backend=name):
             passes = _backend.backend()
-            arrays, labels = passes.crosstab(first, second, weights)
+            arrays = passes.crosstab(first, [second], weights)
             table = sparse.csr_array(arrays, (first.count, second.count))
             system = table, totals, *np.split(effects, [first.count])
             sums = passes.level_sums(X, None, weights, shift, categories, effects)
             solves = passes.eliminate(*system), passes.back_substitute(*system)
-            found.append([*sums, *solves, table.toarray(), 1.0 * (labels == labels[:, None])])
+            found.append([*sums, *solves, table.toarray()])
     for native, numpy in zip(*found, strict=True):
         assert_allclose(native, numpy, rtol=1e-13, atol=1e-13)
 

@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "passes/effects/in_order.hpp"
 #include "tiles/loader.hpp"
 #include "tiles/sweep.hpp"
 
@@ -12,33 +13,29 @@ const LevelKernels& level_kernels(const Context& context, Index width) {
   return context.kernels->of<EffectsKernels>().by_width[width - 1];
 }
 
-// Calls visit(i) in order on the calling thread, and heeds Ctrl-C.
-template <class Visit>
-void in_order(Context& context, Index count, Visit visit) {
-  for (Index begin = 0; begin < count; begin += tuning::work_between_clocks) {
-    const Index end = std::min(count, begin + tuning::work_between_clocks);
-    for (Index i = begin; i < end; ++i) visit(i);
-    if (!may_go_on(context, double(end) / double(count))) throw Interrupted();
+// For a table with no more cells than there is room for entries. They are summed in place.
+void crosstab_by_cells(Context& context, Index rows, const std::int32_t* row_codes,
+                       const std::vector<Levels>& others, const double* weights,
+                       const Crosstab& out) {
+  std::fill_n(out.weights, out.rows * out.cols, 0.0);
+  double* cells = out.weights;
+  for (const auto [codes, count] : others) {
+    in_order(context, rows, [=, codes = codes](Index i) {
+      cells[row_codes[i] * out.cols + codes[i]] += weights ? weights[i] : 1;
+    });
+    cells += count;
   }
-}
-
-// Union-find with path halving. A set's root is its least member.
-std::int32_t root(std::int32_t* parents, std::int32_t i) {
-  while (parents[i] != parents[parents[i]]) i = parents[i] = parents[parents[i]];
-  return parents[i];
-}
-
-void label_columns(Context& context, const Crosstab& table, std::int32_t* labels) {
-  std::iota(labels, labels + table.cols, 0);
-  Index sets = table.cols;
-  in_order(context, table.rows, [&](Index i) {
-    for (Index k = table.starts[i] + 1; sets > 1 && k < table.starts[i + 1]; ++k) {
-      const std::int32_t a = root(labels, table.columns[k - 1]), b = root(labels, table.columns[k]);
-      labels[std::max(a, b)] = std::min(a, b);
-      sets -= a != b;
+  std::int32_t size = out.starts[0] = 0;
+  in_order(context, out.rows, [&](Index i) {
+    std::int32_t end = size;
+    for (std::int32_t j = 0; j < out.cols; ++j) {
+      const double weight = out.weights[i * out.cols + j];
+      out.columns[end] = j;
+      out.weights[end] = weight;
+      end += weight > 0;
     }
+    out.starts[i + 1] = size = end;
   });
-  for (Index j = 0; j < table.cols; ++j) labels[j] = labels[labels[j]];
 }
 
 }  // namespace
@@ -84,8 +81,11 @@ void level_sums(Context& context, const View& X, const View& Y, const double* we
 }
 
 void crosstab(Context& context, Index rows, const std::int32_t* row_codes,
-              const std::int32_t* column_codes, const double* weights, const Crosstab& out,
-              std::int32_t* labels) {
+              const std::vector<Levels>& others, const double* weights, const Crosstab& out) {
+  const Index ways = Index(others.size());
+  if (out.rows * out.cols <= rows * ways) {
+    return crosstab_by_cells(context, rows, row_codes, others, weights, out);
+  }
   // A counting sort by the row's level.
   const auto counts = [weights](Index i) { return !weights || weights[i] > 0; };
   std::vector<std::int32_t> ends(out.rows + 1);
@@ -93,17 +93,21 @@ void crosstab(Context& context, Index rows, const std::int32_t* row_codes,
   std::partial_sum(ends.begin(), ends.end(), ends.begin());
   in_order(context, rows, [&](Index i) {
     if (!counts(i)) return;
-    const Index k = ends[row_codes[i]]++;
-    out.columns[k] = column_codes[i];
-    if (weights) out.weights[k] = weights[i];
+    Index k = ways * ends[row_codes[i]]++, start = 0;
+    for (const auto [codes, count] : others) {
+      if (weights) out.weights[k] = weights[i];
+      out.columns[k++] = std::int32_t(start + codes[i]);
+      start += count;
+    }
   });
 
   // Entries of one pair are added up, in place.
   std::vector<std::int32_t> places(out.cols, -1);
-  std::int32_t size = out.starts[0] = 0;
+  out.starts[0] = 0;
   in_order(context, out.rows, [&](Index i) {
-    const std::int32_t start = size;
-    for (Index k = i ? ends[i - 1] : 0, end = ends[i]; k < end; ++k) {
+    const std::int32_t start = out.starts[i];
+    std::int32_t size = start;
+    for (Index k = i ? ways * ends[i - 1] : 0, end = ways * ends[i]; k < end; ++k) {
       const std::int32_t column = out.columns[k];
       const double weight = weights ? out.weights[k] : 1;
       if (places[column] >= start) {
@@ -116,7 +120,6 @@ void crosstab(Context& context, Index rows, const std::int32_t* row_codes,
     }
     out.starts[i + 1] = size;
   });
-  label_columns(context, out, labels);
 }
 
 void eliminate(Context& context, const Elimination& elimination, Index width, double* out) {

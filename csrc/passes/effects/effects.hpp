@@ -51,12 +51,40 @@ struct Levels {
 void level_sums(Context&, const View& X, const View& Y, const double* weights, const double* shift,
                 const std::vector<Levels>&, const double* effects, double* out);
 
-// The table needs room for an entry per row of the data, which number fewer than 2^31.
-// Each column's label is the first column that the table connects it with.
-void crosstab(Context&, Index rows, const std::int32_t* row_codes, const std::int32_t* column_codes,
-              const double* weights, const Crosstab& out, std::int32_t* labels);
+// The table has a column for each level of each of the others in turn. It needs room for an entry
+// per row of the data and other category, which number fewer than 2^31.
+void crosstab(Context&, Index rows, const std::int32_t* row_codes,
+              const std::vector<Levels>& others, const double* weights, const Crosstab& out);
 
 // Writes C' means to `out`, unless that is null. The width is from 1 to tuning::effect_columns.
 void eliminate(Context&, const Elimination&, Index width, double* out);
+
+// Compressed sparse rows whose size is not known beforehand.
+struct GrowingRows {
+  std::vector<std::int32_t> starts{0}, columns;
+  std::vector<double> values;
+
+  void add(std::int32_t column, double value) {
+    columns.push_back(column);
+    values.push_back(value);
+  }
+  void end_row() { starts.push_back(std::int32_t(columns.size())); }
+};
+
+// False if it gives up. `ranks` has an entry for each level of the others.
+bool null_basis(Context&, Index rows, const std::vector<Levels>& categories, const double* weights,
+                const std::int32_t* ranks, double most_work, GrowingRows& out);
+
+// False if there are more than so many entries.
+bool shared_weights(Context&, const Crosstab&, const double* totals, Index most_entries,
+                    GrowingRows& out);
+
+// `order` and `pivots` have an entry for each row of S, which must be symmetric.
+void partial_factor(Context&, const Crosstab& S, const double* floors, double most_work,
+                    GrowingRows& out, std::int32_t* order, double* pivots);
+
+// In place, for x of `width` columns.
+void solve_factored(const Crosstab& factor, const std::int32_t* order, const double* pivots,
+                    Index width, double* x);
 
 }  // namespace steepest

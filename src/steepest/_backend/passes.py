@@ -24,10 +24,12 @@ from steepest._backend.reference.gram import (
 from steepest._backend.reference.grouped import grouped_products
 from steepest._backend.reference.groups import fit_groups, group_moments
 from steepest._backend.reference.leverage import leave_one_out
+from steepest._backend.reference.null_basis import null_basis
 from steepest._backend.reference.predict import predict
 from steepest._backend.reference.quadratic import descend_quadratic
 from steepest._backend.reference.rmatvec import rmatvec
 from steepest._backend.reference.scan import all_finite, nan_rows
+from steepest._backend.reference.schur import partial_factor, shared_weights, solve_factored
 from steepest._backend.reference.scores import add_scores, moving_sums, sparse_lagged_products
 from steepest._backend.reference.small import fit_small
 from steepest._backend.reference.sorting import factorize, group_rows
@@ -63,6 +65,10 @@ class Backend:
     crosstab = staticmethod(crosstab)
     eliminate = staticmethod(eliminate)
     back_substitute = staticmethod(back_substitute)
+    null_basis = staticmethod(null_basis)
+    shared_weights = staticmethod(shared_weights)
+    partial_factor = staticmethod(partial_factor)
+    solve_factored = staticmethod(solve_factored)
     gradient = staticmethod(gradient)
     cost = staticmethod(cost)
     step = staticmethod(step)

@@ -737,9 +737,17 @@ cdef extern from "passes/effects/effects.hpp" namespace "steepest" nogil:
         const double *others
         double* means
 
+    cppclass GrowingRows:
+        vector[int32_t] starts, columns
+        vector[double] values
+
     void native_level_sums "steepest::level_sums"(...) except +
     void native_crosstab "steepest::crosstab"(...) except +
     void native_eliminate "steepest::eliminate"(...) except +
+    cbool native_null_basis "steepest::null_basis"(...) except +
+    cbool native_shared_weights "steepest::shared_weights"(...) except +
+    void native_partial_factor "steepest::partial_factor"(...) except +
+    void native_solve_factored "steepest::solve_factored"(...) except +
 
 
 cdef int check_effect_columns(Index width) except -1:
@@ -756,13 +764,34 @@ cdef Crosstab as_crosstab(Index rows, Index cols, weights, columns, starts) exce
     )
 
 
+cdef Crosstab of_table(table) except *:
+    return as_crosstab(table.shape[0], table.shape[1], table.data, table.indices, table.indptr)
+
+
+cdef vector[Levels] as_levels(categories, Index rows) except *:
+    cdef vector[Levels] levels
+    for codes, count in categories:
+        levels.push_back(Levels(int32_pointer(codes, rows), count))
+    return levels
+
+
+cdef as_compressed(const GrowingRows& rows):
+    cdef Index size = rows.values.size(), count = rows.starts.size() - 1, k
+    arrays = empty(size), empty(size, numpy.int32), empty(count + 1, numpy.int32)
+    cdef Crosstab copy = as_crosstab(count, 0, arrays[0], arrays[1], arrays[2])
+    for k in range(size):
+        copy.weights[k], copy.columns[k] = rows.values[k], rows.columns[k]
+    for k in range(count + 1):
+        copy.starts[k] = rows.starts[k]
+    return arrays
+
+
 def level_sums(Settings settings, X, Y, weights, shift, categories, effects):
     cdef Call call = settings.start(X, Y, weights)
     cdef Index width = call.X.cols + call.Y.cols, size = 0
     check_effect_columns(width)
-    cdef vector[Levels] levels
-    for codes, count in categories:
-        levels.push_back(Levels(int32_pointer(codes, call.X.rows), count))
+    cdef vector[Levels] levels = as_levels(categories, call.X.rows)
+    for _, count in categories:
         size += count
     out = empty((size + 1, width))
     cdef const double* shifts = input_pointer(shift, width)
@@ -775,22 +804,71 @@ def level_sums(Settings settings, X, Y, weights, shift, categories, effects):
     return out[:size], out[size]
 
 
-def crosstab(Settings settings, first, second, weights):
+def crosstab(Settings settings, first, others, weights):
     cdef Call call = settings.start(None)
-    cdef Index m = len(first.codes)
-    entries, columns = empty(m), empty(m, numpy.int32)
-    starts, labels = empty(first.count + 1, numpy.int32), empty(second.count, numpy.int32)
-    cdef Crosstab table = as_crosstab(
-        first.count, second.count, entries, columns, starts
-    )
+    cdef Index m = len(first.codes), cols = sum([count for _, count in others])
+    cdef vector[Levels] levels = as_levels(others, m)
+    room = min(m * len(others), first.count * cols)
+    entries, columns = empty(room), empty(room, numpy.int32)
+    starts = empty(first.count + 1, numpy.int32)
+    cdef Crosstab table = as_crosstab(first.count, cols, entries, columns, starts)
     cdef const int32_t* row_codes = int32_pointer(first.codes, m)
-    cdef const int32_t* column_codes = int32_pointer(second.codes, m)
     cdef const double* row_weights = input_pointer(weights, m)
-    cdef int32_t* to = int32_pointer(labels, second.count)
     with nogil:
-        native_crosstab(call.context, m, row_codes, column_codes, row_weights, table, to)
+        native_crosstab(call.context, m, row_codes, levels, row_weights, table)
     size = table.starts[table.rows]
-    return (entries[:size], columns[:size], starts), labels
+    return entries[:size], columns[:size], starts
+
+
+def null_basis(Settings settings, categories, weights, ranks, double most_work):
+    cdef Call call = settings.start(None)
+    cdef Index m = len(categories[0].codes), size = sum([count for _, count in categories[1:]])
+    cdef vector[Levels] levels = as_levels(categories, m)
+    cdef const double* row_weights = input_pointer(weights, m)
+    cdef const int32_t* level_ranks = int32_pointer(ranks, size)
+    cdef GrowingRows out
+    cdef cbool found
+    with nogil:
+        found = native_null_basis(call.context, m, levels, row_weights, level_ranks, most_work, out)
+    return as_compressed(out) if found else None
+
+
+def shared_weights(Settings settings, table, totals, Index most_entries):
+    cdef Call call = settings.start(None)
+    cdef Crosstab entries = of_table(table)
+    cdef const double* row_totals = input_pointer(totals, entries.rows)
+    cdef GrowingRows out
+    cdef cbool found
+    with nogil:
+        found = native_shared_weights(call.context, entries, row_totals, most_entries, out)
+    return as_compressed(out) if found else None
+
+
+def partial_factor(Settings settings, S, floors, double most_work):
+    cdef Call call = settings.start(None)
+    cdef Crosstab entries = of_table(S)
+    order, pivots = empty(entries.rows, numpy.int32), empty(entries.rows)
+    cdef const double* least = input_pointer(floors, entries.rows)
+    cdef int32_t* to_order = int32_pointer(order, entries.rows)
+    cdef double* to_pivots = output_pointer(pivots, entries.rows)
+    cdef GrowingRows out
+    with nogil:
+        native_partial_factor(call.context, entries, least, most_work, out, to_order, to_pivots)
+    return as_compressed(out), order, pivots
+
+
+def solve_factored(Settings settings, factor, right):
+    (values, columns, starts), order, pivots = factor
+    cdef Index size = len(order), width = right.shape[1]
+    check_effect_columns(width)
+    x = numpy.array(right, order="C")
+    cdef Crosstab entries = as_crosstab(size, size, values, columns, starts)
+    cdef const int32_t* rows = int32_pointer(order, size)
+    cdef const double* divisors = input_pointer(pivots, size)
+    cdef double* to = output_pointer(x, size * width)
+    with nogil:
+        native_solve_factored(entries, rows, divisors, width, to)
+    return x
 
 
 def eliminate(Settings settings, table, totals, sums, others):
@@ -810,7 +888,7 @@ cdef run_elimination(Settings settings, table, totals, sums, others, bint wants_
     cdef double* means = output_pointer(out if wants_means else None, rows * width)
     cdef double* to = output_pointer(None if wants_means else out, cols * width)
     cdef Elimination elimination = Elimination(
-        as_crosstab(rows, cols, table.data, table.indices, table.indptr),
+        of_table(table),
         input_pointer(totals, rows), input_pointer(sums, rows * width),
         input_pointer(others, cols * width), means,
     )

@@ -3,7 +3,7 @@
 D holds the dummies of all the categories side by side, and W the weights.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -51,22 +51,27 @@ def level_sums(
     return np.ascontiguousarray(sums.T), sizes
 
 
-def crosstab(first: Levels, second: Levels, weights: Array | None) -> tuple[Compressed, Numbers]:
-    """D₁'WD₂ without its zeros, and a label for each level of `second`.
-
-    Levels have the same label if and only if rows of positive weight connect them.
-    """
-    from scipy.sparse import csgraph, csr_array
+def crosstab(first: Levels, others: Sequence[Levels], weights: Array | None) -> Compressed:
+    """D₁'WD₂ without its zeros, where D₂ holds the dummies of all the others."""
+    from scipy.sparse import csr_array, hstack
 
     entries = np.ones(len(first.codes)) if weights is None else weights
-    table = csr_array((entries, (first.codes, second.codes)), (first.count, second.count))
+    each = [csr_array((entries, (first.codes, c)), (first.count, count)) for c, count in others]
+    table = hstack(each, format="csr")
     table.eliminate_zeros()
-    # A graph on the levels of both, the second's first.
-    size = first.count + second.count
-    starts = np.pad(table.indptr, (second.count, 0))
-    graph = csr_array((table.data, table.indices, starts), (size, size))
-    labels = csgraph.connected_components(graph, directed=False)[1]
-    return (table.data, table.indices, table.indptr), labels[: second.count]
+    return compressed(table)
+
+
+def compressed(table: Table) -> Compressed:
+    indices, starts = (a.astype(np.int32, copy=False) for a in (table.indices, table.indptr))
+    return table.data, indices, starts
+
+
+def growing_rows(rows: Sequence[Mapping[int, float]]) -> Compressed:
+    """From each row's values by column."""
+    values = np.array([value for row in rows for value in row.values()], float)
+    columns = np.array([column for row in rows for column in row], np.int32)
+    return values, columns, np.cumsum([0, *map(len, rows)], dtype=np.int32)
 
 
 def eliminate(table: Table, totals: Array, sums: Array | None, others: Array | None) -> Array:

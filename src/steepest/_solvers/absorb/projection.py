@@ -100,9 +100,9 @@ class _Coarse(NamedTuple):
 def _null_effects(
     dummies: "_Dummies", needed: Sequence[int], coarse: Mapping[int, _Coarse]
 ) -> dict[int, Array]:
-    assert dummies.structure is not None
+    assert dummies.system is not None
     random = np.random.default_rng(1)
-    null = dict(zip(needed, dummies.split(dummies.structure.null_effects(random)), strict=True))
+    null = dict(zip(needed, dummies.split(dummies.system.null_effects(random)), strict=True))
     for i, (fine, group) in coarse.items():  # an effect can move from a group to its members
         null[i] = random.standard_normal((group.max() + 1, NULL_PROBES))
         null[fine] -= null[i][group]
@@ -133,20 +133,12 @@ class _Dummies:
         )
         self.rank = categories[0].count
         self.system: ReducedSystem | None = None
-        self.structure: ReducedSystem | None = None  # the system that knows the null space
         if len(categories) == 1:
             self.totals = level_weights(categories[0], weights)
             return
-        self.system = self.structure = ReducedSystem(categories, weights)
+        self.system = ReducedSystem(categories, weights)
         self.totals = self.system.totals
-        if len(categories) > 2 and weights is None:
-            self.system.hold_redundant_levels()
-        elif len(categories) > 2 and weights is not None:
-            # The rank depends only on which rows count, and is clearest when they count alike.
-            self.structure = ReducedSystem(categories, np.sign(weights))
-            self.structure.hold_redundant_levels()
-            self.system.hold(self.structure.free)
-        self.rank += int(np.count_nonzero(self.system.free))
+        self.rank += self.system.rank
 
     def split(self, values: Array) -> list[Array]:
         """Values for all the levels, by category."""

@@ -1,0 +1,112 @@
+"""The normal equations of the dummies, with the largest category eliminated.
+
+With D₁ its dummies and D₂ all the others, C = D₁'WD₂ and B = D₂'WD₂, what is left is the Schur
+complement S = B - C'(D₁'WD₁)⁻¹C. Well-mixed levels need only a few products with it, and would
+fill its factor in. Weakly connected ones need many, and have a sparse factor. So S is formed and
+factored only as far as the steps ahead would pay for.
+
+Work is counted in entries of a sparse matrix that are multiplied by a level's columns.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import sparse
+
+from steepest._backend import Array, Numbers, backend
+from steepest._backend.machine import memory
+from steepest._backend.reference.effects import Levels, Table, compressed
+from steepest._backend.reference.schur import SparseFactor
+from steepest._solvers.tolerances import SCHUR_RIDGE
+
+# What a step of conjugate gradients costs besides its products: for each level, and in all.
+_WORK_PER_LEVEL, _WORK_PER_STEP = 40, 50_000
+# What it costs to store an entry of S, to sort one of C by column, and to multiply two of C.
+_STORING, _SORTING, _MULTIPLYING = 16, 4, 0.25
+# Each try at forming or factoring S may cost so many times the last, which bounds the waste.
+_GROWTH = 4
+# S and the copies that forming and factoring it take, for each entry. Indices have 32 bits.
+_ENTRY_BYTES, _MOST_ENTRIES = 256, 2**29
+
+
+def _crosstab(first: Levels, others: Sequence[Levels], weights: Array | None) -> Table:
+    shape = first.count, sum(levels.count for levels in others)
+    return sparse.csr_array(backend().crosstab(first, others, weights), shape)
+
+
+class Schur:
+    """For two or more categories, the largest first. It is singular."""
+
+    def __init__(self, categories: Sequence[Levels], weights: Array | None) -> None:
+        first, *others = categories
+        self.C = C = _crosstab(first, others, weights)
+        self.size = size = C.shape[1]
+        self.first_totals: Array = C @ np.ones(size) / len(others)
+        self.totals: Array = C.T @ np.ones(first.count)
+
+        self._B = sparse.csr_array(sparse.dia_array((self.totals, 0), (size, size)))
+        start = 0
+        for i, levels in enumerate(others[:-1]):
+            pairs = _crosstab(levels, others[i + 1 :], weights)
+            end = start + levels.count
+            starts = np.pad(pairs.indptr, (start, size - end), "edge")
+            upper = sparse.csr_array((pairs.data, pairs.indices + end, starts), (size, size))
+            self._B, start = self._B + upper + upper.T, end
+        self._formed: Table | None = None
+        self.precondition_without(np.zeros(size, bool), SCHUR_RIDGE)
+
+    def precondition_without(self, held: Numbers, ridge: float) -> None:
+        """Leave these levels out of the factor, and add this share of B's diagonal to it."""
+        self._held, self._ridge = held, ridge * self.totals
+        self._factor: SparseFactor | None = None
+        self._tried = 0.0
+
+    def times(self, effects: Array) -> Array:
+        if self._formed is not None:
+            return np.asarray(self._formed @ effects)
+        shared = backend().eliminate(self.C, self.first_totals, None, effects)
+        return np.asarray(self._B @ effects + shared)
+
+    def precondition(self, residual: Array) -> Array:
+        if self._factor is None:
+            return residual / self.totals[:, None]
+        return backend().solve_factored(self._factor, residual)
+
+    @property
+    def step_work(self) -> float:
+        entries = self.C.nnz + self._B.nnz if self._formed is None else self._formed.nnz
+        of_factor = 2 * len(self._factor[0][0]) if self._factor else 0
+        return float(entries + of_factor + _WORK_PER_LEVEL * self.size + _WORK_PER_STEP)
+
+    def improve(self, work: float) -> bool:
+        """Spend about this much on making steps fewer or cheaper. True if anything changed."""
+        if work < _GROWTH * self._tried:
+            return False
+        most_entries = min(memory() / _ENTRY_BYTES, _MOST_ENTRIES)
+        if self._formed is None:
+            products = np.square(np.diff(self.C.indptr), dtype=float).sum()
+            spare = work - _MULTIPLYING * products - _SORTING * self.C.nnz
+            if spare < _STORING * self._B.nnz:
+                return False
+            self._formed = self._form(int(min(spare / _STORING, most_entries)))
+        self._tried = work
+        if self._formed is None:
+            return False
+        # A factor of e entries takes at least e² / size multiplications.
+        self._factorise(self._formed, min(work, most_entries**2 / self.size))
+        return True
+
+    def _form(self, most_entries: int) -> Table | None:
+        arrays = backend().shared_weights(self.C, self.first_totals, most_entries)
+        if arrays is None:
+            return None
+        half = sparse.csr_array(arrays, self._B.shape)
+        return self._B - (half + half.T)
+
+    def _factorise(self, S: Table, most_work: float) -> None:
+        if self._held.any():
+            kept = sparse.dia_array((1.0 - self._held, 0), S.shape)
+            S = kept @ S @ kept
+        ridged = sparse.csr_array(S + sparse.dia_array((self._ridge, 0), S.shape))
+        ridged = sparse.csr_array(compressed(ridged), S.shape)
+        self._factor = backend().partial_factor(ridged, self._ridge, most_work)
