@@ -61,13 +61,13 @@ void check_elimination(Context& context, Panel& panel, Index width) {
   Guarded& memory = panel.memory;
   const auto zeros = [&](Index count) { return integers(memory, count, [](Index) { return 0; }); };
   const Crosstab table{rows, cols, zeros(rows + 1), zeros(panel.m), memory.doubles(panel.m)};
-  std::int32_t* const labels = zeros(cols);
-  crosstab(context, panel.m, panel.worker, panel.firm, panel.weights, table, labels);
-  for (Index j = 0; j < cols; ++j) expect(labels[j] == j % 2, "label");
+  crosstab(context, panel.m, panel.worker, {{panel.firm, cols}}, panel.weights, table);
+  GrowingRows half;
 
   const double* const totals = memory.doubles(rows, [](Index i) { return i + 1; });
   const double *const sums = wave(memory, rows * width), *const others = wave(memory, cols * width);
   double *const means = memory.doubles(rows * width), *const out = memory.doubles(cols * width);
+  expect(shared_weights(context, table, totals, cols * cols, half), "room for every pair");
   eliminate(context, {table, totals, sums, others, means}, width, out);
 
   double shared[rows][cols] = {};
@@ -83,6 +83,44 @@ void check_elimination(Context& context, Panel& panel, Index width) {
     }
   }
   for (Index k = 0; k < cols * width; ++k) expect_near(out[k], products[k], "product", 1e4);
+
+  std::vector<double> formed(cols * width);
+  for (Index a = 0; a < cols; ++a) {
+    for (Index k = half.starts[a]; k < half.starts[a + 1]; ++k) {
+      for (Index j = 0, b = half.columns[k]; j < width; ++j) {
+        formed[a * width + j] -= half.values[k] * others[b * width + j];
+        formed[b * width + j] -= half.values[k] * others[a * width + j];
+      }
+    }
+  }
+  eliminate(context, {table, totals, nullptr, others, nullptr}, width, out);
+  for (Index k = 0; k < cols * width; ++k) expect_near(formed[k], out[k], "formed product", 1e4);
+}
+
+void check_null_basis(Context& context, Panel& panel) {
+  const std::int32_t* const ranks = integers(panel.memory, Panel::firms, [](Index j) { return j; });
+  const std::vector<Levels> both{{panel.worker, Panel::workers}, {panel.firm, Panel::firms}};
+  GrowingRows basis;
+  expect(null_basis(context, panel.m, both, panel.weights, ranks, 1e9, basis), "a basis");
+  expect(basis.columns == std::vector<std::int32_t>{2, 3, 2, 3}, "an open firm of each parity");
+  expect(basis.values == std::vector<double>(Panel::firms, 1), "a constant in each group");
+}
+
+// A ring, with 3 on the diagonal and -1 beside it, so that S times ones is ones.
+void check_factor(Context& context, Guarded& memory, Index width) {
+  constexpr Index n = 9;
+  const Crosstab S{n, n, integers(memory, n + 1, [](Index i) { return 3 * i; }),
+                   integers(memory, 3 * n, [](Index k) { return (k / 3 + k % 3 + n - 1) % n; }),
+                   memory.doubles(3 * n, [](Index k) { return k % 3 == 1 ? 3 : -1; })};
+  std::int32_t* const order = integers(memory, n, [](Index) { return 0; });
+  double *const pivots = memory.doubles(n), *const floors =
+                                                memory.doubles(n, [](Index) { return 0; });
+  double* const x = memory.doubles(n * width, [](Index) { return 1; });
+  GrowingRows L;
+  partial_factor(context, S, floors, 1e9, L, order, pivots);
+  solve_factored({n, n, L.starts.data(), L.columns.data(), L.values.data()}, order, pivots, width,
+                 x);
+  for (Index k = 0; k < n * width; ++k) expect_near(x[k], 1, "solution", 100);
 }
 
 }  // namespace
@@ -96,6 +134,8 @@ void check_effects(const Kernels& kernels) {
         Panel panel(m, edge);
         check_level_sums(context, panel, width);
         check_elimination(context, panel, width);
+        check_null_basis(context, panel);
+        check_factor(context, panel.memory, width);
       }
     }
   }

@@ -65,7 +65,7 @@ struct RowSum {
 };
 
 // What is left of a symmetric matrix as its rows are eliminated.
-// A border row meets most others. It goes last, and lists only its entries in the border.
+// The border is cut off from the other rows at the start.
 class Remainder {
  public:
   struct Entry {
@@ -74,34 +74,34 @@ class Remainder {
   };
 
   Remainder(const Crosstab& S, double* diagonal)
-      : rows(S.rows), diagonal_(diagonal), border_(S.rows), places_(S.rows, -1) {
+      : rows(S.rows), diagonal_(diagonal), places_(S.rows, -1) {
     const double border_degree = border_roots * std::sqrt(double(S.rows));
-    for (Index i = 0; i < S.rows; ++i) border_[i] = S.starts[i + 1] - S.starts[i] > border_degree;
+    const auto in_border = [&](Index i) { return S.starts[i + 1] - S.starts[i] > border_degree; };
     for (Index i = 0; i < S.rows; ++i) {
       diagonal[i] = 0;
-      rows[i].reserve(border_[i] ? 0 : S.starts[i + 1] - S.starts[i]);
+      rows[i].reserve(in_border(i) ? 0 : S.starts[i + 1] - S.starts[i]);
       for (Index k = S.starts[i]; k < S.starts[i + 1]; ++k) {
         const std::int32_t j = S.columns[k];
         if (j == i) diagonal[i] = S.weights[k];
-        if (j != i && lists(i, j)) rows[i].push_back({j, S.weights[k]});
+        if (j != i && in_border(i) == in_border(j)) rows[i].push_back({j, S.weights[k]});
       }
     }
   }
 
-  Index priority(Index i) const { return Index(rows[i].size() + (border_[i] ? rows.size() : 0)); }
+  Index degree(Index i) const { return Index(rows[i].size()); }
 
   // Subtracts the outer product of the row over its pivot. Returns the work.
   Index eliminate(std::int32_t pivot) {
     const std::vector<Entry>& top = rows[pivot];
-    const Index degree = Index(top.size());
-    for (Index k = 0; k < degree; ++k) places_[top[k].column] = std::int32_t(k);
-    met_by_.assign(degree, -1);
+    const Index size = degree(pivot);
+    for (Index k = 0; k < size; ++k) places_[top[k].column] = std::int32_t(k);
+    met_by_.assign(size, -1);
     Index work = 0;
     for (const auto [i, value] : top) {
       const double factor = value / diagonal_[pivot];
       diagonal_[i] -= factor * value;
       std::vector<Entry>& row = rows[i];
-      Index met = 1, gone = -1;
+      Index met = 1, gone = 0;
       met_by_[places_[i]] = i;
       for (Entry& entry : row) {
         if (const std::int32_t k = places_[entry.column]; k >= 0) {
@@ -112,14 +112,10 @@ class Remainder {
           gone = &entry - row.data();
         }
       }
-      if (gone >= 0) {
-        row[gone] = row.back();
-        row.pop_back();
-      }
-      for (Index k = 0; met < degree && k < degree; ++k) {
-        if (met_by_[k] != i && lists(i, top[k].column)) {
-          row.push_back({top[k].column, -factor * top[k].value});
-        }
+      row[gone] = row.back();
+      row.pop_back();
+      for (Index k = 0; met < size && k < size; ++k) {
+        if (met_by_[k] != i) row.push_back({top[k].column, -factor * top[k].value});
       }
       work += Index(row.size());
     }
@@ -130,10 +126,7 @@ class Remainder {
   std::vector<std::vector<Entry>> rows;  // without the diagonal
 
  private:
-  bool lists(Index i, Index j) const { return !border_[i] || border_[j]; }
-
   double* diagonal_;
-  std::vector<char> border_;
   std::vector<std::int32_t> places_, met_by_;
 };
 
@@ -184,11 +177,11 @@ void partial_factor(Context& context, const Crosstab& S, const double* floors, d
                     GrowingRows& out, std::int32_t* order, double* pivots) {
   Remainder remainder(S, pivots);
   Allowance allowance(context, most_work);
-  // A row is queued again when its priority falls, and when it comes up with one that has risen.
+  // A row is queued again when its degree falls, and when it comes up with one that has risen.
   using Queued = std::pair<Index, std::int32_t>;
   std::priority_queue<Queued, std::vector<Queued>, std::greater<>> queue;
   std::vector<Index> queued(S.rows);
-  const auto enqueue = [&](std::int32_t i) { queue.emplace(queued[i] = remainder.priority(i), i); };
+  const auto enqueue = [&](std::int32_t i) { queue.emplace(queued[i] = remainder.degree(i), i); };
   for (std::int32_t i = 0; i < S.rows; ++i) enqueue(i);
 
   bool stopped = false;
@@ -196,7 +189,7 @@ void partial_factor(Context& context, const Crosstab& S, const double* floors, d
     const auto [priority, i] = queue.top();
     queue.pop();
     if (priority != queued[i]) continue;
-    if (priority != remainder.priority(i)) {
+    if (priority != remainder.degree(i)) {
       enqueue(i);
       continue;
     }
@@ -209,7 +202,7 @@ void partial_factor(Context& context, const Crosstab& S, const double* floors, d
       allowance.spend(remainder.eliminate(i));
       for (const auto [j, value] : row) {
         out.add(j, value / pivots[i]);
-        if (remainder.priority(j) < queued[j]) enqueue(j);
+        if (remainder.degree(j) < queued[j]) enqueue(j);
       }
     }
     out.end_row();

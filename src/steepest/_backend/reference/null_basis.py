@@ -55,7 +55,9 @@ def null_basis(
     return basis if basis[0].all() else None
 
 
-def _levels_of_pairs(categories: Sequence[Levels], weights: Array | None) -> tuple[Numbers, Numbers]:
+def _levels_of_pairs(
+    categories: Sequence[Levels], weights: Array | None
+) -> tuple[Numbers, Numbers]:
     """(other categories, pairs): the levels of each row, and of the last one in its first level."""
     first, *others = categories
     rows = np.argsort(first.codes, kind="stable")

@@ -36,21 +36,21 @@ def partial_factor(S: Table, floors: Array, most_work: float) -> SparseFactor:
     """L D L' for a symmetric S, by minimum degree. No pivot is below its floor.
 
     It stops once the rest looks like taking it past `most_work` multiplications, and keeps only
-    the diagonal of that rest. A border row meets most others. It goes last, and lists only its
-    entries in the border.
+    the diagonal of that rest. The border, whose few rows meet most others, would lengthen every
+    column. So its entries with the other rows are left out, which changes S by a small rank.
     """
     size, pivots, least = S.shape[0], S.diagonal().tolist(), floors.tolist()
     border = (np.diff(S.indptr) > _BORDER_ROOTS * math.sqrt(size)).tolist()
     rows: list[dict[int, float]] = []
     for i, span in enumerate(map(slice, S.indptr, S.indptr[1:])):
         entries = zip(S.indices[span].tolist(), S.data[span].tolist(), strict=True)
-        rows.append({j: value for j, value in entries if j != i and border[j] >= border[i]})
+        rows.append({j: value for j, value in entries if j != i and border[j] == border[i]})
 
-    queue = sorted((border[i], len(rows[i]), i) for i in range(size))
+    queue = sorted((len(rows[i]), i) for i in range(size))
     columns: dict[int, dict[int, float]] = {}
     stopped = False
     while len(columns) < size:
-        _, degree, pivot = heapq.heappop(queue)
+        degree, pivot = heapq.heappop(queue)
         if pivot in columns or degree != len(top := rows[pivot]):
             continue
         stopped |= degree**2 * (size - len(columns) - 2 * degree / 3) > most_work
@@ -58,13 +58,13 @@ def partial_factor(S: Table, floors: Array, most_work: float) -> SparseFactor:
         columns[pivot] = {} if stopped else {i: value / pivots[pivot] for i, value in top.items()}
         for i, factor in columns[pivot].items():
             row = rows[i]
-            row.pop(pivot, None)
+            del row[pivot]
             pivots[i] -= factor * top[i]
             for j, value in top.items():
-                if j != i and border[j] >= border[i]:
+                if j != i:
                     row[j] = row.get(j, 0) - factor * value
             most_work -= len(row)
-            heapq.heappush(queue, (border[i], len(row), i))
+            heapq.heappush(queue, (len(row), i))
     return growing_rows(list(columns.values())), np.array(list(columns), np.int32), np.array(pivots)
 
 

@@ -29,8 +29,8 @@ from steepest._solvers.tolerances import (
 _STEPS_PER_LEVEL, _SPARE_STEPS = 10, 1000
 # The rate of a solve foretells its length, but is believed only up to so many times the work done.
 _FORESIGHT = 16
-# Elimination may first cost as much as the steps of the quickest probe.
-_PROBE_STEPS = 10
+# Elimination may first cost as much as the steps of a quick probe.
+_PROBE_STEPS = 20
 # Each round shrinks what an ill-conditioned solve has left, and keeps what is null.
 _PROBE_ROUNDS = 3
 # So many probes that find nothing new leave a chance of about NULL_SIZE⁴ that something is left.
@@ -159,8 +159,8 @@ class _HeldSolver:
             if solved.all():
                 return cg.x
             gap = float(np.log(squares[~solved] / reference[~solved] / tol**2).max())
-            # The steps ahead at the last one's rate, and as many again to refine the answer.
-            ahead = 2 * gap / (before - gap) * self._S.step_work if gap < before else math.inf
+            # The steps ahead, at the last one's rate. Refining the answer takes as many again.
+            ahead = gap / (before - gap) * self._S.step_work if gap < before else math.inf
             if step > 1 and self._S.improve(min(ahead, _FORESIGHT * self.spent)):
                 cg.restart(cg.residual)
             before = gap

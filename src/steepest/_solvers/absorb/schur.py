@@ -34,6 +34,18 @@ def _crosstab(first: Levels, others: Sequence[Levels], weights: Array | None) ->
     return sparse.csr_array(backend().crosstab(first, others, weights), shape)
 
 
+def _table(matrix: Table) -> Table:
+    """With the indices that the passes read."""
+    return sparse.csr_array(compressed(matrix.tocsr()), matrix.shape)
+
+
+def _product(table: Table, effects: Array) -> Array:
+    """table @ effects, on the pool."""
+    rows = table.shape[0]
+    no_sums = np.zeros((rows, effects.shape[1]))
+    return backend().back_substitute(table, np.full(rows, -1.0), no_sums, effects)
+
+
 class Schur:
     """For two or more categories, the largest first. It is singular."""
 
@@ -52,6 +64,7 @@ class Schur:
             starts = np.pad(pairs.indptr, (start, size - end), "edge")
             upper = sparse.csr_array((pairs.data, pairs.indices + end, starts), (size, size))
             self._B, start = self._B + upper + upper.T, end
+        self._B = _table(self._B)
         self._formed: Table | None = None
         self.precondition_without(np.zeros(size, bool), SCHUR_RIDGE)
 
@@ -63,9 +76,9 @@ class Schur:
 
     def times(self, effects: Array) -> Array:
         if self._formed is not None:
-            return np.asarray(self._formed @ effects)
+            return _product(self._formed, effects)
         shared = backend().eliminate(self.C, self.first_totals, None, effects)
-        return np.asarray(self._B @ effects + shared)
+        return _product(self._B, effects) + shared
 
     def precondition(self, residual: Array) -> Array:
         if self._factor is None:
@@ -101,12 +114,11 @@ class Schur:
         if arrays is None:
             return None
         half = sparse.csr_array(arrays, self._B.shape)
-        return self._B - (half + half.T)
+        return _table(self._B - (half + half.T))
 
     def _factorise(self, S: Table, most_work: float) -> None:
         if self._held.any():
             kept = sparse.dia_array((1.0 - self._held, 0), S.shape)
             S = kept @ S @ kept
-        ridged = sparse.csr_array(S + sparse.dia_array((self._ridge, 0), S.shape))
-        ridged = sparse.csr_array(compressed(ridged), S.shape)
+        ridged = _table(S + sparse.dia_array((self._ridge, 0), S.shape))
         self._factor = backend().partial_factor(ridged, self._ridge, most_work)
