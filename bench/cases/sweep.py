@@ -142,7 +142,7 @@ KINDS = {
         _products,
     ),
     "polynomial_features": Kind(
-        Race(ours.products, races.transformer("PolynomialFeatures", include_bias=False).peers),
+        Race(ours.products, [packages.PRODUCTS]),
         cost=_products,
     ),
     "zscore_normalize_features": Kind(Race(ours.zscore, descent.ZSCORE[:1]), WIDE, _passes(1)),

@@ -13,7 +13,7 @@ from scipy import linalg, optimize, sparse
 
 from bench import machine, ours
 from bench.case import Call, Contender, Peer
-from bench.data import FOLDS, Design, Problem, Spec
+from bench.data import FOLDS, FRAMES, Design, Problem, Spec
 from bench.peers.by_hand import linear
 
 SKLEARN, LINEAR = "scikit-learn", "sklearn.linear_model"
@@ -59,6 +59,15 @@ def our_folds(p: Problem) -> Any:
     from sklearn.model_selection import PredefinedSplit
 
     return PredefinedSplit(p.folds[p.design().kept])
+
+
+def _products(p: Problem) -> Call:
+    """It gives a frame for a frame, as `polynomial_features` does."""
+    from sklearn.preprocessing import PolynomialFeatures
+
+    output = p.spec.container if p.spec.container in FRAMES else "default"
+    model = PolynomialFeatures(include_bias=False).set_output(transform=output)
+    return Call(partial(model.fit_transform, p.X))
 
 
 def _has_one_target(spec: Spec) -> bool:
@@ -281,6 +290,7 @@ def _polars_rolling(p: Problem) -> Call:
 
 SKGLM = Peer("skglm", _skglm, True, True, lambda spec: _has_one_target(spec) and not spec.weighted)
 ADELIE = Peer("adelie", _adelie_search, iterates=True, suits=_has_one_target)
+PRODUCTS = Peer(SKLEARN, _products)
 NNLS = Peer("SciPy", _nnls)
 TABMAT = Peer("tabmat", _tabmat)
 DASK = Peer("dask.array", _dask_lstsq)

@@ -1,4 +1,5 @@
 import datetime
+import itertools
 from decimal import Decimal
 
 import numpy as np
@@ -298,3 +299,36 @@ def test_a_rare_level_under_a_polynomial_warns_once(reference_data):
     with pytest.warns(RankWarning, match="ISLAND.* rank is 76 of 80") as caught:
         fit(X, y, degree=2, missing="drop")
     assert len(caught) == 1 and str(caught[0].message).count("depend on") == 1
+
+
+NUMBER_TYPES = ["f8", "f4", "i8", "i4", "i2", "i1", "u1", "u2", "u4", "u8", "?"]
+
+
+@pytest.mark.parametrize("gaps", [False, True])
+@pytest.mark.parametrize("library", ["pandas", "nullable", "pandas on arrow", "polars"])
+def test_short_and_long_frames_are_read_alike(library, gaps, monkeypatch):
+    """A short frame is converted in one step, and a long one column by column."""
+    from steepest._inputs import frames
+
+    def frame_of(kinds):
+        mask = np.array([False, gaps, False])
+        values = [np.array([1.1, 0, 100.3]).astype(kind) for kind in kinds]
+        table = pa.table({f"x{j}": pa.array(v, mask=mask) for j, v in enumerate(values)})
+        if library == "polars":
+            return pl.from_arrow(table)
+        frame = table.to_pandas(types_mapper=None if library == "pandas" else pd.ArrowDtype)
+        return frame.convert_dtypes() if library == "nullable" else frame
+
+    tables = list(map(frame_of, itertools.combinations_with_replacement(NUMBER_TYPES, 2)))
+    short = [as_matrix(table)[0] for table in tables]
+    monkeypatch.setattr(frames, "_SHORT", 0)
+    for whole, table in zip(short, tables, strict=True):
+        by_columns = as_matrix(table)[0]
+        assert_array_equal(whole.block(), by_columns.block(), str(table.dtypes))
+        assert_array_equal(whole.noise(), by_columns.noise(), str(table.dtypes))
+
+
+def test_large_integers_among_numbers_stay_labels(make, rng):
+    x, y = rng.normal(size=(2, 12))
+    ids = 2**53 + np.arange(12) // 6
+    assert fit("y ~ x + C(k)", make({"x": x, "y": y, "k": ids})).rank == 2

@@ -14,6 +14,7 @@ from steepest.sklearn._validation import (
     attempt,
     check_features,
     read_samples,
+    reading_once,
     record_features,
 )
 
@@ -53,10 +54,11 @@ class PolynomialFeatures(preprocessing.PolynomialFeatures):  # type: ignore[misc
     def fit_transform(self, X: Any, y: Any = None, **fit_params: Any) -> Any:
         """Fit and transform in one pass over X."""
         overridden = type(self).fit is not PolynomialFeatures.fit
-        data = None if fit_params or overridden else attempt(read_samples, self, X)
-        if data is None:
-            return self.fit(X, y, **fit_params).transform(X)
-        return self._fit_shape(data).transform(X)
+        if not (fit_params or overridden):
+            with reading_once(X):
+                if data := attempt(read_samples, self, X):
+                    return self._fit_shape(data).transform(X)
+        return self.fit(X, y, **fit_params).transform(X)
 
     def _fit_shape(self, data: Samples) -> Self:
         super().fit(np.zeros((1, data.X.cols)))

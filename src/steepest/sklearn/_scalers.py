@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 from steepest._backend import Array, Numbers
 from steepest._solvers.moments import Statistics, column_statistics
 from steepest._solvers.running import merge_extremes, merge_moments, usable_deviation, usable_span
-from steepest.sklearn._transformer import float_type, mapped
+from steepest.sklearn._transformer import Transformer, float_type, mapped
 from steepest.sklearn._validation import (
     Samples,
     are_flags,
@@ -66,13 +66,7 @@ def _read_to_transform(scaler: Any, X: Any, copy: Any, *parameters: Any) -> Samp
     return data
 
 
-class _Scaler:
-    """Each method that users call is ours, since what a parent delegates to varies by version."""
-
-    fit_transform = TransformerMixin.fit_transform  # our fit, then our transform
-
-
-class StandardScaler(_Scaler, preprocessing.StandardScaler):  # type: ignore[misc]
+class StandardScaler(Transformer, preprocessing.StandardScaler):  # type: ignore[misc]
     """Scale to mean 0 and deviation 1, as `sklearn.preprocessing.StandardScaler`.
 
     Parameters
@@ -143,7 +137,7 @@ class StandardScaler(_Scaler, preprocessing.StandardScaler):  # type: ignore[mis
         return super().transform(X, copy)
 
 
-class MinMaxScaler(_Scaler, preprocessing.MinMaxScaler):  # type: ignore[misc]
+class MinMaxScaler(Transformer, preprocessing.MinMaxScaler):  # type: ignore[misc]
     """Scale each column to a range, as `sklearn.preprocessing.MinMaxScaler`.
 
     Parameters
@@ -222,7 +216,7 @@ class MinMaxScaler(_Scaler, preprocessing.MinMaxScaler):  # type: ignore[misc]
         return np.clip(result, low, high, out=result) if self.clip else result
 
 
-class MaxAbsScaler(_Scaler, preprocessing.MaxAbsScaler):  # type: ignore[misc]
+class MaxAbsScaler(Transformer, preprocessing.MaxAbsScaler):  # type: ignore[misc]
     """Divide each column by its largest magnitude, as `sklearn.preprocessing.MaxAbsScaler`.
 
     Parameters
@@ -274,7 +268,7 @@ class MaxAbsScaler(_Scaler, preprocessing.MaxAbsScaler):  # type: ignore[misc]
         return np.clip(result, -1, 1, out=result) if getattr(self, "clip", False) else result
 
 
-class MeanNormalizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
+class MeanNormalizer(Transformer, OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """Centre each column on its mean and divide it by its range. NaN passes through.
 
     Attributes

@@ -1,11 +1,24 @@
 """What the transformers share: the type of their output, and the pass that writes it."""
 
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
+from sklearn.base import TransformerMixin
 
 from steepest._backend import Numbers, View, backend
-from steepest.sklearn._validation import FLOAT32, FLOAT64, Samples
+from steepest._inputs.values import is_readable
+from steepest.sklearn._validation import FLOAT32, FLOAT64, Samples, reading_once
+
+
+class Transformer:
+    """Each method that users call is ours, since what a parent delegates to varies by version."""
+
+    def fit_transform(self, X: Any, y: Any = None, **fit_params: Any) -> Any:
+        """Fit to X of shape (m, n), and return it transformed."""
+        may_change_x = not type(self).__module__.startswith("steepest.")  # a subclass's `fit`
+        with nullcontext() if may_change_x or is_readable(X) else reading_once(X):
+            return TransformerMixin.fit_transform(self, X, y, **fit_params)
 
 
 def float_type(data: Samples) -> np.dtype[Any]:

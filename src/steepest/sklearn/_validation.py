@@ -5,7 +5,10 @@ in `attempt`, and leaves the parent to handle such input or to reject it in its 
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache, partial
 from numbers import Integral, Real
 from typing import Any, NoReturn, Self, TypeVar
 
@@ -100,7 +103,7 @@ class SampleReader(Reader[Samples]):
         elif self._takes_sparse and is_sparse(X):
             view, dtype, names = _read_sparse(X)
         else:
-            view, dtype, names = _read_dense(X)
+            view, dtype, names = _READ_DENSE.get()(X)
         if y is None:
             raise ValueError("this estimator requires y to be passed, but the target y is None")
         data = Samples(view, NO_VALUES if y is NO_TARGET else arrays.as_targets(y, view.rows))
@@ -136,6 +139,23 @@ def _read_dense(X: Any) -> tuple[View, np.dtype[Any], Names]:
     return arrays.as_matrix(array)[0], array.dtype.newbyteorder("="), names
 
 
+_READ_DENSE = ContextVar("read_dense", default=_read_dense)
+
+
+@contextmanager
+def reading_once(X: Any) -> Iterator[None]:
+    """Within this, X is converted only once, so it must not change.
+
+    To convert a list or a wide frame costs more than a pass, and `fit_transform` would do it twice.
+    """
+    converted = cache(partial(_read_dense, X))
+    token = _READ_DENSE.set(lambda given: converted() if given is X else _read_dense(given))
+    try:
+        yield
+    finally:
+        _READ_DENSE.reset(token)
+
+
 def _read_sparse(X: Any) -> tuple[View, np.dtype[Any], Names]:
     if X.ndim != 2:
         raise ValueError(f"X must be 2-D, but has shape {X.shape}")
@@ -162,12 +182,12 @@ def _feature_names(frame: Any) -> Names:
 def _frame_type(frame: Any, view: View) -> np.dtype[Any]:
     if all(part.dtype != FLOAT32 for part in view.parts):
         return FLOAT64
-    declared = list(getattr(frame, "dtypes", [None]))
+    if not hasattr(frame, "iloc"):
+        return np.result_type(*{part.dtype for part in view.parts})
+    declared = set(frame.dtypes.tolist())
     if all(isinstance(kind, np.dtype) and kind.kind in "biuf" for kind in declared):
-        return np.result_type(*set(declared))
-    if hasattr(frame, "iloc"):  # pandas' extension types all become float64
-        return FLOAT64
-    return np.result_type(*{part.dtype for part in view.parts})
+        return np.result_type(*declared)
+    return FLOAT64  # as all of pandas' extension types become
 
 
 def _read_weights(weights: Any, rows: int) -> Array:

@@ -184,3 +184,21 @@ def test_a_rejected_fit_changes_nothing(kind):
     with pytest.raises(ValueError, match="infinity"):
         scaler.fit([[np.inf, 1]])
     assert_array_equal(scaler.transform([[3]]), [[1]])
+
+
+@pytest.mark.parametrize("kind", [StandardScaler, MeanNormalizer, PolynomialFeatures])
+def test_fit_transform_converts_once_and_remembers_nothing(kind):
+    class Rows:
+        values, conversions = np.array([[1.0], [3.0]]), 0
+
+        def __array__(self, dtype=None, copy=None):
+            self.conversions += 1
+            return self.values
+
+    X, model = Rows(), kind()
+    model.fit(X)
+    each = X.conversions
+    model.fit_transform(X)
+    assert X.conversions == 2 * each
+    X.values = np.array([[5.0], [9.0]])
+    assert np.array_equal(model.transform(X), model.transform(X.values))
