@@ -2,6 +2,7 @@
 // the optimality conditions say whether it is the minimum.
 #include "passes/coordinate/coordinate.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <numeric>
 
@@ -168,6 +169,9 @@ class PathSolver {
       choose_free();
       settle();
       measure();
+      for (Index j = 0; j < n_ && left_out_; ++j) {
+        if (lasso_[j] > 0 && is_inner(j) && !is_free(j)) trade(j);
+      }
       if (is_optimal()) return factor_.is_well_conditioned(step_.data());
       for (Index sweeps = 0; sweeps < limits_.most_sweeps; ++sweeps) {
         if (!kernels_.sweep(q_, slack_.data(), x_.data(), pull_.data())) break;
@@ -195,6 +199,66 @@ class PathSolver {
     // After one such coordinate more are likely, so the rest join one at a time.
     const Index joined = count ? factor_.append(list_.data(), count) : 0;
     for (Index k = joined + 1; k < count; ++k) factor_.append(&list_[k], 1);
+    left_out_ = joined < count;
+  }
+
+  bool is_free(Index j) const {
+    const std::vector<Index>& free = factor_.members();
+    return std::find(free.begin(), free.end(), j) != free.end();
+  }
+
+  // Coordinate j depends on the free ones, so they can make up for its move and keep the fit. The
+  // penalty then falls until one of them all ends its segment. Descent would only creep there.
+  void trade(Index j) {
+    const std::vector<Index>& free = factor_.members();
+    const double force = pull_[j] - ridge_[j] * x_[j] - std::copysign(lasso_[j], x_[j]);
+    if (!(std::abs(force) > slack_[j])) return;
+    const double* const products = q_.G + j * n_;
+    const double direction = std::copysign(1.0, force);
+    double* const step = step_.data();
+    for (Index k = 0; k < factor_.size(); ++k) step[k] = -direction * products[free[k]];
+    const double curvature = products[j] + ridge_[j] - factor_.solve(step);
+
+    const double own_end = segment_end(j, direction), own_room = std::abs(own_end - x_[j]);
+    const double least = curvature > 0 ? std::abs(force) / curvature : HUGE_VAL;
+    const Stop stop = first_stop(step, std::min(own_room, least));
+    if (!(stop.share < least)) return;
+    advance(step, stop);
+    if (stop.place < 0) {
+      x_[j] = own_end;
+    } else {
+      x_[j] = std::clamp(x_[j] + direction * stop.share, q_.low[j], q_.high[j]);
+      factor_.remove(stop.place);
+      if (is_inner(j)) factor_.append(&j, 1);
+    }
+    measure();
+    settle();
+    measure();
+    progress_.poll();
+  }
+
+  struct Stop {
+    double share;  // of the step
+    Index place;   // of the free coordinate that ends its segment there, or -1
+  };
+
+  Stop first_stop(const double* step, double most) const {
+    const std::vector<Index>& free = factor_.members();
+    Stop stop{most, -1};
+    for (Index k = 0; k < factor_.size(); ++k) {
+      const double room = segment_end(free[k], step[k]) - x_[free[k]];
+      if (step[k] == 0 || std::abs(room) >= stop.share * std::abs(step[k])) continue;
+      stop = {room / step[k], k};
+    }
+    return stop;
+  }
+
+  void advance(const double* step, Stop stop) {
+    for (Index k = 0; k < factor_.size(); ++k) {
+      const Index j = factor_.members()[k];
+      const double end = segment_end(j, step[k]), moved = x_[j] + stop.share * step[k];
+      x_[j] = k == stop.place ? end : step[k] > 0 ? std::min(moved, end) : std::max(moved, end);
+    }
   }
 
   // A Newton step. One that meets a bound or zero holds that coordinate, and goes on without it.
@@ -205,22 +269,11 @@ class PathSolver {
     for (;;) {
       for (Index k = 0; k < factor_.size(); ++k) step[k] = force[free[k]];
       factor_.solve(step);
-      double share = 1;
-      Index blocked = -1;
-      for (Index k = 0; k < factor_.size(); ++k) {
-        const double room = segment_end(free[k], step[k]) - x_[free[k]];
-        if (std::abs(room) >= share * std::abs(step[k])) continue;
-        share = room / step[k];
-        blocked = k;
-      }
-      for (Index k = 0; k < factor_.size(); ++k) {
-        const Index j = free[k];
-        const double end = segment_end(j, step[k]), moved = x_[j] + share * step[k];
-        x_[j] = k == blocked ? end : step[k] > 0 ? std::min(moved, end) : std::max(moved, end);
-        force[j] *= 1 - share;
-      }
-      if (blocked < 0 || std::isnan(share)) return;
-      factor_.remove(blocked);
+      const Stop stop = first_stop(step, 1);
+      advance(step, stop);
+      for (const Index j : free) force[j] *= 1 - stop.share;
+      if (stop.place < 0 || std::isnan(stop.share)) return;
+      factor_.remove(stop.place);
       progress_.poll();
     }
   }
@@ -270,6 +323,7 @@ class PathSolver {
   const PenalisedQuadratic q_;  // the candidate at hand
   ActiveFactor factor_;
   double size_ = 0, last_ridge_ = 0;  // the size is that of the target and the terms of its fit
+  bool left_out_ = false;             // whether an inner coordinate may be missing from the factor
 };
 
 }  // namespace
@@ -282,6 +336,17 @@ void descend_coordinates(Context& context, const PenalisedQuadratic& q, const Pe
   for (Index i = 0; i < path.candidates; ++i) {
     progress.done = double(i) / double(path.candidates);
     exact[i] = solver.solve(path.ridges[i], path.lassos[i], out + i * q.size);
+  }
+}
+
+Index sweep_columns(Context& context, const PenalisedColumns& q, const double* slack,
+                    Index most_sweeps, double* x, double* residuals) {
+  const Progress progress{context};
+  for (Index done = 1;; ++done) {
+    progress.poll();
+    const Index changes =
+        context.kernels->of<CoordinateKernels>().sweep_columns(q, slack, x, residuals);
+    if (!changes || done >= most_sweeps) return done;
   }
 }
 

@@ -1,4 +1,4 @@
-// Coordinate descent on a Gram, which finds the active set of a lasso or of bounds.
+// Coordinate descent on a Gram or on columns, which finds the active set of a lasso or of bounds.
 #pragma once
 
 #include "tiles/view.hpp"
@@ -9,6 +9,16 @@ namespace steepest {
 struct PenalisedQuadratic {
   Index size;
   const double *G, *c, *ridge, *lasso, *low, *high;
+};
+
+// The same objective with G = Z'W Z, for Z = X - mean. Column j of X has the entries from
+// starts[j] to starts[j + 1], in the rows `indices`, or in every row if that is null.
+struct PenalisedColumns {
+  Index rows, size;
+  const Index* starts;
+  const std::int32_t* indices;
+  const double *values, *weights, *mean, *squares, *ridge, *lasso, *low, *high;
+  double weight;  // of all the rows
 };
 
 // The upper Cholesky factor U. Rows are padded to whole cache lines, and hold finite numbers
@@ -23,6 +33,9 @@ struct CoordinateKernels {
   // Minimises along each coordinate that is more than its `slack` from optimal, and keeps
   // pull = c - G x. Returns how many came to or left a bound or zero.
   Index (*sweep)(const PenalisedQuadratic&, const double* slack, double* x, double* pull);
+  // The same on columns. It keeps the weighted residuals, but for a multiple of the weights.
+  Index (*sweep_columns)(const PenalisedColumns&, const double* slack, double* x,
+                         double* residuals);
 
   // out[0, size) -= the sum over k < count of factors[k] times row which[k] of the matrix.
   void (*subtract_rows)(const double* matrix, Index stride, const Index* which,
@@ -50,5 +63,9 @@ struct PathLimits {
 // Each row of `out` is a feasible point. Where `exact` is 1 it is the minimum, to rounding.
 void descend_coordinates(Context&, const PenalisedQuadratic&, const PenaltyPath&, const PathLimits&,
                          double target_norm, const double* start, double* out, double* exact);
+
+// Sweeps until no coordinate comes to or leaves a bound or zero. Returns how many sweeps it made.
+Index sweep_columns(Context&, const PenalisedColumns&, const double* slack, Index most_sweeps,
+                    double* x, double* residuals);
 
 }  // namespace steepest

@@ -1,4 +1,4 @@
-// Coordinate descent on a Gram, and the pieces of a Cholesky solve on the active set.
+// Coordinate descent on a Gram or on columns, and the pieces of a Cholesky solve on the active set.
 #pragma once
 
 #include "passes/coordinate/coordinate.hpp"
@@ -14,19 +14,76 @@ INLINE void subtract_multiple(const double* row, double factor, Index size, doub
   });
 }
 
+// Moves x[j] to its minimum, unless it is within the slack of that. Returns the step.
+template <class Objective>
+INLINE double minimise_along(const Objective& q, Index j, double squares, double pull, double slack,
+                             double* x, Index& changes) {
+  const double curvature = squares + q.ridge[j], low = q.low[j], high = q.high[j];
+  const double alone = pull + squares * x[j], excess = __builtin_fabs(alone) - q.lasso[j];
+  double best = excess > 0 ? __builtin_copysign(excess, alone) / curvature : 0;
+  best = best < low ? low : best > high ? high : best;
+  const double step = best - x[j];
+  if (!(__builtin_fabs(step) * curvature > slack)) return 0;
+  changes += best * x[j] <= 0 || best == low || best == high || x[j] == low || x[j] == high;
+  x[j] = best;
+  return step;
+}
+
 Index sweep_coordinates(const PenalisedQuadratic& q, const double* slack, double* x, double* pull) {
   Index changes = 0;
   for (Index j = 0; j < q.size; ++j) {
     const double* const row = q.G + j * q.size;
-    const double curvature = row[j] + q.ridge[j], low = q.low[j], high = q.high[j];
-    const double alone = pull[j] + row[j] * x[j], excess = __builtin_fabs(alone) - q.lasso[j];
-    double best = excess > 0 ? __builtin_copysign(excess, alone) / curvature : 0;
-    best = best < low ? low : best > high ? high : best;
-    const double step = best - x[j];
-    if (!(__builtin_fabs(step) * curvature > slack[j])) continue;
-    changes += best * x[j] <= 0 || best == low || best == high || x[j] == low || x[j] == high;
-    x[j] = best;
-    subtract_multiple(row, step, q.size, pull);
+    const double step = minimise_along(q, j, row[j], pull[j], slack[j], x, changes);
+    if (step != 0) subtract_multiple(row, step, q.size, pull);
+  }
+  return changes;
+}
+
+INLINE double column_product(const PenalisedColumns& q, Index j, const double* v) {
+  const Index begin = q.starts[j], end = q.starts[j + 1];
+  if (!q.indices) {
+    Vec total{};
+    each_vector(q.rows, [&](Index i, auto count) INLINED {
+      total = fma(load(q.values + begin + i, count), load(v + i, count), total);
+    });
+    return sum(total);
+  }
+  double even = 0, odd = 0;
+  for (Index e = begin; e + 1 < end; e += 2) {
+    even += q.values[e] * v[q.indices[e]];
+    odd += q.values[e + 1] * v[q.indices[e + 1]];
+  }
+  if ((end - begin) % 2) even += q.values[end - 1] * v[q.indices[end - 1]];
+  return even + odd;
+}
+
+INLINE void subtract_weighted_column(const PenalisedColumns& q, Index j, double step, double* v) {
+  const Index begin = q.starts[j], end = q.starts[j + 1];
+  if (!q.indices) {
+    const Vec minus = splat(-step);
+    each_vector(q.rows, [&](Index i, auto count) INLINED {
+      const Vec weighted = load(q.values + begin + i, count) * load(q.weights + i, count);
+      store(v + i, fma(weighted, minus, load(v + i, count)), count);
+    });
+    return;
+  }
+  for (Index e = begin; e < end; ++e) {
+    v[q.indices[e]] -= q.values[e] * q.weights[q.indices[e]] * step;
+  }
+}
+
+// The columns are centred by algebra, which keeps them sparse.
+Index sweep_each_column(const PenalisedColumns& q, const double* slack, double* x,
+                        double* residuals) {
+  Index changes = 0;
+  double total = 0;
+  for (Index i = 0; i < q.rows; ++i) total += residuals[i];
+  for (Index j = 0; j < q.size; ++j) {
+    const double pull = column_product(q, j, residuals) - q.mean[j] * total;
+    const double step = minimise_along(q, j, q.squares[j], pull, slack[j], x, changes);
+    if (step == 0) continue;
+    subtract_weighted_column(q, j, step, residuals);
+    total -= step * q.mean[j] * q.weight;
   }
   return changes;
 }
@@ -90,6 +147,7 @@ double solve_cholesky(const Triangle& U, bool grow, double* v, double* z) {
 
 constexpr CoordinateKernels coordinate_kernels{
     .sweep = sweep_coordinates,
+    .sweep_columns = sweep_each_column,
     .subtract_rows = subtract_rows,
     .solve = solve_cholesky,
 };

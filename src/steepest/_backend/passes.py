@@ -1,7 +1,7 @@
 """The list of the passes over the data: the only logic that exists twice, in C++ and in numpy."""
 
 from steepest._backend.reference.compensated import compensated_gradient
-from steepest._backend.reference.coordinate import descend_coordinates
+from steepest._backend.reference.coordinate import descend_coordinates, sweep_columns
 from steepest._backend.reference.dense_algebra import (
     banded_cholesky,
     bidiagonalize,
@@ -61,6 +61,7 @@ class Backend:
     bidiagonalize = staticmethod(bidiagonalize)
     compensated_gradient = staticmethod(compensated_gradient)
     descend_coordinates = staticmethod(descend_coordinates)
+    sweep_columns = staticmethod(sweep_columns)
     level_sums = staticmethod(level_sums)
     crosstab = staticmethod(crosstab)
     eliminate = staticmethod(eliminate)

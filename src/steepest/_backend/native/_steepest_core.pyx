@@ -680,6 +680,20 @@ cdef extern from "passes/coordinate/coordinate.hpp" namespace "steepest" nogil:
         const double* low
         const double* high
 
+    struct PenalisedColumns:
+        Index rows, size
+        const Index* starts
+        const int32_t* indices
+        const double* values
+        const double* weights
+        const double* mean
+        const double* squares
+        const double* ridge
+        const double* lasso
+        const double* low
+        const double* high
+        double weight
+
     struct PenaltyPath:
         Index candidates
         const double* ridges
@@ -690,6 +704,7 @@ cdef extern from "passes/coordinate/coordinate.hpp" namespace "steepest" nogil:
         Index most_rounds, most_sweeps
 
     void native_descend_coordinates "steepest::descend_coordinates"(...) except +
+    Index native_sweep_columns "steepest::sweep_columns"(...) except +
 
 
 def descend_coordinates(Settings settings, q, ridges, lassos, limits, start):
@@ -715,6 +730,26 @@ def descend_coordinates(Settings settings, q, ridges, lassos, limits, start):
             call.context, quadratic, path, ends, target_norm, first, out, flags
         )
     return points, exact != 0
+
+
+def sweep_columns(Settings settings, q, slack, Index most_sweeps, x, residuals):
+    cdef Call call = settings.start(None)
+    cdef Index n = len(x), m = len(residuals), stored = q.starts[n], sweeps
+    cdef const int32_t* indices = NULL
+    if q.indices is not None:
+        indices = int32_pointer(q.indices, stored)
+    cdef PenalisedColumns columns = PenalisedColumns(
+        m, n, index_pointer(q.starts, n + 1), indices, input_pointer(q.values, stored),
+        input_pointer(q.weights, m), input_pointer(q.mean, n), input_pointer(q.squares, n),
+        input_pointer(q.ridge, n), input_pointer(q.lasso, n), input_pointer(q.low, n),
+        input_pointer(q.high, n), q.weights.sum(),
+    )
+    cdef const double* slacks = input_pointer(slack, n)
+    cdef double* point = output_pointer(x, n)
+    cdef double* rest = output_pointer(residuals, m)
+    with nogil:
+        sweeps = native_sweep_columns(call.context, columns, slacks, most_sweeps, point, rest)
+    return sweeps
 
 
 cdef extern from "passes/effects/effects.hpp" namespace "steepest" nogil:

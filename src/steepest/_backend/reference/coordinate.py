@@ -1,4 +1,4 @@
-"""Coordinate descent on a Gram, which finds the active set of a lasso or of bounds."""
+"""Coordinate descent on a Gram or on columns, which finds the active set of a lasso or of bounds."""
 
 from typing import NamedTuple
 
@@ -41,3 +41,50 @@ def descend_coordinates(
     """
     # Declines: in numpy there is no quicker way than the active-set method's.
     return np.tile(start, (len(ridges), 1)), np.zeros(len(ridges), bool)
+
+
+class PenalisedColumns(NamedTuple):
+    """The same objective with G = Z'W Z, for Z = X - mean.
+
+    Column j of X has the `values` from starts[j] to starts[j + 1], in the rows `indices`, or in
+    every row if that is None. The indices must be in range: the passes do not check.
+    """
+
+    starts: Numbers  # int64
+    indices: Numbers | None  # int32
+    values: Array
+    weights: Array
+    mean: Array  # the weighted one, or zeros
+    squares: Array  # G's diagonal, which is positive
+    ridge: Array
+    lasso: Array
+    low: Array
+    high: Array
+
+
+def sweep_columns(
+    q: PenalisedColumns, slack: Array, most_sweeps: int, x: Array, residuals: Array
+) -> int:
+    """Minimise along each coordinate whose gradient is more than its `slack` from optimal.
+
+    x and the weighted residuals W (y - X x) change in place. It sweeps until no coordinate comes
+    to or leaves a bound or zero, and returns the number of sweeps.
+    """
+    weight = q.weights.sum()
+    for done in range(1, most_sweeps + 1):
+        changed, total = False, residuals.sum()
+        for j, old in enumerate(x.tolist()):
+            entries = slice(q.starts[j], q.starts[j + 1])
+            rows = slice(None) if q.indices is None else q.indices[entries]
+            alone = q.values[entries] @ residuals[rows] - q.mean[j] * total + q.squares[j] * old
+            curvature, ends = q.squares[j] + q.ridge[j], (q.low[j], q.high[j])
+            best = np.sign(alone) * max(abs(alone) - q.lasso[j], 0) / curvature
+            best = min(max(best, ends[0]), ends[1])
+            if abs(best - old) * curvature > slack[j]:
+                changed |= best * old <= 0 or best in ends or old in ends
+                x[j] = best
+                residuals[rows] -= (best - old) * q.values[entries] * q.weights[rows]
+                total -= (best - old) * q.mean[j] * weight
+        if not changed:
+            return done
+    return most_sweeps
