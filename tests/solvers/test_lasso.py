@@ -201,8 +201,9 @@ def test_wide_data_need_no_gram_of_all_features(monkeypatch):
     coef = least_squares(data_of(X, y), SolverOptions(lasso=0.5)).theta[0, :-1]
     assert 0 < np.count_nonzero(coef) < 20
     assert np.abs((y - X @ coef) @ (X - X.mean(axis=0)) / 20).max() == pytest.approx(0.5, 1e-11)
-    with pytest.raises(MemoryError, match="larger lasso"):
-        least_squares(data_of(X, y), SolverOptions(100.0, lasso=1e-6))
+    options = SolverOptions(100.0, lasso=1e-6)
+    with pytest.raises(MemoryError, match="larger lasso"):  # too large for descent's plain sums
+        least_squares(data_of(X * 1e150, y), options._replace(standardize=True))
 
 
 @pytest.mark.usefixtures("ctrl_c_raises")

@@ -27,6 +27,11 @@ _MOST_VECTORS = 256  # beyond, steps on the tridiagonal cost more than starting 
 _ROWS_PER_VECTOR, _FREE_NUMBERS = 32, 84_000  # a basis takes 3% of X's memory, or under 1 MB
 FACTORS_PER_SPECTRUM = 12  # Cholesky factors in the time of one symmetric eigendecomposition
 _FACTORS_PER_FOLD = 6  # to test a fold's Gram, add it to the others as a root, and score on it
+PENALTIES_PER_PASS = 16  # of a lasso's path, whose gradients one matrix product finds
+_WORKING_PASSES = 8  # for one lasso: its gradients, and the copies of the columns that enter
+_PASSES_PER_STRETCH = 10  # for that product and those copies, with the tries that fail
+_WORKING_CALL = 8_000_000  # of the Python around either
+_SPARSE_COPY = 4  # times as long, since the columns are sifted out of every row
 
 
 class Stepping(NamedTuple):
@@ -95,6 +100,18 @@ class Work(NamedTuple):
         """Whether a Gram for each fold costs less than to form each training set's afresh."""
         saved = (folds - 1) * (self.forming - _PER_HESSIAN_ENTRY * self.n**2)
         return saved > folds * _FACTORS_PER_FOLD * self.n**3 / _PRODUCTS_PER_READ
+
+    def working_sets_pay(self, targets: int, penalties: int) -> bool:
+        """Whether lassos cost less on a few features at a time than on the Gram of all."""
+        stretches = (penalties - 1) / PENALTIES_PER_PASS
+        passes = _WORKING_PASSES + _PASSES_PER_STRETCH * stretches
+        reading = self.reading * (1 if self.stored is None else _SPARSE_COPY)
+        each = passes * reading + (1 + stretches) * _WORKING_CALL
+        return _WORKING_PASSES / 2 * self.reading + targets * each < self.forming
+
+    def passes_per_active_set(self, active: int, factors: int) -> float:
+        """How many passes cost as much as the Gram and so many factors that grow row by row."""
+        return (self.forming + factors * active**3 / 4) / (self.reading + _LANCZOS_CALL)
 
     def hessian_pays(self, products: float) -> bool:
         return products * (self.product(False) - self.product(True)) > self.forming

@@ -175,7 +175,7 @@ def _active_set(task: _Task) -> Solution:
 
 def _working_set(task: _Task) -> Solution:
     working = WorkingSet(task.problem.rows, task.options)
-    return working.solve(task.options.ridge, task.options.lasso, working.origin)
+    return working.solve(task.options.ridge, task.options.lasso)
 
 
 def _bounded_set(task: _Task) -> Solution | None:

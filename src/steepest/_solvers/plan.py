@@ -21,8 +21,6 @@ _FEWEST_PASSES = 16
 MOST_PASSES = 20_000
 # Up to so many features, a working set would hold them all from its first round.
 FEWEST_WORKING_FEATURES = 64
-# Beyond so many features, the Gram of sparse data is most of the work of a lasso.
-_MOST_SPARSE_GRAM = 1_000
 # Conjugate gradients take about so many passes for a ridge of a useful size.
 _USUAL_PASSES = 60
 GRAMS_PER_FOLD = 4  # its own, the sums before and after it, and the sum of those
@@ -62,6 +60,7 @@ class Question(NamedTuple):
     iterative: bool = False  # the user asked for a method that iterates
     statistics: bool = True  # whether any may be asked of the solution
     memory: float = math.inf  # in bytes
+    penalties: int = 1  # along a path of lassos
 
     @property
     def work(self) -> Work:
@@ -179,8 +178,7 @@ def _penalised_solver(question: Question) -> Solver:
     """A working set needs no Gram of all the features."""
     if question.has_gram or question.shifted or question.features <= FEWEST_WORKING_FEATURES:
         return Solver.ACTIVE_SET
-    if question.sparse:
-        is_large = question.features > min(question.rows, _MOST_SPARSE_GRAM)
-    else:
-        is_large = question.is_wide and question.nonzeros is None
-    return Solver.WORKING_SET if is_large else Solver.ACTIVE_SET
+    # Bounds alone leave a large share of tall data's features free, and first try the whole Gram.
+    may_be_few = question.lasso or question.nonzeros is not None
+    is_quicker = may_be_few and question.work.working_sets_pay(question.targets, question.penalties)
+    return Solver.WORKING_SET if question.is_wide or is_quicker else Solver.ACTIVE_SET

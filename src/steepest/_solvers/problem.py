@@ -70,12 +70,12 @@ class Problem:
         return Question._make((
             rows, features, targets, nonzeros, sparse, has_rows, has_gram, shifted, absorbed,
             options.intercept, bool(options.ridge), options.standardize, bool(options.lasso),
-            has_bounds, starts_at_bounds, iterative, statistics, memory(),
+            has_bounds, starts_at_bounds, iterative, statistics, memory(), 1,
         ))  # fmt: skip
 
-    def without_gram(self, options: SolverOptions) -> bool:
-        """Whether a lasso on this problem is solved on a working set."""
-        question = self.question(options)._replace(lasso=True)
+    def without_gram(self, options: SolverOptions, candidates: int = 1) -> bool:
+        """Whether a path of so many lassos on this problem is solved on a working set."""
+        question = self.question(options)._replace(lasso=True, penalties=candidates)
         return plan(question).solvers == (Solver.WORKING_SET,)
 
     def in_its_unit(self, options: SolverOptions) -> SolverOptions:

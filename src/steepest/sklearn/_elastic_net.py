@@ -1,4 +1,4 @@
-"""What the lassos share: when a Gram pays, the grid of penalties, and the duality gap."""
+"""What the lassos share: their settings, the grid of penalties, and the duality gap."""
 
 import math
 from numbers import Integral
@@ -6,15 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from steepest._backend import Array, Numbers
+from steepest._backend import Array, Numbers, backend
 from steepest._errors import NotFinite
 from steepest._inputs.dataset import Dataset
+from steepest._solvers.active_set.working_set import transposed_products
+from steepest._solvers.algebra import product
 from steepest._solvers.gram import Gram
 from steepest._solvers.least_squares import least_squares
 from steepest._solvers.options import SolverOptions
-from steepest._solvers.problem import Problem
+from steepest._solvers.problem import Problem, Source
 from steepest._solvers.selection.path import largest_lasso, penalty_path
-from steepest.sklearn._linear import gram_pays, nonnegative, read_alphas, record_ridge_fit
+from steepest.sklearn._linear import nonnegative, read_alphas, record_ridge_fit
 from steepest.sklearn._validation import (
     FLOAT32,
     FLOAT64,
@@ -27,9 +29,6 @@ from steepest.sklearn._validation import (
     is_seed,
     read_samples,
 )
-
-# What the parent spends on easy data, counted in passes over X.
-FIT_PASSES, PATH_PASSES = 60, 1_000
 
 _SMALLEST_ALPHA = float(np.finfo(np.float64).resolution)  # the parent's grid if no feature helps
 
@@ -54,12 +53,10 @@ def is_share(value: Any) -> bool:
     return is_nonnegative(value) and value <= 1
 
 
-def read_if_gram_pays(model: Any, X: Any, y: Any, weights: Any, passes: int) -> Samples | None:
-    """The samples, unless the parent must reject them or would be done before the Gram is."""
+def read_unless_rejected(model: Any, X: Any, y: Any, weights: Any) -> Samples | None:
+    """The samples, unless the parent must reject them."""
     data = attempt(read_samples, model, X, y, weights, True)
-    if data is None or not gram_pays(data, passes):
-        return None
-    return data.without_unit()  # the objective is a weighted mean
+    return data and data.without_unit()  # the objective is a weighted mean
 
 
 def read_grid(n_alphas: Any, alphas: Any, counts_since: tuple[int, int]) -> int | Array | None:
@@ -84,12 +81,12 @@ def read_grid(n_alphas: Any, alphas: Any, counts_since: tuple[int, int]) -> int 
 
 
 def alpha_grid(
-    gram: Gram, options: SolverOptions, l1_ratio: float, eps: float, count: int
+    source: Source, options: SolverOptions, l1_ratio: float, eps: float, count: int
 ) -> Array:
     """Down from the least alpha that zeroes every coefficient, to `eps` times that."""
     if VERSION < (1, 9):  # until then the grid took no notice of `positive`
         options = options._replace(bounds=None)
-    largest = largest_lasso(gram, options) / l1_ratio
+    largest = largest_lasso(source, options) / l1_ratio
     if largest <= _SMALLEST_ALPHA:
         return np.full(count, _SMALLEST_ALPHA)
     return largest * eps ** np.linspace(0, 1, count)
@@ -100,27 +97,34 @@ def plain_options(data: Dataset, intercept: Any, positive: Any) -> SolverOptions
     return SolverOptions(intercept=bool(intercept), bounds=bounds)
 
 
-def fit_path(gram: Gram, options: SolverOptions, alphas: Numbers, l1_ratio: float) -> Array:
+def fit_path(source: Source, options: SolverOptions, alphas: Numbers, l1_ratio: float) -> Array:
     """(alphas, k, n + 1). The ridge of an elastic net grows with the total weight."""
-    alphas = np.asarray(alphas, FLOAT64)
-    ridges = alphas * (1 - l1_ratio) * gram.root_weight**2
-    return penalty_path(gram, options, ridges, alphas * l1_ratio)
+    problem, alphas = Problem.of(source), np.asarray(alphas, FLOAT64)
+    ridges = alphas * (1 - l1_ratio) * (_total_weight(problem) * problem.unit**2)
+    return penalty_path(problem, options, ridges, alphas * l1_ratio)
 
 
 def fit_and_record(
     model: Any, data: Samples, problem: Problem, alpha: float, l1_ratio: float
 ) -> None:
     """Solve for one penalty, and set the attributes that all four classes have."""
-    gram = problem.gram
-    if not math.isfinite(float(np.abs(gram.shift).max()) * math.sqrt(gram.weight)):
-        raise NotFinite  # a column's norm overflows, though about its mean it may not
     lasso, ridge = alpha * l1_ratio, alpha * (1 - l1_ratio)
     options = plain_options(data, model.fit_intercept, model.positive)
-    options = options._replace(lasso=lasso, ridge=ridge * gram.weight)
-    theta = least_squares(problem, options, coef_only=True).theta
-    gaps = duality_gaps(gram, options, theta[:, :-1], lasso, ridge).astype(result_type(data))
+    options = options._replace(lasso=lasso, ridge=ridge * _total_weight(problem))
+    solution = least_squares(problem, options, coef_only=True)
+    if not math.isfinite(float(np.abs(solution.mean).max()) * math.sqrt(solution.weight)):
+        raise NotFinite  # a column's norm overflows, though about its mean it may not
+    theta = solution.theta
+    gaps = duality_gaps(problem, options, theta, lasso, ridge).astype(result_type(data))
     record_ridge_fit(model, data, theta, data.Y.ndim == 1)
     model.dual_gap_, model.n_iter_ = (gaps[0], 1) if len(gaps) == 1 else (gaps, [1] * len(gaps))
+
+
+def _total_weight(problem: Problem) -> float:
+    if problem.formed is not None:
+        return problem.formed.weight
+    X, _, weights = problem.rows.arrays
+    return X.rows if weights is None else float(weights.sum())
 
 
 def result_type(data: Samples) -> np.dtype[Any]:
@@ -129,27 +133,24 @@ def result_type(data: Samples) -> np.dtype[Any]:
 
 @np.errstate(all="ignore")  # a gradient may be zero, and the square of one may overflow
 def duality_gaps(
-    gram: Gram, options: SolverOptions, coef: Array, lasso: Array | float, ridge: Array | float
+    source: Source,
+    options: SolverOptions,
+    theta: Array,
+    lasso: Array | float,
+    ridge: Array | float,
 ) -> Array:
-    """How far each row w of `coef` can be above the least mean(r²) / 2 + lasso |w| + ridge w² / 2.
+    """How far each row of θ can be above the least mean(r²) / 2 + lasso |w| + ridge w² / 2.
 
     The rows go with the targets, or all with the only one. The dual point is the residual r,
     shrunk until it is feasible (Kim et al., 2007).
     """
-    n = gram.features
-    A, B = gram.matrix[:, :n], gram.matrix[:, n:].T
-    if gram.is_root:
-        residuals = B - coef @ A.T
-        slope, misfit = residuals @ A, np.square(residuals).sum(axis=1) + gram.corner**2
+    problem, coef = Problem.of(source), theta[:, :-1]
+    if problem.formed is None:
+        slope, misfit = _misfit_of_rows(problem, theta)
     else:
-        slope = B - coef @ A
-        misfit = gram.corner - (coef * (B + slope)).sum(axis=1)
-    slope = slope / gram.weight - np.reshape(ridge, (-1, 1)) * coef
-    misfit = misfit / gram.weight + (ridge * coef.T * coef.T).sum(axis=0)  # mean(r²) + ridge w²
-    if not options.intercept:
-        mean = gram.shift + gram.offset
-        bias = mean[n:] - coef @ mean[:n]
-        slope, misfit = slope + np.outer(bias, mean[:n]), misfit + bias**2
+        slope, misfit = _misfit_of_gram(problem.formed, coef, options.intercept)
+    slope = slope - np.reshape(ridge, (-1, 1)) * coef
+    misfit = misfit + (ridge * coef.T * coef.T).sum(axis=0)  # mean(r²) + ridge w²
     pull = np.abs(slope) if options.bounds is None else np.maximum(slope, 0)
     shrink = np.fmin(1, lasso / pull.max(axis=1))
     gaps = (1 - shrink) ** 2 * misfit / 2 + lasso * np.abs(coef).sum(axis=1)
@@ -158,3 +159,35 @@ def duality_gaps(
     smooth = np.square(pull).sum(axis=1) / np.where(ridge, 2 * ridge, 1)
     found: Array = np.where(lasso, np.maximum(gaps, 0), smooth)
     return found
+
+
+def _misfit_of_gram(gram: Gram, coef: Array, intercept: bool) -> tuple[Array, Array]:
+    """The means of X'r and of r², for the residuals r of each row of `coef`."""
+    n = gram.features
+    A, B = gram.matrix[:, :n], gram.matrix[:, n:].T
+    if gram.is_root:
+        residuals = B - product(coef, A.T)
+        slope, misfit = product(residuals, A), np.square(residuals).sum(axis=1) + gram.corner**2
+    else:
+        slope = B - product(coef, A)
+        misfit = gram.corner - (coef * (B + slope)).sum(axis=1)
+    slope, misfit = slope / gram.weight, misfit / gram.weight
+    if intercept:
+        return slope, misfit
+    mean = gram.shift + gram.offset
+    bias = mean[n:] - coef @ mean[:n]
+    return slope + np.outer(bias, mean[:n]), misfit + bias**2
+
+
+def _misfit_of_rows(problem: Problem, theta: Array) -> tuple[Array, Array]:
+    """The same without a Gram."""
+    (X, Y, weights), total = problem.rows.arrays, _total_weight(problem)
+    fitted, _ = backend().predict(X, theta[:, :-1].copy(), theta[:, -1].copy())
+    residuals = Y.reshape(X.rows, -1) - fitted
+    weighted = residuals / total if weights is None else residuals * (weights / total)[:, None]
+    if weights is not None:
+        residuals[weights == 0] = weighted[weights == 0] = 0
+    if theta[:, -1].any():  # then the residuals' mean is only the intercept's rounding
+        shares = 1 / total if weights is None else weights[:, None] / total
+        weighted -= shares * weighted.sum(axis=0)
+    return transposed_products(X, weighted), np.einsum("ij,ij->j", residuals, weighted)

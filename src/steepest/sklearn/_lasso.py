@@ -5,10 +5,7 @@ from typing import Any, Self
 from sklearn import linear_model
 
 from steepest._solvers.problem import Problem
-from steepest._solvers.selection.folds import whole_gram
 from steepest.sklearn._elastic_net import (
-    FIT_PASSES,
-    PATH_PASSES,
     alpha_grid,
     duality_gaps,
     fit_and_record,
@@ -18,7 +15,7 @@ from steepest.sklearn._elastic_net import (
     is_share,
     plain_options,
     read_grid,
-    read_if_gram_pays,
+    read_unless_rejected,
     result_type,
 )
 from steepest.sklearn._regressor import FastPredict
@@ -69,7 +66,7 @@ def _exact_path(X: Any, y: Any, params: dict[str, Any]) -> tuple[Any, ...] | Non
         and is_count(given["max_iter"])
         and (given["l1_ratio"] > 0 or not isinstance(grid, int))
     )
-    data = read_if_gram_pays(None, X, y, None, PATH_PASSES) if recognised else None
+    data = read_unless_rejected(None, X, y, None) if recognised else None
     if grid is None or not data or data.Y.ndim > 1:  # several targets share their zeros
         return None
     if (path := attempt(_solve_path, data, grid, float(given["l1_ratio"]), given)) is None:
@@ -80,13 +77,15 @@ def _exact_path(X: Any, y: Any, params: dict[str, Any]) -> tuple[Any, ...] | Non
 def _solve_path(
     data: Samples, grid: Any, l1_ratio: float, given: dict[str, Any]
 ) -> tuple[Any, ...]:
-    gram = whole_gram(data)
-    options = plain_options(data, False, given["positive"])
+    problem, options = Problem(data), plain_options(data, False, given["positive"])
+    count = grid if isinstance(grid, int) else len(grid)
+    if not problem.without_gram(options, count):
+        problem = Problem(data, problem.gram)
     if isinstance(grid, int):
-        grid = alpha_grid(gram, options, l1_ratio, given["eps"], grid)
-    coef = fit_path(gram, options, grid, l1_ratio)[:, 0, :-1]
-    gaps = duality_gaps(gram, options, coef, grid * l1_ratio, grid * (1 - l1_ratio))
-    return grid, coef.T.astype(result_type(data), order="C"), gaps
+        grid = alpha_grid(problem, options, l1_ratio, given["eps"], grid)
+    theta = fit_path(problem, options, grid, l1_ratio)[:, 0]
+    gaps = duality_gaps(problem, options, theta, grid * l1_ratio, grid * (1 - l1_ratio))
+    return grid, theta[:, :-1].T.astype(result_type(data), order="C"), gaps
 
 
 class ElasticNet(FastPredict, linear_model.ElasticNet):  # type: ignore[misc]
@@ -100,8 +99,7 @@ class ElasticNet(FastPredict, linear_model.ElasticNet):  # type: ignore[misc]
     fit_intercept : bool, default True
     positive : bool, default False
     precompute, max_iter, copy_X, tol, warm_start, random_state, selection
-        They matter only where scikit-learn fits: on very wide or very sparse X, with `alpha` 0,
-        or with a matrix as `precompute`.
+        They matter only where scikit-learn fits: with `alpha` 0, or with a matrix as `precompute`.
 
     Attributes
     ----------
@@ -132,7 +130,7 @@ class ElasticNet(FastPredict, linear_model.ElasticNet):  # type: ignore[misc]
             and self.alpha > 0
             and is_share(self.l1_ratio)
         )
-        if not (recognised and (data := read_if_gram_pays(self, X, y, sample_weight, FIT_PASSES))):
+        if not (recognised and (data := read_unless_rejected(self, X, y, sample_weight))):
             super().fit(X, y, sample_weight, check_input)
             return self
         with data:

@@ -10,13 +10,12 @@ from sklearn.utils.validation import column_or_1d
 from steepest._backend import Array
 from steepest._solvers.selection.folds import Folds
 from steepest.sklearn._elastic_net import (
-    PATH_PASSES,
     alpha_grid,
     fit_and_record,
     has_plain_settings,
     plain_options,
     read_grid,
-    read_if_gram_pays,
+    read_unless_rejected,
     result_type,
 )
 from steepest.sklearn._lasso import enet_path, lasso_path
@@ -39,7 +38,7 @@ class _PathSearch(FastPredict):
         """Fit to X of shape (m, n), y of shape (m,), and weights. `params` are routed."""
         routing = get_config()["enable_metadata_routing"]
         grid = _recognised_grid(self) if routing or not params else None
-        data = None if grid is None else read_if_gram_pays(self, X, y, sample_weight, PATH_PASSES)
+        data = None if grid is None else read_unless_rejected(self, X, y, sample_weight)
         one_target = data and data.targets == 1
         splitter = attempt(read_splitter, vars(self)["cv"]) if one_target else None
         if not data or splitter is None:

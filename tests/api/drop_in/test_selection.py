@@ -104,7 +104,8 @@ def test_the_gap_of_a_rough_answer_is_the_parent_s(intercept, root, rng):
     with pytest.warns(ConvergenceWarning):
         rough = linear_model.ElasticNet(0.2, fit_intercept=intercept, max_iter=2).fit(X, y)
     gram, options = form_gram(Dataset(View.of(X), y)), SolverOptions(intercept=intercept)
-    gaps = duality_gaps(gram.as_root() if root else gram, options, rough.coef_[None], 0.1, 0.1)
+    theta = np.append(rough.coef_, rough.intercept_)[None]
+    gaps = duality_gaps(gram.as_root() if root else gram, options, theta, 0.1, 0.1)
     assert_allclose(gaps, rough.dual_gap_, 1e-9)
 
 

@@ -1,4 +1,4 @@
-"""Coordinate descent on a Gram or on columns, which finds the active set of a lasso or of bounds."""
+"""Coordinate descent on a Gram or on columns, to find the active set of a lasso or of bounds."""
 
 from typing import NamedTuple
 

@@ -1,5 +1,6 @@
 """The backend's quick way through a path of penalties, on the cross-products."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -7,68 +8,93 @@ import numpy as np
 from steepest._backend import Array, Numbers, backend
 from steepest._backend.reference.coordinate import PathLimits, PenalisedQuadratic
 from steepest._solvers.active_set.face import power_of_two
-from steepest._solvers.algebra import column_norms, product
-from steepest._solvers.penalties import UserSystem
+from steepest._solvers.algebra import can_multiply, column_norms, product
+from steepest._solvers.gram import Gram
+from steepest._solvers.moments import is_constant
+from steepest._solvers.options import SolverOptions
+from steepest._solvers.penalties import UserSystem, limits
 from steepest._solvers.tolerances import GRADIENT_ROUNDING, PATH_VIF
 
 # A warm start takes a round or two, and a cold one about ten. More are a sign of dependence.
-LIMITS = PathLimits(GRADIENT_ROUNDING, PATH_VIF, most_rounds=30, most_sweeps=4)
+_MOST_ROUNDS, _MOST_SWEEPS = 30, 4
 
 
-class ScaledFeatures(NamedTuple):
-    """The features over powers of two, so that the backend works on columns of norms near 1."""
+class ScaledProducts(NamedTuple):
+    """Features and targets over powers of two, so that the backend works on norms near 1."""
 
-    G: Array  # their cross-products, in C order
-    unit: Array  # those powers of two
+    G: Array  # (n, n), in C order
+    cross: Array  # (k, n)
+    unit: Array  # (n,): the features' powers of two
+    sizes: Array  # (k,): the targets'
     # The rest is in the user's units, as in `UserSystem`.
+    target_norms: Array
     scale: Array | float
     weight: float
     low: Array
     high: Array
 
-    def descend(
-        self,
-        cross: Array,
-        target_norm: float,
-        size: float,
-        penalties: tuple[Array, Array],
-        start: Array,
-        limits: PathLimits = LIMITS,
-    ) -> tuple[Array, Numbers]:
-        """One target's coefficients (L, n) for L ridges and lassos, and which of them are exact.
+    @classmethod
+    def of_system(cls, system: UserSystem) -> "ScaledProducts":
+        unit, norms = power_of_two(system.norms), column_norms(system.B)
+        A, sizes = system.A / unit, power_of_two(norms)
+        G, cross = np.ascontiguousarray(product(A.T, A).T), product((system.B / sizes).T, A)
+        weight = system.root.weight
+        return cls(G, cross, unit, sizes, norms, system.scale, weight, system.low, system.high)
 
-        `cross` is the product of these features with the target over `size`, a power of two.
-        """
-        unit = self.unit
+    @classmethod
+    def of_gram(cls, gram: Gram, options: SolverOptions) -> "ScaledProducts | None":
+        """Without a root. None unless the Gram holds the products of the user's own features."""
+        if gram.is_root or options.M is not None:
+            return None
+        n, matrix, norms = gram.features, gram.matrix, gram.norms()
+        root_weight = math.sqrt(gram.weight)
+        deviations = norms[:n] / root_weight
+        constant = is_constant(gram.shift[:n], deviations) | (gram.eps == math.inf)
+        if np.count_nonzero(constant):
+            varies = np.append(~constant, np.ones(len(gram.corner), bool))
+            matrix, norms = matrix * varies * varies[:n, None], norms * varies
+            deviations[constant] = 1
+        if not options.intercept:
+            mean = (gram.shift + gram.offset) * root_weight
+            norms = np.hypot(norms, mean)
+            if not can_multiply(norms):
+                return None
+            matrix = matrix + mean[:n, None] * mean
+        units = power_of_two(norms)
+        G, cross = matrix[:, :n] / units[:n], matrix[:, n:].T / units[n:, None] / units[:n]
+        G /= units[:n, None]
+        G = G if G.flags.c_contiguous else np.ascontiguousarray(G.T)
+        scale = deviations if options.standardize else 1.0
+        return cls(
+            G, cross, units[:n], units[n:], norms[n:], scale, gram.weight, *limits(options, n)
+        )
+
+    @property
+    def origin(self) -> Array:
+        """The coefficients nearest to zero that the bounds allow."""
+        origin: Array = np.minimum(np.maximum(self.low, 0), self.high)
+        return origin
+
+    @np.errstate(all="ignore")
+    def descend(
+        self, target: int, ridges: Array, lassos: Array, start: Array, most_vif: float = PATH_VIF
+    ) -> tuple[Array, Numbers]:
+        """The user's coefficients (L, n) for L ridges and lassos, and which of them are exact."""
+        unit, size = self.unit, self.sizes[target]
         scale = self.scale / unit
         problem = PenalisedQuadratic(
             G=self.G,
-            c=cross.copy(),
+            c=self.cross[target].copy(),
             ridge=scale**2,
             lasso=self.weight * scale / size,
             low=self.low * unit / size,
             high=self.high * unit / size,
-            target_norm=target_norm / size,
+            target_norm=self.target_norms[target] / size,
         )
-        x, exact = backend().descend_coordinates(problem, *penalties, limits, start * unit / size)
-        return x * size / unit, exact
-
-
-def descend(
-    system: UserSystem, ridges: Array, lassos: Array, start: Array
-) -> tuple[Array, Numbers]:
-    """The user's coefficients (L, k, n), and a mask (L, k) of the exact ones."""
-    unit, target_norms = power_of_two(system.norms), column_norms(system.B)
-    A, sizes = system.A / unit, power_of_two(target_norms)
-    G, cross = np.ascontiguousarray(product(A.T, A).T), product((system.B / sizes).T, A)
-    features = ScaledFeatures(G, unit, system.scale, system.root.weight, system.low, system.high)
-    coef = np.empty((len(ridges), *start.shape))
-    exact = np.empty(coef.shape[:2], bool)
-    with np.errstate(over="ignore", invalid="ignore"):
-        for j, size in enumerate(sizes):
-            coef[:, j], exact[:, j] = features.descend(
-                cross[j], target_norms[j], size, (ridges, lassos), start[j]
-            )
-    finite = np.isfinite(coef).all(axis=2)
-    coef[~finite] = system.origin
-    return coef, exact & finite
+        ends = PathLimits(GRADIENT_ROUNDING, most_vif, _MOST_ROUNDS, _MOST_SWEEPS)
+        x, exact = backend().descend_coordinates(problem, ridges, lassos, ends, start * unit / size)
+        coef = x * size / unit + 0.0  # no -0
+        if not math.isfinite(coef.sum()):
+            lost = ~np.isfinite(coef).all(axis=1)
+            coef[lost], exact[lost] = self.origin, False
+        return coef, exact

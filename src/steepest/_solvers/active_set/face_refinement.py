@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from steepest._backend import EPS, Array
+from steepest._backend import EPS, Array, Numbers
 from steepest._backend.double_double import exact_predict
 from steepest._inputs.dataset import Dataset
 from steepest._solvers.active_set.face import Face
@@ -66,16 +66,10 @@ class FaceRefinement:
         size = math.hypot(*terms, *p.b, system.outside[self.target] / p.size)
         if not keeps_residual(self._residual_norm() / p.size / size, is_root=False):
             return True
-        T = invert_upper(face.R)
-        # Independent roundings of the cross-products move the coefficients by T T' times them.
-        inverse = product(T, T.T) * (GRAM_ROUNDING * size)
-        largest = terms.max()
-        if (column_norms(inverse) > promised_error(terms[face.free], largest)).any():
-            return True
         means = self.mean / p.unit * system.intercept
-        error = np.linalg.norm(means[face.free] @ inverse) + EPS * (np.abs(means) @ terms)
-        intercept = abs(self.point.theta[0, -1]) / p.size
-        return bool(error > promised_error(intercept, largest / math.sqrt(system.root.weight)))
+        intercept = self.point.theta[0, -1] / p.size
+        T = invert_upper(face.R)
+        return may_break_promise(T, face.free, terms, size, means, intercept, system.root.weight)
 
     def _solve(self, gradient: Gradient) -> Step | None:
         """None once the steps no longer shrink. It is done once they no longer show in θ."""
@@ -111,6 +105,24 @@ class FaceRefinement:
     def _gradient_of_root(self) -> Gradient:
         """Without the squares, which may be out of range where there are no rows to read."""
         return Gradient(product(self._residuals()[None], self.system.fitted), np.zeros(1), None)
+
+
+def may_break_promise(
+    T: Array, free: Numbers, terms: Array, size: float, means: Array, b: float, weight: float
+) -> bool:
+    """Whether a Gram's rounding may move θ by more than `PROMISED_ERROR`.
+
+    T T' inverts the free columns' products. Everything is scaled so that columns have norms near 1,
+    and `size` is the norm of the terms and the target together.
+    """
+    # Independent roundings of the cross-products move the coefficients by T T' times them.
+    inverse = product(T, T.T) * (GRAM_ROUNDING * size)
+    largest = terms.max()
+    if (column_norms(inverse) > promised_error(terms[free], largest)).any():
+        return True
+    moved = product(means[None, free], inverse)
+    error = np.linalg.norm(moved) + EPS * (np.abs(means) * terms).sum()
+    return bool(error > promised_error(abs(b), largest / math.sqrt(weight)))
 
 
 def _exact_product(A: Array, v: Array) -> Array:

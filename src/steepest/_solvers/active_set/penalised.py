@@ -3,17 +3,19 @@
 import numpy as np
 
 from steepest._backend import Array
+from steepest._cached import cached_property
 from steepest._inputs.dataset import Dataset
-from steepest._solvers.active_set.coordinate_descent import descend
+from steepest._solvers.active_set.cholesky_face import solve_by_cholesky
+from steepest._solvers.active_set.coordinate_descent import ScaledProducts
 from steepest._solvers.active_set.face import Face, Program
 from steepest._solvers.active_set.face_refinement import FaceRefinement
-from steepest._solvers.active_set.small_face import solve_small_face
 from steepest._solvers.algebra import (
     QR_MATRICES,
     can_multiply,
     check_memory,
     check_range,
     column_norms,
+    product,
 )
 from steepest._solvers.direct.cholesky import by_cholesky
 from steepest._solvers.gram import Gram
@@ -41,19 +43,20 @@ def solve_active_set(
     gram: Gram, options: SolverOptions, data: Dataset | None, start: Array | None = None
 ) -> Solution:
     """`start` holds the user's coefficients (k, n). `rank` is the most that any target has free."""
-    if data is not None and (small := solve_small_face(gram, options, data)):
-        return small
+    if solution := solve_by_cholesky(gram, options, data, start):
+        return solution
     n, k, norms = gram.features, len(gram.corner), gram.norms()
     system = user_system(gram, options, data)
     if not can_multiply(norms):
         data = None
     start = np.tile(system.origin, (k, 1)) if start is None else start
     ridges, lassos = np.array([[options.ridge], [options.lasso]], float)
-    (coef,), _ = descend(system, ridges, lassos, start)
+    products, coef = ScaledProducts.of_system(system), np.empty((k, n))
     theta, residual_norm, rank = np.empty((k, n + 1)), np.empty(k), 0
     for target in range(k):
         program = Program.of(system, target, options.ridge, options.lasso)
-        face = Face(program, coef[target]).minimise()
+        (near,), _ = products.descend(target, ridges, lassos, start[target])
+        face = Face(program, near).minimise()
         with np.errstate(over="ignore"):
             check_range(face.coef)
         _check_terms(system, face)
@@ -74,6 +77,45 @@ def solve_active_set(
         residual_norm=residual_norm,
         user_coef=None if options.M is None else coef,
     )
+
+
+class GramPath:
+    """Paths of penalties on one Gram. They are as good as it is: no row refines them."""
+
+    def __init__(self, gram: Gram, options: SolverOptions, data: Dataset | None) -> None:
+        self.gram, self.options, self.data = gram, options, data
+        self._plain = ScaledProducts.of_gram(gram, options)
+
+    @cached_property
+    def system(self) -> UserSystem:
+        return user_system(self.gram, self.options, self.data)
+
+    @cached_property
+    def _of_root(self) -> ScaledProducts:
+        return ScaledProducts.of_system(self.system)
+
+    def follow(self, target: int, ridges: Array, lassos: Array, start: Array) -> Array:
+        """θ (L, n + 1) in the fitted basis, from the user's coefficients `start`."""
+        coef, exact = (self._plain or self._of_root).descend(target, ridges, lassos, start)
+        thetas = self._thetas(target, coef)
+        for i in np.flatnonzero(~exact).tolist():
+            system = self.system
+            program = Program.of(system, target, ridges[i], lassos[i])
+            face = Face(program, coef[max(i - 1, 0)]).minimise()
+            thetas[i], _ = FaceRefinement(system, face, target).refine(None)
+            coef[i] = np.clip(face.coef, system.low, system.high)
+            if system.N is None:
+                thetas[i, :-1] = coef[i]
+        return thetas
+
+    def _thetas(self, target: int, coef: Array) -> Array:
+        n, mean = self.gram.features, self.gram.shift + self.gram.offset
+        N = None if self._plain else self.system.N
+        w = coef if N is None else product(coef, N.T)
+        thetas = np.column_stack([w, np.zeros(len(w))])
+        if self.options.intercept:
+            thetas[:, n] = mean[n + target] - np.einsum("ij,j->i", w, mean[:n])
+        return thetas
 
 
 def _check_terms(system: UserSystem, face: Face) -> None:

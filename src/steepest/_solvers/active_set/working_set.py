@@ -1,22 +1,38 @@
-"""Very many features: solve on a few, and add those that a pass shows to be wanted."""
+"""Many features: solve on a few, and add those that a pass shows to be wanted.
+
+Along a path, one pass checks a whole stretch of penalties.
+"""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
 
 from steepest._backend import Array, DesignMatrix, Numbers, View, backend
-from steepest._backend.design_matrix import sparse_block
+from steepest._cached import cached_property
 from steepest._inputs.dataset import Dataset
-from steepest._solvers.active_set.face import descents
-from steepest._solvers.active_set.penalised import solve_active_set
-from steepest._solvers.algebra import QR_MATRICES, check_memory
+from steepest._solvers.active_set.column_descent import ColumnDescent, Features
+from steepest._solvers.active_set.penalised import GramPath, solve_active_set
+from steepest._solvers.algebra import QR_MATRICES, check_memory, product
+from steepest._solvers.cost import PENALTIES_PER_PASS, Work
 from steepest._solvers.gram_passes import form_gram
 from steepest._solvers.moments import column_statistics
 from steepest._solvers.options import SolverOptions
 from steepest._solvers.penalties import limits
-from steepest._solvers.plan import FEWEST_WORKING_FEATURES
+from steepest._solvers.plan import FEWEST_WORKING_FEATURES, MOST_PASSES
 from steepest._solvers.result import Solution
 from steepest._solvers.tolerances import GRADIENT_ROUNDING
+
+# A feature whose pull is this share of the coming lasso is likely to enter, as in a strong rule.
+_NEAR = 0.8
+# While more features are missing than this share of those in use, an exact solve would be wasted.
+_MANY_MISSING = 0.01
+# Beyond this share of dense columns, their copies and the passes cost more than the whole Gram.
+_MOST_COPIED = 1 / 3
+_FEWEST_DESCENT_PASSES = 120  # that descent and conjugate gradients need on easy columns
+_FEWEST_FOR_PRODUCT = 4  # residuals, for which one matrix product beats a pass for each
+_BLOCK_NUMBERS = 1 << 22
+_MOST_OFFSET = 10  # in deviations, for a column to be multiplied without being centred
 
 
 class WorkingSet:
@@ -24,7 +40,7 @@ class WorkingSet:
 
     def __init__(self, data: Dataset, options: SolverOptions) -> None:
         self.data, self.options = data, options
-        X, Y, weights = data.arrays
+        (X, Y, weights), n = data.arrays, data.X.cols
         self.Y = Y.reshape(X.rows, -1)
         features, targets = column_statistics(X, weights), column_statistics(View.of(Y), weights)
         self.weight = float(targets.weight[0])
@@ -32,80 +48,274 @@ class WorkingSet:
         deviation = np.append(features.deviation, targets.deviation)
         self.norms = math.sqrt(self.weight) * deviation
         if options.intercept:
-            self.sizes = self.norms * ~np.append(features.constant, targets.constant)
+            sizes = self.norms * ~np.append(features.constant, targets.constant)
         else:
-            self.sizes = math.sqrt(self.weight) * np.hypot(deviation, self.mean)
-        self.scale = np.where(features.constant | (not options.standardize), 1, features.deviation)
-        self.low, self.high = limits(options, X.cols)
-        self.origin = np.tile(np.clip(0.0, self.low, self.high), (data.targets, 1))
+            sizes = math.sqrt(self.weight) * np.hypot(deviation, self.mean)
+        centre = self.mean * options.intercept
+        scale = np.where(features.constant | (not options.standardize), 1, features.deviation)
+        self.features = Features(centre[:n], sizes[:n], scale, *limits(options, n))
+        self.target_centres, self.target_sizes = centre[n:], sizes[n:]
+        self.origin = np.clip(0.0, self.features.low, self.features.high)
+        self.descends = True  # until descent on the columns has once been too slow
 
-    def at_bounds(self, coef: Array) -> Numbers:
-        mask: Numbers = (coef == self.low) | (coef == self.high)
-        return mask
+    def solve(self, ridge: float, lasso: float) -> Solution:
+        """`rank` is the most features that any target has free."""
+        n, k = self.data.X.cols, self.data.targets
+        theta, residual_norm, rank = np.zeros((k, n + 1)), np.empty(k), 0
+        for target in range(k):
+            ((subset, near),) = self.follow(target, *np.array([[ridge], [lasso]], float))
+            found, residual_norm[target], free = subset.finish(ridge, lasso, near[0, :-1])
+            theta[target, np.append(subset.columns, n)] = found
+            rank = max(rank, free)
+        rows, weight = self.data.rows, self.weight
+        return Solution(
+            theta, "active-set", rank, rows, weight, self.mean, self.norms, residual_norm
+        )
 
-    def gradient(self, coef: Array) -> Array:
-        """(k, n), of half the squared residuals, with the best intercept."""
-        (X, _, weights), n = self.data.arrays, self.data.X.cols
-        centre = self.mean * self.options.intercept
-        residuals, _ = backend().predict(X, coef, np.zeros(len(coef)), centre[:n])
-        residuals -= self.Y - centre[n:]
+    def follow(self, target: int, ridges: Array, lassos: Array) -> Iterator[tuple["Subset", Array]]:
+        """Stretch by stretch, some features and their θ. The other coefficients are zero.
+
+        A feature leaves the set at most once between two stretches, so the rounds end.
+        """
+        n = self.data.X.cols
+        coef, used = self.origin, self.origin != 0
+        chosen, dropped = np.zeros((2, n), bool)
+        pulls, done = self._pulls(self.gradient_at_origin(target)[None], target), 0
+        while done < len(lassos):
+            excess = self._excess(pulls, lassos[done : done + len(pulls)])
+            excess[:, chosen] = np.minimum(excess[:, chosen], 0)
+            missing, in_use = np.count_nonzero(excess[0] > 0), np.count_nonzero(used)
+            room = max(FEWEST_WORKING_FEATURES, in_use)
+            stretch = slice(done, done + (1 if missing > room else PENALTIES_PER_PASS))
+            likely = self._likely(excess.max(axis=0), pulls[-1], lassos[stretch].min(), used, room)
+            leaving = chosen & ~likely & ~dropped
+            chosen, dropped = (chosen | likely) & ~leaving, dropped | leaving
+
+            subset = Subset(self, target, chosen)
+            columns = subset.columns
+            chosen[columns] = True
+            is_whole = len(columns) == n
+            stretch = slice(done, None) if is_whole else stretch
+            roughly = missing > _MANY_MISSING * in_use and len(lassos) == 1 and not is_whole
+            thetas, exact = subset.follow(ridges[stretch], lassos[stretch], coef[columns], roughly)
+            if is_whole:
+                yield subset, thetas
+                return
+
+            pulls = self._pulls(self.gradients(subset.residuals(thetas[:, :-1])), target)
+            wanted = (self._excess(pulls, lassos[stretch]) > 0) & ~chosen
+            good = int(np.append(wanted.any(axis=1) | (not exact), True).argmax())
+            if good:
+                yield subset, thetas[:good]
+                done, dropped = done + good, np.zeros(n, bool)
+            first = min(good, len(thetas) - 1)
+            pulls, coef, used = pulls[first:], np.zeros(n), np.zeros(n, bool)
+            coef[columns], used[columns] = thetas[first, :-1], thetas[first:, :-1].any(axis=0)
+
+    def gradient_at_origin(self, target: int) -> Array:
+        start = self.origin[None]
+        gradient: Array = self.gradients(self.residuals(self.data.X, self.features, start, target))[
+            0
+        ]
+        return gradient
+
+    def residuals(self, X: View, features: Features, coef: Array, target: int) -> Array:
+        """(m, L) for L rows of coefficients: weighted, and with the best intercept."""
+        weights = self.data.weights
+        if coef.any():
+            coef = np.ascontiguousarray(coef)
+            residuals, _ = backend().predict(X, coef, np.zeros(len(coef)), features.centre)
+        else:
+            residuals = np.zeros((X.rows, len(coef)))
+        residuals -= self.Y[:, target, None] - self.target_centres[target : target + 1]
         if weights is not None:
             residuals[weights == 0] = 0
         if self.options.intercept:
             residuals -= np.average(residuals, axis=0, weights=weights)
-        if weights is not None:
-            residuals *= weights[:, None]
-        gradient = np.array([backend().rmatvec(X, r, centre[:n]) for r in residuals.T])
-        return np.where(self.sizes[:n] > 0, gradient, 0)
+        return residuals if weights is None else residuals * weights[:, None]
 
-    def solve(self, ridge: float, lasso: float, start: Array) -> Solution:
-        """A feature leaves the set at most once, so the rounds end."""
-        n = self.data.X.cols
-        coef, solution = start.copy(), None
-        chosen, dropped = coef.any(axis=0), np.zeros(n, bool)
-        while True:
-            excess = np.where(chosen, -np.inf, self._excess(coef, lasso))
-            wanted = int((excess > 0).sum())
-            if solution is not None and not wanted:
-                break
-            used = coef.any(axis=0)
-            leaving = chosen & ~used & ~dropped
-            chosen, dropped = chosen & ~leaving, dropped | leaving
-            count = max(1, min(wanted, max(FEWEST_WORKING_FEATURES, int(used.sum()))))
-            chosen[np.argpartition(-excess, count - 1)[:count]] = True
-            columns = np.flatnonzero(chosen)
-            _check_room(len(columns))
-            data = self.data.with_features(_select(self.data.X, columns))
-            bounds = self.low[columns], self.high[columns]
-            options = self.options._replace(ridge=ridge, lasso=lasso, bounds=bounds)
-            solution = solve_active_set(form_gram(data), options, data, coef[:, columns])
-            coef[:, columns] = solution.theta[:, :-1]
-        solution.theta = np.column_stack([coef, solution.theta[:, -1]])
-        solution.mean, solution.norms = self.mean, self.norms
-        return solution
+    def gradients(self, residuals: Array) -> Array:
+        """(L, n), of half the squared residuals."""
+        centre = self.features.centre if self._is_far else None
+        gradients = transposed_products(self.data.X, residuals, centre)
+        gradients[:, self.features.sizes == 0] = 0
+        return gradients
 
-    def _excess(self, coef: Array, lasso: float) -> Array:
-        """How far each feature at zero breaks the optimality conditions, over its norm."""
-        n = self.data.X.cols
-        slopes = lasso * self.weight * self.scale
-        falls = descents(self.gradient(coef), coef, slopes, self.low, self.high).max(axis=0)
-        falls /= np.where(self.sizes[:n] > 0, self.sizes[:n], 1)
-        excess: Array = (falls - GRADIENT_ROUNDING * self.sizes[n:, None]).max(axis=0)
+    @cached_property
+    def _is_far(self) -> bool:
+        """The residuals sum to zero, so the means matter only through their rounding."""
+        centre, sizes = self.features.centre, self.features.sizes
+        far = np.abs(centre) / _MOST_OFFSET > sizes / math.sqrt(self.weight)
+        return bool((far & (sizes > 0)).any())
+
+    @cached_property
+    def whole(self) -> GramPath:
+        """Of all the features, for the targets that come to need most of them."""
+        return GramPath(form_gram(self.data), self.options, self.data)
+
+    @cached_property
+    def _inverse_sizes(self) -> Array:
+        return 1 / np.where(self.features.sizes > 0, self.features.sizes, 1)
+
+    @cached_property
+    def _slopes(self) -> Array:
+        """Of a lasso of 1, over each feature's norm."""
+        return self.weight * (self.features.scale * self._inverse_sizes)
+
+    def _pulls(self, gradients: Array, target: int) -> Array:
+        """How fast the squares fall as each feature leaves zero, over its norm, less rounding."""
+        if self.options.bounds is None:
+            pulls = np.abs(gradients)
+        else:
+            rises = np.where(self.features.high > 0, -gradients, -np.inf)
+            pulls = np.maximum(rises, np.where(self.features.low < 0, gradients, -np.inf))
+        pulls *= self._inverse_sizes
+        pulls -= GRADIENT_ROUNDING * self.target_sizes[target]
+        return pulls
+
+    @np.errstate(over="ignore")
+    def _excess(self, pulls: Array, lassos: Array) -> Array:
+        """How far each feature would break the optimality conditions at zero."""
+        excess: Array = pulls - lassos[:, None] * self._slopes
         return excess
 
+    def _likely(
+        self, excess: Array, pulls: Array, lasso: float, used: Numbers, room: int
+    ) -> Numbers:
+        """A mask of the features in use, and of at most `room` that are the next to be wanted."""
+        is_near = self._excess(pulls[None], np.array([_NEAR * lasso]))[0] > 0
+        others = np.flatnonzero((is_near | (excess > 0)) & ~used)
+        if len(others) > room:
+            others = others[np.argpartition(-excess[others], room)[:room]]
+        likely = used.copy()
+        likely[others] = True
+        likely[0] |= not likely.any()  # a Gram needs a column
+        return likely
 
-def _check_room(features: int) -> None:
+
+class Subset:
+    """One target on some of the features, solved by their Gram or by descent on their columns."""
+
+    def __init__(self, working: WorkingSet, target: int, chosen: Numbers) -> None:
+        self.working, self.target, X = working, target, working.data.X
+        self.columns = np.flatnonzero(chosen)
+        work = Work.of(X)
+        is_tall = work.stored is None and X.cols <= working.data.rows and work.has_room
+        if is_tall and len(self.columns) > _MOST_COPIED * X.cols:
+            self.columns = np.arange(X.cols)
+        self.is_whole = len(self.columns) == X.cols
+        data = working.data.with_targets(working.Y[:, target])
+        self.data = data if self.is_whole else data.with_features(_select(X, self.columns))
+        self.features = working.features.take(self.columns)
+        self.options = working.options
+        if self.options.bounds is not None:
+            self.options = self.options._replace(bounds=(self.features.low, self.features.high))
+        self._descent: ColumnDescent | None = None  # if that found the last point
+
+    def follow(
+        self, ridges: Array, lassos: Array, start: Array, roughly: bool
+    ) -> tuple[Array, bool]:
+        """θ for each pair of penalties, and whether they are exact. They are, unless `roughly`."""
+        if (passes := self._descent_passes(ridges, start)) and (
+            (thetas := self._descend(ridges, lassos, start, 0 if roughly else passes)) is not None
+        ):
+            return thetas, not roughly
+        return self._path.follow(self.target * self.is_whole, ridges, lassos, start), True
+
+    def finish(self, ridge: float, lasso: float, near: Array) -> tuple[Array, float, int]:
+        """The last point refined against the rows: θ, the residual norm and the free count."""
+        if self._descent is not None:
+            theta, residual_norm = self._descent.refine(self.options.intercept)
+            return theta, residual_norm, np.count_nonzero(self._descent.free)
+        gram, options = self._path.gram, self.options._replace(ridge=ridge, lasso=lasso)
+        gram = gram.select(targets=[self.target]) if len(gram.corner) > 1 else gram
+        solution = solve_active_set(gram, options, self.data, near[None])
+        return solution.theta[0], solution.residual_norm[0], solution.rank or 0
+
+    def residuals(self, coef: Array) -> Array:
+        return self.working.residuals(self.data.X, self.features, coef, self.target)
+
+    @cached_property
+    def _path(self) -> GramPath:
+        if not _has_room(len(self.columns)):
+            raise MemoryError(
+                f"this fit needs {len(self.columns):,} features at once, whose cross-products do "
+                "not fit in memory; use a larger lasso, or fewer features"
+            )
+        if self.is_whole:
+            return self.working.whole
+        return GramPath(form_gram(self.data), self.options, self.data)
+
+    def _descent_passes(self, ridges: Array, start: Array) -> float:
+        """How many each penalty may take before the Gram would have been quicker. 0 is none."""
+        working, size = self.working, len(self.columns)
+        if not _has_room(size):
+            passes: float = MOST_PASSES
+        elif not working.descends:
+            return 0
+        else:
+            active = min(size, 2 * np.count_nonzero(start) + FEWEST_WORKING_FEATURES)
+            active = active if ridges.any() else min(active, self.data.rows)
+            factors = len(np.unique(ridges))
+            passes = Work.of(self.data.X).passes_per_active_set(active, factors) / len(ridges)
+        if passes < _FEWEST_DESCENT_PASSES:
+            return 0
+        target_size = working.target_sizes[self.target]
+        return passes * ColumnDescent.suits(self.data.X, self.features, target_size, working.weight)
+
+    def _descend(self, ridges: Array, lassos: Array, start: Array, passes: float) -> Array | None:
+        """Without `passes`, the points are only rough."""
+        target_centre = self.working.target_centres[self.target]
+        descent = ColumnDescent(self.data, self.features, target_centre, start)
+        thetas = np.empty((len(ridges), len(start) + 1))
+        for theta, ridge, lasso in zip(thetas, ridges, lassos, strict=True):
+            if not passes:
+                descent.approach(ridge, lasso)
+            elif not descent.minimise(ridge, lasso, min(passes, MOST_PASSES)):
+                self.working.descends = False
+                return None
+            theta[:-1] = descent.x
+            theta[-1] = target_centre - (descent.x * self.features.centre).sum()
+        self._descent = descent
+        return thetas
+
+
+def transposed_products(X: View, vectors: Array, shift: Array | None = None) -> Array:
+    """V'(X - shift) as (L, n), for V of shape (m, L)."""
+    if vectors.shape[1] < _FEWEST_FOR_PRODUCT or isinstance(X, DesignMatrix):
+        return np.array([backend().rmatvec(X, v, shift) for v in np.ascontiguousarray(vectors.T)])
+    total = np.zeros((vectors.shape[1], X.cols))
+    for rows, block in X.blocks(_BLOCK_NUMBERS):
+        total += product(vectors[rows].T, block if shift is None else block - shift)
+    return total
+
+
+def _has_room(features: int) -> bool:
     try:
         check_memory(features, QR_MATRICES)
     except MemoryError:
-        raise MemoryError(
-            f"this fit needs {features:,} features at once, whose cross-products do not fit in "
-            "memory; use a larger lasso, or fewer features"
-        ) from None
+        return False
+    return True
 
 
 def _select(X: View, columns: Numbers) -> View:
-    if block := sparse_block(X):
-        return DesignMatrix(View.of(np.empty((X.rows, 0))), [block.select(columns)])
-    values = np.vstack([rows[:, columns] for _, rows in X.blocks()])
-    return View((values,), X.rows, len(columns), eps=np.broadcast_to(X.noise(), X.cols)[columns])
+    """A copy of some columns, which are given in rising order."""
+    eps = np.broadcast_to(X.noise(), X.cols)[columns]
+    if isinstance(X, DesignMatrix):
+        wanted = columns if X.columns is None else X.columns[columns]
+        kept = np.sort(wanted)
+        own = kept[kept < X.dense.cols]
+        dense = _select(X.dense, own) if len(own) else View.of(np.empty((X.rows, 0)))
+        spans = [(kept[(s.start <= kept) & (kept < s.stop)] - s.start, b) for s, b in X.spans()]
+        blocks = [block.select(own) for own, block in spans if len(own)]
+        return DesignMatrix(dense, blocks, np.searchsorted(kept, wanted), eps)
+    if X.expansion or X.effects or X.muting is not None or X.index is not None:
+        values = np.vstack([rows[:, columns] for _, rows in X.blocks()])
+        return View((values,), X.rows, len(columns), eps=eps)
+    starts = np.cumsum([0, *(part.shape[1] for part in X.parts)])
+    owners = np.searchsorted(starts, columns, "right") - 1
+    parts = []
+    for owner in np.unique(owners).tolist():
+        part, own = X.parts[owner], columns[owners == owner] - starts[owner]
+        parts.append(part.take(own, axis=1) if part.flags.c_contiguous else part[:, own])
+    return View(tuple(parts), X.rows, len(columns), eps=eps)

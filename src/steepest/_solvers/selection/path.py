@@ -4,16 +4,14 @@ import sys
 
 import numpy as np
 
-from steepest._backend import Array
-from steepest._solvers.active_set.coordinate_descent import descend
-from steepest._solvers.active_set.face import Face, Program
-from steepest._solvers.active_set.face_refinement import FaceRefinement
-from steepest._solvers.active_set.penalised import user_system
+from steepest._backend import Array, Numbers
+from steepest._solvers.active_set.coordinate_descent import ScaledProducts
+from steepest._solvers.active_set.penalised import GramPath, user_system
 from steepest._solvers.active_set.working_set import WorkingSet
 from steepest._solvers.algebra import product
 from steepest._solvers.least_squares import least_squares
 from steepest._solvers.options import SolverOptions
-from steepest._solvers.penalties import UserSystem
+from steepest._solvers.penalties import limits
 from steepest._solvers.problem import Problem, Source
 from steepest._solvers.selection.ridge_path import ridge_path
 
@@ -23,73 +21,94 @@ def penalty_path(source: Source, options: SolverOptions, ridges: Array, lassos: 
 
     The fits are as good as the Gram: they are not refined against the rows.
     """
+    problem = Problem.of(source)
+    n = problem.question(options).features
+    columns, found = sparse_path(problem, options, ridges, lassos)
+    if len(columns) == n:
+        return found
+    thetas = np.zeros((*found.shape[:2], n + 1))
+    thetas[..., np.append(columns, n)] = found
+    return thetas
+
+
+def sparse_path(
+    source: Source, options: SolverOptions, ridges: Array, lassos: Array
+) -> tuple[Numbers, Array]:
+    """The same for c features in rising order, as (L, k, c + 1). The others are always zero."""
     ridges, lassos = np.asarray(ridges, float), np.asarray(lassos, float)
     problem = Problem.of(source)
+    question = problem.question(options)
+    n, k = question.features, question.targets
     with np.errstate(over="ignore"):
         scaled = np.minimum(ridges / problem.unit / problem.unit, sys.float_info.max)
-    found: dict[int, Array] = {}
-    if problem.without_gram(options):
-        data = problem.rows
-        shape = data.targets, data.X.cols + 1
-        working = WorkingSet(data, options)
-        coef = working.origin
-        for i in np.flatnonzero(lassos).tolist():
-            found[i] = working.solve(scaled[i], lassos[i], coef).theta
-            coef = np.ascontiguousarray(found[i][:, :-1])
+    if lassos.any() and problem.without_gram(options, np.count_nonzero(lassos)):
+        solved = lassos > 0
+        working = WorkingSet(problem.rows, options)
+        columns, found = _from_rows(working, scaled[solved], lassos[solved])
+        if solved.all():
+            return columns, found
+        thetas = np.zeros((len(ridges), k, n + 1))
+        thetas[np.ix_(solved, range(k), np.append(columns, n))] = found
     else:
-        gram = problem.gram
-        shape = len(gram.corner), gram.features + 1
-        if gram.features:
-            found = _from_gram(user_system(gram, options, problem.data), options, scaled, lassos)
-    thetas = np.empty((len(ridges), *shape))
-    for i, theta in enumerate(thetas):
-        if i not in found:
-            alone = options._replace(ridge=float(ridges[i]), lasso=float(lassos[i]))
-            found[i] = least_squares(problem, alone, coef_only=True).theta
-        theta[:] = found[i]
-    return thetas
+        thetas, solved = np.empty((len(ridges), k, n + 1)), np.zeros(len(ridges), bool)
+        is_large = question.is_wide or question.sparse
+        if n and not (is_large and problem.without_gram(options, len(lassos))):
+            path = GramPath(problem.gram, options, problem.data)
+            solved = _from_gram(path, scaled, lassos, thetas)
+    for i in np.flatnonzero(~solved).tolist():
+        alone = options._replace(ridge=float(ridges[i]), lasso=float(lassos[i]))
+        thetas[i] = least_squares(problem, alone, coef_only=True).theta
+    return np.arange(n), thetas
 
 
 def largest_lasso(source: Source, options: SolverOptions) -> float:
     """The least lasso at which all coefficients are zero, or as near to it as the bounds allow."""
     problem = Problem.of(source)
-    system: WorkingSet | UserSystem
     if problem.without_gram(options):
-        system = WorkingSet(problem.rows, options)
-        pull = -system.gradient(system.origin) / system.scale / system.weight
-    elif (gram := problem.gram).features:
+        working = WorkingSet(problem.rows, options)
+        gradients = np.array([working.gradient_at_origin(j) for j in range(problem.rows.targets)])
+        pull = -gradients / working.features.scale / working.weight
+    elif not (gram := problem.gram).features:
+        return 0.0
+    elif p := ScaledProducts.of_gram(gram, options):
+        fitted = product((p.origin * p.unit)[None], p.G)
+        pull = (p.cross * p.sizes[:, None] - fitted) * (p.unit / p.scale / p.weight)
+    else:
         system = user_system(gram, options, problem.data)
         residuals = system.B.T - product(system.origin[None], system.A.T)
         pull = product(residuals / gram.weight, system.A / system.scale)
-    else:
-        return 0.0
-    rises = np.where(system.high > np.maximum(system.low, 0), pull, 0)
-    drops = np.where(system.low < np.minimum(system.high, 0), -pull, 0)
+    low, high = limits(options, pull.shape[1])
+    rises = np.where(high > np.maximum(low, 0), pull, 0)
+    drops = np.where(low < np.minimum(high, 0), -pull, 0)
     return float(max(0, rises.max(), drops.max()))
 
 
-def _from_gram(
-    system: UserSystem, options: SolverOptions, ridges: Array, lassos: Array
-) -> dict[int, Array]:
-    """θ by the candidate's index, for all but those that are better fitted alone."""
-    smooth = (lassos == 0) & (options.bounds is None)
-    found = ridge_path(system, ridges, np.flatnonzero(smooth).tolist()) if smooth.any() else {}
-    others = np.flatnonzero(~smooth & ((lassos > 0) | (ridges > 0)))
-    if len(others):
-        thetas = _active_set_path(system, ridges[others], lassos[others])
-        found.update(zip(others.tolist(), thetas, strict=True))
-    return found
+def _from_rows(working: WorkingSet, ridges: Array, lassos: Array) -> tuple[Numbers, Array]:
+    """As `sparse_path`, for lassos above zero."""
+    k, stretches = working.data.targets, []
+    for target in range(k):
+        done = 0
+        for subset, found in working.follow(target, ridges, lassos):
+            used = np.append(found[:, :-1].any(axis=0), True)
+            stretches.append((target, done, subset.columns[used[:-1]], found[:, used]))
+            done += len(found)
+    columns = np.unique(np.concatenate([own for _, _, own, _ in stretches]))
+    thetas = np.zeros((len(ridges), k, len(columns) + 1))
+    for target, first, own, found in stretches:
+        places = np.append(np.searchsorted(columns, own), len(columns))
+        thetas[first : first + len(found), target, places] = found
+    return columns, thetas
 
 
-def _active_set_path(system: UserSystem, ridges: Array, lassos: Array) -> Array:
-    start = np.tile(system.origin, (len(system.outside), 1))
-    coef, exact = descend(system, ridges, lassos, start)
-    thetas = system.theta(coef)
-    for i, target in np.argwhere(~exact).tolist():
-        program = Program.of(system, target, ridges[i], lassos[i])
-        face = Face(program, coef[max(i - 1, 0), target]).minimise()
-        thetas[i, target], _ = FaceRefinement(system, face, target).refine(None)
-        coef[i, target] = face.coef
-        if system.N is None:
-            thetas[i, target, :-1] = np.clip(face.coef, system.low, system.high)
-    return thetas
+def _from_gram(path: GramPath, ridges: Array, lassos: Array, thetas: Array) -> Numbers:
+    """Fill in θ for all candidates but those that are better fitted alone. Returns their mask."""
+    smooth = (lassos == 0) & (path.options.bounds is None)
+    solved: Numbers = ~smooth & ((lassos > 0) | (ridges > 0))
+    if solved.any():
+        origin = np.clip(0.0, *limits(path.options, path.gram.features))
+        for target in range(thetas.shape[1]):
+            thetas[solved, target] = path.follow(target, ridges[solved], lassos[solved], origin)
+    if smooth.any():
+        for i, theta in ridge_path(path.system, ridges, np.flatnonzero(smooth).tolist()).items():
+            thetas[i], solved[i] = theta, True
+    return solved
