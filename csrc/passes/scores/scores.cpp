@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "passes/leverage/whitening.hpp"
+#include "passes/scores/cluster_sums.hpp"
 #include "passes/scores/packed_rows.hpp"
 
 namespace steepest {
@@ -10,10 +11,6 @@ namespace {
 
 // Each product of two columns ends in a sum across a vector, which a shorter tile does not repay.
 constexpr Index meat_tile_rows = 256;
-// The scores that wait to be added to their clusters: few enough for the last level of cache.
-constexpr Index waiting_scores = 1 << 18;
-// So many tiles wait at least, to keep the threads busy on wide data.
-constexpr Index waiting_tiles = 64;
 
 // The sizes of the pass, and where each sum starts among a block's.
 struct Layout {
@@ -103,22 +100,6 @@ void each_row(const Strips& x, Index strip_rows, Body body) {
   }
 }
 
-// Each thread owns a range of clusters and takes their rows in order, so the ranges change no bit.
-void add_to_clusters(Context& context, const Clustering& way, const double* scores, Index begin,
-                     Index rows, Index width) {
-  const Index owners = std::clamp<Index>(way.count, 1, context.threads);
-  Sweep sweep(context, owners, 1, rows * width / owners, 0);
-  const Index ranges = sweep.threads();
-  sweep.run([&](const Tile& tile) {
-    // Each range would read all the codes, so there are no more of them than threads at work.
-    const Index first = way.count * (tile.begin * ranges / owners) / ranges;
-    const Index end = way.count * ((tile.begin + 1) * ranges / owners) / ranges;
-    if (first == end) return;
-    context.kernels->of<ScoresKernels>().add_by_code(scores, rows, width, way.codes + begin, first,
-                                                     end, way.sums + first * width);
-  });
-}
-
 void merge(const double* block, const Layout& at, const ScoreOutputs& out, double* by_column) {
   const auto add = [&](double* to, Index first, Index count) {
     for (Index j = 0; j < count; ++j) to[j] += block[first + j];
@@ -162,17 +143,15 @@ void add_scores(Context& context, const View& X, const View& Y, const double* we
   if (out.meat) {
     tiling.rows = std::max<Index>(tiling.rows, round_up(std::min(X.rows, meat_tile_rows), strip));
   }
-  // With clusters, the rows go in rounds: first their scores, then the sums of those.
-  const Index most_rows = std::max(waiting_scores / (width + 1), waiting_tiles * tiling.rows);
-  const Index rounds = ways.empty() ? 1 : ceil_div(X.rows, most_rows);
-  const Index round_rows = round_up(ceil_div(X.rows, rounds), tiling.rows);
-  const Buffer waiting(ways.empty() ? 0 : round_rows * width);
-
   const Index products = (q + k) * n + (at.by_column - at.meat) / 2;
   const Index entries = S.cols ? entries_per_row(S) : 0;
   const Index work = row_work(X) + 2 * width + products / tuning::products_per_work +
                      entries * (sparse_entry_work + entries + q + k * at.terms);
-  Sweep sweep(context, round_rows, tiling.rows, work, at.end, rounds);
+  ClusterSums clusters(context, ways, X.rows, tiling.rows, width, work);
+  const Index round_rows = clusters.round_rows();
+  Sweep sweep(context, round_rows, tiling.rows, work, at.end + clusters.block_sums(),
+              ceil_div(X.rows, round_rows));
+  clusters.make_room(sweep.threads());
   auto tiles =
       per_thread<CentredTiles>(sweep, kernels, X, Y, weights, fit.shift, fit.offset, tiling);
   auto workspaces = per_thread<Workspace>(sweep, kernels, tiling.rows, at);
@@ -181,7 +160,8 @@ void add_scores(Context& context, const View& X, const View& Y, const double* we
 
   Index round_begin = 0;
   const auto visit = [&](Tile tile) {
-    const Index place = tile.begin, begin = tile.begin += round_begin;
+    double* const of_rows = clusters.scores_of(tile);
+    const Index begin = tile.begin += round_begin;
     const Index rows = tile.rows = std::min(tile.rows, X.rows - begin);
     if (rows <= 0) return;
     CentredTiles& centred = tiles[tile.thread_id];
@@ -228,7 +208,7 @@ void add_scores(Context& context, const View& X, const View& Y, const double* we
         each_row(e, strip,
                  [&](Index i, double* row) { out.residuals[(begin + i) * k + t] = *row; });
       }
-      if (!ways.empty()) kernel.scale_to_rows(z, e, waiting.data() + place * width + t * q, width);
+      if (!ways.empty()) kernel.scale_to_rows(z, e, of_rows + t * q, width);
       if (out.scores) kernel.scale_to_rows(z, e, out.scores + begin * width + t * q, width);
       if (out.meat) {
         double* const factors = room.factors.data();
@@ -255,13 +235,14 @@ void add_scores(Context& context, const View& X, const View& Y, const double* we
         kernel.add_by_column(s, room.terms.all(rows), as_column(roots), at.stride, sums);
       }
     }
+    clusters.add(tile, of_rows, tile.sums + at.end);
   };
   for (; round_begin < X.rows; round_begin += round_rows) {
-    sweep.run(visit, [&](const double* block) { merge(block, at, out, blocks.sums); });
-    const Index rows = std::min(round_rows, X.rows - round_begin);
-    for (const Clustering& way : ways) {
-      add_to_clusters(context, way, waiting.data(), round_begin, rows, width);
-    }
+    sweep.run(visit, [&](const double* block) {
+      merge(block, at, out, blocks.sums);
+      clusters.merge(block + at.end);
+    });
+    clusters.finish_round(round_begin);
   }
   check.throw_if_malformed();
   for (Index t = 0; out.meat && t < k; ++t) mirror_lower_triangle(out.meat + t * q * q, q);

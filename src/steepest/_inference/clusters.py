@@ -5,8 +5,21 @@ from collections.abc import Sequence
 import numpy as np
 
 from steepest._backend import Array, Numbers
+from steepest._solvers.absorb.projection import Levels, level_weights
 
 Coded = tuple[Numbers, int]  # each row's code, and the number of codes
+
+
+def _sizes(codes: Numbers, count: int) -> Array:
+    """The rows that have each code."""
+    return level_weights(Levels(np.ascontiguousarray(codes, np.int32), count), None)
+
+
+def _compact(codes: Numbers, count: int) -> Coded:
+    """Renumbered so that each code occurs."""
+    ranks = np.cumsum(_sizes(codes, count) > 0, dtype=np.int32) - 1
+    occurring = int(ranks[-1]) + 1
+    return codes if occurring == count else ranks.take(codes), occurring
 
 
 def count_clusters(clusters: Sequence[Coded], weights: Array | None) -> tuple[int, ...]:
@@ -18,11 +31,7 @@ def count_clusters(clusters: Sequence[Coded], weights: Array | None) -> tuple[in
 
 def without_rows(way: Coded, left_out: Numbers | None) -> Coded:
     """The codes of the other rows, renumbered so that each occurs."""
-    if left_out is None:
-        return way
-    codes = way[0][~left_out]
-    ranks = np.cumsum(np.bincount(codes) > 0, dtype=np.int32)
-    return ranks[codes] - 1, int(ranks[-1])
+    return way if left_out is None else _compact(way[0][~left_out], way[1])
 
 
 def with_intersection(clusters: Sequence[Coded]) -> list[Coded]:
@@ -30,11 +39,11 @@ def with_intersection(clusters: Sequence[Coded]) -> list[Coded]:
     if len(clusters) == 1:
         return list(clusters)
     (first, first_count), (second, second_count) = clusters
-    pairs = first.astype(np.int64) * second_count + second
-    if first_count * second_count <= len(pairs):  # a table of all pairs spares the sort
-        seen = np.cumsum(np.bincount(pairs) > 0, dtype=np.int32)
-        return [*clusters, (seen[pairs] - 1, int(seen[-1]))]
-    return [*clusters, _ranks(pairs, first_count * second_count)]
+    bound = first_count * second_count
+    by_table = bound <= min(len(first), np.iinfo(np.int32).max)  # which spares the sort
+    pairs = np.multiply(first, second_count, dtype=np.int32 if by_table else np.int64)
+    pairs += second
+    return [*clusters, _compact(pairs, bound) if by_table else _ranks(pairs, bound)]
 
 
 def _ranks(values: Numbers, bound: int) -> Coded:
@@ -58,6 +67,6 @@ def _ranks(values: Numbers, bound: int) -> Coded:
 def without_singletons(way: Coded) -> Coded:
     """With the code -1 for each row that is a cluster by itself, and so needs no sum kept."""
     codes, count = way
-    shared = np.bincount(codes, minlength=count) > 1
+    shared = _sizes(codes, count) > 1
     recode = np.cumsum(shared, dtype=np.int32) * shared - 1
     return recode.take(codes), int(np.count_nonzero(shared))

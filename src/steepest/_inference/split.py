@@ -219,7 +219,7 @@ def _sparse_sums(
     X: DesignMatrix, way: Coded, factors: Array
 ) -> Iterator[tuple[int, Numbers, DesignMatrix]]:
     """A target, some clusters, and their rows of `_table`, as a sparse block."""
-    from scipy.sparse import csr_array
+    from scipy.sparse import csc_array
 
     codes, b, blocks = way[0], X.cols - X.dense.cols, only_blocks(X)
     bounds, order = backend().group_rows(np.ascontiguousarray(codes, np.int32))
@@ -234,9 +234,10 @@ def _sparse_sums(
         rows = order[bounds[first] : bounds[end]]
         i, j, values = block_entries(blocks.take_rows(rows), slice(None))
         owners = np.repeat(np.arange(end - first, dtype=np.int32), np.diff(bounds[first : end + 1]))
-        cells, sources = (owners[i], j), rows[i]
+        cells, sources = (owners.take(i), j), rows.take(i)
         for target, each in enumerate(factors.T):
-            S = csr_array((each[sources] * values, cells), (end - first, b))
+            # Each column's entries come in order, so by columns nothing needs a sort.
+            S = csc_array((each[sources] * values, cells), (end - first, b)).tocsr()
             block = Sparse(S.indptr, S.indices, S.data, b)
             nothing = View.of(np.empty((block.rows, 0)))
             yield target, clusters[first:end], DesignMatrix(nothing, [block])

@@ -65,10 +65,12 @@ def _cells(keys: Sequence[Key]) -> Coded:
 
 
 def _add_up(rows: Array, way: Coded) -> Array:
-    codes, count = way
-    totals = np.zeros((count, *rows.shape[1:]))
-    np.add.at(totals, codes, rows)
-    return totals
+    from scipy.sparse import csc_array
+
+    (codes, count), m = way, len(rows)
+    members = csc_array((np.ones(m), codes, np.arange(m + 1)), (count, m))
+    totals: Array = members @ rows.reshape(m, -1)
+    return totals.reshape(count, *rows.shape[1:])
 
 
 @dataclass(frozen=True, slots=True)
@@ -221,15 +223,13 @@ def _clustered(
     alone: Numbers | None,
 ) -> Robust:
     """The singleton rows, which `alone` masks, count for nothing."""
-    clusters, nested = [without_rows(way, alone) for way in clusters], 0
+    counted, nested = [without_rows(way, alone) for way in clusters], 0
     if fit.absorbed:
         categories = [without_rows(each, alone) for each in categories]
-        nested = nested_rank(categories, clusters, fit.absorbed.rank - _count(alone))
-    if alone is not None:  # their scores are zero, so they may join any cluster
-        for j, (codes, count) in enumerate(clusters):
-            clusters[j] = np.zeros(len(alone), np.int32), count
-            clusters[j][0][~alone] = codes
-    return by_clusters(fit, data, clusters, nested, _count(alone))
+        nested = nested_rank(categories, counted, fit.absorbed.rank - _count(alone))
+    # Their scores are zero, so they may stay in the sums.
+    counts = () if alone is None else [count for _, count in counted]
+    return by_clusters(fit, data, clusters, nested, _count(alone), counts)
 
 
 def by_rows(fit: Inference, data: Dataset, kind: str, alone: int = 0) -> Robust:
@@ -243,15 +243,23 @@ def by_rows(fit: Inference, data: Dataset, kind: str, alone: int = 0) -> Robust:
 
 
 def by_clusters(
-    fit: Inference, data: Dataset, clusters: Sequence[Coded], nested: int = 0, alone: int = 0
+    fit: Inference,
+    data: Dataset,
+    clusters: Sequence[Coded],
+    nested: int = 0,
+    alone: int = 0,
+    counted: Sequence[int] = (),
 ) -> Robust:
-    """`nested` is how much of the absorbed rank the correction leaves out."""
+    """`nested` is how much of the absorbed rank the correction leaves out.
+
+    `counted` is how many clusters count each way, if not all do.
+    """
     ways = with_intersection(clusters)
     counts, power = count_clusters(ways, data.weights), None
     if len(ways) > 1 and 2 * counts[-1] > data.rows:  # as in a panel, with a row for most pairs
         ways[-1], power = without_singletons(ways[-1]), 0
     read_all = partial(read_scores, data=data, power=power, clusters=ways)
-    return _of_scores(fit, "cluster", read_all, counts, nested, alone)
+    return _of_scores(fit, "cluster", read_all, (*counted, *counts[len(counted) :]), nested, alone)
 
 
 def _check_time_arguments(lags: int | None, on: Any, by: Any, absorbed: bool) -> None:
