@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import steepest
 from steepest import _backend
 from steepest._backend import View
+from steepest._backend.design_matrix import Categorical, DesignMatrix
 from steepest._backend.reference.scores import ScoreSums, WhitenedFit
 from tests.wide import Wide
 
@@ -99,6 +100,39 @@ def test_parts_add_up_to_the_whole(backend, rng):
         for rows in (slice(60_000), slice(60_000, None))
     )
     assert_allclose(flat(first + second), flat(run(X, Y, None, fit, codes)), rtol=1e-11, atol=1e-10)
+
+
+@pytest.mark.parametrize("count", [3, 400, 30_000])
+@pytest.mark.parametrize("in_order", [False, True])
+def test_sums_of_few_many_and_sorted_clusters(rng, count, in_order):
+    X, Y, _, fit, _ = problem(rng, 90_001, 5, 1)
+    codes = rng.integers(-1, count, len(X), np.int32)
+    codes = np.sort(codes) if in_order else codes
+    scores, results = np.empty((len(X), 1, fit.size)), []
+    for threads in 1, 3:
+        sums = ScoreSums.zeros(fit, None, [count])
+        with steepest.config(backend="native", threads=threads):
+            _backend.backend().add_scores(
+                View.of(X), Y, None, fit, sums, None, [codes], scores=scores
+            )
+        results += sums.by_cluster
+    expected = np.zeros((count + 1, 1, fit.size))
+    np.add.at(expected, codes, scores)
+    assert_allclose(results[0], expected[:-1], rtol=1e-11, atol=1e-11)
+    assert_array_equal(*results)
+
+
+@pytest.mark.parametrize("window", [1, 4, 300, 10**6])
+def test_lagged_products_over_gaps_in_time(backend, rng, window):
+    m, own = 700, slice(9, 650)
+    codes, (factors, *scores) = rng.integers(-1, 5, m), rng.normal(size=(4, m))
+    places, scores = rng.choice([1, 1, 1, 2, 7], m).cumsum(), np.column_stack(scores)
+    X, out = DesignMatrix(View.of(np.empty((m, 0))), [Categorical(codes, 5)]), np.zeros((5, 5))
+    found = _backend.backend().sparse_lagged_products(X, factors, scores, places, window, own, out)
+    K = np.maximum(0, 1 - np.abs(places - places[:, None]) / window)
+    U = (codes[:, None] == np.arange(5)) * factors[:, None]
+    assert_allclose(found, (K @ scores)[own], atol=1e-12)
+    assert_allclose(out, U[own].T @ (np.tril(K) - np.eye(m) / 2)[own] @ U, atol=1e-11)
 
 
 def test_threads_change_no_bit(rng):

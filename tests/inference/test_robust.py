@@ -9,7 +9,7 @@ import statsmodels.api as sm
 from numpy.testing import assert_allclose, assert_array_equal
 
 import steepest
-from steepest._inference import newey_west
+from steepest._inference import newey_west, scores
 from steepest._inference.clusters import with_intersection
 from tests.inference.problems import CASES, ROWS, problem
 
@@ -69,7 +69,7 @@ def test_pairs_of_clusters_are_ranked_however_many_could_occur(rng, count):
 
 @pytest.mark.parametrize("case", ["category", "weights missing category targets"])
 def test_categories_that_stay_codes(backend, monkeypatch, case):
-    monkeypatch.setattr(newey_west, "_DUMMY_RUN", 20_000)
+    monkeypatch.setattr(scores, "_DUMMY_RUN", 20_000)
     found = problem(case, 20_000)
     assert_as_statsmodels(found, {}, "HC3")
     assert_as_statsmodels(found, {"lags": 3}, "HAC", maxlags=3)

@@ -26,6 +26,7 @@ FORMULAS = {
 @pytest.fixture(autouse=True)
 def short_runs(monkeypatch):
     monkeypatch.setattr(split, "_RUN_ENTRIES", 300)
+    monkeypatch.setattr(split, "_CELLS_PER_ENTRY", 1)
     monkeypatch.setattr(newey_west, "_RUN_SCORES", 0)
     monkeypatch.setattr(newey_west, "_DENSE_SPEED", 0)
     monkeypatch.setattr(intervals, "_PASS_WORK", 0)
@@ -162,7 +163,7 @@ def test_threads_change_no_bit(rng):
     model, results = steepest.fit(FORMULAS["slopes"], d), []
     for threads in 1, 3:
         with steepest.config(backend="native", threads=threads):
-            kinds = {}, {"cluster": np.arange(len(d)) % 999}
+            kinds = {}, {"lags": 3}, {"cluster": np.arange(len(d)) % 999}
             results.append([model.robust(d, **options).stderr for options in kinds])
     assert_array_equal(*results)
 

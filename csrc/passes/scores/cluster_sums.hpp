@@ -20,7 +20,8 @@ class ClusterSums {
         width_(width) {
     for (const Clustering& way : ways) {
       if (!way.count || !width) continue;
-      if (std::is_sorted(way.codes, way.codes + rows)) {
+      const bool in_range = way.codes[0] >= -1 && way.codes[rows - 1] < way.count;
+      if (in_range && std::is_sorted(way.codes, way.codes + rows)) {
         sorted_.push_back(way);
       } else {
         (way.count * width <= most_tabled ? tabled_ : scattered_).push_back(way);

@@ -7,8 +7,9 @@ hang over either end. So with M the sum of the scores in a window, Bartlett's we
 In a panel the units lie end to end on one line, a window apart. M changes only where a row enters
 or leaves the window, so a gap of any length is one step.
 
-M is dense even if the rows are sparse. So with categories or sparse columns, the pairs of rows are
-summed one by one instead, unless there are so many lags that this would take longer.
+M is dense even if the rows are sparse. So with categories or sparse columns, the pairs of
+their entries are summed one by one instead, unless the lags are so many or the columns so few that
+this would take longer.
 """
 
 from collections.abc import Iterator
@@ -17,22 +18,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steepest._backend import Array, DesignMatrix, Numbers, View, backend
-from steepest._backend.dummies import categorical_blocks, dummies
+from steepest._backend import Array, DesignMatrix, Numbers, backend
 from steepest._backend.reference.scores import ScoreSums, WhitenedFit
 from steepest._inference.clusters import Coded
-from steepest._inference.outer_products import outer_products
-from steepest._inference.scores import Scores, check_room, lone_rows, read_scores
+from steepest._inference.outer_products import outer_products, sum_of_products
+from steepest._inference.scores import Scores, check_room, dense_parts, lone_rows, read_scores
 from steepest._inference.split import Split, mixed_products, stored_entries
 from steepest._inputs.dataset import Dataset
-from steepest._solvers.algebra import product
 
 # The scores of a run of rows stay in the last level of cache, yet repay a call on wide data.
 _RUN_SCORES, _MIN_RUN_ROWS = 1 << 19, 256
-# Sparse columns are written out in runs of so many numbers, and plain dummies of so many bytes.
-_DENSE_RUN, _DUMMY_RUN = 1 << 20, 1 << 20
-# Vectors multiply out so many pairs of dense scores while a loop takes one pair of entries.
-_DENSE_SPEED = 16
+# A pair of entries takes as long as so many products of dense scores. Before its pairs a sparse row
+# costs as much as so many of them, and writing out a column costs so many products.
+_DENSE_SPEED, _ROW_PAIRS, _COLUMN_PRODUCTS = 50, 80, 70
 
 
 class Timeline(NamedTuple):
@@ -71,8 +69,8 @@ def read_with_lags(fit: WhitenedFit, data: Dataset, lags: int, timeline: Timelin
 
 
 def _pairs_are_quicker(X: DesignMatrix, window: int) -> bool:
-    entries = stored_entries(X) / X.rows
-    return _DENSE_SPEED * window * (X.dense.cols + 1 + entries**2) < X.cols * (X.cols + 100)
+    pairs = _ROW_PAIRS + window * (stored_entries(X) / X.rows) ** 2
+    return _DENSE_SPEED * pairs < (X.cols - X.dense.cols) * (X.cols + _COLUMN_PRODUCTS)
 
 
 def _by_pairs(split: Split, data: Dataset, window: int, timeline: Timeline | None) -> Array:
@@ -97,7 +95,7 @@ def _by_pairs(split: Split, data: Dataset, window: int, timeline: Timeline | Non
             smoothed = backend().sparse_lagged_products(
                 X, factor, each, places, window, own, sparse[target]
             )
-            dense[target] += product(each[own].T, smoothed)
+            dense[target] += sum_of_products(each[own], smoothed)
             mixed[target] += mixed_products(X.take_rows(own), smoothed, factor[own])
     return np.array(list(map(split.lifted_meat, dense, mixed, sparse + sparse.swapaxes(1, 2))))
 
@@ -166,33 +164,6 @@ def _write_scores(fit: WhitenedFit, data: Dataset, first: int, out: Array, sums:
     out[: begin - first] = out[end - first :] = 0
     run, out = slice(begin, end), out[begin - first : end - first]
     Y = data.Y[run].reshape(end - begin, -1)
-    for rows, part in _dense_parts(data.X.take_rows(run)):
+    for rows, part in dense_parts(data.X.take_rows(run)):
         weights = None if data.weights is None else data.weights[run][rows]
         backend().add_scores(part, Y[rows], weights, fit, sums, scores=out[rows])
-
-
-def _dense_parts(X: View) -> Iterator[tuple[slice, View]]:
-    """Runs of rows that the pass can read."""
-    if not isinstance(X, DesignMatrix):
-        yield slice(None), X
-    elif _has_plain_dummies(X):
-        step = max(_MIN_RUN_ROWS, _DUMMY_RUN // max(1, X.cols - X.dense.cols))
-        for begin in range(0, X.rows, step):
-            rows = slice(begin, begin + step)
-            yield rows, _with_byte_dummies(X.take_rows(rows))
-    else:
-        yield from ((rows, View.of(block)) for rows, block in X.blocks(_DENSE_RUN))
-
-
-def _has_plain_dummies(X: DesignMatrix) -> bool:
-    as_stored = X.dense.expansion is None and X.dense.muting is None and not X.dense.effects
-    return as_stored and sum(b.values is None for b in categorical_blocks(X)) == len(X.sparse) > 0
-
-
-def _with_byte_dummies(X: DesignMatrix) -> View:
-    """The numbers stay where they are."""
-    parts = [*X.dense.parts, *(part for block in categorical_blocks(X) for part in dummies(block))]
-    if X.columns is None:
-        return View.of(*(part for part in parts if part.shape[1]))
-    stored = [column for part in parts for column in part.T]
-    return View.of(*(stored[j] for j in X.columns))

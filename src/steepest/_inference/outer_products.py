@@ -20,14 +20,16 @@ def outer_products(s: Array) -> Array:
 
     Large sums are left to the backend, whose bits do not depend on the thread count.
     """
-    rows, k, q = s.shape
+    rows, _, q = s.shape
     if rows * q * q <= _SMALL_WORK:
         return s.transpose(1, 2, 0) @ s.transpose(1, 0, 2)
-    products = np.empty((k, q, q))
-    for out, each in zip(products, s.swapaxes(0, 1), strict=True):
-        count, shift, offset, centred, _ = backend().cross_products(
-            View.of(each), each[:, :1], None
-        )
-        mean = (shift + offset)[:q]
-        np.add(centred[:, :q], count * np.outer(mean, mean), out=out)
+    return np.array([sum_of_products(each) for each in s.swapaxes(0, 1)])
+
+
+def sum_of_products(a: Array, b: Array | None = None) -> Array:
+    """a'b, or else a'a, for tall matrices."""
+    n, beside = a.shape[1], a[:, :1] if b is None else b
+    count, shift, offset, centred, _ = backend().cross_products(View.of(a), beside, None)
+    mean, columns = shift + offset, slice(n) if b is None else slice(n, None)
+    products: Array = centred[:, columns] + count * np.outer(mean[:n], mean[columns])
     return products

@@ -1,13 +1,14 @@
 """The fitted rows again, with their residuals and leverages. Every robust statistic starts here."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from steepest._backend import EPS, Array, DesignMatrix, backend
+from steepest._backend import EPS, Array, DesignMatrix, View, backend
+from steepest._backend.dummies import categorical_blocks, dummies
 from steepest._backend.machine import memory
 from steepest._backend.reference.scores import ScoreSums, WhitenedFit
 from steepest._errors import NotFinite
@@ -24,6 +25,10 @@ from steepest._solvers.result import Solution
 _CENTRING_SHARE = 1 / 8
 # The q × q matrices of each target that robust errors hold at their peak.
 _MEATS = 4
+# Sparse columns are written out in runs of so many numbers, and plain dummies of so many bytes.
+_DENSE_RUN, _DUMMY_RUN, _MIN_RUN_ROWS = 1 << 20, 1 << 20, 256
+# So few dummies fill a vector or two, and are quicker to read as bytes than by their codes.
+_BYTE_DUMMIES = 12
 
 
 class OtherData(ValueError):
@@ -97,8 +102,8 @@ def read_scores(
     """
     X, Y, weights = data.arrays
     Y = Y.reshape(X.rows, len(fit.unit))
-    if isinstance(X, DesignMatrix):
-        split = split or Split.of(fit, X)
+    if split is None and isinstance(X, DesignMatrix) and not _has_few_dummies(X):
+        split = Split.of(fit, X)
     read, counts = split.dense if split else fit, [count for _, count in clusters]
     if power is not None or clusters:
         check_room(fit, sum(counts), fit.size if is_part else read.size)
@@ -108,7 +113,10 @@ def read_scores(
     h = np.empty(X.rows) if per_row else None
     meats: tuple[Array, ...] = ()
     if split is None:
-        backend().add_scores(X, Y, weights, fit, sums, power, codes, e, h)
+        for rows, part in dense_parts(X):
+            w, *outputs = (None if a is None else a[rows] for a in (weights, e, h))
+            own = [each[rows] for each in codes]
+            backend().add_scores(part, Y[rows], w, fit, sums, power, own, outputs[0], outputs[1])
         meats = () if is_part else tuple(map(outer_products, sums.by_cluster))
     else:
         blocks = split.blocks(split.X, power)
@@ -123,6 +131,37 @@ def read_scores(
             found = tuple(of_way(way, dense, factors) for way, dense in ways)
             sums, meats = (replace(sums, by_cluster=found), ()) if is_part else (sums, found)
     return Scores(sums, lone_rows(fit, data, sums, h, split), e, h, meats)
+
+
+def dense_parts(X: View) -> Iterator[tuple[slice, View]]:
+    """Runs of rows with every column written out."""
+    if not isinstance(X, DesignMatrix):
+        yield slice(None), X
+    elif _has_plain_dummies(X):
+        step = max(_MIN_RUN_ROWS, _DUMMY_RUN // max(1, X.cols - X.dense.cols))
+        for begin in range(0, X.rows, step):
+            rows = slice(begin, begin + step)
+            yield rows, _with_byte_dummies(X.take_rows(rows))
+    else:
+        yield from ((rows, View.of(block)) for rows, block in X.blocks(_DENSE_RUN))
+
+
+def _has_few_dummies(X: DesignMatrix) -> bool:
+    return X.cols - X.dense.cols <= _BYTE_DUMMIES and _has_plain_dummies(X)
+
+
+def _has_plain_dummies(X: DesignMatrix) -> bool:
+    as_stored = X.dense.expansion is None and X.dense.muting is None and not X.dense.effects
+    return as_stored and sum(b.values is None for b in categorical_blocks(X)) == len(X.sparse) > 0
+
+
+def _with_byte_dummies(X: DesignMatrix) -> View:
+    """The numbers stay where they are."""
+    parts = [*X.dense.parts, *(part for block in categorical_blocks(X) for part in dummies(block))]
+    if X.columns is None:
+        return View.of(*(part for part in parts if part.shape[1]))
+    stored = [column for part in parts for column in part.T]
+    return View.of(*(stored[j] for j in X.columns))
 
 
 def check_room(fit: WhitenedFit, clusters: int = 0, width: int = 0) -> None:

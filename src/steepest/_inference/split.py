@@ -30,6 +30,7 @@ from steepest._solvers import tolerances
 from steepest._solvers.algebra import pivoted_cholesky, product
 
 _RUN_ENTRIES = 1 << 16  # of the blocks, which are listed at a time
+_CELLS_PER_ENTRY = 4  # up to which a table of clusters by columns is quicker than a sparse one
 
 
 class Split(NamedTuple):
@@ -128,7 +129,7 @@ class Split(NamedTuple):
     def cluster_meat(self, way: Coded, dense: Array, factors: Array) -> Array:
         """(k, q, q): the outer products of `cluster_sums`, which stay sparse if they are many."""
         (_, count), (_, k, c), b = way, dense.shape, len(self.inverse)
-        if count * b <= stored_entries(self.X):
+        if count * b <= _CELLS_PER_ENTRY * stored_entries(self.X):
             parts = np.empty((k, c + b, c + b))
             for target, each in enumerate(factors.T):
                 u = np.hstack([dense[:, target], _table(self.X, way, each)])

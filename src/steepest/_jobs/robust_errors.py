@@ -225,7 +225,9 @@ def _clustered(
     """The singleton rows, which `alone` masks, count for nothing."""
     counted, nested = [without_rows(way, alone) for way in clusters], 0
     if fit.absorbed:
-        categories = [without_rows(each, alone) for each in categories]
+        for j, each in enumerate(categories):  # as a rule one of them is the clusters
+            same = alone is not None and np.array_equal(each[0], clusters[0][0])
+            categories[j] = counted[0] if same else without_rows(each, alone)
         nested = nested_rank(categories, counted, fit.absorbed.rank - _count(alone))
     # Their scores are zero, so they may stay in the sums.
     counts = () if alone is None else [count for _, count in counted]
