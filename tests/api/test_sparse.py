@@ -11,6 +11,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 import steepest
+from steepest._inputs.arrays import as_features
+from steepest._inputs.dataset import Dataset
+from steepest._solvers.iterative.refined import solve_refined
+from steepest._solvers.options import SolverOptions
+from steepest._solvers.plan import Plan, Solver, plan
 from steepest.sklearn import GradientDescentRegressor, LinearRegression, Ridge
 
 pytestmark = pytest.mark.usefixtures("backend")
@@ -198,3 +203,55 @@ def test_a_large_matrix_is_never_densified(m, n, rng):
         tracemalloc.stop()
     assert peak < m * n  # an eighth of the dense copy
     assert_allclose(S.T @ (y - model.predict(S)), model.coef_, atol=1e-11)
+
+
+def redundant_design(kind, rng, m=3000):
+    """Dummies for 400, 30 and 4 levels, with more dependencies than their own."""
+    codes = [rng.permutation(m) % levels for levels in (400, 30, 4)]
+    if kind in ("few parents", "many parents"):
+        codes.append(codes[0] % (3 if kind == "few parents" else 50))
+    X = np.hstack([np.eye(each.max() + 1)[each] for each in codes])
+    y = X @ rng.normal(size=X.shape[1]) + rng.normal(size=m)
+    return X[:, rng.permutation(X.shape[1])] if kind == "shuffled" else X, y
+
+
+@pytest.fixture
+def iterating(monkeypatch):
+    """Conjugate gradients go first, and no direct solver may follow."""
+    trial = Plan((Solver.TRIAL_CG,))
+    monkeypatch.setattr(
+        "steepest._solvers.least_squares.plan", lambda q: plan(q) if q.statistics else trial
+    )
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("kind", ["plain", "shuffled", "few parents", "many parents"])
+def test_iterating_on_dummies_gives_the_minimum_norm(kind, intercept, iterating, rng):
+    X, y = redundant_design(kind, rng)
+    B = X - intercept * X.mean(axis=0)
+    eigenvalues, V = np.linalg.eigh(B.T @ B)
+    eigenvalues, V = eigenvalues[eigenvalues > 1e-6], V[:, eigenvalues > 1e-6]
+    for ridge in 0, 0.5:
+        model = Ridge(ridge) if ridge else LinearRegression()
+        model.set_params(fit_intercept=intercept).fit(sp.csr_array(X), y)
+        shortest = V @ (y @ B @ V / (eigenvalues + ridge))
+        assert_allclose(model.coef_, shortest, rtol=0, atol=1e-11)
+        assert ridge or model.rank_ == len(eigenvalues)
+
+
+def test_a_rank_that_is_left_until_asked_for(iterating, rng):
+    X, y = redundant_design("many parents", rng)
+    S = sp.csr_array(X)
+    model, changed = LinearRegression().fit(S, y), LinearRegression().fit(S, y)
+    assert len(pickle.dumps(model)) < S.data.nbytes / 10
+    assert pickle.loads(pickle.dumps(model)).rank_ is None
+    assert model.rank_ == 399 + 29 + 3 == pickle.loads(pickle.dumps(model)).rank_
+    S.data *= 2
+    assert changed.rank_ is None
+
+
+def test_iterating_leaves_a_near_dependence_to_the_direct_solver(rng):
+    X, y = problem(rng)
+    X[:, 0] = X[:, 1] * (1 + 1e-9 * rng.normal(size=len(X)))
+    data = Dataset(as_features(sp.csr_array(X))[0], y)
+    assert solve_refined(data, SolverOptions(), 1000, may_decline=True) is None

@@ -166,3 +166,28 @@ def test_passes_by_dense_runs_match_the_dense_copy(rng):
     out = np.empty(copy.shape)
     assert passes.affine(X, out)
     assert_array_equal(out, copy)
+
+
+@pytest.mark.parametrize("m", [50, 40_001])
+def test_conjugate_steps_solve_the_normal_equations(m, rng):
+    values = rng.normal(1, 1, (m, 9)) * (rng.random((m, 9)) < 0.4)
+    codes, weights = rng.integers(4, size=m, dtype=np.int32), rng.random(m)
+    X = DesignMatrix(View.of(np.empty((m, 0))), [csr(values), Categorical(codes, 4)])
+    centre, ridge, null, b = rng.random((4, 13))
+    B = np.c_[values, np.eye(4)[codes]] - centre
+    H = B.T @ (B * weights[:, None]) + np.diag(ridge + 13) - np.outer(null, null)
+    columns = np.array([centre, ridge + 13, 1 / H.diagonal(), np.ones(13)])
+
+    def steps(goal, flat, most):
+        arguments = X, weights, columns, null[None], b, goal, flat, most
+        return _backend.backend().sparse_conjugate_steps(*arguments)
+
+    x, log = steps(1e-13, 0.0, 99)
+    assert_allclose(H @ x, b, rtol=0, atol=1e-12)
+    assert log[-1, 2] <= 1e-13 < log[:-1, 2].min()
+    with steepest.config(threads=1):
+        assert_array_equal(steps(1e-13, 0.0, 99)[0], x)
+    x, log = steps(0.0, 0.0, 3)
+    assert_allclose(log[2, 2], np.linalg.norm(b - H @ x))
+    assert_allclose(log[:, 0] @ log[:, 1], b @ x)
+    assert not steps(0.0, 99.0, 3)[0].any()

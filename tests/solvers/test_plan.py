@@ -58,6 +58,7 @@ PLANS = [
     (NARROW_SPARSE, "ridge", "GRAM"),
     (NARROW_SPARSE, "lasso", "ACTIVE_SET"),
     (SPARSE, "", "GRAM"),
+    (SPARSE._replace(statistics=False), "", "TRIAL_CG GRAM"),
     (SPARSE, "ridge", "TRIAL_CG GRAM"),
     (SPARSE._replace(intercept=False), "ridge", "GRAM"),
     (SPARSE._replace(intercept=False, statistics=False), "ridge", "TRIAL_CG GRAM"),

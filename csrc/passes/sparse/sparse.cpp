@@ -5,32 +5,11 @@
 #include "tiles/two_double.hpp"
 
 namespace steepest {
-namespace {
-
-// A tile's dense rows stay in the level 1 cache while each block reads them.
-constexpr Index tile_numbers = 1 << 11;
-constexpr Index min_tile_rows = 16, max_tile_rows = 512;
-
-Index rows_for(Index width) {
-  return std::clamp(round_down(tile_numbers / width, min_tile_rows), min_tile_rows, max_tile_rows);
-}
-
-// out[i * stride] += row i times the slopes. A row's sum stays in a register.
-void add_row_products(const SparseTile& tile, const double* slopes, double* out, Index stride) {
-  for (Index b = 0; b < tile.count; ++b) {
-    double sum = 0;
-    each_row(
-        tile, b, [&](Index, Index j, double x) { sum += x * slopes[j]; },
-        [&](Index i) { out[i * stride] += sum, sum = 0; });
-  }
-}
-
-}  // namespace
 
 void sparse_predict(Context& context, const SparseView& S, const double* w, Index targets,
                     double* out) {
   SparseCheck check(S);
-  const Index rows = rows_for(std::max<Index>(1, targets));
+  const Index rows = sparse_tile_rows(std::max<Index>(1, targets));
   Sweep sweep(context, S.rows, rows, sparse_entry_work * entries_per_row(S) * targets, 0);
   auto tiles = per_thread<SparseTiles>(sweep, *context.kernels, S, rows, &check);
   sweep.run([&](const Tile& tile) {
@@ -45,15 +24,15 @@ void sparse_predict(Context& context, const SparseView& S, const double* w, Inde
 void sparse_gradient(Context& context, const SparseView& S, const double* w, const double* weights,
                      double* residuals, double* out) {
   SparseCheck check(S);
-  const Index per_row = entries_per_row(S), rows = rows_for(2 * per_row);
-  Sweep sweep(context, S.rows, rows, 2 * sparse_entry_work * per_row, S.cols);
+  const Index per_row = entries_per_row(S), rows = sparse_tile_rows(2 * per_row);
+  Sweep sweep(context, S.rows, rows, scattered_entry_work * per_row, S.cols);
   auto tiles = per_thread<SparseTiles>(sweep, *context.kernels, S, rows, &check);
   std::fill_n(out, S.cols, 0.0);
   const auto visit = [&](const Tile& tile) {
     const SparseTile entries = tiles[tile.thread_id].load(tile.begin, tile.rows);
     double *const r = residuals + tile.begin, *const sums = tile.sums;
     add_row_products(entries, w, r, 1);
-    double weighted[max_tile_rows];
+    double weighted[max_sparse_tile_rows];
     for (Index i = 0; i < tile.rows; ++i) {
       weighted[i] = weights ? weights[tile.begin + i] * r[i] : r[i];
     }
@@ -70,7 +49,7 @@ void sparse_products(Context& context, const SparseView& S, const View& X, const
   SparseCheck check(S);
   const Kernels& kernels = *context.kernels;
   const Index width = X.cols + Y.cols + 1, stride = round_up(width, kernels.lanes);
-  const Index rows = rows_for(stride);
+  const Index rows = sparse_tile_rows(stride);
   const Index work = (sparse_entry_work + stride) * (entries_per_row(S) + 1);
   Sweep sweep(context, S.rows, rows, work, S.cols * stride);
   auto tiles = per_thread<SparseTiles>(sweep, kernels, S, rows, &check);
@@ -95,17 +74,24 @@ void sparse_products(Context& context, const SparseView& S, const View& X, const
 void sparse_moments(Context& context, const SparseView& S, const double* weights, bool skip_nan,
                     double* out) {
   enum { count, skipped, total, squares, low, high, fields };
+  // Without a branch, since a new extreme is common in a column of few entries.
   const auto widen = [](double* to, double least, double most) {
-    if (!to[count] || least < to[low]) to[low] = least;
-    if (!to[count] || most > to[high]) to[high] = most;
+    to[low] = std::min(to[low], least), to[high] = std::max(to[high], most);
+  };
+  const auto start = [&](double* sums) {
+    for (double* to = sums; to < sums + S.cols * fields; to += fields) {
+      std::fill_n(to, fields, 0.0);
+      to[low] = INFINITY, to[high] = -INFINITY;
+    }
   };
   SparseCheck check(S);
-  const Index work = fields * sparse_entry_work * entries_per_row(S);
-  Sweep sweep(context, S.rows, max_tile_rows, work, S.cols * fields);
-  auto tiles = per_thread<SparseTiles>(sweep, *context.kernels, S, max_tile_rows, &check);
-  std::fill_n(out, S.cols * fields, 0.0);
+  const Index work = fields * scattered_entry_work * entries_per_row(S);
+  Sweep sweep(context, S.rows, max_sparse_tile_rows, work, S.cols * fields);
+  auto tiles = per_thread<SparseTiles>(sweep, *context.kernels, S, max_sparse_tile_rows, &check);
+  start(out);
   const auto visit = [&](const Tile& tile) {
     double* const sums = tile.sums;
+    if (tile.starts_block) start(sums);
     const auto add = [=](Index j, double x, double weight) __attribute__((always_inline)) {
       double* const to = sums + j * fields;
       if (std::isnan(x) && skip_nan) {
@@ -115,8 +101,7 @@ void sparse_moments(Context& context, const SparseView& S, const double* weights
       to[total] += weight * x;
       to[squares] += weight * x * x;
       if (weight == 0) return;
-      // A new extreme is rare, so most entries leave these unwritten.
-      if (__builtin_expect(!to[count] || x < to[low] || x > to[high], 0)) widen(to, x, x);
+      widen(to, x, x);
       to[count] += 1;
     };
     const SparseTile entries = tiles[tile.thread_id].load(tile.begin, tile.rows);
@@ -126,10 +111,13 @@ void sparse_moments(Context& context, const SparseView& S, const double* weights
   };
   sweep.run(visit, [&](const double* from) {
     for (double* to = out; to < out + S.cols * fields; to += fields, from += fields) {
-      if (from[count]) widen(to, from[low], from[high]);
+      widen(to, from[low], from[high]);
       for (const int k : {count, skipped, total, squares}) to[k] += from[k];
     }
   });
+  for (double* to = out; to < out + S.cols * fields; to += fields) {
+    if (to[low] > to[high]) to[low] = to[high] = 0;
+  }
   check.throw_if_malformed();
 }
 
@@ -155,8 +143,8 @@ void sparse_compensated_gradient(Context& context, const SparseView& S, const Vi
                                  const double* low, double* out) {
   SparseCheck check(S);
   const Kernels& kernels = *context.kernels;
-  const Index n = X.cols + S.cols, rows = rows_for(X.cols + 1);
-  const Index work = sparse_entry_work * (X.cols + sparse_entry_work * entries_per_row(S));
+  const Index n = X.cols + S.cols, rows = sparse_tile_rows(X.cols + 1);
+  const Index work = sparse_entry_work * (X.cols + scattered_entry_work * entries_per_row(S));
   Sweep sweep(context, S.rows, rows, work, 2 * (n + 2));
   auto tiles = per_thread<SparseTiles>(sweep, kernels, S, rows, &check);
   auto dense = per_thread<DenseTiles>(sweep, kernels, std::vector{&X, &y}, rows);

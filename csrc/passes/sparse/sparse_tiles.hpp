@@ -13,6 +13,30 @@ namespace steepest {
 // An entry is read through its column's index, which costs about as much as so many dense numbers.
 constexpr Index sparse_entry_work = 4;
 
+// Gathering through the index and then scattering through it costs far more. With this, a block of
+// a sweep has about four entries for each of its sums.
+constexpr Index scattered_entry_work = 32;
+
+// A tile's dense rows stay in the level 1 cache while each block reads them.
+constexpr Index sparse_tile_numbers = 1 << 11;
+constexpr Index min_sparse_tile_rows = 16, max_sparse_tile_rows = 512;
+
+inline Index sparse_tile_rows(Index width) {
+  const Index rows = round_down(sparse_tile_numbers / width, min_sparse_tile_rows);
+  return std::clamp(rows, min_sparse_tile_rows, max_sparse_tile_rows);
+}
+
+// out[i * stride] += row i times the slopes. A row's sum stays in a register.
+static inline void add_row_products(const SparseTile& tile, const double* slopes, double* out,
+                                    Index stride) {
+  for (Index b = 0; b < tile.count; ++b) {
+    double sum = 0;
+    each_row(
+        tile, b, [&](Index, Index j, double x) { sum += x * slopes[j]; },
+        [&](Index i) { out[i * stride] += sum, sum = 0; });
+  }
+}
+
 // The most entries that these rows can hold.
 inline Index count_entries(const SparseView& S, Index begin, Index end) {
   Index entries = 0;

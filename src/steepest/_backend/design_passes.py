@@ -210,10 +210,9 @@ class DesignPasses(Backend):
             mean = total / weight
             variance = np.maximum(squares / weight - mean**2, 0)
         found = np.array([weight, mean, variance, low, high])
-        found[3:, count < rows] = (
-            np.minimum(low, 0)[count < rows],
-            np.maximum(high, 0)[count < rows],
-        )
+        has_zeros = count < rows
+        np.minimum(found[3], 0, out=found[3], where=has_zeros)
+        np.maximum(found[4], 0, out=found[4], where=has_zeros)
         # Sums do not settle these columns, so each is read as a dense one.
         for j in np.flatnonzero(_cancels(mean, variance) | (skipped > 0)):
             column = View.of(X.dense_column(X.dense.cols + int(j)))

@@ -1,6 +1,7 @@
 """The list of the passes over the data: the only logic that exists twice, in C++ and in numpy."""
 
 from steepest._backend.reference.compensated import compensated_gradient
+from steepest._backend.reference.conjugate import sparse_conjugate_steps
 from steepest._backend.reference.coordinate import descend_coordinates, sweep_columns
 from steepest._backend.reference.dense_algebra import (
     banded_cholesky,
@@ -94,6 +95,7 @@ class Backend:
     factorize = staticmethod(factorize)
     sparse_predict = staticmethod(sparse_predict)
     sparse_gradient = staticmethod(sparse_gradient)
+    sparse_conjugate_steps = staticmethod(sparse_conjugate_steps)
     sparse_products = staticmethod(sparse_products)
     sparse_moments = staticmethod(sparse_moments)
     sparse_gram = staticmethod(sparse_gram)

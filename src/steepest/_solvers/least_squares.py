@@ -116,14 +116,13 @@ def _dual(task: _Task) -> Solution | None:
     return solve_dual(task.problem.rows, task.options, task.problem.ridge_scale(task.options))
 
 
-def _conjugate_gradients(task: _Task, passes: int) -> Solution | None:
+def _conjugate_gradients(task: _Task, passes: int, may_decline: bool = False) -> Solution | None:
     scale = task.problem.ridge_scale(task.options)
-    return solve_refined(task.problem.rows, task.options, passes, scale)
+    return solve_refined(task.problem.rows, task.options, passes, scale, may_decline)
 
 
 def _trial_cg(task: _Task) -> Solution | None:
-    solution = _conjugate_gradients(task, task.plan.passes)
-    return solution if solution and solution.converged and solution.rank is not None else None
+    return _conjugate_gradients(task, task.plan.passes, may_decline=True)
 
 
 def _last_cg(task: _Task) -> Solution:

@@ -159,7 +159,7 @@ def _is_small(question: Question) -> bool:
 def _needs_factor(question: Question) -> bool:
     """Standard errors do. With a ridge, only R² does, to find a constant among the features."""
     if not question.ridge:
-        return True
+        return question.statistics
     return question.statistics and not (question.intercept or question.is_wide)
 
 

@@ -295,6 +295,18 @@ FALL_PER_ROUND = 1e-9
 LOOSEST_RIDGE_BOUND = 1e5
 # A random probe has less than this along a given direction about once in 10,000 times.
 PROBE_LEFT = 1e-4
+# The residuals at which a probe is looked at. The last leaves a null vector every digit.
+PROBE_GOALS = (1e-5, 1e-10, EPS)
+# Of a full set of dummies, whose means add up to 1 but for their rounding.
+WHOLE_SHARE = 1e-10
+# Of its own column's term. A smaller entry of a null vector that a probe found is its error.
+NULL_ENTRY = 1e-10
+# Of the columns in such vectors. Their errors grow by this ratio in the minimum norm.
+MOST_NULL_SIZE_RATIO = 1e3
+# Without a preconditioner, the inverse's norm is taken as so many times what one step shows of it.
+ROW_SPACE_MARGIN = 10
+# Rounding leads such steps out of the rows' span, by a small share of ε times their gain.
+MOST_ROW_SPACE_GAIN = 1e7
 
 # The dual
 

@@ -1,11 +1,11 @@
 """`LinearRegression` and `Ridge`."""
 
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn import linear_model
 
-from steepest._backend import Array, Numbers
+from steepest._backend import Array, Numbers, backend
 from steepest._cached import cached_property
 from steepest._inputs.arrays import as_nonnegative, as_numbers
 from steepest._inputs.dataset import Dataset
@@ -31,6 +31,20 @@ _PARENT_CALL = 2_000_000  # a parent's checks take as long as reading so many nu
 _BOUNDED_PASSES = 100  # that the parent's L-BFGS-B takes on easy data
 
 
+class _Unranked(NamedTuple):
+    """A fit whose rank would take far longer than its coefficients did."""
+
+    data: Dataset  # the caller's own arrays
+    options: SolverOptions
+    mean: Array  # of the columns, which shows whether they have changed
+
+    def rank(self) -> int | None:
+        X, _, weights = self.data.ordinary.arrays
+        if not np.allclose(backend().statistics(X, weights, False)[1], self.mean[: X.cols], atol=0):
+            return None
+        return least_squares(self.data, self.options).rank
+
+
 class LinearRegression(FastPredict, linear_model.LinearRegression):  # type: ignore[misc]
     """Ordinary least squares, as `sklearn.linear_model.LinearRegression`.
 
@@ -52,7 +66,9 @@ class LinearRegression(FastPredict, linear_model.LinearRegression):  # type: ign
     coef_ : ndarray of shape (n,) or (k, n)
     intercept_ : float or ndarray of shape (k,)
     rank_ : int
-        None if sparse X is too wide to find it.
+        For large sparse X with many redundant columns, it is computed on first use, from a
+        reference to X. It is None if X is too wide for that or has changed since, and in a pickle
+        or a copy that was made before that use.
     singular_ : ndarray of shape (min(m, n),)
         Of X centred and weighted. Computed on first use, and only for dense X.
     n_features_in_ : int
@@ -110,20 +126,22 @@ class LinearRegression(FastPredict, linear_model.LinearRegression):  # type: ign
             to_float32=data.dtype == FLOAT32,
             residual_norms=False,
         )
+        self._forget_rank()
         with data:
             if is_sparse(X):
-                solution = least_squares(data, options)
-                self.__dict__.pop("_spectrum", None)
+                solution = least_squares(data, options, coef_only=True)
             else:
                 solution, self._spectrum = fit_with_spectrum(data, options)
-        self.__dict__.pop("singular_", None)
         record_fit(self, data, solution.theta, data.Y.ndim == 1)
-        self.rank_ = solution.rank
+        if solution.rank is None:
+            self._unranked = _Unranked(data, options, solution.mean)
+        else:
+            self.rank_ = solution.rank
         warn_of_cut(solution, self.tol)
         return self
 
     def _forget_rank(self) -> None:
-        for stale in ("_spectrum", "singular_", "rank_"):
+        for stale in ("_spectrum", "singular_", "_unranked", "rank_"):
             self.__dict__.pop(stale, None)
 
     def __sklearn_tags__(self) -> Any:
@@ -132,14 +150,22 @@ class LinearRegression(FastPredict, linear_model.LinearRegression):  # type: ign
         return tags
 
     @cached_property
+    def rank_(self) -> int | None:
+        if "_unranked" not in vars(self):
+            raise AttributeError("rank_ is set by a fit without positive=True")
+        return self._unranked.rank()
+
+    @cached_property
     def singular_(self) -> Numbers:
         if "_spectrum" not in vars(self):
             raise AttributeError("singular_ is set by a fit to dense X without positive=True")
         return self._spectrum.values().astype(np.result_type(np.asarray(self.coef_), np.float32))
 
     def __getstate__(self) -> dict[str, Any]:
-        """The n × n factor stays behind: its singular values are all that is asked of it."""
+        """The rows stay behind. So does the n × n factor, but for its singular values."""
         state = dict(super().__getstate__())
+        if state.pop("_unranked", None) is not None:
+            state.setdefault("rank_", None)
         if state.pop("_spectrum", None) is not None:
             state["singular_"] = self.singular_
         return state

@@ -1200,6 +1200,19 @@ cdef extern from "passes/sparse/sparse.hpp" namespace "steepest" nogil:
     void native_sparse_compensated_gradient "steepest::sparse_compensated_gradient"(...) except +
 
 
+cdef extern from "passes/conjugate/conjugate.hpp" namespace "steepest" nogil:
+    struct NormalEquations:
+        const double *weights
+        const double *centre
+        const double *ridge
+        const double *preconditioner
+        const double *gauge
+        const double *null
+        Index nullity
+
+    Index native_conjugate_steps "steepest::conjugate_steps"(...) except +
+
+
 cdef const void* run_of(array, Index size, core.Type narrow, core.Type wide) except? NULL:
     """The start of `size` contiguous numbers of either type."""
     cdef core.Part part = as_part(array, size)
@@ -1253,6 +1266,28 @@ def sparse_gradient(Settings settings, X, w, weights, r):
     with nogil:
         native_sparse_gradient(call.context, S, slopes, call.weights, residuals, to)
     return out
+
+
+def sparse_conjugate_steps(
+    Settings settings, X, weights, columns, null, b, double goal, double flat, Index most
+):
+    cdef Call call = settings.start(X.dense, None, weights)
+    cdef SparseView S
+    read_blocks(&S, X)
+    cdef Index n = S.cols, nullity = len(null), steps
+    cdef const double* table = input_pointer(columns, 4 * n)
+    cdef NormalEquations system = NormalEquations(
+        call.weights, table, table + n, table + 2 * n, table + 3 * n, NULL, nullity
+    )
+    if nullity:
+        system.null = input_pointer(null, nullity * n)
+    x, residual, log = empty(n), b.copy(), empty((most + 1, 3))
+    cdef double* to = output_pointer(x, n)
+    cdef double* left = output_pointer(residual, n)
+    cdef double* notes = output_pointer(log, 3 * (most + 1))
+    with nogil:
+        steps = native_conjugate_steps(call.context, S, system, to, left, goal, flat, most, notes)
+    return x, log[:steps]
 
 
 def sparse_products(Settings settings, X, dense, Y, shift, weights):
