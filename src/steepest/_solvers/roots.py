@@ -78,7 +78,7 @@ def _by_residuals(gram: Gram, data: Dataset, most_vif: float, close_fit: float) 
         return V / norms
 
     V, cut = combinations(), n - rank
-    if (outside**2 < close_fit).any() or not _are_null(V[:cut, :n], gram, data):
+    if (outside**2 < close_fit).any() or not are_null(V[:cut, :n], gram, data):
         if len(others) > _MOST_SHARE * n:
             return None
         # One step of refinement makes E orthogonal to X₁.
@@ -88,17 +88,20 @@ def _by_residuals(gram: Gram, data: Dataset, most_vif: float, close_fit: float) 
     return replace(gram, matrix=root * norms, corner=outside * norms[n:], is_root=True)
 
 
-def _are_null(vectors: Array, gram: Gram, data: Dataset) -> bool:
-    """Whether the centred X v is mere rounding for each row v. A few random sums stand for all."""
+def are_null(
+    vectors: Array, gram: Gram, data: Dataset, centred: bool = True, floor: float = RANK_FLOOR
+) -> bool:
+    """Whether |X v| is within the floor for each row v. A few random sums stand for all."""
     if not len(vectors):
         return True
     mix = np.random.default_rng(0).normal(size=(NULL_PROBES, len(vectors)))
+    shift = gram.shift[: gram.features] if centred else None
     for v in product(mix, vectors)[:, None]:
-        values, finite = backend().predict(data.X, v, -v.dot(gram.shift[: gram.features]))
+        values, finite = backend().predict(data.X, v, np.zeros(1), shift)
         if not finite:
             return False
-        deviation = column_statistics(View.of(values), data.weights).deviation
-        if deviation[0] * math.sqrt(gram.weight) > RANK_FLOOR:
+        _, mean, deviation, _, _ = column_statistics(View.of(values), data.weights)
+        if math.hypot(deviation[0], 0 if centred else mean[0]) * math.sqrt(gram.weight) > floor:
             return False
     return True
 

@@ -219,6 +219,8 @@ KNOWN_NULL_PIVOT = 1e-10
 # A unit-scaled column with a smaller pivot is read from the rows. It is ten times 1 / STREAM_VIF,
 # since a VIF can be some times the inverse of the least pivot.
 SAFE_PIVOT = 1e-3
+# Up to this VIF of the columns that are kept, cross-products give null vectors 12 digits.
+REDUNDANT_VIF = 1e4
 
 # One of many fits, solved again by itself, is taken to have the same data if each coefficient
 # agrees to this share. Otherwise all are solved again, and their bits decide.

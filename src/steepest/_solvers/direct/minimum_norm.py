@@ -25,7 +25,7 @@ def take_minimum_norm(
     )
     unit_scaled = np.diag(np.where(system.norms > 0, system.norms, 1))
     for metric in M, unit_scaled:
-        projection = _null_projection(null, metric)
+        projection = null_projection(null, metric)
         w = factor.w
         for _ in range(PROJECTIONS):
             w = projection(w)
@@ -35,7 +35,7 @@ def take_minimum_norm(
     return factor
 
 
-def _null_projection(null: Array, M: Array | None) -> NullProjection:
+def null_projection(null: Array, M: Array | None) -> NullProjection:
     """LU with pivoting, M N = L U, gives the span a well-conditioned basis (Peters-Wilkinson)."""
     L, U = scipy.linalg.lu(null if M is None else M @ null, permute_l=True)
     pseudoinverse = np.linalg.solve(L.T @ L, L.T)

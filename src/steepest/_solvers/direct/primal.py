@@ -7,6 +7,7 @@ from steepest._inputs.dataset import Dataset
 from steepest._solvers.algebra import can_multiply, check_range
 from steepest._solvers.direct.cholesky import by_cholesky
 from steepest._solvers.direct.qr import by_qr
+from steepest._solvers.direct.redundant import by_pivoted_cholesky
 from steepest._solvers.direct.seminormal import Factor, SeminormalRefinement
 from steepest._solvers.gram import Gram
 from steepest._solvers.options import SolverOptions
@@ -34,6 +35,8 @@ def solve(gram: Gram, options: SolverOptions, data: Dataset | None = None) -> So
         )
     elif not can_multiply(norms):
         data = None
+    if factor is None and data is not None and not cheap:
+        factor = by_pivoted_cholesky(gram, mean, options, data)
     if factor is None:
         root = gram
         if data is not None:

@@ -293,7 +293,7 @@ class _NormalEquations:
 
     def _allowed_residual(self, w: Array, y_norm: float) -> float:
         largest = max(float(np.abs(w * self.sizes).max()), EPS * y_norm)
-        promised = float(promised_error(0, largest))
+        promised = float(promised_error(0, largest, self.options.to_float32))
         if self.in_row_space:
             return min(EPS * y_norm, promised / self.inverse_norm)
         return promised / max(self.error_per_residual, 1)
