@@ -179,10 +179,10 @@ def _by_cholesky(
     factor = certain_cholesky(K, mean_eigenvalue, DUAL_WORST_CONDITION, np.square(cutoff).sum() / m)
     if factor is None or not (condition := factor.vif.sum()) < DUAL_WORST_CONDITION:
         return None
-    solves = _solves_needed(condition, m)
+    solves = solves_needed(condition, m)
     T = factor.inverse_root
     solve = own.solve if own else lambda g: product(product(g, T), T.T)
-    w, fitted = _solve_and_refine(B, y, solve, options.ridge if ridges is None else ridges, solves)
+    w, fitted = solve_and_refine(B, y, solve, options.ridge if ridges is None else ridges, solves)
     return _DualFit(w, fitted, m - options.intercept, above_noise=False)
 
 
@@ -231,13 +231,13 @@ def _add_sparse(K: Array, B: CentredRows, X: Sparse) -> Array:
     return np.column_stack([centred, np.zeros(B.count)])
 
 
-def _solves_needed(condition: float, m: int) -> int:
+def solves_needed(condition: float, m: int) -> int:
     if condition < DUAL_ONE_SOLVE_CONDITION * m:
         return 1
     return 2 if condition < DUAL_TWO_SOLVES_CONDITION else 3
 
 
-def _solve_and_refine(
+def solve_and_refine(
     B: CentredRows, y: Array, solve: Callable[[Array], Array], ridge: Array | float, solves: int
 ) -> tuple[Array, Array]:
     """w and B w, by steps α += solve(y - B w - ridge α) from α = 0.

@@ -118,7 +118,7 @@ class RowProducts:
         if not (found := dict(self._solve(np.ones(m), ridges))):
             return
         duals = np.hstack(list(found.values())).T
-        coef = np.array([B.transposed_times(a) for a in duals])
+        coef = B.transposed_times(duals)
         coef = B.unscaled(coef).reshape(len(found), k, -1)
         for i, w in zip(found, coef, strict=True):
             yield i, np.column_stack([w, self.targets.centre - w.dot(B.centre)])
