@@ -102,6 +102,8 @@ Index conjugate_steps(Context& context, const SparseView& S, const NormalEquatio
       double u[max_sparse_tile_rows], total = 0, squares = 0;
       double* const sums = by_run + run.begin * stride;
       std::fill_n(sums, n, 0.0);
+      // Other cores wrote most of d. Fetching it in order is far quicker than entry by entry.
+      for (Index j = 0; j < n; j += line_doubles) __builtin_prefetch(d + j);
       for (Index begin = bounds[run.begin], end = bounds[run.begin + 1]; begin < end;
            begin += rows) {
         const SparseTile tile = tiles[run.thread_id].load(begin, std::min(rows, end - begin));
