@@ -186,12 +186,17 @@ def _rows_with_ones(p: Problem) -> tuple[Any, Any, Any]:
     design = p.design()
     A = np.zeros((p.spec.rows, design.X.shape[1] + 1))
     A[design.kept, :-1], A[design.kept, -1] = design.X, 1
+    if p.spec.condition > 1:  # the offsets would cost the Gram its last digits
+        A[design.kept, :-1] -= design.X.mean(axis=0)
     return A, A if p.weights is None else A * p.weights[:, None], p.y.reshape(len(A), -1)
 
 
 def _first_coefficients(spec: Spec, grams: Any, moments: Any) -> Any:
     if spec.redundant or spec.levels:  # a group or a window may lack a level
-        return (np.linalg.pinv(grams, rcond=CUTOFF, hermitian=True) @ moments)[:, 0]
+        norms = np.sqrt(np.einsum("gii->i", grams) / len(grams))[:, None]
+        norms[norms == 0] = 1
+        inverses = np.linalg.pinv(grams / (norms * norms.T), rcond=CUTOFF, hermitian=True)
+        return (inverses @ (moments / norms))[:, 0] / norms[0]
     return np.linalg.solve(grams, moments)[:, 0]
 
 

@@ -25,6 +25,20 @@ def zscore(X: Any) -> Any:
     return (X - mu) / sigma, mu, sigma
 
 
+def numpy_zscore(p: Problem) -> Call:
+    """It gives a frame for a frame, as we do."""
+
+    def run() -> Any:
+        scaled, mu, sigma = zscore(np.asarray(p.X))
+        if p.spec.container == "pandas":
+            scaled = type(p.X)(scaled, p.X.index, p.X.columns, copy=False)
+        elif p.spec.container == "polars":
+            scaled = type(p.X)(scaled, p.X.columns, orient="row")
+        return scaled, mu, sigma
+
+    return Call(run)
+
+
 def _descent(p: Problem, prepare: Callable[[int], Callable[[], Any]]) -> Call:
     """Time a loop that returns the cost before each pass: k steps' history takes k + 1."""
     passes = peer_steps(p.spec) + 1
@@ -126,6 +140,6 @@ DESCENT = [
     Peer("JAX", jax_descent, compiles=True),
 ]
 ZSCORE = [
-    Peer("numpy", lambda p: Call(lambda: zscore(np.asarray(p.X)))),
+    Peer("numpy", numpy_zscore),
     Peer("JAX", jax_zscore, compiles=True),
 ]

@@ -18,7 +18,8 @@ from steepest._inputs.design_reader import DesignReader
 from steepest._inputs.encoding import Design, column_ranges
 from steepest._inputs.key_columns import Recalled, missing_rows
 from steepest._inputs.read import NO_TARGET, read
-from steepest._inputs.values import check_not_empty
+from steepest._inputs.stored_product import product_as_stored
+from steepest._inputs.values import check_not_empty, is_sparse
 from steepest._solvers.moments import column_statistics
 from steepest._solvers.result import Solution
 from steepest._solvers.shifted_basis import Basis
@@ -42,6 +43,12 @@ class Predictor:
     def _linear(self) -> tuple[Array, Array]:
         """Slopes and intercepts in the fitted basis, where predictions do not cancel."""
         return self.solution.theta[:, :-1].copy(), self.solution.theta[:, -1].copy()
+
+    @property
+    def _is_a_product(self) -> bool:
+        """Whether a prediction is nothing but the columns of X times the slopes."""
+        parts = self.design.inputs, self.basis, self.effects, self.solution.undetermined
+        return not self.design.formula and all(part is None for part in parts)
 
     @cached_property
     def _reader(self) -> DesignReader:
@@ -119,6 +126,10 @@ class Predictor:
         return values
 
     def predict(self, X: Any, unseen: Unseen, absorb: Any) -> Array:
+        if is_sparse(X) and self._is_a_product and unseen == "raise" and absorb is None:
+            values = product_as_stored(X, *self._linear)
+            if values is not None:
+                return values
         return self.predicted(self.read(X, absorb=absorb, unseen=unseen), unseen)
 
     def score(self, X: Any, y: Any, weights: Any, unseen: Unseen, absorb: Any) -> float:

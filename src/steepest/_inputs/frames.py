@@ -139,7 +139,7 @@ def _pandas_floats(data: Any, kinds: Iterable[Any]) -> Any:
 
 
 def _in_own_type(values: Numbers, kind: Any) -> Numbers:
-    """Undo a conversion where it matters: float32 has its own rounding, and booleans are labels."""
+    """Undo a conversion where it matters: float32 has its own rounding, and flags are dummies."""
     if kind.char == "f" or (kind.char == "?" and (values.dtype == kind or _is_complete(values))):
         return values.astype(kind, copy=False)
     is_integer = values.dtype.kind in "iu"
@@ -258,7 +258,13 @@ def like(original: Any, values: Numbers, names: Sequence[str] | None = None) -> 
     labels = list(source.columns if names is None else names)
     check_distinct(labels, "the result")
     matrix = np.asfortranarray(values.reshape(len(values), -1))
-    frame = nw.from_numpy(matrix, labels, backend=source.implementation)
+    if source.implementation.is_polars():  # slices of one series are quicker to make than series
+        library, rows = dependencies.get_polars(), len(matrix)
+        whole = library.Series(matrix.ravel("F"))
+        columns = [whole.slice(j * rows, rows).alias(label) for j, label in enumerate(labels)]
+        frame = nw.from_native(library.DataFrame(columns))
+    else:
+        frame = nw.from_numpy(matrix, labels, backend=source.implementation)
     if values.ndim == 2:
         return frame.to_native()
     return frame[labels[0]].alias(getattr(original, "name", "")).to_native()
