@@ -12,7 +12,7 @@ pytestmark = pytest.mark.usefixtures("backend")
 def design(kind, rng, m=5000):
     Z = rng.normal(3, 1, (m, 20))
     if kind == "low rank":
-        return Z @ rng.normal(size=(20, 40))
+        return Z @ rng.normal(size=(20, 90))
     if kind == "copies":
         return np.c_[Z, 7 * Z[:, :9], np.zeros(m)]
     return np.c_[Z, np.eye(12)[rng.integers(12, size=m)], np.eye(5)[rng.integers(5, size=m)]]

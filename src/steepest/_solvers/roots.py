@@ -96,7 +96,7 @@ def are_null(
         return True
     mix = np.random.default_rng(0).normal(size=(NULL_PROBES, len(vectors)))
     shift = gram.shift[: gram.features] if centred else None
-    for v in product(mix, vectors)[:, None]:
+    for v in np.ascontiguousarray(product(mix, vectors))[:, None]:
         values, finite = backend().predict(data.X, v, np.zeros(1), shift)
         if not finite:
             return False

@@ -211,7 +211,7 @@ class _NormalEquations:
     def _are_null(self, vectors: Array) -> bool:
         """Whether B v is mere rounding for each row v. A random sum stands for all."""
         mix = np.random.default_rng(0).uniform(1, 2, (1, len(vectors)))
-        v, X = product(mix, vectors)[0], self.X
+        v, X = product(mix, vectors)[0].copy(), self.X
         cost = backend().cost(X, np.zeros(X.rows), v, 0.0, self.data.weights, self.centre)
         return math.sqrt(2 * X.rows * cost) <= RANK_FLOOR * _norm(v * self.norms)
 
