@@ -7,11 +7,11 @@ import numpy as np
 
 from steepest._backend import Array, Numbers
 from steepest._solvers.algebra import (
+    invert_upper,
+    pivoted_cholesky,
     pivoted_qr,
     product,
-    solve_transposed,
     solve_upper,
-    triangular_root,
 )
 from steepest._solvers.moments import Statistics
 from steepest._solvers.tolerances import NULL_ENTRY, WHOLE_SHARE
@@ -22,8 +22,9 @@ class NullSpace:
 
     def __init__(self, vectors: Array) -> None:
         self.vectors = self.basis = vectors
-        if len(vectors):  # the basis is orthonormal
-            self.basis = np.ascontiguousarray(solve_transposed(triangular_root(vectors.T), vectors))
+        for _pass in range(2 if len(vectors) else 0):  # CholeskyQR2 makes the basis orthonormal
+            U, order, _ = pivoted_cholesky(product(self.basis, self.basis.T), 0.0)
+            self.basis = np.ascontiguousarray(product(invert_upper(U).T, self.basis[order]))
 
     def __len__(self) -> int:
         return len(self.vectors)

@@ -166,6 +166,13 @@ class _NormalEquations:
             # H >= diag(ridge), so the error e of a residual r has |√ridge e| <= |r / √ridge|.
             self.gauge[:] = self.live / self.ridge
             self.error_per_residual = math.sqrt(self.inverse_norm)
+            if self.is_wide:
+                # Most eigenvalues of H are the ridge, and scaling the columns would spread them.
+                # So only a column that outweighs the mean row is scaled.
+                of_a_row = _dot(self.norms, self.norms) / self.data.rows
+                self.preconditioner[:] = self.live / (
+                    np.maximum(self.norms**2, of_a_row) + self.ridge
+                )
         elif (self.is_wide and not penalised) or not self._probe(passes):
             self.in_row_space, self.inverse_norm = True, 1.0
             self.preconditioner[:] = self.live / self.sizes.max() ** 2
