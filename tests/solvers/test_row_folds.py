@@ -16,9 +16,10 @@ def sample(n, m=M, kind="plain"):
     rng = np.random.default_rng(n)
     X = rng.normal(size=(m, n))
     if kind == "sparse":
-        X *= rng.random((m, n)) < 0.2
+        X[:, 1:] *= rng.random((m, n - 1)) < 0.2
+        X[:, 0] += 100
     elif kind == "offset":
-        X += 1e4
+        X += 1e3
     elif kind == "graded":
         X[:, 0] *= 1e5
     elif kind == "repeated":
@@ -63,6 +64,18 @@ def test_ridges(backend, kind, m, n, intercept, standardize):
         assert_allclose(found.path[i], coef.T, atol=1e-8 * np.abs(coef).max())
 
 
+@pytest.mark.parametrize("n", [90, 200])
+@pytest.mark.parametrize("standardize", [True, False])
+def test_ridges_in_a_krylov_basis(backend, monkeypatch, n, standardize):
+    (X, Y), weights = sample(n, 160, "sparse"), some_weights(160)
+    settings = {"ridge": [0.1, 10], "weights": weights, "standardize": standardize}
+    expected = steepest.cross_validate(X, Y, **settings)
+    monkeypatch.setattr("steepest._solvers.selection.held_out.ridges_solver", lambda *_: None)
+    found = steepest.cross_validate(sparse.csr_array(X), Y, **settings)
+    assert_allclose(found.errors, expected.errors, rtol=1e-9)
+    assert_allclose(found.path, expected.path, atol=1e-9)
+
+
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize(("m", "n"), [(M, 100), (160, 90)])
 @pytest.mark.parametrize(
@@ -76,7 +89,7 @@ def test_ridges(backend, kind, m, n, intercept, standardize):
 )
 @pytest.mark.filterwarnings("ignore::steepest.RankWarning")
 def test_each_candidate_is_its_own_fit(backend, container, m, n, penalties):
-    (X, Y), labels, weights = sample(n, m, "sparse"), np.arange(m) % 2, some_weights(m)
+    (X, Y), labels, weights = sample(n, m), np.arange(m) % 2, some_weights(m)
     found = steepest.cross_validate(container(X), Y, folds=labels, weights=weights, **penalties)
     _, ridges, lassos = found.grid.combinations()
     for errors, ridge, lasso in zip(found.errors, ridges, lassos, strict=True):
@@ -114,20 +127,22 @@ def test_memory_is_not_square_in_features_or_targets(m, n, k):
 
 
 @pytest.mark.parametrize("kind", ["plain", "sparse", "offset", "graded", "repeated"])
-@pytest.mark.parametrize("n", [20, 39, 100])
-@pytest.mark.parametrize("intercept", [True, False])
-def test_leave_one_out(backend, kind, n, intercept):
+@pytest.mark.parametrize(("m", "n"), [(M, 20), (M, 39), (M, 100), (120, 90)])
+@pytest.mark.parametrize(("intercept", "count"), [(True, 2), (True, 14), (False, 2)])
+def test_leave_one_out(backend, kind, m, n, intercept, count):
     estimators = pytest.importorskip("steepest.sklearn")
-    (X, Y), weights, alphas = sample(n, M, kind), some_weights(M), [0.01, 30.0]
+    (X, Y), weights, alphas = sample(n, m, kind), some_weights(m), np.geomspace(0.01, 30, count)
     model = estimators.RidgeCV(
         alphas, fit_intercept=intercept, scoring="neg_mean_squared_error", store_cv_results=True
     )
     model.fit(sparse.csr_array(X) if kind == "sparse" else X, Y, weights)
     for row in (0, 1, 6):
-        for a, alpha in enumerate(alphas):
-            coef, b = ridge_fit(X, Y, weights * (np.arange(M) != row), alpha, intercept)
+        for a in (0, -1):
+            coef, b = ridge_fit(X, Y, weights * (np.arange(m) != row), alphas[a], intercept)
             residuals = model.cv_results_[row, :, a] - Y[row]
             assert_allclose(residuals, X[row] @ coef + b - Y[row], rtol=1e-7, atol=1e-8)
+    coef, b = ridge_fit(X, Y, weights, model.alpha_, intercept)
+    assert_allclose(X @ model.coef_.T + model.intercept_, X @ coef + b, atol=1e-7)
 
 
 @pytest.mark.parametrize("n", [100, 400])

@@ -165,8 +165,7 @@ class RidgeCV(FastPredict, linear_model.RidgeCV):  # type: ignore[misc]
                     results[index] = predicted
 
         chosen = np.atleast_1d(alphas[np.fmax(scores, -np.inf).argmax(axis=0)])  # NaN never wins
-        theta = theta_per_target(path.problem, chosen, path.intercept)
-        record_ridge_fit(self, data, theta, data.Y.ndim == 1)
+        record_ridge_fit(self, data, path.theta(chosen), data.Y.ndim == 1)
         self.alpha_ = chosen if len(chosen) > 1 else float(chosen[0])
         self.best_score_ = np.fmax.reduce(scores)
         if results is not None:

@@ -1,10 +1,12 @@
 """Residuals and leverages from whitened rows."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import scipy  # scipy.sparse loads on first use
 
+from steepest._backend.design_matrix import Sparse, sparse_block
 from steepest._backend.matrix import Array, Numbers, View
 
 # A block and what is made of it stay in the level 2 cache.
@@ -45,17 +47,16 @@ def leave_one_out(
     With `out`, fit a also writes its e, as (m, k), to out[places[a]]. A row of weight zero
     has e = r, and adds nothing to the sums, whatever it holds.
     """
-    fits, k, n = path.slopes.shape
+    fits, k, _ = path.slopes.shape
     sums = np.zeros((fits, k))
     with np.errstate(all="ignore"):
-        for rows, z in centred_blocks(X, Y, path.shift, path.offset, fits * k):
-            scores = path.whitening @ z[:n]
+        for rows, scores, errors, y in _mapped_blocks(X, Y, path):
             leverage = path.shrink @ np.square(scores, out=scores)
             leverage += path.base_leverage
             if weights is not None:
                 leverage = np.where(weights[rows] > 0, leverage * weights[rows], 0)
-            errors = (path.slopes.reshape(-1, n) @ z[:n]).reshape(fits, k, -1)
-            np.subtract(z[n:], errors, out=errors)
+            errors = errors.reshape(fits, k, -1)
+            np.subtract(y, errors, out=errors)
             errors /= np.subtract(1, leverage, out=leverage)[:, None]
             if out is not None:
                 out[places, rows] = errors.swapaxes(1, 2)
@@ -64,6 +65,38 @@ def leave_one_out(
                 errors *= np.sqrt(weights[rows])
             sums += np.einsum("aki,aki->ak", errors, errors)
     return sums
+
+
+def _mapped_blocks(
+    X: View, Y: Numbers, path: RidgePath
+) -> Iterator[tuple[slice, Array, Array, Array]]:
+    """Runs of rows with their whitened x, their slopes times x, and their y, a column for each."""
+    n, sparse = X.cols, sparse_block(X)
+    slopes = path.slopes.reshape(-1, n)
+    if sparse is None:
+        for rows, z in centred_blocks(X, Y, path.shift, path.offset, len(slopes)):
+            yield rows, path.whitening @ z[:n], slopes @ z[:n], z[n:]
+        return
+    # A column that is mostly zeros has a small mean, which can be taken from the products.
+    is_full = np.bincount(sparse.indices[sparse.stored], minlength=n) > X.rows / 2
+    full, thin = np.flatnonzero(is_full), np.flatnonzero(~is_full)
+    maps, q = np.ascontiguousarray(np.vstack([path.whitening, slopes]).T), len(path.whitening)
+    of_full, of_thin = maps[full], maps[thin]
+    of_means = np.einsum("j,jo", (path.shift + path.offset)[thin], of_thin)
+    dense, S = (_as_csr(sparse.select(columns)) for columns in (full, thin))
+    step = max(_MIN_BLOCK_ROWS, _BLOCK_NUMBERS // maps.shape[1])
+    for rows in (slice(begin, begin + step) for begin in range(0, X.rows, step)):
+        mapped = S[rows] @ of_thin
+        mapped -= of_means
+        if len(full):
+            mapped += (dense[rows].toarray() - path.shift[full] - path.offset[full]) @ of_full
+        y = Y[rows].reshape(len(mapped), -1) - path.shift[n:] - path.offset[n:]
+        yield rows, mapped.T[:q], mapped.T[q:], y.T
+
+
+def _as_csr(block: Sparse) -> Any:
+    arrays = block.data, block.indices, block.indptr
+    return scipy.sparse.csr_array(arrays, (block.rows, block.cols), np.float64)
 
 
 def centred_blocks(

@@ -20,7 +20,12 @@ from steepest._solvers.options import SolverOptions
 from steepest._solvers.plan import Solver, ridges_solver
 from steepest._solvers.problem import Problem
 from steepest._solvers.selection.path import penalty_path
-from steepest._solvers.selection.ridge_rows import Found, RowProducts, ridges_by_columns
+from steepest._solvers.selection.ridge_rows import (
+    Found,
+    RowProducts,
+    ridges_by_columns,
+    ridges_by_lanczos,
+)
 from steepest._solvers.streaming import chunk_gram
 
 SharedProducts: TypeAlias = dict[int, RowProducts]  # by the number of features
@@ -148,7 +153,7 @@ def fits_on_rows(
     left = np.ones(len(ridges), bool)
     smooth = _are_smooth(options, ridges, lassos)
     solver = ridges_solver(problem.question(options), len(smooth))
-    if together and solver and len(smooth):
+    if together and len(smooth):
         for i, theta in _ridges(problem, options, ridges[smooth], solver):
             left[smooth[i]] = False
             yield smooth[[i]], theta[None]
@@ -168,11 +173,15 @@ def fits_on_rows(
         yield rest, penalty_path(problem, options, ridges[rest], lassos[rest])
 
 
-def _ridges(problem: Problem, options: SolverOptions, ridges: Array, solver: Solver) -> Found:
+def _ridges(
+    problem: Problem, options: SolverOptions, ridges: Array, solver: Solver | None
+) -> Found:
     ridges = _in_unit(ridges, problem.unit)
     if solver is Solver.GRAM:
         return ridges_by_columns(form_gram(_rows_with_weight(problem)), options, ridges)
     scale = problem.ridge_scale(options._replace(ridge=1.0))
+    if solver is None:
+        return ridges_by_lanczos(_rows_with_weight(problem), options.intercept, scale, ridges)
     return RowProducts(problem.rows, options.intercept, scale).thetas(ridges)
 
 

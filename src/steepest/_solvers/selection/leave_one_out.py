@@ -9,8 +9,10 @@ from steepest._backend import EPS, Array, backend
 from steepest._backend.reference.leverage import RidgePath
 from steepest._inputs.dataset import Dataset
 from steepest._solvers.algebra import check_memory, column_norms, product
-from steepest._solvers.least_squares import least_squares
+from steepest._solvers.cost import FACTORS_PER_SPECTRUM
+from steepest._solvers.least_squares import least_squares, theta_per_target
 from steepest._solvers.options import SolverOptions
+from steepest._solvers.plan import MOST_SMALL_COLUMNS
 from steepest._solvers.problem import Problem
 from steepest._solvers.selection.held_out import fits_on_rows
 from steepest._solvers.selection.ridge_rows import RowProducts, spectrum
@@ -25,19 +27,26 @@ class LeaveOneOut:
         self.data, self.targets = self.problem.rows, data.targets
         # With no more rows than coefficients every leverage is near 1, and 1 - h cancels.
         way = _ByLeverages if data.rows > data.X.cols + 1 else _ByRowProducts
-        self._sum_squares = way(self.problem, intercept).sum_squares
+        self._way: _ByLeverages | _ByRowProducts = way(self.problem, intercept)
 
     def mean_squared_errors(self, alphas: Array, each: Array | None = None) -> Array:
         """(alphas, k): the means of weight × residual², which also go to `each` if it is given."""
         (X, _, weights), unit = self.data.arrays, self.problem.unit
         errors = None if each is None else each.reshape(len(alphas), X.rows, -1)
-        totals = self._sum_squares(alphas, errors)
+        totals = self._way.sum_squares(alphas, errors)
         if errors is not None:
             if weights is not None:
                 errors[:, weights == 0] = 0  # these may have overflowed
                 errors *= np.sqrt(weights)[:, None] * unit
             np.square(errors, out=errors)
         return totals / X.rows * unit * unit
+
+    def theta(self, alphas: Array) -> Array:
+        """(k, n + 1): the fit to all the rows, under one α or under one for each target."""
+        found, unit = None, self.problem.unit
+        if isinstance(self._way, _ByRowProducts) and unit == 1 and len(alphas) == 1:
+            found = self._way.products.refined_theta(alphas.item())
+        return theta_per_target(self.problem, alphas, self.intercept) if found is None else found
 
     def predictions(self, alphas: Array) -> Iterator[Array]:
         """For each α, the predictions in Y's shape. A few are held at a time."""
@@ -46,7 +55,7 @@ class LeaveOneOut:
         for begin in range(0, len(alphas), step):
             some = alphas[begin : begin + step]
             found = np.empty((len(some), X.rows, self.targets))
-            self._sum_squares(some, found)
+            self._way.sum_squares(some, found)
             yield from (Y - residuals.reshape(Y.shape) for residuals in found)
 
 
@@ -70,6 +79,9 @@ class _ByLeverages:
         """
         totals = np.empty((len(alphas), self.data.targets))
         bands = (np.log10(alphas) - np.log10(alphas.min())) // DECADES_PER_FACTOR
+        (m, n), k = (self.data.X.rows, self.data.X.cols), self.data.targets
+        if n >= MOST_SMALL_COLUMNS and (len(alphas) - 1) * (m + n + k) < FACTORS_PER_SPECTRUM * n:
+            bands = alphas  # a factor and a pass for each cost less than the singular values
         for band in (np.flatnonzero(bands == number) for number in np.unique(bands)):
             path = self._ridge_path(alphas[band])
             totals[band] = backend().leave_one_out(*self.data.arrays, path, residuals, band)
@@ -83,8 +95,10 @@ class _ByLeverages:
         unit = self.problem.unit
         T, w = start.inverse_root, start.theta[:, : gram.features]
         delta = (alphas - least)[:, None] / unit / unit
-        S, V = _singular_pairs(T, float(delta.max()))
-        B = product(T, V)
+        S, B = np.zeros(T.shape[1]), T
+        if delta.any():
+            S, V = _singular_pairs(T, float(delta.max()))
+            B = product(T, V)
         shrink = 1 / (1 + delta * S**2)
         # w(α) = w(α₀) - δ (A + α I)⁻¹ w(α₀)
         steps = (delta * shrink)[:, None] * product(w, B)
@@ -111,7 +125,8 @@ def _singular_pairs(T: Array, delta: float) -> tuple[Array, Array]:
 class _ByRowProducts:
     """Row i's weighted residual is (G y)ᵢ / Gᵢᵢ, where G = (K + α I)⁻¹ but for the intercept.
 
-    With K = U S² U' for the rows' products, and U centred, G = U (S² + α I)⁻¹ U'.
+    With K = U S² U' for the rows' products, and U centred, G = U (S² + α I)⁻¹ U'. A few α are
+    quicker by a Cholesky factor each.
     """
 
     def __init__(self, problem: Problem, intercept: bool) -> None:
@@ -121,20 +136,33 @@ class _ByRowProducts:
     def sum_squares(self, alphas: Array, residuals: Array | None) -> Array:
         """As in `_ByLeverages`."""
         B, y = self.products.B, self.products.y
-        roots = np.sqrt(alphas) / self.problem.unit
-        S, U = self.products.singular_pairs(float(roots.min()))
-        sizes = np.hypot(S, roots[:, None])
-        shares = np.square(sizes.min(axis=1, keepdims=True) / sizes)  # the ratio needs no scale
-        rotated, diagonals = product(y.T, U), product(shares, np.square(U).T)
         totals = np.empty((len(alphas), y.shape[1]))
-        for i, (share, diagonal) in enumerate(zip(shares, diagonals, strict=True)):
-            weighted = product(rotated * share, U.T) / diagonal
+        for i, weighted in enumerate(self._weighted_residuals(alphas)):
             totals[i] = np.einsum("ki,ki->k", weighted, weighted)
             if residuals is not None:
                 residuals[i, B.rows] = (weighted / B.roots).T
         if residuals is not None and B.count < B.X.rows:
             self._fill_weightless(alphas, residuals)
         return totals
+
+    def _weighted_residuals(self, alphas: Array) -> Iterator[Array]:
+        """(k, rows) for each α."""
+        products, y = self.products, self.products.y
+        roots = np.sqrt(alphas) / self.problem.unit
+        done = 0
+        for root in roots.tolist() if len(roots) <= FACTORS_PER_SPECTRUM else ():
+            if (factor := products.inverse_root(root * root)) is None:
+                break
+            T, done = factor.inverse_root, done + 1
+            yield product(product(y.T, T), T.T) / np.einsum("ij,ij->i", T, T)
+        if done == len(roots):
+            return
+        S, U = products.singular_pairs(float(roots[done:].min()))
+        sizes = np.hypot(S, roots[done:, None])
+        shares = np.square(sizes.min(axis=1, keepdims=True) / sizes)  # the ratio needs no scale
+        rotated = product(y.T, U)
+        for share, diagonal in zip(shares, product(shares, np.square(U).T), strict=True):
+            yield product(rotated * share, U.T) / diagonal
 
     def _fill_weightless(self, alphas: Array, residuals: Array) -> None:
         """To leave out a row of no weight changes no fit."""

@@ -1,9 +1,10 @@
 """Many ridges on the rows themselves, from whichever is smaller: X'X, or the rows' products XX'.
 
-Each function gives only the fits that it is sure of, by their indexes. Its caller fits the others.
+Where both are too large, a Krylov basis stands in for them. Each function gives only the fits that
+it is sure of, by their indexes, and its caller fits the others.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import scipy.linalg
@@ -11,15 +12,30 @@ import scipy.linalg
 from steepest._backend import Array, Numbers, View
 from steepest._cached import cached_property
 from steepest._inputs.dataset import Dataset
-from steepest._solvers.algebra import can_multiply, certain_cholesky, product, triangular_root
+from steepest._solvers.algebra import (
+    Cholesky,
+    can_multiply,
+    certain_cholesky,
+    product,
+    triangular_root,
+)
 from steepest._solvers.cost import FACTORS_PER_SPECTRUM
-from steepest._solvers.direct.dual import CentredRows, centre_products, row_products
+from steepest._solvers.direct.dual import (
+    CentredRows,
+    centre_products,
+    row_products,
+    solve_and_refine,
+    solves_needed,
+)
 from steepest._solvers.gram import Gram
+from steepest._solvers.iterative.lanczos import Lanczos
 from steepest._solvers.options import SolverOptions
 from steepest._solvers.penalties import deviations
-from steepest._solvers.tolerances import PATH_VIF, RIDGE_SPECTRUM_CONDITION
+from steepest._solvers.tolerances import PATH_VIF, RIDGE_PATH_RESIDUAL, RIDGE_SPECTRUM_CONDITION
 
 Found = Iterator[tuple[int, Array]]
+
+_MOST_STEPS = 320  # beyond, to keep a basis orthogonal costs more than a fit for each ridge
 
 
 def solve_ridges(A: Array, squares: Array, B: Array, ridges: Array) -> Found:
@@ -35,11 +51,15 @@ def solve_ridges(A: Array, squares: Array, B: Array, ridges: Array) -> Found:
             yield i, product(rotated / (values + ridges[i]), U.T).T
     # Cholesky's factor does not mind columns of very different sizes.
     for i in sorted(np.flatnonzero(left).tolist(), key=lambda i: -ridges[i]):
-        penalised = A.copy(order="F")
-        penalised[np.diag_indices(len(A))] += ridges[i]
-        if (factor := certain_cholesky(penalised, squares + ridges[i], PATH_VIF)) is None:
+        if (factor := _factor(A, squares, ridges[i])) is None:
             return
         yield i, product(product(B.T, factor.inverse_root), factor.inverse_root.T).T
+
+
+def _factor(A: Array, squares: Array, ridge: float) -> Cholesky | None:
+    penalised = A.copy(order="F")
+    penalised[np.diag_indices(len(A))] += ridge
+    return certain_cholesky(penalised, squares + ridge, PATH_VIF)
 
 
 def spectrum(A: Array) -> tuple[Array, Array]:
@@ -63,6 +83,55 @@ def ridges_by_columns(gram: Gram, options: SolverOptions, ridges: Array) -> Foun
         yield i, np.column_stack([coef, (mean[n:] - coef.dot(mean[:n])) * options.intercept])
 
 
+def ridges_by_lanczos(data: Dataset, intercept: bool, scale: Array | None, ridges: Array) -> Found:
+    """θ as (k, n + 1), for sparse X. A ridge does not change a Krylov space, so one serves all."""
+    B = CentredRows(data.X, data.weights, intercept, scale)
+    targets = CentredRows(View.of(data.Y), data.weights, intercept)
+    if not can_multiply(B.norms.max(keepdims=True)):
+        return
+    least_size = float((B.unscaled(B.uncentred_norms) * B.norms).max())  # of what is rounded
+
+    def forward(w: Array) -> Array:
+        return B.times(w[:, None])[:, 0]
+
+    def back(a: Array) -> Array:
+        return B.transposed_times(a[None]).ravel()
+
+    each = []
+    for y in targets.dense().T:
+        if B.count < data.X.cols:
+            duals = _solve_in_basis(lambda a: forward(back(a)), y, ridges, least_size)
+            each.append({i: back(a) for i, a in duals})
+        else:
+            each.append(
+                dict(_solve_in_basis(lambda w: back(forward(w)), back(y), ridges, least_size))
+            )
+    for i in sorted(set(each[0]).intersection(*each)):
+        w = B.unscaled(np.array([found[i] for found in each]))
+        yield i, np.column_stack([w, targets.centre - np.einsum("kj,j", w, B.centre)])
+
+
+def _solve_in_basis(
+    times: Callable[[Array], Array], b: Array, ridges: Array, least_size: float
+) -> Found:
+    """(A + ridge I)⁻¹ b, where `times` multiplies by A."""
+    basis = Lanczos(times, b, _MOST_STEPS)
+    while True:
+        basis.extend()
+        is_last = basis.size == _MOST_STEPS or not basis.beta
+        if not is_last and basis.size % (2 + basis.size // 16):
+            continue
+        T = basis.tridiagonal()
+        values, V = scipy.linalg.eigh_tridiagonal(T.diagonal(), T.diagonal(1))
+        safe = max(values[-1], least_size) / RIDGE_SPECTRUM_CONDITION < values[0] + ridges
+        coordinates = product(V[0] / (values + ridges[safe, None]), V.T)
+        settled = basis.beta * np.abs(coordinates[:, -1]) <= RIDGE_PATH_RESIDUAL
+        if is_last or settled.all():
+            break
+    for i, own in zip(np.flatnonzero(safe)[settled].tolist(), coordinates[settled], strict=True):
+        yield i, basis.expand(own) * basis.start_norm
+
+
 class RowProducts:
     """K = B B' for the rows that have weight, where B is X centred, weighted and scaled.
 
@@ -78,8 +147,20 @@ class RowProducts:
 
     @cached_property
     def matrix(self) -> Array:
-        K = np.triu(row_products(self.B))
-        return K + np.triu(K, 1).T
+        K = self._upper
+        return np.where(np.tri(len(K), dtype=bool), K.T, K)
+
+    @cached_property
+    def _upper(self) -> Array:
+        return row_products(self.B)
+
+    def inverse_root(self, ridge: float) -> Cholesky | None:
+        """T, centred, with T T' = (K + ridge I)⁻¹ on centred vectors. None if that is in doubt."""
+        if not self.in_range:
+            return None
+        squares = self._upper.diagonal()
+        factor = _factor(self._centred, np.maximum(squares, squares.mean()), ridge)
+        return factor and factor._replace(inverse_root=self.B.project(factor.inverse_root))
 
     def singular_pairs(self, least_root: float) -> tuple[Array, Array]:
         """S and U with K = U S² U' once centred, as accurate as ridges from `least_root`² need.
@@ -88,16 +169,34 @@ class RowProducts:
         """
         if self.in_range:
             values, U = self._spectrum
-            largest = max(values[-1], self.matrix.diagonal().max())
+            largest = max(values[-1], self._upper.diagonal().max())
             if largest / RIDGE_SPECTRUM_CONDITION - values[0] < least_root * least_root:
                 return np.sqrt(np.maximum(values, 0)), U
         return self._svd
 
+    def refined_theta(self, ridge: float) -> Array | None:
+        """(k, n + 1), as `solve_dual` would find it. None if that is in doubt."""
+        if (factor := self.inverse_root(ridge)) is None:
+            return None
+        T, solves = factor.inverse_root, solves_needed(factor.vif.sum(), self.B.count)
+        w, _ = solve_and_refine(
+            self.B, self.y, lambda g: product(product(g, T), T.T), ridge, solves
+        )
+        return self._theta(w.T)
+
+    def _theta(self, scaled: Array) -> Array:
+        w = self.B.unscaled(scaled)
+        return np.column_stack([w, self.targets.centre - np.einsum("kj,j", w, self.B.centre)])
+
+    @cached_property
+    def _centred(self) -> Array:
+        K = self._upper.copy(order="F")
+        centre_products(K, self.B.ones, K.trace() / len(K))
+        return K
+
     @cached_property
     def _spectrum(self) -> tuple[Array, Array]:
-        K = self.matrix.copy(order="F")
-        centre_products(K, self.B.ones, K.trace() / len(K))
-        values, U = spectrum(K)
+        values, U = spectrum(self._centred)
         return values, self.B.project(U)
 
     @cached_property
@@ -117,11 +216,8 @@ class RowProducts:
         B, (m, k) = self.B, self.y.shape
         if not (found := dict(self._solve(np.ones(m), ridges))):
             return
-        duals = np.hstack(list(found.values())).T
-        coef = B.transposed_times(duals)
-        coef = B.unscaled(coef).reshape(len(found), k, -1)
-        for i, w in zip(found, coef, strict=True):
-            yield i, np.column_stack([w, self.targets.centre - w.dot(B.centre)])
+        coef = B.transposed_times(np.hstack(list(found.values())).T)
+        yield from zip(found, map(self._theta, coef.reshape(len(found), k, -1)), strict=True)
 
     def residuals(self, training: Numbers, test: Numbers, ridges: Array) -> Found:
         """Of the rows that `test` counts, as (rows, k), under the fits to those `training` does."""
