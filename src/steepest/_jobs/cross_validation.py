@@ -248,11 +248,11 @@ def _path(gram: Gram, options: SolverOptions, ridges: Numbers, lassos: Numbers) 
 def _path_on_rows(
     problem: Problem, options: SolverOptions, ridges: Numbers, lassos: Numbers
 ) -> Array:
-    """(L, k, n)."""
+    """(L, k, n). The zeros of features that never enter are not written, and take no memory."""
     data, order = problem.rows, _falling(ridges, lassos)
     coef = np.zeros((len(order), data.targets, data.X.cols))
-    for at, thetas in fits_on_rows(problem, options, ridges[order], lassos[order]):
-        coef[order[at]] = thetas[..., :-1]
+    for at, columns, thetas in fits_on_rows(problem, options, ridges[order], lassos[order]):
+        coef[np.ix_(order[at], range(data.targets), columns)] = thetas[..., :-1]
     return coef
 
 

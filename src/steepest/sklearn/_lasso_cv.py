@@ -1,4 +1,4 @@
-"""`LassoCV` and `ElasticNetCV`: every fold's path from its Gram."""
+"""`LassoCV` and `ElasticNetCV`: a path for every fold."""
 
 from typing import Any, Self
 
@@ -78,8 +78,7 @@ def _search(model: Any, data: Samples, folds: Folds, grid: Any) -> None:
     ratios = np.atleast_1d(getattr(model, "l1_ratio", 1))
     options = plain_options(data, model.fit_intercept, model.positive)
     if isinstance(grid, int):
-        whole = folds.whole.gram
-        grids = np.array([alpha_grid(whole, options, r, model.eps, grid) for r in ratios])
+        grids = np.array([alpha_grid(folds.whole, options, r, model.eps, grid) for r in ratios])
     else:
         grids = np.tile(grid, (len(ratios), 1))
 
@@ -111,12 +110,11 @@ class LassoCV(_PathSearch, linear_model.LassoCV):  # type: ignore[misc]
     alphas : int or array_like, default 100
         How many to try, or which. On scikit-learn 1.6 the count is `n_alphas`.
     cv : int, splitter or iterable, default 5
-        Folds that partition the rows take one pass over X, for all the alphas together.
+        On tall X, folds that partition the rows take one pass, for all the alphas together.
     fit_intercept : bool, default True
     positive : bool, default False
     precompute, max_iter, tol, copy_X, verbose, n_jobs, random_state, selection
-        They matter only where scikit-learn fits: on very wide or very sparse X, with `verbose`,
-        or with a matrix as `precompute`.
+        They matter only where scikit-learn fits: with `verbose`, or with a matrix as `precompute`.
 
     Attributes
     ----------

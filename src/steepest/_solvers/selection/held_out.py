@@ -11,6 +11,7 @@ from steepest._backend import Array, Numbers, View, backend
 from steepest._backend.double_double import exact_predict
 from steepest._cached import cached_property
 from steepest._inputs.dataset import Dataset
+from steepest._solvers.active_set.working_set import _select as select_columns
 from steepest._solvers.algebra import product
 from steepest._solvers.gram import Gram
 from steepest._solvers.gram_passes import form_gram
@@ -19,7 +20,7 @@ from steepest._solvers.least_squares import least_squares
 from steepest._solvers.options import SolverOptions
 from steepest._solvers.plan import Solver, ridges_solver
 from steepest._solvers.problem import Problem
-from steepest._solvers.selection.path import penalty_path
+from steepest._solvers.selection.path import penalty_path, sparse_path
 from steepest._solvers.selection.ridge_rows import (
     Found,
     RowProducts,
@@ -96,10 +97,10 @@ class RowFold:
             for i, residuals in self._ridge_residuals(options, ridges[smooth]):
                 errors[smooth[i]], left[smooth[i]] = self._mean_squares(residuals), False
         rest = np.flatnonzero(left)
-        for at, thetas in fits_on_rows(
+        for at, columns, thetas in fits_on_rows(
             self._problem, options, ridges[rest], lassos[rest], together=not by_products
         ):
-            errors[rest[at]] = self._errors_of(thetas)
+            errors[rest[at]] = self._errors_of(columns, thetas)
         return errors
 
     @cached_property
@@ -124,8 +125,12 @@ class RowFold:
             products = self.shared[data.X.cols] = RowProducts(data.ordinary, options.intercept)
         return products.residuals(self.training, self.test, _in_unit(ridges, problem.unit))
 
-    def _errors_of(self, thetas: Array) -> Array:
+    def _errors_of(self, columns: Numbers, thetas: Array) -> Array:
         X, Y, _ = self._tested.arrays
+        if not len(columns):
+            return self._mean_squares(thetas[..., -1] - Y.reshape(X.rows, 1, -1))
+        if len(columns) < X.cols:
+            X = select_columns(X, columns)
         fits, k, _ = thetas.shape
         errors, step = np.empty((fits, k)), max(1, _RESIDUAL_NUMBERS // (X.rows * k))
         for begin in range(0, fits, step):
@@ -145,18 +150,19 @@ Fold: TypeAlias = GramFold | RowFold
 
 def fits_on_rows(
     problem: Problem, options: SolverOptions, ridges: Array, lassos: Array, together: bool = True
-) -> Iterator[tuple[Numbers, Array]]:
-    """The indexes and the θ of some fits at a time, each by the cheapest way that keeps its digits.
+) -> Iterator[tuple[Numbers, Numbers, Array]]:
+    """Some fits at a time, each by the cheapest way that keeps its digits.
 
+    Their indexes come with the features that they use and their θ, as from `sparse_path`.
     With `together`, the ridges may share one matrix.
     """
-    left = np.ones(len(ridges), bool)
+    left, features = np.ones(len(ridges), bool), np.arange(problem.rows.X.cols)
     smooth = _are_smooth(options, ridges, lassos)
     solver = ridges_solver(problem.question(options), len(smooth))
     if together and len(smooth):
         for i, theta in _ridges(problem, options, ridges[smooth], solver):
             left[smooth[i]] = False
-            yield smooth[[i]], theta[None]
+            yield smooth[[i]], features, theta[None]
 
     alone = left & (lassos == 0) & (options.bounds is None)
     if solver is Solver.GRAM and alone.sum() > 1:
@@ -165,12 +171,12 @@ def fits_on_rows(
         kept = Problem(_rows_with_weight(problem))
         for i in np.flatnonzero(alone).tolist():
             own = options._replace(ridge=_in_unit(ridges[i], problem.unit).item())
-            yield np.array([i]), least_squares(kept, own, coef_only=True).theta[None]
+            yield np.array([i]), features, least_squares(kept, own, coef_only=True).theta[None]
     if len(rest := np.flatnonzero(left & ~alone)):
-        if not problem.without_gram(options):
+        if not problem.without_gram(options, len(rest)):
             gram = replace(chunk_gram(_rows_with_weight(problem)), heaviest=problem.heaviest)
             problem = Problem(problem.data, gram)
-        yield rest, penalty_path(problem, options, ridges[rest], lassos[rest])
+        yield rest, *sparse_path(problem, options, ridges[rest], lassos[rest])
 
 
 def _ridges(

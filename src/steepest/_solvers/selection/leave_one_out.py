@@ -169,7 +169,7 @@ class _ByRowProducts:
         data, options = self.problem.rows, SolverOptions(intercept=self.products.intercept)
         rows = np.flatnonzero(data.weights == 0)
         X, Y, _ = data.take_rows(rows).arrays
-        for at, thetas in fits_on_rows(self.problem, options, alphas, 0 * alphas):
+        for at, _, thetas in fits_on_rows(self.problem, options, alphas, 0 * alphas):
             for i, theta in zip(at, thetas, strict=True):
                 fitted, _ = backend().predict(X, theta[:, :-1].copy(), theta[:, -1].copy())
                 residuals[i, rows] = Y.reshape(fitted.shape) - fitted
