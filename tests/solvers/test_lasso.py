@@ -206,6 +206,34 @@ def test_wide_data_need_no_gram_of_all_features(monkeypatch):
         least_squares(data_of(X * 1e150, y), options._replace(standardize=True))
 
 
+@pytest.mark.parametrize("form", ["dense", "sparse", "coded"])
+@pytest.mark.parametrize(("ridge", "intercept", "low"), [(0, True, -np.inf), (9, False, 0)])
+def test_an_active_set_too_large_to_factor(form, ridge, intercept, low, monkeypatch):
+    rng = np.random.default_rng(12)
+    numbers = rng.random((150, 160)) * (rng.random((150, 160)) < 0.2)
+    coded = DesignMatrix(View.of(numbers), [Categorical(rng.integers(9, size=150), 9)])
+    X, weights = coded.block(), rng.random(150) * (np.arange(150) != 3)
+    y = X @ rng.normal(size=169) + rng.normal(size=150)
+    view = {"dense": View.of(X), "sparse": as_sparse(X), "coded": coded}[form]
+    bounds = np.full(169, float(low)), np.full(169, 2.0)
+    options = SolverOptions(ridge, intercept, lasso=0.02, bounds=bounds)
+    expected = least_squares(chunk_gram(data_of(X, y, weights)), options)
+    monkeypatch.setattr(algebra, "memory", lambda: 0)
+    found = least_squares(Dataset(view, y, weights), options)
+    assert_allclose(found.theta, expected.theta, atol=1e-11)
+    assert_array_equal(found.theta == 0, expected.theta == 0)
+    assert_allclose(found.residual_norm, expected.residual_norm, rtol=1e-11)
+
+
+@pytest.mark.parametrize("offset", [0, 1e6])
+def test_a_long_path_on_wide_data_is_that_of_the_gram(offset):
+    X, y = sample(13, 25, 120)
+    data, options = data_of(X + offset, y, np.arange(25) % 5 * 1.0), SolverOptions()
+    penalties = np.zeros(40), largest_lasso(data, options) * np.geomspace(1, 1e-3, 40)
+    expected = penalty_path(chunk_gram(data), options, *penalties)[..., :-1]
+    assert_allclose(penalty_path(data, options, *penalties)[..., :-1], expected, atol=1e-8)
+
+
 @pytest.mark.usefixtures("ctrl_c_raises")
 def test_ctrl_c_stops_a_long_path():
     gram, sizes = form_gram(data_of(*sample(11, 600, 400))), np.linspace(2e-3, 1e-3, 5000)

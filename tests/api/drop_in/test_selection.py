@@ -105,8 +105,8 @@ def test_the_gap_of_a_rough_answer_is_the_parent_s(intercept, root, rng):
         rough = linear_model.ElasticNet(0.2, fit_intercept=intercept, max_iter=2).fit(X, y)
     gram, options = form_gram(Dataset(View.of(X), y)), SolverOptions(intercept=intercept)
     theta = np.append(rough.coef_, rough.intercept_)[None]
-    gaps = duality_gaps(gram.as_root() if root else gram, options, theta, 0.1, 0.1)
-    assert_allclose(gaps, rough.dual_gap_, 1e-9)
+    for source in gram.as_root() if root else gram, Dataset(View.of(X), y):
+        assert_allclose(duality_gaps(source, options, theta, 0.1, 0.1), rough.dual_gap_, 1e-9)
 
 
 @pytest.mark.parametrize("weighted", [False, True])
@@ -213,13 +213,14 @@ def test_positive_ridge_is_nnls_with_rows_for_the_penalty(rng):
 
 
 @pytest.mark.parametrize("density", [1, 0.01])
-def test_very_wide_data_go_to_the_parent(density, rng):
+def test_very_wide_data_are_fitted_exactly(density, rng):
     X, y = problem(rng, m=20, n=3000)
     if density < 1:
         X = scipy.sparse.csc_array(X * (rng.random(X.shape) < density))
-    model, stock = pair("Lasso", alpha=0.3)
-    assert_array_equal(model.fit(X, y).coef_, stock.fit(X, y).coef_)
-    assert model.n_iter_ == stock.n_iter_ > 1
+    model, stock = pair("Lasso", alpha=0.3, tol=1e-14, max_iter=10**5)
+    assert_allclose(model.fit(X, y).coef_, stock.fit(X, y).coef_, atol=1e-10)
+    assert model.n_iter_ == 1
+    assert model.dual_gap_ < 1e-12
 
 
 @pytest.mark.parametrize(

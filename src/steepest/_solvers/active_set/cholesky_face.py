@@ -15,7 +15,7 @@ from steepest._solvers.active_set.face_refinement import may_break_promise
 from steepest._solvers.algebra import product
 from steepest._solvers.gram import Gram
 from steepest._solvers.options import SolverOptions
-from steepest._solvers.refinement import Centre, Iterate, Step, keeps_residual, refinement_is_cheap
+from steepest._solvers.refinement import Centre, Iterate, Step, in_groups, keeps_residual
 from steepest._solvers.result import Solution
 
 
@@ -24,17 +24,16 @@ def solve_by_cholesky(
 ) -> Solution | None:
     """Descent on the cross-products, and a Newton step from the rows. None if in any doubt."""
     products = ScaledProducts.of_gram(gram, options)
-    n, k, mean, norms = gram.features, len(gram.corner), gram.shift + gram.offset, gram.norms()
+    mean, norms = gram.shift + gram.offset, gram.norms()
     if products is None or not (options.lasso or options.ridge or _is_quiet(gram, mean, norms)):
         return None
-    theta, residual_norm, rank = np.empty((k, n + 1)), np.empty(k), 0
-    for target in range(k):
-        face = _CholeskyFace(gram, products, options, target)
-        if not face.minimise(products.origin if start is None else start[target], data):
-            return None
-        theta[target], residual_norm[target] = face.theta, face.residual_norm
-        rank = max(rank, len(face.free))
-    return Solution(theta, "active-set", rank, gram.rows, gram.weight, mean, norms, residual_norm)
+    faces = _CholeskyFaces(gram, products, options)
+    if not faces.minimise(data, start):
+        return None
+    rank, residual_norm = int(faces.free.sum(axis=1).max()), faces.residual_norm
+    return Solution(
+        faces.theta, "active-set", rank, gram.rows, gram.weight, mean, norms, residual_norm
+    )
 
 
 def free_of(coef: Array, low: Array, high: Array, lasso: float) -> Numbers:
@@ -51,54 +50,70 @@ def _is_quiet(gram: Gram, mean: Array, norms: Array) -> bool:
     return bool(((rounding < most * norms[:n]) | (norms[:n] == 0)).all())
 
 
-class _CholeskyFace:
-    """One target's fit."""
+class _CholeskyFaces:
+    """Each target's fit, with a mask (k, n) of its free features."""
 
     theta: Array
-    residual_norm: float
+    residual_norm: Array
     free: Numbers
+    most_vif: float
 
-    def __init__(
-        self, gram: Gram, products: ScaledProducts, options: SolverOptions, target: int
-    ) -> None:
-        self.gram, self.products, self.options, self.target = gram, products, options, target
+    def __init__(self, gram: Gram, products: ScaledProducts, options: SolverOptions) -> None:
+        self.gram, self.products, self.options = gram, products, options
+        self.mean = (gram.shift + gram.offset) * options.intercept
 
-    def minimise(self, start: Array, data: Dataset | None) -> bool:
-        gram, p, options, n = self.gram, self.products, self.options, self.gram.features
+    def minimise(self, data: Dataset | None, start: Array | None) -> bool:
         # Where a pass is nearly free it wins every digit, and a stream has no pass to win any.
-        is_cheap = refinement_is_cheap(gram.rows, n, len(p.sizes))
+        is_cheap = self.gram.rows * self.gram.features <= tolerances.CHEAP_PASS
         strict = is_cheap or data is None
-        most_vif = tolerances.CHOLESKY_VIF_WHEN_CHEAP if strict else tolerances.PATH_VIF
-        penalties = np.array([options.ridge], float), np.array([options.lasso], float)
-        (w,), (exact,) = p.descend(self.target, *penalties, start, most_vif)
-        if not exact:
+        self.most_vif = tolerances.CHOLESKY_VIF_WHEN_CHEAP if strict else tolerances.PATH_VIF
+        if not self._descend(start):
             return False
-        (self.free,) = (free_of(w, p.low, p.high, options.lasso) & (p.G.diagonal() > 0)).nonzero()
-        if (T := self._inverse_root(most_vif)) is None:
-            return False
-        mean = (gram.shift + gram.offset) * options.intercept
-        self.theta = np.empty(n + 1)
-        self.theta[:n], self.theta[n] = w, mean[n + self.target] - w.dot(mean[:n])
         if data is not None and is_cheap:
-            return self._refine(T, data)
-
-        size = p.sizes[self.target]
-        x, target_norm = w * p.unit / size, p.target_norms[self.target] / size
-        explained = x.dot(2 * p.cross[self.target] - product(x[None], p.G)[0])
-        residual = math.sqrt(max(target_norm**2 - explained, 0))
-        self.residual_norm = residual * size
-        whole = math.hypot(*x[x != 0], target_norm)
-        if data is None or not whole:
+            return self._refine(data, slice(None))
+        doubtful = []
+        for target, free in enumerate(self.free):
+            if (T := self._inverse_root(free.nonzero()[0])) is None:
+                return False
+            if self._is_doubtful(target, T):
+                doubtful.append(target)
+        if data is None or not doubtful:
             return True
-        means, b = mean[:n] / p.unit, self.theta[n] / size
-        if options.residual_norms and not keeps_residual(residual / whole, is_root=False):
-            return self._refine(T, data)
-        doubtful = may_break_promise(T, self.free, np.abs(x), whole, means, b, gram.weight)
-        return not doubtful or self._refine(T, data)
+        data = data.with_targets(data.Y.reshape(data.X.rows, -1))
+        return all(self._refine(rows, group) for group, rows in in_groups(data, np.array(doubtful)))
 
-    def _inverse_root(self, most_vif: float) -> Array | None:
-        """T, where T T' inverts the Hessian of the free features."""
-        p, free = self.products, self.free
+    def _descend(self, start: Array | None) -> bool:
+        p, options, origin = self.products, self.options, self.products.origin
+        k, n = p.cross.shape
+        ridges, lassos = np.array([[options.ridge], [options.lasso]], float)
+        self.theta, self.residual_norm = np.empty((k, n + 1)), np.empty(k)
+        w = self.theta[:, :n]
+        for target in range(k):
+            first = origin if start is None else start[target]
+            w[target], exact = p.descend(target, ridges, lassos, first, self.most_vif)
+            if not exact[0]:
+                return False
+        self.theta[:, n] = self.mean[n:] - product(w, self.mean[:n, None])[:, 0]
+        self.free = free_of(w, p.low, p.high, options.lasso) & (p.G.diagonal() > 0)
+        return True
+
+    def _is_doubtful(self, target: int, T: Array) -> bool:
+        """Whether the Gram's rounding may break the promise. It records the Gram's residual."""
+        p, theta, size = self.products, self.theta[target], self.products.sizes[target]
+        x, target_norm = theta[:-1] * p.unit / size, p.target_norms[target] / size
+        explained = x.dot(2 * p.cross[target] - product(x[None], p.G)[0])
+        residual = math.sqrt(max(target_norm**2 - explained, 0))
+        self.residual_norm[target] = residual * size
+        if not (whole := math.hypot(*x[x != 0], target_norm)):
+            return False
+        if self.options.residual_norms and not keeps_residual(residual / whole, is_root=False):
+            return True
+        free, means = self.free[target].nonzero()[0], self.mean[: len(x)] / p.unit
+        return may_break_promise(T, free, np.abs(x), whole, means, theta[-1] / size, p.weight)
+
+    def _inverse_root(self, free: Numbers) -> Array | None:
+        """T, where T T' inverts the Hessian of these features."""
+        p = self.products
         hessian = p.G.take(free, 0).take(free, 1)
         if not len(free):
             return hessian
@@ -108,28 +123,29 @@ class _CholeskyFace:
             hessian.flat[:: len(free) + 1] += ridge
         T = backend().inverse_cholesky(hessian.T)
         # Descent may have left a dependent feature out of its factor.
-        return T if T is not None and T.diagonal().max() ** 2 < most_vif else None
+        return T if T is not None and max(T.diagonal().tolist()) ** 2 < self.most_vif else None
 
-    def _refine(self, T: Array, data: Dataset) -> bool:
-        """One step is enough at this condition. False if it would leave the face."""
-        p, options, free, w = self.products, self.options, self.free, self.theta[:-1]
-        if data.Y.ndim > 1:
-            data = data.with_targets(data.Y.reshape(data.X.rows, -1)[:, self.target])
-        point = Iterate(self.theta[None], Centre.of(self.gram, options.intercept))
+    def _refine(self, data: Dataset, targets: slice | Numbers) -> bool:
+        """One step is enough at this condition. False if it would leave a face."""
+        p, options, w = self.products, self.options, self.theta[targets, :-1]
+        point = Iterate(self.theta[targets], Centre.of(self.gram, options.intercept))
         gradient = point.measure(data)
-        slopes = gradient.slopes[0]
-        uphill = slopes + options.lasso * np.sign(w) * p.weight * p.scale
+        uphill = gradient.slopes + options.lasso * np.sign(w) * (p.weight * p.scale)
         if options.ridge:
             uphill += options.ridge * (p.scale * (p.scale * w))
-        scaled = np.zeros((1, len(w)))
-        scaled[0, free] = -product(product((uphill / p.unit)[None, free], T), T.T)[0]
-        step = scaled[0] / p.unit
+        scaled = np.zeros(w.shape)
+        for out, pull, mask in zip(scaled, -uphill / p.unit, self.free[targets], strict=True):
+            (free,) = mask.nonzero()
+            if (T := self._inverse_root(free)) is None:
+                return False
+            out[free] = product(product(pull[free][None], T), T.T)
+        step = scaled / p.unit
         coef = w + step
         if options.bounds is not None and ((coef < p.low) | (coef > p.high)).any():
             return False
         if options.lasso and (coef * w).min() < 0:
             return False
-        fall = -2 * step.dot(slopes) - product(scaled, p.G)[0].dot(scaled[0])
-        point.move(Step(step[None], fall), gradient)
-        self.theta, self.residual_norm = point.theta[0], point.residual_norm()[0]
-        return math.isfinite(self.residual_norm)
+        fall = -(2 * step * gradient.slopes + product(scaled, p.G) * scaled).sum(axis=1)
+        point.move(Step(step, fall), gradient)
+        self.theta[targets], self.residual_norm[targets] = point.theta, point.residual_norm()
+        return math.isfinite(self.residual_norm[targets].sum())

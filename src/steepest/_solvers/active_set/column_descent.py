@@ -25,7 +25,7 @@ _REFINING_FALL = 1e-4  # of a gradient that is already near its rounding
 _MOST_OFFSET = 1e3  # in deviations. Centring by algebra loses as many digits.
 
 
-class Features(NamedTuple):
+class FeatureSummary(NamedTuple):
     """What is known of each feature without a Gram."""
 
     centre: Array  # the means, or zeros without an intercept
@@ -34,15 +34,15 @@ class Features(NamedTuple):
     low: Array
     high: Array
 
-    def take(self, columns: Numbers) -> "Features":
-        return Features(*(each[columns] for each in self))
+    def take(self, columns: Numbers) -> "FeatureSummary":
+        return FeatureSummary(*(each[columns] for each in self))
 
 
 class ColumnDescent:
     """One target's point `x`, which moves from one penalty to the next."""
 
     def __init__(
-        self, data: Dataset, features: Features, target_centre: float, start: Array
+        self, data: Dataset, features: FeatureSummary, target_centre: float, start: Array
     ) -> None:
         X, y, weights = data.arrays
         self.data, self.features, self.target_centre = data, features, target_centre
@@ -60,7 +60,7 @@ class ColumnDescent:
         self._target_squares = float(dots(self.y, weights * self.y))
 
     @staticmethod
-    def suits(X: View, features: Features, target_size: float, weight: float) -> bool:
+    def suits(X: View, features: FeatureSummary, target_size: float, weight: float) -> bool:
         """Whether plain sums of products keep their digits and stay in range."""
         sizes = features.sizes
         if not (sizes.all() and can_multiply(np.append(sizes, target_size)) and X.rows < 2**31):

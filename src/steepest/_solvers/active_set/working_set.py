@@ -11,7 +11,7 @@ import numpy as np
 from steepest._backend import Array, DesignMatrix, Numbers, View, backend
 from steepest._cached import cached_property
 from steepest._inputs.dataset import Dataset
-from steepest._solvers.active_set.column_descent import ColumnDescent, Features
+from steepest._solvers.active_set.column_descent import ColumnDescent, FeatureSummary
 from steepest._solvers.active_set.penalised import GramPath, solve_active_set
 from steepest._solvers.algebra import QR_MATRICES, check_memory, product
 from steepest._solvers.cost import PENALTIES_PER_PASS, Work
@@ -53,7 +53,7 @@ class WorkingSet:
             sizes = math.sqrt(self.weight) * np.hypot(deviation, self.mean)
         centre = self.mean * options.intercept
         scale = np.where(features.constant | (not options.standardize), 1, features.deviation)
-        self.features = Features(centre[:n], sizes[:n], scale, *limits(options, n))
+        self.features = FeatureSummary(centre[:n], sizes[:n], scale, *limits(options, n))
         self.target_centres, self.target_sizes = centre[n:], sizes[n:]
         self.origin = np.clip(0.0, self.features.low, self.features.high)
         self.descends = True  # until descent on the columns has once been too slow
@@ -119,7 +119,7 @@ class WorkingSet:
         ]
         return gradient
 
-    def residuals(self, X: View, features: Features, coef: Array, target: int) -> Array:
+    def residuals(self, X: View, features: FeatureSummary, coef: Array, target: int) -> Array:
         """(m, L) for L rows of coefficients: weighted, and with the best intercept."""
         weights = self.data.weights
         if coef.any():
@@ -205,7 +205,7 @@ class Subset:
             self.columns = np.arange(X.cols)
         self.is_whole = len(self.columns) == X.cols
         data = working.data.with_targets(working.Y[:, target])
-        self.data = data if self.is_whole else data.with_features(_select(X, self.columns))
+        self.data = data if self.is_whole else data.with_features(select_columns(X, self.columns))
         self.features = working.features.take(self.columns)
         self.options = working.options
         if self.options.bounds is not None:
@@ -298,14 +298,14 @@ def _has_room(features: int) -> bool:
     return True
 
 
-def _select(X: View, columns: Numbers) -> View:
+def select_columns(X: View, columns: Numbers) -> View:
     """A copy of some columns, which are given in rising order."""
     eps = np.broadcast_to(X.noise(), X.cols)[columns]
     if isinstance(X, DesignMatrix):
         wanted = columns if X.columns is None else X.columns[columns]
         kept = np.sort(wanted)
         own = kept[kept < X.dense.cols]
-        dense = _select(X.dense, own) if len(own) else View.of(np.empty((X.rows, 0)))
+        dense = select_columns(X.dense, own) if len(own) else View.of(np.empty((X.rows, 0)))
         spans = [(kept[(s.start <= kept) & (kept < s.stop)] - s.start, b) for s, b in X.spans()]
         blocks = [block.select(own) for own, block in spans if len(own)]
         return DesignMatrix(dense, blocks, np.searchsorted(kept, wanted), eps)
