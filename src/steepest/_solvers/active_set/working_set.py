@@ -84,7 +84,7 @@ class WorkingSet:
         while done < len(lassos):
             excess = self._excess(pulls, lassos[done : done + len(pulls)])
             excess[:, chosen] = np.minimum(excess[:, chosen], 0)
-            missing, in_use = np.count_nonzero(excess[0] > 0), np.count_nonzero(used)
+            missing, in_use = int((excess[0] > 0).sum()), int(used.sum())
             room = max(FEWEST_WORKING_FEATURES, in_use)
             stretch = slice(done, done + (1 if missing > room else PENALTIES_PER_PASS))
             likely = self._likely(excess.max(axis=0), pulls[-1], lassos[stretch].min(), used, room)
@@ -226,7 +226,7 @@ class Subset:
         """The last point refined against the rows: θ, the residual norm and the free count."""
         if self._descent is not None:
             theta, residual_norm = self._descent.refine(self.options.intercept)
-            return theta, residual_norm, np.count_nonzero(self._descent.free)
+            return theta, residual_norm, int(self._descent.free.sum())
         gram, options = self._path.gram, self.options._replace(ridge=ridge, lasso=lasso)
         gram = gram.select(targets=[self.target]) if len(gram.corner) > 1 else gram
         solution = solve_active_set(gram, options, self.data, near[None])
@@ -254,7 +254,7 @@ class Subset:
         elif not working.descends:
             return 0
         else:
-            active = min(size, 2 * np.count_nonzero(start) + FEWEST_WORKING_FEATURES)
+            active = min(size, 2 * int(np.count_nonzero(start)) + FEWEST_WORKING_FEATURES)
             active = active if ridges.any() else min(active, self.data.rows)
             factors = len(np.unique(ridges))
             passes = Work.of(self.data.X).passes_per_active_set(active, factors) / len(ridges)

@@ -41,7 +41,7 @@ def sparse_path(
     n, k = question.features, question.targets
     with np.errstate(over="ignore"):
         scaled = np.minimum(ridges / problem.unit / problem.unit, sys.float_info.max)
-    if lassos.any() and problem.without_gram(options, np.count_nonzero(lassos)):
+    if lassos.any() and problem.without_gram(options, int(np.count_nonzero(lassos))):
         solved = lassos > 0
         working = WorkingSet(problem.rows, options)
         columns, found = _from_rows(working, scaled[solved], lassos[solved])
