@@ -84,7 +84,9 @@ INLINE void add_wide_products(const GroupBatch& batch, const GroupTile& tile, co
   for (Index top = 0; top <= p; top += side) {
     with_count<side>(min_index(side, p + 1 - top), [&](auto count) INLINED {
       constexpr int Rows = decltype(count)::value;
-      for (Index left = 0; left < top; left += side) {
+      // Nothing reads the product of two targets. The last row is that of the ones.
+      const Index needed = top + Rows > p ? top : min_index(top, batch.features);
+      for (Index left = 0; left < needed; left += side) {
         dot_block<Rows, side, false>(z, stride, top, left, batch.sums, ahead);
       }
       dot_block<Rows, Rows, true>(z, stride, top, top, batch.sums, ahead);
@@ -130,10 +132,11 @@ unsigned centre_products(const GroupBatch& batch, double max_offset_sq_ratio) {
     store(batch.offset + i * W, offset);
     store(batch.mean + i * W, load(batch.shift + i * W) + offset);
     double* const row = batch.cross + i * p * W;
-    for (Index j = 0; j <= i; ++j) {
+    for (Index j = 0; j < min_index(i, n); ++j) {
       store(row + j * W, product(i, j) - sum * load(batch.offset + j * W));
     }
-    const Vec squares = load(row + i * W);
+    const Vec squares = product(i, i) - sum * offset;
+    store(row + i * W, squares);
     store(batch.norms + i * W, root_of(squares));
     // Squares of 0 in a column that varies have cancelled or underflowed.
     centred &=

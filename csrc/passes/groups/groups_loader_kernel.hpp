@@ -73,6 +73,34 @@ INLINE void pick_floats(const PickedRows& x, double* out, Index stride) {
   }
 }
 
+// Dummies are columns of bytes. Where each lane takes consecutive rows, one word holds eight.
+INLINE void pick_bytes(const PickedRows& x, double* out, Index stride) {
+  constexpr int word = sizeof(Index);
+  for (Index i = 0; i < x.count; i += word * W) {
+    PickedRows some = x;
+    some.rows += i, some.count = min_index(word * W, x.count - i);
+    if (x.ahead) some.ahead += i;
+    Index gaps = x.row_step != 1 || some.count < word * W;
+    for (Index e = W; e < some.count; ++e) gaps |= some.rows[e] - some.rows[e - W] - 1;
+    if (gaps) {
+      pick_columns<std::uint8_t>(some, out + i, stride);
+      continue;
+    }
+    for (Index j = 0; j < x.cols; ++j) {
+      Bits words;
+      UNROLL for (int s = 0; s < W; ++s) {
+        Index bytes;
+        __builtin_memcpy(&bytes, x.data + j * x.col_step + some.rows[s], word);
+        words[s] = bytes;
+      }
+      UNROLL for (int t = 0; t < word; ++t) {
+        const int place = __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ ? t : word - 1 - t;
+        store(out + j * stride + i + t * W, __builtin_convertvector(words >> 8 * place & 255, Vec));
+      }
+    }
+  }
+}
+
 void pick_rows(const PickedRows& rows, double* out, Index stride) {
   const PickedRows x = rows;  // which no store can change
   switch (x.type) {
@@ -85,7 +113,7 @@ void pick_rows(const PickedRows& rows, double* out, Index stride) {
     case Type::i32:
       return pick_columns<std::int32_t>(x, out, stride);
     case Type::u8:
-      return pick_columns<std::uint8_t>(x, out, stride);
+      return pick_bytes(x, out, stride);
   }
 }
 

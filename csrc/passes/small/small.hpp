@@ -13,7 +13,8 @@ struct SmallGrams {
   Index features, targets;
   const double* weight;  // 1 entry: the total
   const double* mean;    // p
-  const double* cross;   // p x p, centred. Only the lower triangle is read.
+  const double*
+      cross;  // p x p, centred. Of the lower triangle, all but two targets' product is read.
 };
 
 // When a system is doubtful. _solvers/tolerances.py gives the reasons for the values.

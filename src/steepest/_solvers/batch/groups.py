@@ -45,7 +45,7 @@ from steepest._solvers.shifted_basis import Basis, choose_bases, substitution, t
 from steepest._solvers.span import Span
 
 # Beyond so many features, the Grams of a vector of groups leave the cache.
-_MOST_FEATURES = 200
+_MOST_FEATURES = 128
 # In a group of so many numbers, the general solver's own time is a small share.
 _GIANT_NUMBERS = 1 << 21
 # Of a run: the numbers in its rows, those if its rows are copied, and those in its Grams. A run
