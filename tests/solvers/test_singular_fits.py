@@ -4,6 +4,7 @@ import pickle
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import steepest
@@ -128,3 +129,28 @@ def test_memory_is_linear_in_the_targets(backend):
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert peak < 8 * 1_000**2 and np.isfinite(errors[1]).all()
+
+
+@pytest.mark.parametrize("formula", ["y ~ x * k", "y ~ x * k - 1", "y ~ x + u + I(u**2)"])
+@pytest.mark.parametrize("length", [6, LENGTH])
+def test_singular_terms_are_fitted_as_by_themselves(left_over, formula, length):
+    X, Y = sample("all dummies")
+    levels = pd.Categorical(X[:, :4].argmax(axis=1))
+    table = pd.DataFrame({"k": levels, "x": X[:, 4], "u": 3 * X[:, 2], "y": Y[:, 0]})
+    fitted = steepest.fit(formula, table).feature_names
+    by = np.arange(ROWS) // length
+    grouped = steepest.fit_groups(formula, table, by=by)
+    rolling = steepest.fit_rolling(formula, table, length, min_rows=length)
+    assert len(left_over) < ROWS / 20 or steepest.backend_info().backend == "numpy"
+    for fits, step in (grouped, 1), (rolling, length):
+        saved = pickle.loads(pickle.dumps(fits))
+        assert (fits.rank[step - 1 :] < len(fitted)).mean() > 0.3
+        for group in range(20):
+            i, rows = (group + 1) * step - 1, table[by == group]
+            alone = fits[i]  # by the general solver
+            assert fits.rank[i] == alone.rank
+            for found in fits.coef[i], saved[i].coef:
+                np.testing.assert_allclose(found, alone.coef, rtol=1e-9)
+            for found in fits.stderr[i], saved[i].stderr:
+                np.testing.assert_allclose(found, alone.stderr, rtol=1e-8)
+            np.testing.assert_allclose(saved[i].predict(rows), alone.predict(rows), atol=1e-9)

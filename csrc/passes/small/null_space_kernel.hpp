@@ -21,7 +21,6 @@ class NullSpace {
   template <class Refine>
   INLINE unsigned find(unsigned lanes, Refine refine) {
     for (Index i = 0; i < n_; ++i) reach_.set(i, Vec{});
-#pragma GCC unroll 1  // copies of so long a body would gain nothing
     for (Index j = 0; j < n_; ++j) {
       const Bits dependent = is_dependent(j);
       if (!(lanes & lane_mask(dependent))) continue;

@@ -40,7 +40,7 @@ INLINE void scatter(Entries from, Index count, unsigned lanes, const Index* plac
   }
 }
 
-// Only if `Singular` may the features depend on each other, and then there is no penalty or basis.
+// Only if `Singular` may the features depend on each other, and then there is no penalty or shift.
 template <class N, bool Singular>
 class WindowSolver {
  public:
@@ -147,8 +147,9 @@ class WindowSolver {
       find_r2(target, has_constant);
     }
     if (!wanted) return 0;
-    // A fit of more features than rows has no errors.
-    const Vec df = where(rows >= splat(double(n_)), rows - rank - double(options_.intercept));
+    // Without terms, a fit of more features than rows has no errors.
+    const Vec fewest = splat(system_.to_user ? 0 : double(n_));
+    const Vec df = where(rows >= fewest, rows - rank - double(options_.intercept));
     if (fits_.stderrs) find_errors(df, null);
     if (Singular && fits_.roots) null.write_into_root();
     write(gram, wanted, places, rank);

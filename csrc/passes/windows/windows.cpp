@@ -25,10 +25,17 @@ struct Chunk {
   bool has_suffixes;
 };
 
+// The lanes keep a Gram for each row of a block, and the call two for each block. Large Grams get
+// blocks of the length at which the two together take the least memory.
+Index most_block_rows(Index rows, GramLayout at) {
+  const Index leanest = Index(std::sqrt(2.0 * double(rows) / most_lanes));
+  return std::clamp(std::max(leanest, tuning::window_block_doubles / at.size),
+                    tuning::fewest_window_block_rows, tuning::window_block_rows);
+}
+
 struct Plan {
   Plan(const Windows& windows, GramLayout at) {
-    const Index most_rows = std::clamp(tuning::window_block_doubles / at.size,
-                                       tuning::fewest_window_block_rows, tuning::window_block_rows);
+    const Index most_rows = most_block_rows(windows.bounds[windows.groups], at);
     Index longest = 1;
     for (Index g = 0; g < windows.groups; ++g) {
       longest = std::max(longest, windows.bounds[g + 1] - windows.bounds[g]);

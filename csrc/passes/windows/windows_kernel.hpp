@@ -122,20 +122,18 @@ __attribute__((flatten, noinline)) bool fit_runs_in(Layout layout, const WindowS
 void fit_runs(const WindowSystem& system, const WindowRuns& runs, const WindowFits& fits,
               double* scratch) {
   const GramLayout at{system.features, system.features + runs.bundle.size};
-  const SmallDependence* const dependence = system.options.dependence;
-  bool wants_precision = true;
-  with_layout(at, [&](auto layout) INLINED {
-    if (!dependence) {
-      wants_precision = fit_runs_in<Vec, false>(layout, system, runs, fits, scratch);
-    } else if (dependence->common) {
-      fit_runs_in<Vec, true>(layout, system, runs, fits, scratch);
-    }
-  });
-  if (dependence) {
+  if (const SmallDependence* const dependence = system.options.dependence) {
+    with_layout<2>(at, [&](auto layout) INLINED {
+      if (dependence->common) fit_runs_in<Vec, true>(layout, system, runs, fits, scratch);
+    });
     fit_runs_in<TwoDoubleVec, true>(at, system, runs, fits, scratch);
-  } else if (wants_precision) {
-    fit_runs_in<TwoDoubleVec, false>(at, system, runs, fits, scratch);
+    return;
   }
+  bool wants_precision = false;
+  with_layout(at, [&](auto layout) INLINED {
+    wants_precision = fit_runs_in<Vec, false>(layout, system, runs, fits, scratch);
+  });
+  if (wants_precision) fit_runs_in<TwoDoubleVec, false>(at, system, runs, fits, scratch);
 }
 
 }  // namespace rolling

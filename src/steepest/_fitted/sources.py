@@ -72,25 +72,23 @@ class Batch:
     def redundancy(self) -> Redundancy:
         return Redundancy(self.data, self.span, self.options)
 
-    def _common(self) -> Array | None:
-        return self.redundancy.null_vectors()
-
-    def _solve(self, grouping: Grouping, want: Want, only: Numbers | None = None) -> Solutions:
+    def _solve(
+        self, grouping: Grouping, want: Want, may_be_redundant: bool, only: Numbers | None = None
+    ) -> Solutions:
         data, span, options, statistics = self.data, self.span, self.options, self.statistics
-        if self.window is None:
+        common = (lambda: self.redundancy.null_vectors()) if may_be_redundant else None
+        if (window := self.window) is None:
             return solve_groups(
-                data, span, grouping, options, statistics, want, self.min_rows, self._common
+                data, span, grouping, options, statistics, want, self.min_rows, common
             )
-        return solve_windows(
-            data, span, grouping, self.window, options, statistics, want, only, self._common
-        )
+        return solve_windows(data, span, grouping, window, options, statistics, want, only, common)
 
     def solve(self, want: Want) -> Solutions:
         data, grouping = self.data, self.grouping
         count = len(grouping.bounds) - 1 if self.window is None else data.X.rows
         decays = self.window is not None and self.window.half_life is not None
         check_room(count, self.features, data.targets, want, decays)
-        found = self._solve(grouping, want)
+        found = self._solve(grouping, want, may_be_redundant=True)
         if self.unfitted is not None:
             found.rank[self.unfitted] = 0
             for values in (found.theta, found.r2, found.residual_norm, found.stderr):
@@ -125,7 +123,7 @@ class Batch:
             short = short[~explained]
         step = max(1, _SHORT_NUMBERS // (p + 2) ** 2)
         for begin in range(0, len(short), step):
-            which, fits = self._with_roots(short[begin : begin + step])
+            which, fits = self._with_roots(short[begin : begin + step], common.size > 0)
             mask[which] = undetermined(fits, self.span, self.options.intercept, common)
         return mask
 
@@ -150,13 +148,14 @@ class Batch:
             positions = counted[counted.searchsorted(positions, "right") - 1]
         return positions if order is None else order[positions]
 
-    def _with_roots(self, which: Numbers) -> tuple[Numbers, Solutions]:
+    def _with_roots(self, which: Numbers, is_redundant: bool) -> tuple[Numbers, Solutions]:
         """These fits, in the order of the first result."""
         if self.window is None:
-            return which, self._solve(some_groups(self.grouping, which), "roots")
+            return which, self._solve(some_groups(self.grouping, which), "roots", is_redundant)
         order = self.grouping.order
         only = which if order is None else np.flatnonzero(np.isin(order, which, kind="table"))
-        return only if order is None else order[only], self._solve(self.grouping, "roots", only)
+        fits = self._solve(self.grouping, "roots", is_redundant, only)
+        return only if order is None else order[only], fits
 
     def sample(self) -> bytes:
         """Some rows, evenly spread. They show a change to a whole column, whatever it cancels."""

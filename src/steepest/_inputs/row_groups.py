@@ -117,6 +117,12 @@ class _Column(NamedTuple):
             return np.asarray(mask)
         return None
 
+    def digits(self) -> Numbers:
+        """Integers that sort as the labels do."""
+        if self.values.dtype == np.int32:
+            return np.require(self.values, requirements=["C", "A"])
+        return ordinals(self.values)
+
     def at(self, rows: Numbers) -> Key:
         if self.key is not None:
             return self.key.take_rows(rows).compact()
@@ -132,7 +138,7 @@ def read_groups(table: InputTable, by: Any, missing: str = "raise") -> RowGroups
     if gaps and missing != "drop":
         name, mask = next(iter(gaps.items()))
         raise ValueError(f"by has a missing value in row {mask.argmax()}, column {name!r}")
-    digits = [ordinals(each.values) for each in columns.values()]
+    digits = [each.digits() for each in columns.values()]
     lacking = np.logical_or.reduce(list(gaps.values())) if gaps else None
     if lacking is None:
         bounds, order = _group(digits)
@@ -151,9 +157,9 @@ def _group(columns: Sequence[Numbers]) -> Grouping:
     for column in columns[1:] if len(combined) else ():
         if _span(combined) * _span(column) > _MOST_COMBINATIONS:
             combined, column = (_codes(backend().group_rows(each)) for each in (combined, column))
-        combined = combined - combined.min()
+        combined = np.subtract(combined, combined.min(), dtype=np.int64)
         combined *= _span(column)
-        combined += column - column.min()
+        combined += np.subtract(column, column.min(), dtype=np.int64)
     return backend().group_rows(combined)
 
 

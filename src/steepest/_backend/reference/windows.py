@@ -39,7 +39,7 @@ class WindowSystem(NamedTuple):
     may_be_constant: Array  # (n,): 1 where the least norm gives a constant feature 0, and else 0
     small: SmallLimits
     limits: WindowLimits
-    dependence: SmallDependence | None = None  # only with no penalty and no `to_user`
+    dependence: SmallDependence | None = None  # with no penalty, and a `to_user` that is I or None
 
 
 class WindowFits(NamedTuple):

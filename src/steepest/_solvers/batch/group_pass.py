@@ -25,7 +25,11 @@ def run_pass(
     certain = np.ones(count, bool)
     for targets in each:
         k = targets.stop - targets.start
-        room = _with_new_results(out, count, k)
+        room = out._replace(
+            theta=np.empty((count, k, n + 1)),
+            residual_norm=np.empty((count, k)),
+            r2=np.empty((count, k)),
+        )
         if out.mean is not None:
             room = room._replace(mean=np.empty((count, n + k)), norms=np.empty((count, n + k)))
         some = Y[:, targets]
@@ -46,18 +50,19 @@ def run_pass_again(
     limits: GroupLimits,
     out: GroupFits,
 ) -> Numbers:
-    """On these groups alone, without terms or ridge. Their moments stay. Returns those done."""
-    count, n = len(which), data.X.cols
-    rank, roots = np.empty(count, np.int64), None if out.roots is None else np.empty((count, n, n))
-    room = _with_new_results(out, count, data.targets)._replace(
-        rows=np.empty(count, np.int64), rank=rank, weight=None, mean=None, norms=None, roots=roots
+    """On these groups alone, without a ridge. Returns those that it has filled in."""
+    room = GroupFits._make(
+        None if whole is None else np.empty((len(which), *whole.shape[1:]), whole.dtype)
+        for whole in out
     )
     some = GroupRuns(*some_groups(Grouping(groups.bounds, groups.order), which))
+    if groups.scale is not None and groups.shift is not None:
+        some = some._replace(scale=groups.scale[which], shift=groups.shift[which])
     certain = run_pass(data, some, 0, intercept, limits, room)
     done: Numbers = which[certain]
-    for name in "rank", "theta", "residual_norm", "r2", "roots":
-        if (whole := getattr(out, name)) is not None:
-            whole[done] = getattr(room, name)[certain]
+    for whole, part in zip(out, room, strict=True):
+        if whole is not None and part is not None:
+            whole[done] = part[certain]
     return done
 
 
@@ -70,11 +75,3 @@ def some_groups(grouping: Grouping, which: Numbers) -> Grouping:
     own = np.append(0, lengths.cumsum())
     rows = np.arange(own[-1]) + np.repeat(bounds[which] - own[:-1], lengths)
     return Grouping(own, rows if order is None else order[rows])
-
-
-def _with_new_results(room: GroupFits, count: int, targets: int) -> GroupFits:
-    return room._replace(
-        theta=np.empty((count, targets, room.theta.shape[2])),
-        residual_norm=np.empty((count, targets)),
-        r2=np.empty((count, targets)),
-    )

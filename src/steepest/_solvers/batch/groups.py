@@ -204,10 +204,20 @@ class _GroupsJob:
         if len(doubtful := np.flatnonzero(wanted & ~certain)):
             has_full_rank = (certain & (room.rank == data.X.cols)).any()
             common = None if has_full_rank or self.common is None else self.common()
-            limits = _LIMITS._replace(promised_error=0, dependence=dependence_of(common))
-            certain[run_pass_again(data, groups, doubtful, intercept, limits, room)] = True
+            certain[self._fit_again(data, groups, doubtful, common, room)] = True
         if len(doubtful := doubtful[~certain[doubtful]]):
             certain[solve_singular(data, groups, doubtful, intercept, room)] = True
+
+    def _fit_again(
+        self,
+        data: Dataset,
+        groups: GroupRuns,
+        which: Numbers,
+        common: Array | None,
+        room: GroupFits,
+    ) -> Numbers:
+        limits = _LIMITS._replace(promised_error=0, dependence=dependence_of(common))
+        return run_pass_again(data, groups, which, self.options.intercept, limits, room)
 
     @np.errstate(all="ignore")
     def _fit_terms(
@@ -226,9 +236,15 @@ class _GroupsJob:
         X.eps = 0.0  # it depends on the basis, and is checked afterwards
         limits = _FOR_PENALTIES if ridge else _FOR_TERMS
         room = _room_for_the_pass(fits, factors)
-        certain = run_pass(Dataset(X, data.Y, data.weights), groups, 0, intercept, limits, room)
+        terms = Dataset(X, data.Y, data.weights)
+        certain = run_pass(terms, groups, 0, intercept, limits, room)
         if not ridge:
             certain &= _have_plain_ranks(fits, factors, M, noise, intercept)
+            if len(doubtful := np.flatnonzero(~certain & (fits.rows >= self.min_rows))):
+                # The shortest slopes are the shortest in the user's own basis.
+                groups.scale[doubtful], groups.shift[doubtful] = 1, 0
+                M[doubtful], X.eps = np.eye(M.shape[1]), tolerances.FOREIGN_TERM_NOISE
+                certain[self._fit_again(terms, groups, doubtful, None, room)] = True
         return M, certain
 
     def _add_statistics(self, fits: Solutions, factors: Factors, M: Array | None) -> None:

@@ -1,7 +1,7 @@
 """A fit for each row, on a window of the rows of its group that end with it.
 
 One pass solves the windows from their cross-products. Those that it doubts are tried again: as
-singular ones or, with terms, in a basis of their neighbourhood. The general solver has the rest.
+singular ones and, with terms, in a basis of their neighbourhood. The general solver has the rest.
 """
 
 import math
@@ -43,7 +43,7 @@ from steepest._solvers.span import Span
 __all__ = ["Window", "solve_window", "solve_windows", "window_data"]
 
 # The lengths, in windows, of the runs of fits that share a basis when the one for all has failed.
-_STRETCHES = (8, 1)
+_LONG_STRETCH, _SHORT_STRETCH = 8, 1
 _HALF_LIVES_PER_WINDOW = 4
 _FEWEST_SHARING = 3  # fewer fits are found sooner by the general solver
 
@@ -120,7 +120,7 @@ def solve_windows(
         everything = range(len(rolling.pending))
         rolling.attempt(everything, None if span is None else basis_for(rolling.data, span, 0))
         if span is not None:
-            rolling.attempt_nearby(span)
+            rolling.attempt_terms(span)
     doubtful = np.flatnonzero(rolling.pending)
     rolling.fits.plain = np.full(len(rolling.fits.rows), span is None)
     rolling.fits.plain[series.places(doubtful)] = False
@@ -291,14 +291,23 @@ class _Rolling:
         if fits.stderr is not None:
             fits.stderr[places, targets] = self.statistics.stderr(some, factors, M)
 
-    def attempt_nearby(self, span: Span) -> None:
+    def attempt_terms(self, span: Span) -> None:
+        """Once the basis of all the rows has been tried. The dearest attempt comes last."""
+        self._attempt_nearby(span, _LONG_STRETCH)
+        if self.pending.any() and not self.options.ridge:
+            # The shortest slopes are the shortest in the user's own basis.
+            inputs = self.data.X.cols
+            unshifted = Basis(inputs, span, np.ones(inputs), np.zeros(inputs))
+            self.attempt(range(len(self.pending)), unshifted, dependence_of(None))
+        self._attempt_nearby(span, _SHORT_STRETCH)
+
+    def _attempt_nearby(self, span: Span, stretch: int) -> None:
         """A variable that drifts, such as time, makes its powers parallel in any one basis."""
-        for stretch in _STRETCHES:
-            with Progress("fitting the windows") as progress:
-                for run in self._pending_runs(stretch):
-                    middle = self.series.window_at(int(run[len(run) // 2]))
-                    self.attempt(range(run[0], run[-1] + 1), basis_for(middle, span, 0))
-                    progress.update(run[-1] / len(self.pending))
+        with Progress("fitting the windows") as progress:
+            for run in self._pending_runs(stretch):
+                middle = self.series.window_at(int(run[len(run) // 2]))
+                self.attempt(range(run[0], run[-1] + 1), basis_for(middle, span, 0))
+                progress.update(run[-1] / len(self.pending))
 
     def _pending_runs(self, stretch: int) -> Iterator[Numbers]:
         series, positions = self.series, np.flatnonzero(self.pending)
@@ -355,7 +364,8 @@ class _Rolling:
         places = self.series.places(solved)
         is_short = self.fits.rank[places] < details.roots.shape[1]
         move_idle_last(details.roots, places[is_short])
-        as_the_dual(self.fits, details, self.options)
+        if details.scale is None:
+            as_the_dual(self.fits, details, self.options)
 
 
 def _in_order(data: Dataset, span: Span | None, grouping: Grouping) -> Dataset:
