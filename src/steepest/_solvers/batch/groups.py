@@ -226,8 +226,9 @@ class _GroupsJob:
         """Fit in each group's own basis. Returns the ways back, and the fits beyond doubt."""
         assert self.span is not None and groups.scale is not None and groups.shift is not None
         ridge, intercept = self._ridge(fits.weight_unit), self.options.intercept
-        M = substitution(self.span, groups.scale, groups.shift)
-        noise = term_noise(self.span, data.X, groups.shift)
+        scale, shift = groups.scale, groups.shift
+        M = substitution(self.span, scale, shift)
+        noise = term_noise(self.span, data.X, shift)
         if ridge:
             of_slopes = M[:, :-1, :-1]
             groups = groups._replace(penalty=ridge * (of_slopes.swapaxes(1, 2) @ of_slopes))
@@ -242,7 +243,7 @@ class _GroupsJob:
             certain &= _have_plain_ranks(fits, factors, M, noise, intercept)
             if len(doubtful := np.flatnonzero(~certain & (fits.rows >= self.min_rows))):
                 # The shortest slopes are the shortest in the user's own basis.
-                groups.scale[doubtful], groups.shift[doubtful] = 1, 0
+                scale[doubtful], shift[doubtful] = 1, 0
                 M[doubtful], X.eps = np.eye(M.shape[1]), tolerances.FOREIGN_TERM_NOISE
                 certain[self._fit_again(terms, groups, doubtful, None, room)] = True
         return M, certain
