@@ -11,7 +11,7 @@ from steepest._backend import Array, Numbers, View, backend
 from steepest._backend.double_double import exact_predict
 from steepest._cached import cached_property
 from steepest._inputs.dataset import Dataset
-from steepest._solvers.active_set.working_set import _select as select_columns
+from steepest._solvers.active_set.working_set import select_columns
 from steepest._solvers.algebra import product
 from steepest._solvers.gram import Gram
 from steepest._solvers.gram_passes import form_gram
