@@ -10,11 +10,9 @@ from steepest._cached import cached_property
 from steepest._inputs.arrays import as_nonnegative, as_numbers
 from steepest._inputs.dataset import Dataset
 from steepest._inputs.values import is_sparse
-from steepest._solvers.cost import Work
 from steepest._solvers.direct.spectrum import fit_with_spectrum
 from steepest._solvers.least_squares import least_squares, theta_per_target
 from steepest._solvers.options import SolverOptions
-from steepest._solvers.problem import Problem
 from steepest.sklearn._regressor import FastPredict, record_fit, warn_of_cut
 from steepest.sklearn._validation import (
     FLOAT32,
@@ -26,9 +24,6 @@ from steepest.sklearn._validation import (
     is_seed,
     read_samples,
 )
-
-_PARENT_CALL = 2_000_000  # a parent's checks take as long as reading so many numbers
-_BOUNDED_PASSES = 100  # that the parent's L-BFGS-B takes on easy data
 
 
 class _Unranked(NamedTuple):
@@ -109,7 +104,7 @@ class LinearRegression(FastPredict, linear_model.LinearRegression):  # type: ign
             and is_integer_or_none(self.n_jobs)
         )
         data = attempt(read_samples, self, X, y, sample_weight, True) if recognised else None
-        # The parent is quicker on wide data, but refuses sparse X.
+        # On wide data the answer is not unique, so it is the parent's. That refuses sparse X.
         if not data or (self.positive and _is_wide(data) and not is_sparse(X)):
             self._forget_rank()
             super().fit(X, y, sample_weight)
@@ -211,12 +206,7 @@ class Ridge(FastPredict, linear_model.Ridge):  # type: ignore[misc]
         sparse = self.solver == "auto" and is_sparse(X)
         data = attempt(read_samples, self, X, y, sample_weight, sparse) if recognised else None
         alphas = attempt(read_alphas, self.alpha)
-        if (
-            not data
-            or alphas is None
-            or len(alphas) not in (1, data.targets)
-            or (self.positive and not gram_pays(data, _BOUNDED_PASSES))
-        ):
+        if not data or alphas is None or len(alphas) not in (1, data.targets):
             super().fit(X, y, sample_weight)
             return self
         # The names of the solvers are the parent's for its choice.
@@ -237,16 +227,6 @@ def _is_wide(data: Dataset) -> bool:
     return data.X.cols > data.rows
 
 
-def gram_pays(data: Dataset, passes: int) -> bool:
-    """Whether a solve by the Gram ends before a parent has made so many passes over X.
-
-    On dense, tall X the exact answer is worth the factoring, whatever that takes.
-    """
-    work = Work.of(data.X)
-    factoring = work.n**3 if work.stored is not None or _is_wide(data) else 0
-    return work.forming + factoring <= passes * work.reading + _PARENT_CALL
-
-
 def nonnegative(data: Dataset) -> tuple[Array, Array]:
     """The bounds that `positive=True` stands for."""
     return np.zeros(data.X.cols), np.full(data.X.cols, np.inf)
@@ -255,8 +235,7 @@ def nonnegative(data: Dataset) -> tuple[Array, Array]:
 def _fit_positive(estimator: Any, data: Samples, ridges: Array) -> Array:
     """(k, n + 1) coefficients, for one penalty or for one per target."""
     with data:
-        problem = Problem(data, Problem(data).gram)
-        return theta_per_target(problem, ridges, bool(estimator.fit_intercept), nonnegative(data))
+        return theta_per_target(data, ridges, bool(estimator.fit_intercept), nonnegative(data))
 
 
 def read_alphas(alphas: Any) -> Array:

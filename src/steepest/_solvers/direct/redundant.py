@@ -12,13 +12,14 @@ from steepest._backend import EPS, Array, Numbers
 from steepest._inputs.dataset import Dataset
 from steepest._solvers.algebra import (
     QR_MATRICES,
+    certain_cholesky,
     check_memory,
     invert_upper,
     pivoted_cholesky,
     product,
 )
 from steepest._solvers.direct.minimum_norm import null_projection
-from steepest._solvers.direct.seminormal import Factor
+from steepest._solvers.direct.seminormal import Factor, NullProjection
 from steepest._solvers.gram import Gram
 from steepest._solvers.options import SolverOptions
 from steepest._solvers.result import Dependence
@@ -74,7 +75,7 @@ def by_pivoted_cholesky(
     T[kept] = inverse
     T *= scale[:, None]
     basic = w = product(product(cross[:, n:].T, T), T.T)
-    projection = null_projection(null, None)
+    projection = _projection(null)
     for _ in range(PROJECTIONS):
         w = projection(w)
     # The directions are null only to within rounding, so a very long step would change the fit.
@@ -84,6 +85,16 @@ def by_pivoted_cholesky(
     groups = tuple(tuple(np.flatnonzero(v).tolist()) for v in null.T)
     dependence = Dependence(tuple(np.flatnonzero(~varies).tolist()), groups, null)
     return Factor(T, w, norms, vif, "qr", dependence, projection)
+
+
+def _projection(null: Array) -> NullProjection:
+    """As a rule the vectors are far from parallel, and need no better basis."""
+    cross = product(null.T, null)
+    found = certain_cholesky(cross.T, cross.diagonal().copy(), REDUNDANT_VIF)
+    if found is None:
+        return null_projection(null, None)
+    orthonormal = product(null, found.inverse_root)
+    return NullProjection(orthonormal, orthonormal.T)
 
 
 def _null_vectors(U: Array, order: Numbers, inverse: Array, varies: Numbers) -> Array:
