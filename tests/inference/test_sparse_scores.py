@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import steepest
 from steepest._backend import DesignMatrix
-from steepest._inference import intervals, newey_west, split
+from steepest._inference import intervals, newey_west, scores, split
 
 ROWS = 2400
 FORMULAS = {
@@ -169,10 +169,32 @@ def test_threads_change_no_bit(rng):
 
 
 @pytest.mark.parametrize("options", [{}, {"lags": 2}, {"cluster": np.arange(90) % 3}])
-def test_many_targets_get_the_errors_that_each_would_alone(backend, rng, options):
+def test_many_targets_get_the_errors_that_each_would_alone(backend, rng, monkeypatch, options):
+    monkeypatch.setattr(scores, "_BATCH_SCORES", 20)
     X, Y = rng.normal(size=(90, 3)), rng.normal(size=(90, 12))
     together = steepest.fit(X, Y).robust(X, Y, **options)
     for target in 0, 11:
         alone = steepest.fit(X, Y[:, target]).robust(X, Y[:, target], **options)
         assert_allclose(together.stderr[target], alone.stderr, rtol=1e-11)
         assert_allclose(together.fvalue[target], alone.fvalue, rtol=1e-10)
+
+
+def test_errors_that_cannot_fit_in_memory_are_refused(rng, monkeypatch):
+    X, y = rng.normal(size=(900, 3)), rng.normal(size=900)
+    monkeypatch.setattr(scores, "memory", lambda: 4000)
+    with pytest.raises(MemoryError, match="4 coefficients in 450 clusters"):
+        steepest.fit(X, y).robust(X, y, cluster=np.arange(900) // 2)
+
+
+def test_dask_partitions_with_and_without_codes_add_up(rng):
+    dd = pytest.importorskip("dask.dataframe")
+    on_dask = pytest.importorskip("steepest.dask")
+
+    d = pd.concat([table(rng), table(rng)], ignore_index=True)
+    d = d.assign(firm=np.arange(len(d)) % 300, day=np.arange(len(d)) // 40)
+    parts = dd.from_pandas(d, 1).repartition(divisions=[0, 100, 2400, len(d) - 1])
+    model = steepest.fit(FORMULAS["three"], d)
+    for cluster in None, "firm", ["firm", "day"]:
+        with warnings.catch_warnings(action="ignore"):
+            found = on_dask.robust(model, parts, cluster=cluster)
+            assert_allclose(found.stderr, model.robust(d, cluster=cluster).stderr, rtol=1e-10)

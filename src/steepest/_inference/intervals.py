@@ -57,7 +57,7 @@ def _by_passes(
     fit: Whitening, sandwich: Sandwich | None, X: View, least: float
 ) -> Iterator[tuple[slice, Array]]:
     """As leverages, which keep the rows sparse. Rows in any doubt go to `_by_blocks`."""
-    whitened = whitened_fit(fit, np.ones(len(fit.solution.theta))).without_targets()
+    whitened = whitened_fit(fit, np.ones(len(fit.solution.theta))).of_targets(slice(0))
     plain = Split.of(whitened, X if isinstance(X, DesignMatrix) else DesignMatrix(X, []))
     robust = [] if sandwich is None else [Split.of(whitened, plain.X, S) for S in sandwich.roots]
     lone = None

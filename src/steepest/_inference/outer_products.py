@@ -5,7 +5,7 @@ import numpy as np
 from steepest._backend import Array, View, backend
 from steepest._solvers.algebra import product
 
-_SMALL_WORK = 1 << 17  # multiplications, for which no BLAS starts threads
+_SMALL_WORK = 1 << 18  # multiplications, for which no BLAS starts threads
 
 
 def times(a: Array, stack: Array) -> Array:

@@ -5,6 +5,7 @@ absorbed effects. `singletons` have scores of zero, and no correction counts the
 """
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from steepest._errors import warn
 from steepest._inference.covariance import Sandwich, clustered, heteroskedastic
 from steepest._inference.inference import CLIPPED_NOTE, Inference
 from steepest._inference.newey_west import Timeline, read_with_lags
-from steepest._inference.scores import Scores, check_size, checked, size_of
+from steepest._inference.scores import Scores, check_size, checked, in_batches, size_of
 from steepest._inputs.dataset import Dataset
 
 # Of the 1 - h that divides a squared residual (MacKinnon and White).
@@ -38,9 +39,8 @@ def by_lags(
     check_size(fit.solution, *size_of(data))
     if timeline is None and lags >= data.rows:
         raise ValueError(f"lags must be below the {data.rows:,} fitted rows, but is {lags:,}")
-    found = checked(
-        fit.whitening, fit.sigma, lambda each: read_with_lags(each, data, lags, timeline)
-    )
+    read = partial(read_with_lags, lags=lags, timeline=timeline)
+    found = checked(fit.whitening, fit.sigma, partial(in_batches, read, data=data))
     if timeline is None or not is_panel:
         return heteroskedastic(found, 1)
     assert fit.df_residual

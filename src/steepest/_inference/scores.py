@@ -25,6 +25,8 @@ from steepest._solvers.result import Solution
 _CENTRING_SHARE = 1 / 8
 # The q × q matrices of each target that robust errors hold at their peak.
 _MEATS = 4
+# The scores of one row for a batch of targets. A tile of such rows stays in cache.
+_BATCH_SCORES = 1 << 10
 # Sparse columns are written out in runs of so many numbers, and plain dummies of so many bytes.
 _DENSE_RUN, _DUMMY_RUN, _MIN_RUN_ROWS = 1 << 20, 1 << 20, 256
 # So few dummies fill a vector or two, and are quicker to read as bytes than by their codes.
@@ -131,6 +133,30 @@ def read_scores(
             found = tuple(of_way(way, dense, factors) for way, dense in ways)
             sums, meats = (replace(sums, by_cluster=found), ()) if is_part else (sums, found)
     return Scores(sums, lone_rows(fit, data, sums, h, split), e, h, meats)
+
+
+def in_batches(read: Callable[..., Scores], fit: WhitenedFit, data: Dataset) -> Scores:
+    """`read(fit, data)` for a few targets at a time, so that none waits with its rows' scores.
+
+    Only the meats of the clusters are kept. Each batch repays whitening the rows again.
+    """
+    (k, n), Y = fit.slopes.shape, data.Y
+    step = max(1, n, _BATCH_SCORES // max(1, fit.size))
+    if k <= step:
+        return read(fit, data)
+    check_room(fit)
+    parts = []
+    for first in range(0, k, step):
+        batch = slice(first, first + step)
+        found = read(fit.of_targets(batch), data.with_targets(Y[:, batch]))
+        parts.append(found._replace(sums=replace(found.sums, by_cluster=())))
+    sums = [part.sums for part in parts]
+    names = "squares", "gradient", "g", "meat"
+    joined = {name: np.concatenate([getattr(each, name) for each in sums]) for name in names}
+    centred = np.concatenate([sums[0].centred[:n], *(each.centred[n:] for each in sums)])
+    meats = map(np.concatenate, zip(*(part.cluster_meats for part in parts), strict=True))
+    whole = replace(sums[0], centred=centred, by_cluster=(), **joined)
+    return Scores(whole, parts[0].lone, cluster_meats=tuple(meats))
 
 
 def dense_parts(X: View) -> Iterator[tuple[slice, View]]:

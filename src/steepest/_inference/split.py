@@ -12,7 +12,7 @@ the blocks are ill conditioned.
 
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -50,7 +50,8 @@ class Split(NamedTuple):
         X = _with_awkward_columns_dense(fit, X)
         n, d, rank = X.cols, X.dense.cols, len(fit.whitening)
         names = "shift", "offset", "slopes", "whitening", "raw_norms"
-        fit = fit._replace(**{name: X.to_stored(getattr(fit, name)) for name in names})
+        stored: dict[str, Any] = {name: X.to_stored(getattr(fit, name)) for name in names}
+        fit = fit._replace(**stored)
         centre = (fit.shift + fit.offset)[d:n]
         B = np.zeros((n + 1, fit.size))  # the blocks are centred by its last row
         B[:n, :rank] = fit.whitening.T
@@ -70,8 +71,8 @@ class Split(NamedTuple):
             raw_norms=fit.raw_norms[kept],
         )
         to_fitted = np.vstack([slopes[d:], -np.einsum("j,jk->k", centre, slopes[d:])])
-        tables = map(np.ascontiguousarray, (to_z[d:], to_fitted, product(L, L.T)))
-        return cls(X, fit, dense, *tables, np.vstack([V.T, L]))
+        to_z, to_fitted, inverse = map(np.ascontiguousarray, (to_z[d:], to_fitted, product(L, L.T)))
+        return cls(X, fit, dense, to_z, to_fitted, inverse, np.vstack([V.T, L]))
 
     def blocks(self, X: DesignMatrix, power: int | None = None) -> BlockScores:
         """For a pass over some rows of `self.X`."""
@@ -146,7 +147,9 @@ class Split(NamedTuple):
 def _with_awkward_columns_dense(fit: WhitenedFit, X: DesignMatrix) -> DesignMatrix:
     """Those whose mean dwarfs their spread, and those whose squares would be out of range."""
     norms = fit.raw_norms[: X.cols]
-    awkward = (norms > tolerances.LARGEST_NORM) | (norms > 0) & (norms < tolerances.SMALLEST_NORM)
+    awkward: Numbers = (norms > tolerances.LARGEST_NORM) | (norms > 0) & (
+        norms < tolerances.SMALLEST_NORM
+    )
     if fit.constant:  # which is 1 / sqrt(weight)
         of_mean = np.abs(fit.shift[: X.cols]) / fit.constant
         awkward |= of_mean > (1 - tolerances.LEAST_SPARSE_SPREAD) * norms

@@ -27,7 +27,15 @@ from steepest._inference.inference import Inference
 from steepest._inference.newey_west import Timeline
 from steepest._inference.outer_products import outer_products
 from steepest._inference.sandwich import POWERS, by_lags, of_cluster_sums, of_row_sums
-from steepest._inference.scores import OtherData, Scores, check_size, checked, read_scores, size_of
+from steepest._inference.scores import (
+    OtherData,
+    Scores,
+    check_size,
+    checked,
+    in_batches,
+    read_scores,
+    size_of,
+)
 from steepest._inputs.arrays import as_count
 from steepest._inputs.dataset import Dataset
 from steepest._inputs.key import Key, joined
@@ -240,7 +248,7 @@ def by_rows(fit: Inference, data: Dataset, kind: str, alone: int = 0) -> Robust:
             f"{kind} needs each row's leverage on the absorbed categories, which is not computed. "
             "Use kind='HC1' or cluster=, or fit the categories as features"
         )
-    read_all = partial(read_scores, data=data, power=POWERS[kind])
+    read_all = partial(in_batches, partial(read_scores, power=POWERS[kind]), data=data)
     return _of_scores(fit, kind, read_all, alone=alone)
 
 
@@ -260,7 +268,7 @@ def by_clusters(
     counts, power = count_clusters(ways, data.weights), None
     if len(ways) > 1 and 2 * counts[-1] > data.rows:  # as in a panel, with a row for most pairs
         ways[-1], power = without_singletons(ways[-1]), 0
-    read_all = partial(read_scores, data=data, power=power, clusters=ways)
+    read_all = partial(in_batches, partial(read_scores, power=power, clusters=ways), data=data)
     return _of_scores(fit, "cluster", read_all, (*counted, *counts[len(counted) :]), nested, alone)
 
 

@@ -33,10 +33,11 @@ class WhitenedFit(NamedTuple):
         """q."""
         return len(self.whitening) + bool(self.constant)
 
-    def without_targets(self) -> "WhitenedFit":
+    def of_targets(self, targets: slice) -> "WhitenedFit":
         n = self.slopes.shape[1]
-        of_columns = {name: getattr(self, name)[:n] for name in ("shift", "offset", "raw_norms")}
-        return self._replace(slopes=self.slopes[:0], unit=self.unit[:0], **of_columns)
+        kept = np.r_[:n, np.arange(n, len(self.shift))[targets]]
+        columns = {name: getattr(self, name)[kept] for name in ("shift", "offset", "raw_norms")}
+        return self._replace(slopes=self.slopes[targets], unit=self.unit[targets], **columns)
 
 
 class BlockScores(NamedTuple):
