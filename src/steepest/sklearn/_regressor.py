@@ -57,7 +57,8 @@ def predict(estimator: Any, data: Samples, X: Any) -> Numbers:
         array = X if is_sparse(X) else np.asarray(X, data.dtype)
         dots: Numbers = array @ coef.T
         in_place = np.result_type(dots, intercept) == dots.dtype and dots.size > _SMALL_PREDICTION
-        return np.add(dots, intercept, out=dots if in_place else None)
+        predicted: Numbers = np.add(dots, intercept, out=dots if in_place else None)
+        return predicted
     w = np.ascontiguousarray(coef, FLOAT64)
     b = np.empty(1 if w.ndim == 1 else len(w))
     b[:] = intercept
