@@ -43,7 +43,7 @@ def some_weights(m):
 
 
 @pytest.mark.parametrize("kind", ["plain", "sparse", "offset", "graded", "repeated"])
-@pytest.mark.parametrize(("m", "n"), [(M, 100), (100, 90), (160, 90)])
+@pytest.mark.parametrize(("m", "n"), [(M, 100), (100, 90), (240, 90)])
 @pytest.mark.parametrize(("intercept", "standardize"), [(True, True), (True, False), (False, True)])
 def test_ridges(backend, kind, m, n, intercept, standardize):
     (X, Y), labels = sample(n, m, kind), np.arange(m) % 3
@@ -77,7 +77,7 @@ def test_ridges_in_a_krylov_basis(backend, monkeypatch, n, standardize):
 
 
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
-@pytest.mark.parametrize(("m", "n"), [(M, 100), (160, 90)])
+@pytest.mark.parametrize(("m", "n"), [(M, 100), (240, 90)])
 @pytest.mark.parametrize(
     "penalties",
     [

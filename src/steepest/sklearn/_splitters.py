@@ -7,7 +7,7 @@ from typing import Any
 from sklearn.model_selection import KFold, check_cv
 
 from steepest._inputs.dataset import Dataset
-from steepest._solvers.selection.folds import Folds, consecutive_codes, most_kept
+from steepest._solvers.selection.folds import Folds, consecutive_codes, suits_codes
 
 
 def read_splitter(cv: Any) -> Any:
@@ -19,7 +19,8 @@ def read_splitter(cv: Any) -> Any:
 
 def folds_of(data: Dataset, cv: Any, X: Any, y: Any, metadata: dict[str, Any]) -> Folds:
     rows = data.X.rows
-    if type(cv) is KFold and not cv.shuffle and cv.n_splits <= min(rows, most_kept(data)):
+    is_plain = type(cv) is KFold and not cv.shuffle and cv.n_splits <= rows
+    if is_plain and suits_codes(data, cv.n_splits):
         return Folds.of_codes(data, consecutive_codes(rows, cv.n_splits), cv.n_splits)  # no indexes
     if not (splits := list(cv.split(X, y, **metadata))):
         raise ValueError("cv gave no splits; if it is a generator, it may be used up")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import accumulate
 from operator import add
 from typing import Any, Self
@@ -10,14 +11,16 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from steepest._backend import Array, Numbers, View, backend
+from steepest._cached import cached_property
 from steepest._errors import NotFinite
 from steepest._inputs.arrays import as_count
 from steepest._inputs.dataset import Dataset
 from steepest._inputs.key import Key
 from steepest._solvers.gram import Gram
-from steepest._solvers.grams_by_code import grams_by_code
+from steepest._solvers.gram_passes import form_gram
+from steepest._solvers.grams_by_code import grams_by_code, rows_by_code, rows_of
 from steepest._solvers.options import SolverOptions
-from steepest._solvers.plan import folds_by_grams
+from steepest._solvers.plan import GRAMS_PER_FOLD, folds_by_grams
 from steepest._solvers.problem import Problem
 from steepest._solvers.selection.held_out import Fold, GramFold, RowFold, SharedProducts, counted
 
@@ -25,6 +28,7 @@ Split = tuple[Any, Any]  # the indexes of the training rows and of the test rows
 
 MOST_FOLDS = 10_000
 _FREE_NUMBERS = 1 << 20  # Grams may always take so many
+_MOST_COPIES = 8  # of the size of X, that the cross-products of folds of rows may take
 _DECK = 4096  # about so many labels are shuffled, however many rows there are
 
 
@@ -128,12 +132,12 @@ class Folds:
     @classmethod
     def of_splits(cls, data: Dataset, splits: Sequence[Split]) -> Self:
         """The Grams of splits that partition the rows take one pass in all, and others one each."""
-        if not are_grams(data, len(splits)):
-            return cls(_of_finite(data), rows=data, splits=splits, by_grams=False)
-        if 1 < len(splits) <= most_kept(data):
+        if len(splits) > 1 and suits_codes(data, len(splits)):
             codes = _partition_codes(splits, data.X.rows)
             if codes is not None:
                 return cls.of_codes(data, codes, len(splits))
+        if not are_grams(data, len(splits)):
+            return cls(_of_finite(data), rows=data, splits=splits, by_grams=False)
         return cls(Problem(data, whole_gram(data)), rows=data, splits=splits)
 
     def __len__(self) -> int:
@@ -145,7 +149,33 @@ class Folds:
         if self.by_grams:
             return (GramFold(*(_gram_of(data, c) for c in pair)) for pair in self._counts(data))
         shared: SharedProducts = {}
-        return (RowFold(data, *pair, shared) for pair in self._counts(data))
+        return (
+            RowFold(data, *pair, shared, partial(self._training_products, j))
+            for j, pair in enumerate(self._counts(data))
+        )
+
+    def _training_products(self, split: int) -> Gram | None:
+        sums = self._summed_products
+        return None if sums is None or sums[split].is_root else sums[split]
+
+    @cached_property
+    def _summed_products(self) -> list[Gram] | None:
+        """The cross-products of all the training sets from one pass, if that is the quicker way.
+
+        A fold's own may be singular, so only a sum that is still cross-products has its digits.
+        """
+        data, codes = self.rows, self.codes
+        if data is None or codes is None or data.unit != 1:
+            return None
+        question, n = self.whole.question(SolverOptions()), data.X.cols
+        needed = GRAMS_PER_FOLD * self.count * n * (n + data.targets)
+        room = min(_MOST_COPIES * data.X.rows * n, question.memory / 8 / 2)
+        if question.nonzeros is not None or needed > room:
+            return None
+        folds = [rows_of(data, rows) for rows in rows_by_code(codes, self.count)]
+        if not all(fold.rows and fold.unit == 1 for fold in folds):
+            return None
+        return training_grams([form_gram(fold) for fold in folds])[0]
 
     def _counts(self, data: Dataset) -> Iterator[tuple[Numbers, Numbers]]:
         """How often each split trains on each row, and tests it. A bootstrap repeats rows."""
@@ -168,9 +198,10 @@ def _of_finite(data: Dataset) -> Problem:
     return Problem(data)
 
 
-def most_kept(data: Dataset) -> int:
-    """More folds would have Grams that take more room than the data."""
-    return max(data.X.rows // data.X.cols, _FREE_NUMBERS // data.X.cols**2)
+def suits_codes(data: Dataset, folds: int) -> bool:
+    """Not if each of so many folds would keep a Gram, and those take more room than the data."""
+    most = max(data.X.rows // data.X.cols, _FREE_NUMBERS // data.X.cols**2)
+    return folds <= most or not are_grams(data, folds)
 
 
 def _gram_of(data: Dataset, counts: Numbers) -> Gram:

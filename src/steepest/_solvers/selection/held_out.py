@@ -1,7 +1,7 @@
 """One split: the errors on its test rows of the fits to its training rows."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import NamedTuple, TypeAlias
 
@@ -30,6 +30,7 @@ from steepest._solvers.selection.ridge_rows import (
 from steepest._solvers.streaming import chunk_gram
 
 SharedProducts: TypeAlias = dict[int, RowProducts]  # by the number of features
+KnownProducts: TypeAlias = Callable[[], Gram | None]  # of the training rows, if had more cheaply
 
 _RESIDUAL_NUMBERS = 1 << 20  # that are held at a time, unless one fit has more
 
@@ -64,11 +65,17 @@ class RowFold:
     """The same, where each side is a count for every row."""
 
     def __init__(
-        self, data: Dataset, training: Numbers, test: Numbers, shared: SharedProducts
+        self,
+        data: Dataset,
+        training: Numbers,
+        test: Numbers,
+        shared: SharedProducts,
+        known: KnownProducts = lambda: None,
     ) -> None:
         if data.weights is not None:
             training, test = training * (data.weights > 0), test * (data.weights > 0)
         self.data, self.training, self.test, self.shared = data, training, test, shared
+        self.known = known
 
     @property
     def is_empty(self) -> bool:
@@ -85,7 +92,10 @@ class RowFold:
         return gram_of_targets(self._tested)
 
     def first(self, features: int) -> "RowFold":
-        return RowFold(first_columns(self.data, features), self.training, self.test, self.shared)
+        if features == self.data.X.cols:
+            return self
+        data = self.data.with_features(self.data.X.take_columns(0, features))
+        return RowFold(data, self.training, self.test, self.shared)
 
     def errors(self, options: SolverOptions, ridges: Array, lassos: Array) -> Array:
         errors = np.empty((len(ridges), self.data.targets))
@@ -98,7 +108,7 @@ class RowFold:
                 errors[smooth[i]], left[smooth[i]] = self._mean_squares(residuals), False
         rest = np.flatnonzero(left)
         for at, columns, thetas in fits_on_rows(
-            self._problem, options, ridges[rest], lassos[rest], together=not by_products
+            self._problem, options, ridges[rest], lassos[rest], not by_products, self.known
         ):
             errors[rest[at]] = self._errors_of(columns, thetas)
         return errors
@@ -149,7 +159,12 @@ Fold: TypeAlias = GramFold | RowFold
 
 
 def fits_on_rows(
-    problem: Problem, options: SolverOptions, ridges: Array, lassos: Array, together: bool = True
+    problem: Problem,
+    options: SolverOptions,
+    ridges: Array,
+    lassos: Array,
+    together: bool = True,
+    known: KnownProducts = lambda: None,
 ) -> Iterator[tuple[Numbers, Numbers, Array]]:
     """Some fits at a time, each by the cheapest way that keeps its digits.
 
@@ -160,7 +175,7 @@ def fits_on_rows(
     smooth = _are_smooth(options, ridges, lassos)
     solver = ridges_solver(problem.question(options), len(smooth))
     if together and len(smooth):
-        for i, theta in _ridges(problem, options, ridges[smooth], solver):
+        for i, theta in _ridges(problem, options, ridges[smooth], solver, known):
             left[smooth[i]] = False
             yield smooth[[i]], features, theta[None]
 
@@ -174,17 +189,22 @@ def fits_on_rows(
             yield np.array([i]), features, least_squares(kept, own, coef_only=True).theta[None]
     if len(rest := np.flatnonzero(left & ~alone)):
         if not problem.without_gram(options, len(rest)):
-            gram = replace(chunk_gram(_rows_with_weight(problem)), heaviest=problem.heaviest)
-            problem = Problem(problem.data, gram)
+            if (gram := known()) is None or not gram.is_well_conditioned():
+                gram = chunk_gram(_rows_with_weight(problem))
+            problem = Problem(problem.data, replace(gram, heaviest=problem.heaviest))
         yield rest, *sparse_path(problem, options, ridges[rest], lassos[rest])
 
 
 def _ridges(
-    problem: Problem, options: SolverOptions, ridges: Array, solver: Solver | None
+    problem: Problem,
+    options: SolverOptions,
+    ridges: Array,
+    solver: Solver | None,
+    known: KnownProducts,
 ) -> Found:
     ridges = _in_unit(ridges, problem.unit)
     if solver is Solver.GRAM:
-        return ridges_by_columns(form_gram(_rows_with_weight(problem)), options, ridges)
+        return ridges_by_columns(known() or form_gram(_rows_with_weight(problem)), options, ridges)
     scale = problem.ridge_scale(options._replace(ridge=1.0))
     if solver is None:
         return ridges_by_lanczos(_rows_with_weight(problem), options.intercept, scale, ridges)
@@ -219,10 +239,6 @@ def counted(data: Dataset, counts: Numbers) -> Dataset:
 
 def gram_of_targets(data: Dataset) -> Gram:
     return chunk_gram(data.with_features(View.of(np.empty((data.X.rows, 0)))))
-
-
-def first_columns(data: Dataset, n: int) -> Dataset:
-    return data if n == data.X.cols else data.with_features(data.X.take_columns(0, n))
 
 
 def first_features(gram: Gram, n: int) -> Gram:
