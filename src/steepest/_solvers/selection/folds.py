@@ -181,7 +181,8 @@ class Folds:
         """How often each split trains on each row, and tests it. A bootstrap repeats rows."""
         rows = np.arange(data.X.rows)
         for code in range(self.count):
-            yield self.codes != code, self.codes == code
+            is_tested = np.asarray(self.codes == code)
+            yield ~is_tested, is_tested
         for split in self.splits:
             training, test = (np.bincount(rows[listed], minlength=len(rows)) for listed in split)
             yield training, test

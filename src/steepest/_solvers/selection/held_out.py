@@ -131,8 +131,10 @@ class RowFold:
         if options.standardize or 2 * np.count_nonzero(used) < data.rows:
             scale = problem.ridge_scale(options._replace(ridge=1.0))
             products = RowProducts(counted(data, used).ordinary, options.intercept, scale)
-        elif (products := self.shared.get(data.X.cols)) is None:
-            products = self.shared[data.X.cols] = RowProducts(data.ordinary, options.intercept)
+        else:
+            if data.X.cols not in self.shared:
+                self.shared[data.X.cols] = RowProducts(data.ordinary, options.intercept)
+            products = self.shared[data.X.cols]
         return products.residuals(self.training, self.test, _in_unit(ridges, problem.unit))
 
     def _errors_of(self, columns: Numbers, thetas: Array) -> Array:
