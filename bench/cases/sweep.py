@@ -117,7 +117,7 @@ KINDS = {
         Race(
             ours.estimator(f"{OURS}.GradientDescentRegressor"), packages.sklearn("LinearRegression")
         ),
-        frozenset({"weights"}),
+        frozenset({"weights", "conditioned"}),
         _searched,
         digits=3,
     ),
@@ -181,6 +181,8 @@ def _structure(rng: Generator, takes: frozenset[str]) -> dict[str, Any]:
     else:
         drawn["correlation"] = pick("common", "neighbours", "none")
         drawn["condition"] = pick(1, 1, 1, 100, 10_000)
+        if "conditioned" in takes:  # plain descent would run out of steps, and say so
+            drawn["condition"] = 1
         drawn["gaps"] = pick(0.001, 0.05) if has("gaps", 0.25) else 0
         if not drawn["gaps"] and "unscaled" not in takes and rng.random() < 0.1:
             drawn["dtype"] = "int64"

@@ -17,6 +17,7 @@ from steepest._inputs.values import (
     check_distinct,
     check_not_empty,
     date_advice,
+    is_readable,
     may_be_rounded,
 )
 
@@ -96,8 +97,10 @@ def read_whole(data: Any) -> View | None:
     is_pandas = _is_pandas(data)
     if not (is_pandas or dependencies.is_polars_dataframe(data)) or is_series(data):
         return None
-    if 0 in (shape := data.shape) or (shape[0] > _SHORT and not is_pandas):
+    if 0 in (shape := data.shape):
         return None
+    if shape[0] > _SHORT and not is_pandas:
+        return _polars_in_place(data)
     declared = data.dtypes.tolist() if is_pandas else list(map(type, data.dtypes))
     kinds = {kind: _number_type(kind) for kind in set(declared)}
     if any(kind is None for kind in kinds.values()):
@@ -120,6 +123,15 @@ def read_whole(data: Any) -> View | None:
         parts.append(_in_own_type(block[:, start:stop], kind))
         start = stop
     return View.of(*parts)
+
+
+def _polars_in_place(frame: Any) -> View | None:
+    """Columns that lie end to end, as those made from one array do."""
+    try:
+        block = frame.to_numpy(allow_copy=False)
+    except RuntimeError:
+        return None
+    return View.of(block) if is_readable(block) and frame.dtypes[0].is_numeric() else None
 
 
 def _number_type(kind: Any) -> Any:

@@ -14,6 +14,7 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from steepest._backend import Array, Numbers
+from steepest._inputs.values import is_sparse
 from steepest._solvers.moments import Statistics, column_statistics
 from steepest._solvers.running import merge_extremes, merge_moments, usable_deviation, usable_span
 from steepest.sklearn._transformer import Transformer, float_type, mapped
@@ -44,6 +45,11 @@ def _read(scaler: Any, X: Any, weights: Any = None) -> Samples:
     return data
 
 
+def _read_for_us(scaler: Any, X: Any, weights: Any = None) -> Samples | None:
+    """None for what the parent takes or rejects. Sparse X is not worth wording an error for."""
+    return None if is_sparse(X) else attempt(_read, scaler, X, weights)
+
+
 def _measure(scaler: Any, data: Samples, X: Any, first: bool) -> Statistics:
     """A chunk's statistics. The first chunk sets the features, and the others must match them."""
     if not first:
@@ -57,7 +63,7 @@ def _measure(scaler: Any, data: Samples, X: Any, first: bool) -> Statistics:
 
 def _read_to_transform(scaler: Any, X: Any, copy: Any, *parameters: Any) -> Samples | None:
     """None if the parent should transform: in place, or by parameters that `fit` did not make."""
-    data = attempt(_read, scaler, X) if are_flags(copy) and copy else None
+    data = _read_for_us(scaler, X) if are_flags(copy) and copy else None
     if data is None or not all(
         isinstance(p, np.ndarray) and p.shape == (data.X.cols,) for p in parameters
     ):
@@ -100,7 +106,7 @@ class StandardScaler(Transformer, preprocessing.StandardScaler):  # type: ignore
     def _learn(self, X: Any, sample_weight: Any, first: bool, parent: partial[Any]) -> Self:
         flags = self.with_mean, self.with_std
         recognised = are_flags(self.copy, *flags) and any(flags)
-        if not (recognised and (data := attempt(_read, self, X, sample_weight))):
+        if not (recognised and (data := _read_for_us(self, X, sample_weight))):
             parent()
             return self
 
@@ -175,7 +181,7 @@ class MinMaxScaler(Transformer, preprocessing.MinMaxScaler):  # type: ignore[mis
             and len(ends) == 2
             and ends[0] < ends[1]
         )
-        if not (recognised and (data := attempt(_read, self, X))):
+        if not (recognised and (data := _read_for_us(self, X))):
             parent()
             return self
         stats = _measure(self, data, X, first)
@@ -248,7 +254,7 @@ class MaxAbsScaler(Transformer, preprocessing.MaxAbsScaler):  # type: ignore[mis
 
     def _learn(self, X: Any, first: bool, parent: partial[Any]) -> Self:
         recognised = are_flags(self.copy, getattr(self, "clip", False))
-        if not (recognised and (data := attempt(_read, self, X))):
+        if not (recognised and (data := _read_for_us(self, X))):
             parent()
             return self
         stats = _measure(self, data, X, first)
