@@ -139,6 +139,7 @@ def _read_dense(X: Any) -> tuple[View, np.dtype[Any], Names]:
     return arrays.as_matrix(array)[0], array.dtype.newbyteorder("="), names
 
 
+_READ_DENSE: ContextVar[Callable[[Any], tuple[View, np.dtype[Any], Names]]]
 _READ_DENSE = ContextVar("read_dense", default=_read_dense)
 
 
