@@ -81,6 +81,63 @@ def test_residuals_and_rank_are_those_of_dummies(backend, rng, monkeypatch, name
     assert np.linalg.norm(found[:, :2] * root) < 1e-14 * np.linalg.norm(X[:, 0] * root.T)
 
 
+def drawn_panel(rng, m):
+    """From two to six categories, each free or made of the earlier ones."""
+    row = np.arange(m)
+    codes = [rng.integers(m // 4, size=m)]
+    for _ in range(rng.integers(1, 6)):
+        count = rng.choice([2, 7, m // 10, m // 2])
+        a, b = (codes[i] for i in rng.integers(len(codes), size=2))
+        moves = (rng.random(m) < 0.1) * rng.integers(-2, 3, m)
+        kinds = rng.integers(count, size=m), row % count, a // 2, a + 3 * b, (a + moves) % count
+        codes.append(levels([*kinds, a % 5 * 7 + b % 7][rng.integers(6)]).codes)
+    return [levels(each) for each in codes]
+
+
+@pytest.mark.parametrize("probed", [False, True])
+def test_drawn_panels_have_the_rank_and_null_effects_of_dummies(backend, rng, monkeypatch, probed):
+    monkeypatch.setattr(reduced, "_PROBE_STEPS", 0 if probed else np.inf)
+    for draw in range(12):
+        categories = drawn_panel(rng, 120)
+        D = np.hstack([np.eye(count)[codes] for codes, count in categories])
+        x, weights = D @ rng.normal(size=D.shape[1]), rng.lognormal(size=120) if draw % 2 else None
+        found = project(Dataset(View.of(x), x, weights), categories)
+        assert found.rank == np.linalg.matrix_rank(D)
+        assert_allclose(D @ np.vstack(found.effects)[:, 0], x, rtol=0, atol=1e-11)
+        if found.null:
+            assert_allclose(D @ np.vstack(found.null), 0, atol=1e-6)
+
+
+def test_a_null_basis_may_hold_fractions(backend):
+    """As a = b + 2 c, a trend can move between them. Levels 0 and 3 of b stay open."""
+    b, c = np.divmod(np.arange(36), 6)
+    categories = [levels(b + 2 * c), levels(b), levels(c)]
+    ranks = np.array([11, 0, 1, 10, 2, 3, 9, 4, 5, 6, 7, 8], np.int32)
+    arrays = _backend.backend().null_basis(categories, None, ranks, np.inf)
+    N = sparse.csr_array(arrays, (12, 12)).toarray()
+    D, *others = (np.eye(count)[codes] for codes, count in categories)
+    sums = np.hstack(others) @ N
+    assert_allclose(D @ np.linalg.lstsq(D, sums, rcond=None)[0], sums, atol=1e-13)
+    assert N.trace() == D.shape[1] + 12 - np.linalg.matrix_rank(np.hstack([D, *others]))
+    assert (N % 1).any()
+    assert _backend.backend().null_basis(categories, None, ranks, 3) is None
+
+
+def test_the_schur_complement_is_formed_and_factored(backend, rng):
+    passes, (first, *others) = _backend.backend(), panel("three", rng)
+    C = sparse.csr_array(passes.crosstab(first, others, rng.random(M)), (first.count, 150))
+    totals, right = C.sum(axis=1), rng.normal(size=(150, 3))
+    half = sparse.csr_array(passes.shared_weights(C, totals, 150**2), (150, 150)).toarray()
+    assert_allclose(half + half.T, C.T @ (C.toarray() / totals[:, None]), atol=1e-13)
+    assert passes.shared_weights(C, totals, 150) is None
+
+    links = np.triu(rng.random((150, 150)) < 0.02, 1)
+    S = np.diag(1 + (links | links.T).sum(axis=0)) - 1.0 * (links | links.T)
+    whole, none = (passes.partial_factor(sparse.csr_array(S), np.zeros(150), w) for w in (1e9, -1))
+    assert_allclose(S @ passes.solve_factored(whole, right), right, atol=1e-13)
+    assert_allclose(passes.solve_factored(none, right), right / S.diagonal()[:, None])
+
+
 def test_a_long_ring_explains_a_trend_along_it(backend, rng):
     worker, firm = ring(rng, 100_000, 10_000, 5000)
     x = np.sin(firm * 2 * np.pi / 5000) + rng.normal(size=10_000)[worker]

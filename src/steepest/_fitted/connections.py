@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steepest._backend import Array, Numbers
+from steepest._backend import Array, Numbers, View, backend
+from steepest._solvers.absorb.projection import Levels, within
 from steepest._solvers.tolerances import CONNECTED
 
 _RUN_ROWS = 1 << 13  # whose sums stay in the cache
@@ -36,9 +37,21 @@ class Connections(NamedTuple):
             gaps += gather(null, each, 0)
         return gaps
 
+    def _are_all_determined(self, codes: Sequence[Numbers]) -> bool:
+        """In one pass. False also if a row has no code."""
+        if min(each.min() for each in codes) < 0:
+            return False
+        zeros = View.of(np.broadcast_to(0.0, (len(codes[0]), self.null[0].shape[1])))
+        categories = [Levels(each, len(null)) for each, null in zip(codes, self.null, strict=True)]
+        gaps = within(zeros, categories, self.null)
+        low, high = backend().statistics(gaps, None, False)[3:]
+        return bool(max(-low.min(), high.max()) <= CONNECTED)
+
     def undetermined(self, codes: Sequence[Numbers]) -> Numbers:
         """A mask of the rows whose effects have no known sum."""
         apart = np.zeros(len(codes[0]), bool)
+        if len(apart) > _RUN_ROWS and self._are_all_determined(codes):
+            return apart
         for begin in range(0, len(apart), _RUN_ROWS):
             rows = slice(begin, begin + _RUN_ROWS)
             gaps = self._gaps([each[rows] for each in codes])

@@ -7,7 +7,7 @@ import numpy as np
 
 from steepest._backend import Array, Numbers
 from steepest._inference.clusters import Coded
-from steepest._solvers.absorb.projection import Levels, level_weights
+from steepest._solvers.absorb.projection import Levels, grouping, level_weights
 
 
 class Absorbed(NamedTuple):
@@ -29,12 +29,20 @@ def singletons(categories: Sequence[Coded]) -> Numbers | None:
     counts = [level_weights(Levels(np.ascontiguousarray(c), n), None) for c, n in categories]
     if not any((each == 1).any() for each in counts):
         return None
-    numbers = np.arange(len(categories[0][0]))
+    alone = np.zeros(len(categories[0][0]), bool)
+    for count, (codes, _) in zip(counts, categories, strict=True):
+        if (single := count == 1).any():
+            alone |= single.take(codes)
+    rows = np.flatnonzero(alone)
+    for count, (codes, size) in zip(counts, categories, strict=True):
+        count -= np.bincount(codes[rows], minlength=size)
+    if not any((each == 1).any() for each in counts):
+        return alone
+    numbers = np.where(alone, 0, np.arange(len(alone)))
     # Where one row is left in a level, the sum of its rows' numbers is that row's.
     sums = [np.zeros(count, np.int64) for _, count in categories]
     for total, (codes, _) in zip(sums, categories, strict=True):
         np.add.at(total, codes, numbers)
-    alone = np.zeros(len(numbers), bool)
     found = [total[count == 1] for total, count in zip(sums, counts, strict=True)]
     while (rows := np.unique(np.concatenate(found))).size:
         alone[rows], found = True, []
@@ -63,6 +71,4 @@ def _is_nested(category: Coded, cluster: Coded) -> bool:
         return False
     if np.array_equal(levels, codes):
         return True
-    home = np.empty(level_count, codes.dtype)
-    home[levels] = codes
-    return np.array_equal(home[levels], codes)
+    return grouping(levels, level_count, codes) is not None

@@ -24,7 +24,7 @@ from steepest._solvers.tolerances import (
     SMALL_EFFECTS_CHANGE,
 )
 
-__all__ = ["Levels", "Projection", "level_weights", "project", "within"]
+__all__ = ["Levels", "Projection", "grouping", "level_weights", "project", "within"]
 
 # Each round gains digits, or the problem is beyond float64.
 _MAX_ROUNDS = 20
@@ -196,27 +196,28 @@ def level_weights(levels: Levels, weights: Array | None) -> Array:
     return backend().level_sums(ones, None, weights, np.zeros(1), [levels], None)[0][:, 0]
 
 
+def grouping(fine: Numbers, count: int, coarse: Numbers) -> Numbers | None:
+    """The coarse code of each of the `count` fine ones, or None if any has several."""
+    group = np.empty(count, coarse.dtype)
+    for rows in (slice(_NESTING_ROWS), slice(None)):
+        group[fine[rows]] = coarse[rows]
+        if not np.array_equal(group[fine[rows]], coarse[rows]):
+            return None
+    return group
+
+
 def _needed(
     categories: Sequence[Levels], weights: Array | None
 ) -> tuple[list[int], dict[int, _Coarse]]:
     """The categories to solve for, largest first, and those that only group one of these."""
     counted = slice(None) if weights is None or weights.all() else weights > 0
-
-    def grouping(coarse: Levels, fine: Levels) -> Numbers | None:
-        group = np.empty(fine.count, np.int32)
-        inner, outer = fine.codes[counted], coarse.codes[counted]
-        for rows in (slice(_NESTING_ROWS), slice(None)):
-            group[inner[rows]] = outer[rows]
-            if not np.array_equal(group[inner[rows]], outer[rows]):
-                return None
-        return group
-
+    codes = [levels.codes[counted] for levels in categories]
     needed: list[int] = []
     coarse: dict[int, _Coarse] = {}
     for i in sorted(range(len(categories)), key=lambda i: -categories[i].count):
         # Grouping the largest needs no search: each level is then a connected group of its own.
         for j in needed[1:]:
-            if (group := grouping(categories[i], categories[j])) is not None:
+            if (group := grouping(codes[j], categories[j].count, codes[i])) is not None:
                 coarse[i] = _Coarse(j, group)
                 break
         else:
