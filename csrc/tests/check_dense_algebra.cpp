@@ -52,22 +52,6 @@ class AlgebraCheck {
     expect_same(gram(U), matrix(n_, n_, permuted), "pivoted_cholesky");
   }
 
-  void band() {
-    const Index diagonals = (n_ + 2) / 3;
-    const Strided U = triangle(diagonals), A = gram(U);
-    double* const band = memory_.doubles(n_ * diagonals, [&](Index k) {
-      const Index j = k / diagonals, i = j + k % diagonals;
-      return i < n_ ? at(A, i, j) : 0;
-    });
-    expect(banded_cholesky(context_, band, n_, diagonals), "a positive definite band");
-    const auto factor = [&](Index i, Index j) {
-      return i <= j && j - i < diagonals ? band[i * diagonals + j - i] : 0;
-    };
-    expect_same(matrix(n_, n_, factor), U, "banded_cholesky");
-    band[(n_ - 1) * diagonals] = -1;
-    expect(!banded_cholesky(context_, band, n_, diagonals), "a band that is not");
-  }
-
   // Reflections keep the products of the columns, of which the last two are only taken along.
   void reduction(Index known_rows) {
     const auto entry = [&](Index i, Index j) {
@@ -116,12 +100,11 @@ class AlgebraCheck {
   }
 
   // Upper, and well conditioned.
-  Strided triangle(Index diagonals) {
+  Strided triangle() {
     return matrix(n_, n_, [&](Index i, Index j) {
-      return i == j ? 2 : i < j && j - i < diagonals ? scattered(i, j) / double(n_) : 0;
+      return i == j ? 2 : i < j ? scattered(i, j) / double(n_) : 0;
     });
   }
-  Strided triangle() { return triangle(n_); }
 
   Strided product(const Strided& a, const Strided& b) {
     return matrix(a.rows, b.cols, [&](Index i, Index j) {
@@ -156,7 +139,6 @@ void check_dense_algebra(const Kernels& kernels) {
         check.products();
         check.triangles();
         check.pivots();
-        check.band();
         check.reduction(0);
         check.reduction(n);
         check.qr();

@@ -56,19 +56,6 @@ def test_triangles(algebra, rng, n):
         assert algebra.inverse_cholesky(indefinite) is None
 
 
-@pytest.mark.parametrize(("n", "diagonals"), [(9, 9), (131, 1), (131, 24), (131, 50), (403, 170)])
-def test_banded_cholesky(algebra, rng, n, diagonals):
-    L = np.triu(np.tril(rng.normal(size=(n, n))), 1 - diagonals) / n + np.eye(n)
-
-    def band_of(A):
-        return np.array([np.pad(A.diagonal(-k), (0, k)) for k in range(diagonals)])
-
-    band = band_of(L @ L.T)
-    assert_allclose(algebra.banded_cholesky(band.copy()), band_of(L), atol=1e-14)
-    band[0, n // 2] = 0
-    assert algebra.banded_cholesky(band) is None
-
-
 def test_substitution_is_backward_stable_however_bad_the_condition(algebra, rng):
     U, B = np.triu(rng.normal(size=(100, 100))), rng.normal(size=(100, 3))
     x, T = algebra.solve_transposed(U, B), algebra.invert_upper(U)

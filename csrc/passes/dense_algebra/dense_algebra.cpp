@@ -52,34 +52,11 @@ class Product : Algebra {
 // A strip's rows need the strips of R as far as those rows, so the tasks overlap.
 class Triangle : Algebra {
  public:
-  // R is zero outside so many diagonals. Unless that is all of them, it can only be factored.
-  Triangle(Context& context, Index n, Index diagonals, Index solutions)
-      : Algebra(context, diagonals, double(n) * diagonals * solutions / 3),
+  Triangle(Context& context, Index n, Index solutions)
+      : Algebra(context, n, double(n) * n * solutions / 3),
         n_(n),
         memory_(start_of(ceil_div(n, side_))),
-        scratch_(threads_ * room(diagonals, side_)) {}
-
-  // Entry (i, j) of the matrix, and then of R, is band[i * diagonals + j - i].
-  bool factor_band(double* band, Index diagonals) {
-    run(ceil_div(n_, side_), [&](Index k, int) {
-      if (failed_) return;
-      const Panels x = strip(k);
-      const Index top = first_of(k) * side_, left = k * side_;
-      const auto each_entry = [&](auto visit) {
-        for (Index i = top; i < top + x.rows; ++i) {
-          for (Index j = std::max(i, left); j < std::min(i + diagonals, left + x.cols); ++j) {
-            visit(at(x, i - top, j - left), band[i * diagonals + j - i]);
-          }
-        }
-      };
-      clear(x);
-      each_entry([](double& packed, double given) { packed = -given; });
-      if (!substitute(x, first_of(k), k)) return;
-      ++factored_;
-      each_entry([](double packed, double& out) { out = packed; });
-    });
-    return !failed_;
-  }
+        scratch_(threads_ * room(n, side_)) {}
 
   void invert(const Strided& U, const Strided& out) {
     pack(U);
@@ -113,17 +90,11 @@ class Triangle : Algebra {
     factored_ = strips_;
   }
 
-  // The strip at whose rows strip k starts: a band reaches no further up than `strips_`.
-  Index first_of(Index k) const { return std::max<Index>(k - strips_, 0); }
-
-  Index start_of(Index k) const {
-    const auto triangle = [](Index side) { return side * (side + 1) / 2; };
-    return side_ * (side_ * (triangle(k) - triangle(first_of(k - 1))) + k);
-  }
+  Index start_of(Index k) const { return side_ * (side_ * (k * (k + 1) / 2) + k); }
 
   Panels strip(Index k) const {
     const Index left = k * side_, cols = std::min(side_, n_ - left);
-    return panels(memory_.data() + start_of(k), left + cols - first_of(k) * side_, cols);
+    return panels(memory_.data() + start_of(k), left + cols, cols);
   }
 
   Strided above_diagonal(const Strided& x, Index k) const {
@@ -145,7 +116,7 @@ class Triangle : Algebra {
   bool substitute(const Panels& x, Index first, Index own) {
     for (Index k = first, top = 0; top < x.rows; ++k, top += side_) {
       if (k != own && !wait_for(k)) return false;
-      const Panels R = rows(strip(k), (first - first_of(k)) * side_, n_);
+      const Panels R = rows(strip(k), first * side_, n_);
       add_product(rows(R, 0, top), x, rows(x, top, side_));
       for (Index j = 0; j < R.cols; j += lanes_) {
         const Panels r = rows(columns(R, j, lanes_), top, side_);
@@ -268,19 +239,15 @@ void multiply(Context& context, Strided a, Strided b, Strided out) {
 }
 
 void invert_upper(Context& context, Strided U, Strided out) {
-  Triangle(context, U.cols, U.cols, U.cols).invert(U, out);
+  Triangle(context, U.cols, U.cols).invert(U, out);
 }
 
 void solve_transposed(Context& context, Strided U, Strided B, Strided out) {
-  Triangle(context, U.cols, U.cols, B.cols).solve_transposed(U, B, out);
+  Triangle(context, U.cols, B.cols).solve_transposed(U, B, out);
 }
 
 bool inverse_cholesky(Context& context, Strided A, Strided out) {
-  return Triangle(context, A.cols, A.cols, A.cols).factor_and_invert(A, out);
-}
-
-bool banded_cholesky(Context& context, double* band, Index n, Index diagonals) {
-  return Triangle(context, n, diagonals, diagonals).factor_band(band, diagonals);
+  return Triangle(context, A.cols, A.cols).factor_and_invert(A, out);
 }
 
 Index pivoted_cholesky(Context& context, Strided A, double tolerance, Strided out, Index* order) {

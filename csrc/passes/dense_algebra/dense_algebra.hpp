@@ -46,9 +46,6 @@ bool inverse_cholesky(Context&, Strided A, Strided out);
 // Returns the rank.
 Index pivoted_cholesky(Context&, Strided A, double tolerance, Strided out, Index* order);
 
-// In place. False unless the matrix is positive definite.
-bool banded_cholesky(Context&, double* band, Index n, Index diagonals);
-
 // These reflect the first n columns of A, in place, and take its other columns along.
 // They run on the calling thread alone.
 

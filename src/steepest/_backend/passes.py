@@ -4,7 +4,6 @@ from steepest._backend.reference.compensated import compensated_gradient
 from steepest._backend.reference.conjugate import sparse_conjugate_steps
 from steepest._backend.reference.coordinate import descend_coordinates, sweep_columns
 from steepest._backend.reference.dense_algebra import (
-    banded_cholesky,
     bidiagonalize,
     fold_rows,
     inverse_cholesky,
@@ -53,7 +52,6 @@ class Backend:
     multiply = staticmethod(multiply)
     invert_upper = staticmethod(invert_upper)
     inverse_cholesky = staticmethod(inverse_cholesky)
-    banded_cholesky = staticmethod(banded_cholesky)
     pivoted_cholesky = staticmethod(pivoted_cholesky)
     solve_transposed = staticmethod(solve_transposed)
     reduce_rows = staticmethod(reduce_rows)

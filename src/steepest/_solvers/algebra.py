@@ -18,7 +18,6 @@ CHOLESKY_MATRICES, QR_MATRICES = 6, 12  # that an exact fit holds at its peak, o
 _SMALL_PRODUCT = 4096  # numbers in each factor, below which no BLAS starts threads
 # Below these sizes LAPACK starts no threads, and above them its blocked reflections are quicker.
 _OWN_REFLECTIONS = range(24, 700)
-_NARROW_BAND = 32  # diagonals, up to which LAPACK starts no threads
 
 
 def check_memory(size: int, matrices: int = CHOLESKY_MATRICES) -> None:
@@ -96,11 +95,6 @@ def certain_cholesky(
     if noise_squares is not None and (variances * noise_squares).sum() >= MOST_NOISE**2:
         return None
     return Cholesky(T, vif)
-
-
-def banded_cholesky(band: Array) -> Array | None:
-    """Cholesky's factor in LAPACK's lower band, or None unless it is positive definite."""
-    return (backend() if len(band) > _NARROW_BAND else _LAPACK).banded_cholesky(band)
 
 
 def solve_transposed(U: Array, B: Array) -> Array:

@@ -526,7 +526,6 @@ cdef extern from "passes/dense_algebra/dense_algebra.hpp" namespace "steepest" n
     void native_multiply "steepest::multiply"(...) except +
     void native_invert_upper "steepest::invert_upper"(...) except +
     cbool native_inverse_cholesky "steepest::inverse_cholesky"(...) except +
-    cbool native_banded_cholesky "steepest::banded_cholesky"(...) except +
     Index native_pivoted_cholesky "steepest::pivoted_cholesky"(...) except +
     void native_solve_transposed "steepest::solve_transposed"(...) except +
     void native_reduce_to_triangle "steepest::reduce_to_triangle"(...) except +
@@ -592,17 +591,6 @@ def inverse_cholesky(Settings settings, A):
     with nogil:
         definite = native_inverse_cholesky(call.context, matrix, matrix)
     return A if definite else None
-
-
-def banded_cholesky(Settings settings, band):
-    cdef Call call = settings.start(None)
-    cdef Index diagonals = len(band), n = band.shape[1]
-    band = numpy.asfortranarray(band)
-    cdef double* entries = output_pointer(band.T, n * diagonals)
-    cdef bint definite
-    with nogil:
-        definite = native_banded_cholesky(call.context, entries, n, diagonals)
-    return band if definite else None
 
 
 def pivoted_cholesky(Settings settings, A, double tolerance):

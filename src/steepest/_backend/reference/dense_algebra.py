@@ -44,15 +44,6 @@ def inverse_cholesky(A: Array) -> Array | None:
     return inverse
 
 
-def banded_cholesky(band: Array) -> Array | None:
-    """L for A = L L', or None unless A is positive definite. It may overwrite the band.
-
-    Both are stored as in LAPACK, with entry (i, j) of the lower triangle at [i - j, j].
-    """
-    factor, failed = lapack.dpbtrf(band, lower=True, overwrite_ab=True)
-    return None if failed else factor
-
-
 def pivoted_cholesky(A: Array, tolerance: float) -> tuple[Array, Numbers, int]:
     """(U, order, rank) with A[order][:, order] = U'U, from A's upper triangle.
 
