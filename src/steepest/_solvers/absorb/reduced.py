@@ -140,12 +140,12 @@ class _HeldSolver:
 
     def _precondition(self, residual: Array) -> Array:
         if self.held.any():
-            return self._S.precondition(residual) * self.free[:, None]
+            return np.asarray(self._S.precondition(residual) * self.free[:, None])
         effects = self._S.precondition(residual - self._transposed @ residual)
         return np.asarray(effects - self.basis @ effects)
 
     def _times(self, effects: Array) -> Array:
-        return self._S.times(effects) * self.free[:, None]
+        return np.asarray(self._S.times(effects) * self.free[:, None])
 
     def solve(self, right: Array, tol: float, reference: Array | None = None) -> Array:
         """S x = right, until each residual is `tol` of the first, or of √reference."""
