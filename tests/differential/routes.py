@@ -18,6 +18,7 @@ import scipy.sparse
 import steepest
 import steepest.dask
 import steepest.sklearn
+from steepest._solvers.plan import Plan, Solver, plan
 
 
 @dataclass
@@ -148,6 +149,17 @@ def sparse_without_room(case, X, *rest):
     """With no memory for a Gram, conjugate gradients must get the answer."""
     with mock.patch("steepest._solvers.problem.memory", lambda: 0):
         return sparse_ridge(case, X, *rest)
+
+
+@estimator_route(takes=lambda case: not case.ridge)
+def sparse_iterating_first(case, X, *rest):
+    """As on large data. Conjugate gradients must get the answer, or else decline."""
+
+    def with_trial(question):
+        return Plan((Solver.TRIAL_CG, *plan(question).solvers), 1000)
+
+    with mock.patch("steepest._solvers.least_squares.plan", with_trial):
+        return sparse_linear_regression(case, X, *rest)
 
 
 @estimator_route(one_pass=True)

@@ -35,7 +35,8 @@ def sparse_conjugate_steps(
         u = np.full(X.rows, -dots(centre, d))
         product = sparse_gradient(X, d, weights, u)
         product -= centre * (u.sum() if weights is None else dots(weights, u))
-        return product + ridge * d - dots(null, dots(null.T, d))
+        product += ridge * d - dots(null, dots(null.T, d))
+        return product
 
     cg = ConjugateGradients(times, lambda r: preconditioner * r, np.zeros(len(b)), b)
     log: list[tuple[float, float, float]] = []

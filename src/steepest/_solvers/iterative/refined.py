@@ -79,7 +79,8 @@ def solve_refined(
     centre = mean * options.intercept
 
     ridge = options.ridge * (np.ones(n) if ridge_scale is None else ridge_scale**2)
-    system = _NormalEquations(data, ridge, options, weight, centre[:n], sizes[:n] * varies)
+    live_sizes = np.where(varies, sizes[:n], 0.0)
+    system = _NormalEquations(data, ridge, options, weight, centre[:n], live_sizes)
     fits = []
     with Progress("conjugate gradients") as progress:
         if ridge_scale is None:
