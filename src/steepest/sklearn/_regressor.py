@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 from steepest._backend import Array, Numbers, backend
 from steepest._errors import RankWarning, warn
 from steepest._inputs.read import NO_TARGET
+from steepest._inputs.stored_product import product_as_stored
 from steepest._inputs.values import is_sparse
 from steepest._solvers.result import Solution
 from steepest.sklearn._validation import (
@@ -82,6 +83,10 @@ class FastPredict:
     def predict(self, X: Any) -> Any:
         """Predict from X of shape (m, n): (m,), or (m, k) for several targets."""
         coef = getattr(self, "coef_", None)
+        if is_sparse(X) and type(coef) is np.ndarray and not hasattr(self, "feature_names_in_"):
+            values = product_as_stored(X, coef, self.intercept_)  # type: ignore[attr-defined]
+            if values is not None:
+                return values
         if (
             type(coef) is np.ndarray
             and coef.dtype in (FLOAT64, FLOAT32)
