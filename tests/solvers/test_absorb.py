@@ -12,8 +12,8 @@ from steepest._backend.design_matrix import Categorical, DesignMatrix
 from steepest._errors import NotFinite
 from steepest._inputs.dataset import Dataset
 from steepest._solvers.absorb import reduced
+from steepest._solvers.absorb.complement import Schur
 from steepest._solvers.absorb.projection import Levels, project, within
-from steepest._solvers.absorb.schur import Schur
 
 M = 900
 

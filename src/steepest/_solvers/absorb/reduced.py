@@ -15,7 +15,7 @@ from scipy import sparse
 from steepest._backend import Array, Numbers, backend
 from steepest._backend.conjugate_gradients import ConjugateGradients, dots
 from steepest._backend.reference.effects import EFFECT_COLUMNS, Levels, Table
-from steepest._solvers.absorb.schur import Schur
+from steepest._solvers.absorb.complement import Schur
 from steepest._solvers.algebra import pivoted_qr
 from steepest._solvers.tolerances import (
     NULL_PROBES,
