@@ -336,3 +336,19 @@ constexpr Size hashed_rows = 64;
 constexpr int first_table_bits = 10;
 
 }  // namespace steepest::tuning::sorting
+
+// ---- The active set of a lasso or of bounds
+namespace steepest::tuning::coordinate {
+
+// The rows of a Cholesky factor that one matrix product prepares.
+constexpr Size band_rows = 96;
+// The rows of a Gram that are read side by side, which the prefetcher can still follow.
+constexpr Size streamed_rows = 16;
+// To read fewer numbers than this does not repay waking a thread.
+constexpr Size numbers_per_thread = 1 << 18;
+// A sweep costs about as much as to change one in so many of the factor's coordinates.
+constexpr Size free_per_change = 8;
+// A Newton step is halved down to this share, in search of one that passes several bounds.
+constexpr double least_share = 1.0 / 64;
+
+}  // namespace steepest::tuning::coordinate
