@@ -185,9 +185,11 @@ class Problem {
     }
     for (Index k = 0; k < p * p; ++k) expect_near(out[k], C[k], "cross-products", 10 * total);
 
-    // X as its own targets, of which only the squares are kept.
+    // X as its own targets, of which only the squares are kept. Targets are one plain array.
+    const double* const copy = memory.doubles(m * n, [&](Index k) { return at(k / n, k % n); });
+    const View targets{m, n, {{reinterpret_cast<const char*>(copy), n, 8 * n, 8, Type::f64}}};
     double *const thin = memory.doubles(2 * n * n), *const corner = memory.doubles(n);
-    cross_products(context, X, X, weights, memory.doubles(2 * n), memory.doubles(2 * n), thin,
+    cross_products(context, X, targets, weights, memory.doubles(2 * n), memory.doubles(2 * n), thin,
                    corner);
     for (Index j = 0; j < n; ++j) {
       expect_near(corner[j], C[j * p + j], "squares of targets", 10 * total);
