@@ -157,6 +157,11 @@ class DesignMatrix(View):
         ends = list(accumulate((block.cols for block in self.sparse), initial=self.dense.cols))
         return [(slice(ends[k], ends[k + 1]), block) for k, block in enumerate(self.sparse)]
 
+    def stored_features(self) -> Numbers:
+        """The feature that each stored column is, as int64."""
+        features = np.arange(self.cols) if self.columns is None else np.argsort(self.columns)
+        return features.astype(np.int64, copy=False)
+
     def to_features(self, stored: Array) -> Array:
         """Reorder the last axis, from stored columns to features. Any further entries stay."""
         if self.columns is None:
@@ -205,7 +210,10 @@ class DesignMatrix(View):
         return DesignMatrix(dense, blocks, self.columns, self.eps)
 
     def take_columns(self, begin: int, end: int) -> "DesignMatrix":
-        wanted = (np.arange(self.cols) if self.columns is None else self.columns)[begin:end]
+        return self.select(np.arange(self.cols)[begin:end])
+
+    def select(self, features: Numbers) -> "DesignMatrix":
+        wanted = features if self.columns is None else self.columns[features]
         kept = np.sort(wanted)
         blocks = []
         for span, block in self.spans():
@@ -213,7 +221,7 @@ class DesignMatrix(View):
             if len(own):
                 blocks.append(block if len(own) == block.cols else block.select(own))
         dense = _select(self.dense, kept[kept < self.dense.cols])
-        eps = self.eps[begin:end] if isinstance(self.eps, np.ndarray) else self.eps
+        eps = self.eps[features] if isinstance(self.eps, np.ndarray) else self.eps
         return DesignMatrix(dense, blocks, np.searchsorted(kept, wanted), eps)
 
     def dense_column(self, j: int) -> Array:

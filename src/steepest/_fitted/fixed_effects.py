@@ -11,18 +11,24 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from steepest._backend import EPS, Array, Numbers, View, backend
+from steepest._backend.machine import memory
 from steepest._fitted.connections import Connections, gather
 from steepest._inference.absorbed import Absorbed
 from steepest._inputs.dataset import Dataset
 from steepest._inputs.encoding import UNSEEN_HINT
 from steepest._inputs.key import Key
-from steepest._solvers.absorb.projection import Levels, Projection, project, within
+from steepest._solvers.absorb.plain import within
+from steepest._solvers.absorb.projection import Levels, Projection, project
+from steepest._solvers.algebra import check_memory
 from steepest._solvers.least_squares import least_squares
 from steepest._solvers.moments import column_statistics
 from steepest._solvers.options import SolverOptions
 from steepest._solvers.problem import Problem
 from steepest._solvers.result import Solution
 from steepest._solvers.tolerances import EXPLAINED_BY_EFFECTS, WITHIN_ROUNDINGS
+
+# The levels × columns arrays at a fit's peak: the effects, those that the passes read, and sums.
+_EFFECT_ARRAYS = 4
 
 
 @dataclass(frozen=True)
@@ -94,6 +100,7 @@ def fit_within(data: Dataset, options: SolverOptions) -> tuple[Solution, FixedEf
     """The solution's intercepts are the mean effects. All else in it is of the within data."""
     keys = [key.compact(data.weights) for key in data.keys_of("absorb")]
     categories = [Levels(key.codes, len(key.levels)) for key in keys]
+    _check_room(keys, data.X.cols, data.targets)
     projection = project(data.ordinary, categories)
     problem = Problem.of(_within(data, categories, projection.effects))
     problem, means, total = _with_rounding(problem, data.ordinary)
@@ -119,6 +126,19 @@ def fit_within(data: Dataset, options: SolverOptions) -> tuple[Solution, FixedEf
         category_r2=_category_r2(projection, absorbed.total_norms),
         explained_products=projection.explained,
     )
+
+
+def _check_room(keys: Sequence[Key], features: int, targets: int) -> None:
+    check_memory(features)
+    needed = _EFFECT_ARRAYS * 8 * sum(len(key.levels) for key in keys) * (features + targets)
+    if needed > memory():
+        largest = max(keys, key=lambda key: len(key.levels))
+        raise MemoryError(
+            f"absorbing the {len(largest.levels):,} levels of {largest.name!r} from {features:,} "
+            f"feature(s) and {targets:,} target(s) needs about {needed / 1e9:,.0f} GB, and this "
+            f"machine has {memory() / 1e9:,.0f} GB; use fewer features or targets, or absorb any "
+            "category that is among the features too"
+        )
 
 
 def _category_r2(projection: Projection, norms: Array) -> Array:

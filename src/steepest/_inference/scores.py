@@ -11,6 +11,7 @@ from steepest._backend import EPS, Array, DesignMatrix, View, backend
 from steepest._backend.dummies import categorical_blocks, dummies
 from steepest._backend.machine import memory
 from steepest._backend.reference.scores import ScoreSums, WhitenedFit
+from steepest._backend.within_matrix import WithinMatrix
 from steepest._errors import NotFinite
 from steepest._inference.clusters import Coded
 from steepest._inference.outer_products import outer_products
@@ -161,7 +162,9 @@ def in_batches(read: Callable[..., Scores], fit: WhitenedFit, data: Dataset) -> 
 
 def dense_parts(X: View) -> Iterator[tuple[slice, View]]:
     """Runs of rows with every column written out."""
-    if not isinstance(X, DesignMatrix):
+    if isinstance(X, WithinMatrix):
+        yield from X.runs(X.cols)
+    elif not isinstance(X, DesignMatrix):
         yield slice(None), X
     elif _has_plain_dummies(X):
         step = max(_MIN_RUN_ROWS, _DUMMY_RUN // max(1, X.cols - X.dense.cols))

@@ -1,15 +1,64 @@
-"""A `DesignMatrix` as a view that the tile loader reads, so that effects can be taken from it."""
+"""The forms in which a `DesignMatrix` has effects taken from it, without a dense copy."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
-from steepest._backend import Categorical, DesignMatrix, Numbers, View
+from steepest._backend import Array, Categorical, DesignMatrix, Numbers, View, backend
 from steepest._backend.matrix import Effects, Expansion
+from steepest._backend.reference.effects import Levels
+from steepest._backend.within_matrix import WithinMatrix, keeps_digits, level_table
+from steepest._solvers.tolerances import LARGEST_SQUARE, SMALLEST_SQUARE
+
+# A copy of so few numbers stays in cache, and is quicker than setting up the sparse passes.
+FEW_NUMBERS = 1 << 17
+
+
+def within(X: View, categories: Sequence[Levels], effects: Sequence[Array]) -> View:
+    """X less its effects, which are the first columns of `effects`, subtracted as it is read.
+
+    The first category goes first, so a large constant cancels before anything is rounded.
+    """
+    subtracted = tuple(
+        Effects(np.ascontiguousarray(levels.codes), np.ascontiguousarray(values[:, : X.cols]))
+        for levels, values in zip(categories, effects, strict=True)
+    )
+    if isinstance(X, DesignMatrix) and _stays_sparse(X):
+        return WithinMatrix(X, subtracted)
+    X = as_plain(X)
+    return View(X.parts, X.rows, X.cols, X.expansion, X.eps, X.muting, X.effects + subtracted)
+
+
+def _stays_sparse(X: DesignMatrix) -> bool:
+    is_plain = all(isinstance(block, Categorical) and block.values is None for block in X.sparse)
+    return not is_plain and X.rows * X.cols > FEW_NUMBERS
+
+
+@np.errstate(all="ignore")
+def level_means(
+    X: View, levels: Levels, weights: Array | None, totals: Array, out: Array
+) -> Numbers:
+    """Write the effects of a single category on the blocks, from their entries alone.
+
+    Returns a mask of the features that this settles. The others must be refined against the rows.
+    """
+    settled = np.zeros(X.cols, bool)
+    if isinstance(X, DesignMatrix) and _stays_sparse(X):
+        sums = level_table(X, *levels, weights)
+        np.divide(sums, totals[:, None], out=out)
+        in_blocks = X.stored_features()[X.dense.cols :]
+        explained = np.einsum("lj,lj->j", sums, out)[in_blocks]
+        squares = backend().sparse_moments(X, weights, False)[3]
+        in_range = (squares > SMALLEST_SQUARE) & (squares < LARGEST_SQUARE)
+        settled[in_blocks] = in_range & keeps_digits(explained, squares - explained)
+    return settled
 
 
 def as_plain(X: View) -> View:
     """A category's dummies are zeros less an effect of -1, so they are never written out.
 
-    Sparse columns, and dummies that a number multiplies, have no such form and are copied.
+    Sparse columns, and dummies that a number multiplies, have no such form and are copied. So X
+    must then have few rows or few columns.
     """
     if not isinstance(X, DesignMatrix):
         return X
