@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 
 import steepest
+from tests.wide import Wide
 
 M = 40
 
@@ -19,7 +20,7 @@ def sample(n, m=M, kind="plain"):
         X[:, 1:] *= rng.random((m, n - 1)) < 0.2
         X[:, 0] += 100
     elif kind == "offset":
-        X += 1e3
+        X += 1e4
     elif kind == "graded":
         X[:, 0] *= 1e5
     elif kind == "repeated":
@@ -28,13 +29,19 @@ def sample(n, m=M, kind="plain"):
 
 
 def ridge_fit(X, Y, weights, ridge, intercept=True, standardize=False):
-    """The coefficients and the intercepts."""
+    """The coefficients and the intercepts.
+
+    Without an intercept, an offset costs the SVD half its digits. A step in two doubles mends that.
+    """
     x, y = (np.average(Z, axis=0, weights=weights) for Z in (X, Y))
     scale = np.sqrt(np.average((X - x) ** 2, axis=0, weights=weights))
     scale = np.where((scale > 1e-9) & standardize, scale, 1)
     x, y, roots = x * intercept, y * intercept, np.sqrt(weights)[:, None]
-    U, S, Vt = np.linalg.svd((X - x) * roots / scale, full_matrices=False)
-    coef = Vt.T * (S / (S**2 + ridge)) @ U.T @ ((Y - y) * roots) / scale[:, None]
+    A, B = (X - x) * roots / scale, (Y - y) * roots
+    U, S, Vt = np.linalg.svd(A, full_matrices=False)
+    coef = Vt.T * (S / (S**2 + ridge)) @ (U.T @ B)
+    gradient = (A.T @ (B - Wide(A) @ coef) - ridge * coef).high
+    coef = (coef + Vt.T / (S**2 + ridge) @ (Vt @ gradient)) / scale[:, None]
     return coef, y - x @ coef
 
 
@@ -140,7 +147,7 @@ def test_leave_one_out(backend, kind, m, n, intercept, count):
         for a in (0, -1):
             coef, b = ridge_fit(X, Y, weights * (np.arange(m) != row), alphas[a], intercept)
             residuals = model.cv_results_[row, :, a] - Y[row]
-            assert_allclose(residuals, X[row] @ coef + b - Y[row], rtol=1e-7, atol=1e-8)
+            assert_allclose(residuals, X[row] @ coef + b - Y[row], rtol=1e-8, atol=1e-9)
     coef, b = ridge_fit(X, Y, weights, model.alpha_, intercept)
     assert_allclose(X @ model.coef_.T + model.intercept_, X @ coef + b, atol=1e-7)
 
