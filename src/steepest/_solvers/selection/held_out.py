@@ -10,7 +10,8 @@ import numpy as np
 from steepest._backend import Array, Numbers, View, backend
 from steepest._backend.double_double import exact_predict
 from steepest._cached import cached_property
-from steepest._inputs.dataset import Dataset
+from steepest._inputs.dataset import Dataset, weight_unit
+from steepest._solvers.active_set.penalised import user_system
 from steepest._solvers.active_set.working_set import select_columns
 from steepest._solvers.algebra import product
 from steepest._solvers.gram import Gram
@@ -21,6 +22,7 @@ from steepest._solvers.options import SolverOptions
 from steepest._solvers.plan import Solver, ridges_solver
 from steepest._solvers.problem import Problem
 from steepest._solvers.selection.path import penalty_path, sparse_path
+from steepest._solvers.selection.ridge_path import RidgeSpectrum, singular_vectors_pay
 from steepest._solvers.selection.ridge_rows import (
     Found,
     RowProducts,
@@ -58,7 +60,39 @@ class GramFold(NamedTuple):
 
     def errors(self, options: SolverOptions, ridges: Array, lassos: Array) -> Array:
         """(L, k): the weighted mean squared errors. The largest penalties should come first."""
-        return held_out_errors(self.test, penalty_path(self.training, options, ridges, lassos))
+        training, test = self
+        n, k = training.features, len(training.corner)
+        are_ridges = options.bounds is None and not lassos.any()
+        if self.is_empty or not (are_ridges and singular_vectors_pay(n, len(ridges) * k)):
+            return held_out_errors(test, penalty_path(training, options, ridges, lassos))
+        errors = np.empty((len(ridges), k))
+        safe, errors_of_safe = self._ridge_errors(options, ridges)
+        errors[safe] = errors_of_safe
+        if len(safe) < len(ridges):
+            rest, problem = np.delete(np.arange(len(ridges)), safe), Problem(None, training)
+            each = (options._replace(ridge=ridge, lasso=0.0) for ridge in ridges[rest].tolist())
+            thetas = [least_squares(problem, own, coef_only=True).theta for own in each]
+            errors[rest] = held_out_errors(test, np.array(thetas))
+        return errors
+
+    def _ridge_errors(self, options: SolverOptions, ridges: Array) -> tuple[Numbers, Array]:
+        """The indexes of the well conditioned ridges, and their errors.
+
+        The test rows act as n + 1 rows: their root, and their mean less the training rows' mean.
+        So no intercept is formed, and nothing cancels against it.
+        """
+        training, test, n = self.training, self.test.as_root(), self.test.features
+        system = user_system(training, options, None)
+        spectrum = RidgeSpectrum.of(system, _in_unit(ridges, weight_unit(training.heaviest)))
+        mean = test.shift + test.offset
+        if options.intercept:
+            mean = (test.shift - training.shift) + (test.offset - training.offset)
+        rows = np.vstack([test.matrix / np.sqrt(test.weight), mean])
+        X = rows[:, :n] if system.N is None else product(rows[:, :n], system.N)
+        residuals = spectrum.times(X)
+        residuals -= rows[:, None, n:]
+        outside = np.square(test.corner / np.sqrt(test.weight))
+        return spectrum.safe, np.einsum("ilk,ilk->lk", residuals, residuals) + outside
 
 
 class RowFold:
