@@ -75,7 +75,9 @@ class BatchSolver {
                     .step = room(n_ + 1)},
         null_space_(task.fitting && task.fitting->options.dependence ? room(null_space_entries(n_))
                                                                      : nullptr),
-        with_feature_(n_ + 1) {}
+        column_(room(n_ + 1)),
+        zeros_(most_depth * lanes_),
+        with_target_(n_ + 1) {}
 
   void fit(Index begin, Index end) {
     const auto is_short = [&](Index i) { return task_.rows_of(i) <= tuning::short_group_rows; };
@@ -131,7 +133,9 @@ class BatchSolver {
   unsigned solve(const Fitting& fitting, unsigned lanes) {
     const SmallSystemKernels& small = task_.kernels.of<SmallSystemKernels>();
     const SmallOptions& options = fitting.options;
-    const unsigned certain = lanes & small.solve(refinement_.grams, options, batch_.solved);
+    SmallOptions bold = options;
+    bold.limits.most_vif = std::max(options.limits.most_vif, fitting.limits.refined_vif);
+    const unsigned certain = lanes & small.solve(refinement_.grams, bold, batch_.solved);
 
     unsigned inexact = certain & kernels_.inexact(batch_, options, fitting.limits);
     if (inexact) small.start_refinement(refinement_, options);
@@ -143,6 +147,7 @@ class BatchSolver {
       inexact = certain & small.take_step(refinement_, options);
     }
     const unsigned exact = certain & ~inexact;
+    if (fitting.fits.roots && bold.limits.most_vif > options.limits.most_vif) refine_roots(exact);
     if (!options.dependence || !exact) return exact;
     const auto refine = [](void* self, Index j) {
       static_cast<BatchSolver*>(self)->refine_feature(j);
@@ -156,21 +161,41 @@ class BatchSolver {
   void refine_feature(Index j) {
     const SmallSystemKernels& small = task_.kernels.of<SmallSystemKernels>();
     const SmallOptions& options = task_.fitting->options;
-    GroupBatch batch = batch_;
-    SmallRefinement state = refinement_;
-    batch.targets = state.grams.targets = 1;
-    batch.solved.theta = null_space_, batch.solved.squares = null_space_ + (n_ + 1) * lanes_;
-    state.solved = batch.solved;
+    SmallRefinement state = of_one_target(null_space_);
+    state.solved.squares = null_space_ + (n_ + 1) * lanes_;
     small.start_refinement(state, options);
     for (int steps = 0; steps < 2; ++steps) {
-      each_tile([&](GroupTile tile, bool first, PrefetchCursor) {
-        *std::copy_n(tile.columns, n_, with_feature_.begin()) = tile.columns[j];
-        tile.columns = with_feature_.data();
-        kernels_.add_gradients(batch, tile, first);
-      });
-      kernels_.centre_gradients(batch, options.intercept, state.gradients);
+      find_gradient(null_space_, [j](const GroupTile& tile) { return tile.columns[j]; });
       small.take_step(state, options);
     }
+  }
+
+  void refine_roots(unsigned lanes) {
+    const auto at_column = [](void* owner, Index) {
+      BatchSolver& self = *static_cast<BatchSolver*>(owner);
+      self.find_gradient(self.column_, [&](const GroupTile&) { return self.zeros_.data(); });
+    };
+    task_.kernels.of<SmallSystemKernels>().refine_roots(
+        of_one_target(column_), task_.fitting->options, lanes, {at_column, this});
+  }
+
+  SmallRefinement of_one_target(double* theta) const {
+    SmallRefinement state = refinement_;
+    state.grams.targets = 1, state.solved.theta = theta;
+    return state;
+  }
+
+  // At theta, for the one target that target_of(tile) gives.
+  template <class Target>
+  void find_gradient(double* theta, Target target_of) {
+    GroupBatch batch = batch_;
+    batch.targets = 1, batch.solved.theta = theta;
+    each_tile([&](GroupTile tile, bool first, PrefetchCursor) {
+      *std::copy_n(tile.columns, n_, with_target_.begin()) = target_of(tile);
+      tile.columns = with_target_.data();
+      kernels_.add_gradients(batch, tile, first);
+    });
+    kernels_.centre_gradients(batch, task_.fitting->options.intercept, refinement_.gradients);
   }
 
   // The entries of each lane become its group's row of `to`.
@@ -225,7 +250,9 @@ class BatchSolver {
   const GroupSummary summary_;
   const SmallRefinement refinement_;
   double* const null_space_;
-  std::vector<const double*> with_feature_;  // a tile's features, and then one of them
+  double* const column_;  // of T, with its intercept
+  const std::vector<double> zeros_;
+  std::vector<const double*> with_target_;  // a tile's features, and then a column to fit
   GroupTile tile_{};
   Index first_ = 0, count_ = 0;  // the batch's groups
   Index loaded_ = -1;            // the first row of the last pooled tile

@@ -22,6 +22,7 @@ struct GroupTile {
 struct GroupLimits {
   RefinementLimits refinement;
   double promised_error, squares_error;
+  double refined_vif = 0;  // from `most_vif` up to here, the inverse root is refined too
 };
 
 // With n features, k targets and p = n + k.

@@ -75,6 +75,20 @@ struct InverseRoot {
     return decrease;
   }
 
+  // A step of Gram and Schmidt in the inner product of the Gram G, whose factor has lost the digits
+  // of the VIF. `image` is G times column j, found in two doubles. Only its first j + 1 entries
+  // count. After this step for each column in turn, T has those digits back in these lanes.
+  INLINE void refine_column(Index j, Entries image, Bits lanes) const {
+    for (Index i = j + 1; i < n; ++i) image.set(i, Vec{});
+    whiten(image, image);
+    const Vec squares = image[j] - image.dot(image, j), scale = 1.0 / root_of(squares);
+    lanes &= squares > Vec{};  // an idle feature keeps its zeros
+    for (Index i = 0; i <= j; ++i) {
+      const Vec old = T[i * n + j], shared = from_diagonal(i).dot(image.from(i), j - i);
+      T.set(i * n + j, lanes ? (old - shared) * scale : old);
+    }
+  }
+
   // Of slope j, for residuals of variance 1.
   INLINE Vec variance(Index j) const { return from_diagonal(j).dot(from_diagonal(j), n - j); }
 
@@ -95,6 +109,13 @@ struct Conditioning {
   // At least (sqrt(vif_sum) + 1)^2, the square of the condition number with the intercept.
   INLINE Vec squared() const { return 2.0 * (vif_sum + 1.0); }
 };
+
+// The lanes in which some variance inflation factor reaches a limit.
+INLINE Bits inflated(const double* vif, Index n, double limit) {
+  Bits lanes{};
+  for (Index j = 0; j < n; ++j) lanes |= load(vif + j * W) >= splat(limit);
+  return lanes;
+}
 
 // How well one target is fitted, as _inference/statistics.py has it.
 struct Goodness {

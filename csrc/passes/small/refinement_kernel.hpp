@@ -37,6 +37,19 @@ class Refiner {
     return finite & accurate & (largest <= splat(limits.unchecked_step));
   }
 
+  // For one target, which is zeros. The gradient at a column of T is then the Gram times it.
+  INLINE void refine_root(Bits lanes, FeatureRefiner find_gradient) const {
+    const InverseRoot root{{state_.solved.inverse_root}, n_};
+    const Entries column{state_.solved.theta}, sums{state_.gradients};
+    for (Index i = 0; i <= n_; ++i) store(state_.low + i * W, Vec{});
+    for (Index j = 0; j < n_; ++j) {
+      for (Index i = 0; i < n_; ++i) column.set(i, root.T[i * n_ + j]);
+      column.set(n_, options_.intercept ? -column.dot(ConstEntries{state_.grams.mean}, n_) : Vec{});
+      find_gradient.refine(find_gradient.owner, j);
+      root.refine_column(j, of_slopes(column, sums), lanes);
+    }
+  }
+
  private:
   INLINE Vec condition_sq() const { return Conditioning(state_.solved.vif, n_).squared(); }
 
@@ -53,16 +66,15 @@ class Refiner {
     const Entries high = Entries{state_.solved.theta}.from(target * (n_ + 1));
     const Entries low = Entries{state_.low}.from(target * (n_ + 1));
     const Entries sums = Entries{state_.gradients}.from(target * (n_ + 2));
-    const ConstEntries offset{state_.offset}, mean{state_.grams.mean};
-    const Entries step{state_.step};
+    const ConstEntries mean{state_.grams.mean};
+    const Entries step = of_slopes(high, sums);
 
     const Vec residual_sum = options_.intercept ? sums[n_] : Vec{};
     const Vec mean_residual = residual_sum / load(state_.grams.weight);
-    for (Index i = 0; i < n_; ++i) step.set(i, sums[i] - residual_sum * offset[i] + pull(high, i));
-    const Vec of_slopes = InverseRoot{{state_.solved.inverse_root}, n_}.to_step(step);
+    const Vec by_slopes = InverseRoot{{state_.solved.inverse_root}, n_}.to_step(step);
     step.set(n_, options_.intercept ? mean_residual - step.dot(mean, n_) : Vec{});
 
-    const Vec decrease = fma(mean_residual, residual_sum, of_slopes);
+    const Vec decrease = fma(mean_residual, residual_sum, by_slopes);
     Vec of_penalty{};
     for (Index i = 0; i < n_; ++i) of_penalty = fma(step[i], pull(high, i), of_penalty);
     store(state_.solved.squares + target * W, sums[n_ + 1] - decrease + 2.0 * of_penalty);
@@ -74,6 +86,15 @@ class Refiner {
       low.set(j, moved.low);
     }
     return decrease;
+  }
+
+  // The objective's gradient in the slopes w, about the mean. It is written to the scratch.
+  INLINE Entries of_slopes(Entries w, Entries sums) const {
+    const ConstEntries offset{state_.offset};
+    const Entries gradient{state_.step};
+    const Vec residual_sum = options_.intercept ? sums[n_] : Vec{};
+    for (Index i = 0; i < n_; ++i) gradient.set(i, sums[i] - residual_sum * offset[i] + pull(w, i));
+    return gradient;
   }
 
   // The penalty's part of the gradient.
@@ -94,6 +115,12 @@ void start_refinement(const SmallRefinement& state, const SmallOptions& options)
 
 unsigned take_refinement_step(const SmallRefinement& state, const SmallOptions& options) {
   return lane_mask(~Refiner(state, options).step());
+}
+
+void refine_inflated_roots(const SmallRefinement& state, const SmallOptions& options,
+                           unsigned lanes, FeatureRefiner find_gradient) {
+  const Bits rough = inflated(state.solved.vif, state.grams.features, options.limits.most_vif);
+  if (lanes & lane_mask(rough)) Refiner(state, options).refine_root(rough, find_gradient);
 }
 
 }  // namespace

@@ -91,6 +91,9 @@ struct SmallSystemKernels {
   // A Newton step from the gradients, which also finds the residual squares. Bit s of the result
   // is set if system s needs another.
   unsigned (*take_step)(const SmallRefinement&, const SmallOptions&);
+  // Wins back the digits of T in those lanes whose VIF reaches `most_vif`. The state has one target
+  // and a theta of scratch, at which the callback finds the gradients as if that target were zeros.
+  void (*refine_roots)(const SmallRefinement&, const SmallOptions&, unsigned lanes, FeatureRefiner);
   // For solutions that have all their digits, with `dependence`. Makes their slopes the shortest,
   // and returns those of the lanes that are still beyond doubt. A feature that was left out gets
   // its null vector for a column of T, but for the 1 on the diagonal.

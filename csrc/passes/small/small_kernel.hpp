@@ -122,6 +122,7 @@ constexpr SmallSystemKernels small_kernels{
     .solve = solve_small,
     .start_refinement = start_refinement,
     .take_step = take_refinement_step,
+    .refine_roots = refine_inflated_roots,
     .shorten = shorten_small,
 };
 

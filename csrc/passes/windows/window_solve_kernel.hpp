@@ -55,7 +55,7 @@ class WindowSolver {
     options_.ridge = 0;
     options_.trusts_zeros = true;
     if (!Singular) options_.dependence = nullptr;
-    if (is_precise<N>) options_.limits.most_vif = system.precise_vif;
+    if (is_precise<N>) options_.limits.most_vif = most_vif();
     Entries next{scratch};
     const auto take = [&next](Entries& entries, Index count) {
       entries = next;
@@ -99,8 +99,9 @@ class WindowSolver {
     if (system_.penalty) add_penalty();
     const unsigned solved = solve_small(grams(), options_, solutions());
     const auto [rank, vif_sum] = Conditioning(vif_.data, n_);
-    const unsigned within_reach = asked & at_most(vif_sum, splat(2 * n_ * system_.precise_vif));
+    const unsigned within_reach = asked & at_most(vif_sum, splat(2 * n_ * most_vif()));
     wanted &= solved;
+    if constexpr (is_precise<N> && !Singular) refine_root(gram, wanted);
     NullSpace null(grams(), options_, solutions(), null_space_.data);
     if constexpr (Singular) wanted = find_null_space(gram, null, wanted);
     if (wanted) wanted = finish(gram, null, wanted, rows, places, {rank, vif_sum, has_constant});
@@ -112,6 +113,33 @@ class WindowSolver {
   struct Factored {
     Vec rank, vif_sum, has_constant;
   };
+
+  // That two doubles can settle.
+  INLINE double most_vif() const {
+    const bool refines = !Singular && system_.refined_vif > system_.precise_vif;
+    return refines ? system_.refined_vif : system_.precise_vif;
+  }
+
+  INLINE void refine_root(const LaneGram<N> gram, unsigned wanted) const {
+    const Bits rough = inflated(vif_.data, n_, system_.precise_vif);
+    if (!(wanted & lane_mask(rough))) return;
+    for (Index j = 0; j < n_; ++j) {
+      N of_means{};
+      for (Index l = 0; !options_.intercept && l <= j; ++l) {
+        of_means = of_means + gram.mean(l) * T_[l * n_ + j];
+      }
+      of_means = of_means * gram.weight();
+      for (Index i = 0; i <= j; ++i) {
+        N image = of_means * gram.mean(i);
+        for (Index l = 0; l <= j; ++l) {
+          const N entry = system_.penalty ? gram.cross(i, l) + penalty(i, l) : gram.cross(i, l);
+          image = image + entry * T_[l * n_ + j];
+        }
+        step_.set(i, image.high);
+      }
+      root().refine_column(j, step_, rough);
+    }
+  }
 
   // One double cannot tell a dependence from a near one, so it takes only the common ones.
   INLINE unsigned find_null_space(const LaneGram<N> gram, NullSpace& null, unsigned wanted) const {
@@ -227,6 +255,7 @@ class WindowSolver {
       const Vec part = magnitude(u_[j]) * root_of(centred(j) * weight_[0]);
       vif = larger(vif, vif_[j]), largest = larger(largest, part), total += part;
     }
+    if constexpr (is_precise<N>) vif = either(vif >= splat(system_.precise_vif), root_of(vif), vif);
     const Vec error = (vif + 1.0) * system_.leverage_rounding;
     const Vec cancels = where(2.0 * largest <= total * (1 + system_.same_data) + error, splat(1));
     return flat + where(unexplained <= error, cancels);
@@ -255,7 +284,7 @@ class WindowSolver {
     variance_.set(n_, options_.intercept ? variance_[n_] + 1.0 / weight_[0] : Vec{});
   }
 
-  // Iterative refinement on the normal equations. Within `precise_vif` a step gains seven digits.
+  // Iterative refinement on the normal equations. A step gains seven digits or more.
   // `theta` is the fit of column y. Returns its residual squares.
   INLINE Vec refine(const LaneGram<N> gram, Index y, Entries theta) const {
     constexpr int steps = 3;

@@ -31,6 +31,7 @@ struct WindowSystem {
   const double* may_be_constant;  // features, each 0 or 1
   double precise_vif, rounding, error, least_residual;
   double leverage_rounding, same_data, estimable;
+  double refined_vif = 0;  // from `precise_vif` up to here, the inverse root is refined too
 };
 
 // Arrays with a leading axis of fits. `stderrs` may be null, and so may all that follow it.

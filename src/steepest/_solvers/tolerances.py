@@ -238,9 +238,12 @@ WITHIN_ROUNDINGS = 4
 
 # Fits by groups
 
-# Standard errors lose the digits of the VIF, and keep about ten up to here. A lower limit sends
-# many short groups to the general solver, which takes a thousand times as long.
+# Standard errors lose the digits of the VIF, and keep about ten up to here. A lower limit would
+# make many short groups refine their inverse roots.
 GROUP_VIF = 1e6
+# Beyond that, and beyond CHOLESKY_VIF in windows, the inverse root is refined. Up to here a
+# Cholesky factor has two digits to start from, and cannot have missed a NEAR_DEPENDENCE.
+REFINED_VIF = NEAR_DEPENDENCE / 2
 # Of the residual squares, as y'y - w'X'y gives them. The bound is about ten times the error, so
 # standard errors keep 11 digits. Closer fits are measured on their rows.
 GROUP_SQUARES_ERROR = 2e-10

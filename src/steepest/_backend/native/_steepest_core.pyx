@@ -1415,7 +1415,7 @@ def fit_small(Settings settings, X, Y, weights, double ridge, bint intercept, do
 cdef extern from "passes/groups/groups.hpp" namespace "steepest" nogil:
     struct GroupLimits:
         RefinementLimits refinement
-        double promised_error, squares_error
+        double promised_error, squares_error, refined_vif
 
     cppclass GroupData:
         core.View columns
@@ -1511,7 +1511,9 @@ def fit_groups(Settings settings, X, Y, weights, groups, double ridge, bint inte
     ) = limits.small
     cdef SmallDependence dependence
     set_dependence(&options, &dependence, limits.dependence, n)
-    cdef GroupLimits own = GroupLimits(refinement, limits.promised_error, limits.squares_error)
+    cdef GroupLimits own = GroupLimits(
+        refinement, limits.promised_error, limits.squares_error, limits.refined_vif
+    )
 
     cdef GroupMoments moments = as_group_moments(out.weight, out.mean, out.norms, g, n + k)
     certain = empty(g, bool)
@@ -1544,7 +1546,7 @@ cdef extern from "passes/windows/windows.hpp" namespace "steepest" nogil:
         const double* to_user
         const double* may_be_constant
         double precise_vif, rounding, error, least_residual
-        double leverage_rounding, same_data, estimable
+        double leverage_rounding, same_data, estimable, refined_vif
 
     struct WindowFits:
         const Index* rows
@@ -1609,7 +1611,7 @@ def fit_windows(Settings settings, X, Y, weights, windows, system, fits):
     ) = system.small[:5]
     (
         shared.precise_vif, shared.rounding, shared.error, shared.least_residual,
-        shared.leverage_rounding, shared.same_data, shared.estimable,
+        shared.leverage_rounding, shared.same_data, shared.estimable, shared.refined_vif,
     ) = system.limits
 
     cdef Index size = g * k * (n + 1)

@@ -32,9 +32,10 @@ class GroupLimits(NamedTuple):
     small: SmallLimits
     promised_error: float  # relative, of the coefficients by norm. At 0, every fit is refined.
     squares_error: float  # relative, of the residual squares
-    dependence: SmallDependence | None = (
-        None  # only with no ridge or penalty, and no promised error
-    )
+    # A backend may go on from `most_vif` up to here, if it refines the inverse root too.
+    refined_vif: float = 0.0
+    # Only with no ridge or penalty, no promised error, and no refined VIF.
+    dependence: SmallDependence | None = None
 
 
 class GroupFits(NamedTuple):

@@ -28,6 +28,8 @@ class WindowLimits(NamedTuple):
     leverage_rounding: float
     same_data: float
     estimable: float
+    # A backend may go on from `precise_vif` up to here, if it refines the inverse root too.
+    refined_vif: float = 0.0
 
 
 class WindowSystem(NamedTuple):

@@ -57,6 +57,10 @@ _LIMITS = GroupLimits(
     tolerances.PROMISED_ERROR,
     tolerances.GROUP_SQUARES_ERROR,
 )
+# At two digits a step, even the most inflated fit is done within these steps.
+_FOR_FEATURES = _LIMITS._replace(
+    small=_LIMITS.small._replace(most_steps=16), refined_vif=tolerances.REFINED_VIF
+)
 # The way back to the user's coefficients cancels, and so needs every digit.
 _FOR_TERMS = _LIMITS._replace(promised_error=0)
 # No refinement mends the rounding of M'M.
@@ -188,7 +192,7 @@ class _GroupsJob:
         """Returns the fits that are beyond doubt."""
         ridge, intercept = self._ridge(fits.weight_unit), self.options.intercept
         room = _room_for_the_pass(fits, factors)
-        certain = run_pass(data, groups, ridge, intercept, _LIMITS, room)
+        certain = run_pass(data, groups, ridge, intercept, _FOR_FEATURES, room)
         assert fits.plain is not None
         fits.plain[:] = certain
         if not ridge and data.X.cols and not certain.all():

@@ -325,7 +325,10 @@ class _Rolling:
         to_user = None if basis is None else basis.to_user
         if to_user is None:
             penalty = ridge * np.eye(n) if ridge else None
-            return WindowSystem(intercept, penalty, None, np.ones(n), _SMALL, _LIMITS)
+            # With a ridge and no intercept, R² needs a second root, which nothing refines.
+            refines = basis is None and (intercept or not ridge)
+            limits = _LIMITS._replace(refined_vif=tolerances.REFINED_VIF) if refines else _LIMITS
+            return WindowSystem(intercept, penalty, None, np.ones(n), _SMALL, limits)
         M = to_user[:n, :n]
         is_alone = np.count_nonzero(M, axis=0) + np.count_nonzero(M, axis=1) == 2
         with np.errstate(all="ignore"):
