@@ -8,7 +8,14 @@ from steepest._backend import View
 from steepest._inputs.arrays import as_features
 from steepest._inputs.dataset import Dataset
 from steepest._solvers.options import SolverOptions
-from steepest._solvers.plan import MOST_PASSES, Question, plan
+from steepest._solvers.plan import (
+    MOST_PASSES,
+    Question,
+    Solver,
+    folds_by_grams,
+    plan,
+    ridges_solver,
+)
 from steepest._solvers.problem import Problem
 
 TINY = Question(rows=100, features=4, memory=16e9)
@@ -94,6 +101,42 @@ def test_a_fit_within_bounds_first_follows_the_plan_without_them():
 def test_a_trial_gets_fewer_passes_where_the_direct_solve_is_cheaper():
     small, large = (plan(SPARSE._replace(ridge=True, features=n)) for n in (3_000, 9_000))
     assert 0 < small.passes < large.passes <= MOST_PASSES
+
+
+@pytest.mark.parametrize(
+    ("shape", "by_grams"),
+    [
+        (TINY, True),
+        (TINY._replace(rows=3), True),
+        (TALL, True),
+        (TALL._replace(features=500), True),
+        (TALL._replace(features=500, memory=3e7), False),
+        (TALL._replace(rows=1_200, features=1_000), False),
+        (WIDE, False),
+        (WIDE._replace(shifted=True), True),
+        (SPARSE, False),
+        (WIDE_SPARSE, False),
+    ],
+)
+def test_folds_are_grams_or_row_weights(shape, by_grams):
+    assert folds_by_grams(shape, 5) is by_grams
+
+
+@pytest.mark.parametrize(
+    ("shape", "expected"),
+    [
+        (TALL._replace(rows=1_200, features=1_000), Solver.GRAM),
+        (WIDE, Solver.DUAL),
+        (WIDE._replace(memory=1e6), None),
+        (NARROW_SPARSE, Solver.GRAM),
+        (WIDE_SPARSE._replace(rows=300, nonzeros=24_000), Solver.DUAL),
+        (WIDE_SPARSE, None),
+        (WIDE_SPARSE._replace(targets=1_000), Solver.DUAL),
+        (HUGE_SPARSE, None),
+    ],
+)
+def test_the_matrix_that_serves_the_ridges_of_row_weights(shape, expected):
+    assert ridges_solver(shape, 10) is expected
 
 
 def test_a_problem_describes_itself():
