@@ -13,7 +13,8 @@ from steepest._errors import NotFinite
 from steepest._inputs.dataset import Dataset
 from steepest._solvers.absorb import reduced
 from steepest._solvers.absorb.complement import Schur
-from steepest._solvers.absorb.projection import Levels, project, within
+from steepest._solvers.absorb.plain import within
+from steepest._solvers.absorb.projection import Levels, project
 
 M = 900
 

@@ -1,4 +1,4 @@
-"""The effects of categories on each column, and the columns less those effects.
+"""The effects of categories on each column.
 
 By Frisch-Waugh-Lovell, a fit to what is left has the slopes and residuals of the fit with dummies.
 """
@@ -10,11 +10,10 @@ import numpy as np
 
 from steepest._backend import EPS, Array, Numbers, View, backend, mute
 from steepest._backend.conjugate_gradients import dots
-from steepest._backend.matrix import Effects
 from steepest._backend.reference.effects import EFFECT_COLUMNS, Levels
 from steepest._errors import NotFinite
 from steepest._inputs.dataset import Dataset
-from steepest._solvers.absorb.plain import as_plain
+from steepest._solvers.absorb.plain import as_plain, level_means
 from steepest._solvers.absorb.reduced import ReducedSystem, not_converged
 from steepest._solvers.tolerances import (
     EFFECTS_ROUNDING,
@@ -24,7 +23,7 @@ from steepest._solvers.tolerances import (
     SMALL_EFFECTS_CHANGE,
 )
 
-__all__ = ["Levels", "Projection", "grouping", "level_weights", "project", "within"]
+__all__ = ["Levels", "Projection", "grouping", "level_weights", "project"]
 
 # Each round gains digits, or the problem is beyond float64.
 _MAX_ROUNDS = 20
@@ -61,7 +60,11 @@ def project(data: Dataset, categories: Sequence[Levels]) -> Projection:
     n, sums_of_targets = data.X.cols, []
     effects = [np.zeros((levels.count, data.X.cols + data.targets)) for levels in categories]
     dummies = _Dummies([categories[i] for i in needed], data.weights)
-    for columns, X, Y in _column_groups(data):
+    settled = np.zeros(n + data.targets, bool)
+    if len(categories) == 1:
+        out = effects[0][:, :n]
+        settled[:n] = level_means(data.X, categories[0], data.weights, dummies.totals, out)
+    for columns, X, Y in _column_groups(data, settled):
         shift = _typical_row(X, Y, data.weights)
         found, sums = dummies.effects(X, Y, shift)
         for i, values in zip(needed, dummies.split(found), strict=True):
@@ -107,19 +110,6 @@ def _null_effects(
         null[i] = random.standard_normal((group.max() + 1, NULL_PROBES))
         null[fine] -= null[i][group]
     return null
-
-
-def within(X: View, categories: Sequence[Levels], effects: Sequence[Array]) -> View:
-    """X less its effects, which are the first columns of `effects`, subtracted as it is read.
-
-    The first category goes first, so a large constant cancels before anything is rounded.
-    """
-    subtracted = tuple(
-        Effects(np.ascontiguousarray(levels.codes), np.ascontiguousarray(values[:, : X.cols]))
-        for levels, values in zip(categories, effects, strict=True)
-    )
-    X = as_plain(X)
-    return View(X.parts, X.rows, X.cols, X.expansion, X.eps, X.muting, X.effects + subtracted)
 
 
 class _Dummies:
@@ -225,11 +215,13 @@ def _needed(
     return needed, coarse
 
 
-def _column_groups(data: Dataset) -> Iterator[tuple[slice, View, Numbers | None]]:
-    """The columns of [X Y], as many at a time as a pass takes."""
+def _column_groups(data: Dataset, settled: Numbers) -> Iterator[tuple[slice, View, Numbers | None]]:
+    """The columns of [X Y], as many at a time as a pass takes, unless all those are settled."""
     n, Y = data.X.cols, data.Y.reshape(data.X.rows, data.targets)
     for begin in range(0, n + data.targets, EFFECT_COLUMNS):
         end = begin + EFFECT_COLUMNS
+        if settled[begin:end].all():
+            continue
         targets = Y[:, max(begin - n, 0) : max(end - n, 0)]
         if begin >= n:
             yield slice(begin, end), View.of(targets).muted(data.weights), None
