@@ -71,11 +71,13 @@ def test_ridges(backend, kind, m, n, intercept, standardize):
         assert_allclose(found.path[i], coef.T, atol=1e-8 * np.abs(coef).max())
 
 
-@pytest.mark.parametrize("n", [90, 200])
-@pytest.mark.parametrize("standardize", [True, False])
-def test_ridges_in_a_krylov_basis(backend, monkeypatch, n, standardize):
-    (X, Y), weights = sample(n, 160, "sparse"), some_weights(160)
-    settings = {"ridge": [0.1, 10], "weights": weights, "standardize": standardize}
+@pytest.mark.parametrize("shape", [(160, 90), (160, 200), (300, 90)])
+@pytest.mark.parametrize(("intercept", "standardize"), [(True, True), (True, False), (False, True)])
+def test_ridges_in_a_krylov_basis(backend, monkeypatch, shape, intercept, standardize):
+    m, n = shape
+    (X, Y), weights = sample(n, m, "sparse"), some_weights(m)
+    settings = {"ridge": [0.1, 10], "weights": weights}
+    settings |= {"intercept": intercept, "standardize": standardize}
     expected = steepest.cross_validate(X, Y, **settings)
     monkeypatch.setattr("steepest._solvers.selection.held_out.ridges_solver", lambda *_: None)
     found = steepest.cross_validate(sparse.csr_array(X), Y, **settings)

@@ -7,9 +7,10 @@ it is sure of, by their indexes, and its caller fits the others.
 from collections.abc import Callable, Iterator
 
 import numpy as np
-import scipy.linalg
+import scipy.linalg  # scipy.sparse loads on first use
 
 from steepest._backend import Array, Numbers, View
+from steepest._backend.design_matrix import sparse_block
 from steepest._cached import cached_property
 from steepest._inputs.dataset import Dataset
 from steepest._solvers.algebra import (
@@ -34,8 +35,11 @@ from steepest._solvers.penalties import deviations
 from steepest._solvers.tolerances import PATH_VIF, RIDGE_PATH_RESIDUAL, RIDGE_SPECTRUM_CONDITION
 
 Found = Iterator[tuple[int, Array]]
+_Map = Callable[[Array], Array]
 
 _MOST_STEPS = 320  # beyond, to keep a basis orthogonal costs more than a fit for each ridge
+# With no more stored numbers in a column, most of a pass goes on its vectors of n numbers.
+_SHORT_COLUMN = 32
 
 
 def solve_ridges(A: Array, squares: Array, B: Array, ridges: Array) -> Found:
@@ -90,13 +94,7 @@ def ridges_by_lanczos(data: Dataset, intercept: bool, scale: Array | None, ridge
     if not can_multiply(B.norms.max(keepdims=True)):
         return
     least_size = float((B.unscaled(B.uncentred_norms) * B.norms).max())  # of what is rounded
-
-    def forward(w: Array) -> Array:
-        return B.times(w[:, None])[:, 0]
-
-    def back(a: Array) -> Array:
-        return B.transposed_times(a[None]).ravel()
-
+    forward, back = _products_with(B)
     each = []
     for y in targets.dense().T:
         if B.count < data.X.cols:
@@ -111,9 +109,27 @@ def ridges_by_lanczos(data: Dataset, intercept: bool, scale: Array | None, ridge
         yield i, np.column_stack([w, targets.centre - np.einsum("kj,j", w, B.centre)])
 
 
-def _solve_in_basis(
-    times: Callable[[Array], Array], b: Array, ridges: Array, least_size: float
-) -> Found:
+def _products_with(B: CentredRows) -> tuple[_Map, _Map]:
+    """w to B w, and a to B'a.
+
+    A matrix of short columns is weighted and scaled once, and centred by a projection of the rows.
+    """
+    X = sparse_block(B.X)
+    if X is None or X.stored.stop - X.stored.start > _SHORT_COLUMN * X.cols:
+        return lambda w: B.times(w[:, None])[:, 0], lambda a: B.transposed_times(a[None]).ravel()
+    arrays = X.data[X.stored], X.indices[X.stored], X.indptr - X.stored.start
+    S = scipy.sparse.csr_array(arrays, (X.rows, X.cols), np.float64)[B.rows]
+    S.data = S.data * B.unscaled(B.norms > 0)[S.indices] * np.repeat(B.roots, np.diff(S.indptr))
+    transposed = S.T
+
+    def centred(a: Array) -> Array:
+        along: Array = B.ones * np.einsum("i,i", B.ones, a)
+        return a - along
+
+    return lambda w: centred(S @ w), lambda a: transposed @ centred(a)
+
+
+def _solve_in_basis(times: _Map, b: Array, ridges: Array, least_size: float) -> Found:
     """(A + ridge I)⁻¹ b, where `times` multiplies by A."""
     basis = Lanczos(times, b, _MOST_STEPS)
     while True:
