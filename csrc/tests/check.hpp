@@ -15,6 +15,7 @@ void check_wide_gram(const Kernels&);
 void check_small(const Kernels&);
 void check_leverage(const Kernels&);
 void check_sparse(const Kernels&);
+void check_conjugate(const Kernels&);
 void check_effects(const Kernels&);
 void check_scores(const Kernels&);
 void check_sorting(const Kernels&);

@@ -78,6 +78,7 @@ int main(int count, char** arguments) {
     checks::check_small(kernels_for(Isa(isa)));
     checks::check_leverage(kernels_for(Isa(isa)));
     checks::check_sparse(kernels_for(Isa(isa)));
+    checks::check_conjugate(kernels_for(Isa(isa)));
     checks::check_effects(kernels_for(Isa(isa)));
     checks::check_scores(kernels_for(Isa(isa)));
     checks::check_grouped(kernels_for(Isa(isa)));

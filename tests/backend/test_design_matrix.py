@@ -169,7 +169,8 @@ def test_passes_by_dense_runs_match_the_dense_copy(rng):
 
 
 @pytest.mark.parametrize("m", [50, 40_001])
-def test_conjugate_steps_solve_the_normal_equations(m, rng):
+@pytest.mark.parametrize("by_gram", [False, True])
+def test_conjugate_steps_solve_the_normal_equations(m, by_gram, rng):
     values = rng.normal(1, 1, (m, 9)) * (rng.random((m, 9)) < 0.4)
     codes, weights = rng.integers(4, size=m, dtype=np.int32), rng.random(m)
     X = DesignMatrix(View.of(np.empty((m, 0))), [csr(values), Categorical(codes, 4)])
@@ -177,6 +178,8 @@ def test_conjugate_steps_solve_the_normal_equations(m, rng):
     B = np.c_[values, np.eye(4)[codes]] - centre
     H = B.T @ (B * weights[:, None]) + np.diag(ridge + 13) - np.outer(null, null)
     columns = np.array([centre, ridge + 13, 1 / H.diagonal(), np.ones(13)])
+    if by_gram:
+        X, weights = B.T @ (B * weights[:, None]), None
 
     def steps(goal, flat, most):
         arguments = X, weights, columns, null[None], b, goal, flat, most

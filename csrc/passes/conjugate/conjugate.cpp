@@ -5,6 +5,7 @@
 #include <bit>
 #include <cmath>
 
+#include "passes/quadratic/threaded_product.hpp"
 #include "passes/sparse/sparse_tiles.hpp"
 
 namespace steepest {
@@ -34,6 +35,19 @@ std::vector<Index> run_bounds(const SparseView& S, Index runs) {
     bounds[run] = row;
   }
   return bounds;
+}
+
+// Sums term(j) in several chains, since each addition would otherwise wait for the one before.
+template <class Term>
+double sum_over(Index begin, Index end, Term term) {
+  constexpr Index chains = 8;
+  double sums[chains] = {}, total = 0;
+  for (; begin + chains <= end; begin += chains) {
+    for (Index k = 0; k < chains; ++k) sums[k] += term(begin + k);
+  }
+  for (; begin < end; ++begin) total += term(begin);
+  for (const double sum : sums) total += sum;
+  return total;
 }
 
 // A sweep over the columns, in which visit(begin, end, sums) adds to a few sums.
@@ -75,6 +89,10 @@ Index conjugate_steps(Context& context, const SparseView& S, const NormalEquatio
   const Buffer direction = Buffer::padded(nullptr, n), products(runs * stride);
   double *const d = direction.data(), *const by_run = products.data();
 
+  const Index gram_size = system.gram ? n : 0;
+  ThreadedProduct with_gram{*context.kernels, system.gram, gram_size,
+                            Sweep(context, gram_size, line_doubles, gram_size, gram_size)};
+
   std::fill_n(x, n, 0.0);
   double energy = 0, carried = 0, extent = 0;  // the extent is d' P^-1 d
   for (Index j = 0; j < n; ++j) energy += P[j] * r[j] * r[j];
@@ -83,17 +101,12 @@ Index conjugate_steps(Context& context, const SparseView& S, const NormalEquatio
     if (!(energy > 0)) return step;
     extent = energy + carried * carried * extent;
     const double* const turned = turning([=](Index begin, Index end, double* sums) {
-      double at_centre = 0, penalty = 0;
-      for (Index j = begin; j < end; ++j) {
-        const double entry = d[j] = P[j] * r[j] + carried * d[j];
-        at_centre += centre[j] * entry;
-        penalty += ridge[j] * entry * entry;
-      }
-      sums[0] += at_centre, sums[1] += penalty;
+      for (Index j = begin; j < end; ++j) d[j] = P[j] * r[j] + carried * d[j];
+      sums[0] += sum_over(begin, end, [=](Index j) { return centre[j] * d[j]; });
+      sums[1] += sum_over(begin, end, [=](Index j) { return ridge[j] * d[j] * d[j]; });
       for (Index k = 0; k < nullity; ++k) {
-        double along = 0;
-        for (Index j = begin; j < end; ++j) along += system.null[k * n + j] * d[j];
-        sums[2 + k] += along;
+        const double* const vector = system.null + k * n;
+        sums[2 + k] += sum_over(begin, end, [=](Index j) { return vector[j] * d[j]; });
       }
     });
     const double at_centre = turned[0], *const along_null = turned + 2;
@@ -122,6 +135,10 @@ Index conjugate_steps(Context& context, const SparseView& S, const NormalEquatio
     check.throw_if_malformed();
 
     double total = 0, curvature = turned[1];
+    if (system.gram) {
+      ThreadedProduct::multiply(&with_gram, d, by_run);
+      curvature += sum_over(0, n, [=](Index j) { return d[j] * by_run[j]; });
+    }
     for (Index run = 0; run < runs; ++run) {
       total += by_run[run * stride + n];
       curvature += by_run[run * stride + n + 1];
@@ -140,15 +157,10 @@ Index conjugate_steps(Context& context, const SparseView& S, const NormalEquatio
         const double along = along_null[k], *const vector = system.null + k * n;
         for (Index j = begin; j < end; ++j) product[j - begin] -= along * vector[j];
       }
-      double new_energy = 0, left = 0;
-      for (Index j = begin; j < end; ++j) {
-        const double entry = r[j] - length * product[j - begin];
-        x[j] += length * d[j];
-        r[j] = entry;
-        new_energy += P[j] * entry * entry;
-        left += gauge[j] * entry * entry;
-      }
-      sums[0] += new_energy, sums[1] += left;
+      for (Index j = begin; j < end; ++j) x[j] += length * d[j];
+      for (Index j = begin; j < end; ++j) r[j] -= length * product[j - begin];
+      sums[0] += sum_over(begin, end, [=](Index j) { return P[j] * r[j] * r[j]; });
+      sums[1] += sum_over(begin, end, [=](Index j) { return gauge[j] * r[j] * r[j]; });
     });
     const double left = std::sqrt(moved[1]);
     log[3 * step] = length, log[3 * step + 1] = energy, log[3 * step + 2] = left;

@@ -10,6 +10,7 @@ struct NormalEquations {
   const double *centre, *ridge, *preconditioner, *gauge;  // of the columns
   const double* null;                                     // nullity x cols
   Index nullity;
+  const double* gram;  // cols x cols, or null. It stands for the rows, and S then has none
 };
 
 // From x = 0. `residual` starts as b. `log` is most x 3. Returns the number of steps taken.

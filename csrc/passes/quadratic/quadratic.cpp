@@ -1,37 +1,9 @@
 // Gradient descent on the n x n Gram matrix, with the products threaded when n is large.
 #include "passes/quadratic/quadratic.hpp"
 
-#include "tiles/sweep.hpp"
+#include "passes/quadratic/threaded_product.hpp"
 
 namespace steepest {
-namespace {
-
-// H d from the lower triangle (BLAS's SYMV), by strips of rows.
-struct ThreadedProduct {
-  const Kernels& kernels;
-  const double* hessian;
-  Index size;
-  Sweep sweep;
-
-  static void multiply(void* owner, const double* d, double* out) {
-    ThreadedProduct& self = *static_cast<ThreadedProduct*>(owner);
-    const Index strips = ceil_div(self.size, line_doubles);
-    self.sweep.run(
-        [&](const Tile& tile) {
-          // Short and long strips of the triangle alternate, so that blocks weigh the same.
-          const Index k = tile.begin / line_doubles;
-          const Index begin = (k % 2 ? strips - 1 - k / 2 : k / 2) * line_doubles;
-          self.kernels.of<QuadraticKernels>().symmetric_product(
-              self.hessian, self.size, begin, std::min(self.size, begin + line_doubles), d,
-              tile.sums);
-        },
-        [&](const double* sums) {
-          for (Index j = 0; j < self.size; ++j) out[j] += sums[j];
-        });
-  }
-};
-
-}  // namespace
 
 Index descend_quadratic(Context& context, Index size, const double* hessian, const double* slope,
                         double cost, double cancellation_tol, const Descent& descent) {

@@ -1197,6 +1197,7 @@ cdef extern from "passes/conjugate/conjugate.hpp" namespace "steepest" nogil:
         const double *gauge
         const double *null
         Index nullity
+        const double *gram
 
     Index native_conjugate_steps "steepest::conjugate_steps"(...) except +
 
@@ -1259,14 +1260,20 @@ def sparse_gradient(Settings settings, X, w, weights, r):
 def sparse_conjugate_steps(
     Settings settings, X, weights, columns, null, b, double goal, double flat, Index most
 ):
-    cdef Call call = settings.start(X.dense, None, weights)
+    cdef bint is_gram = not hasattr(X, "sparse")
+    cdef Call call = settings.start(None if is_gram else X.dense, None, weights)
     cdef SparseView S
-    read_blocks(&S, X)
+    if is_gram:
+        S.cols = len(X)
+    else:
+        read_blocks(&S, X)
     cdef Index n = S.cols, nullity = len(null), steps
     cdef const double* table = input_pointer(columns, 4 * n)
     cdef NormalEquations system = NormalEquations(
-        call.weights, table, table + n, table + 2 * n, table + 3 * n, NULL, nullity
+        call.weights, table, table + n, table + 2 * n, table + 3 * n, NULL, nullity, NULL
     )
+    if is_gram:
+        system.gram = input_pointer(X, n * n)
     if nullity:
         system.null = input_pointer(null, nullity * n)
     x, residual, log = empty(n), b.copy(), empty((most + 1, 3))

@@ -1,4 +1,4 @@
-"""Conjugate gradients on the normal equations of categorical and sparse blocks."""
+"""Conjugate gradients on the normal equations of categorical and sparse blocks, or of a Gram."""
 
 import math
 
@@ -11,7 +11,7 @@ from steepest._backend.reference.sparse import sparse_gradient
 
 
 def sparse_conjugate_steps(
-    X: DesignMatrix,
+    X: DesignMatrix | Array,
     weights: Array | None,
     columns: Array,
     null: Array,
@@ -23,7 +23,8 @@ def sparse_conjugate_steps(
     """At most so many steps on H x = b, from x = 0. Returns x, and a log with a row for each step.
 
     `columns` is (4, q): centre, ridge, preconditioner P and gauge. With B = S - 1 centre',
-    H = B'W B + diag(ridge) - null' null. A column where P is 0 stays at 0.
+    H = B'W B + diag(ridge) - null' null. A column where P is 0 stays at 0. In place of the
+    blocks S, X may be B'W B itself.
 
     The log holds the step's length, r'P r before it, and √Σ gauge r² after it, for r = b - H x.
     The steps end once that is within `goal`, or before a direction d with d'H d <= flat d'P⁻¹d.
@@ -32,9 +33,12 @@ def sparse_conjugate_steps(
     metric = np.divide(1, preconditioner, out=np.zeros(len(b)), where=preconditioner > 0)
 
     def times(d: Array) -> Array:
-        u = np.full(X.rows, -dots(centre, d))
-        product = sparse_gradient(X, d, weights, u)
-        product -= centre * (u.sum() if weights is None else dots(weights, u))
+        if isinstance(X, DesignMatrix):
+            u = np.full(X.rows, -dots(centre, d))
+            product = sparse_gradient(X, d, weights, u)
+            product -= centre * (u.sum() if weights is None else dots(weights, u))
+        else:
+            product = dots(X, d)
         product += ridge * d - dots(null, dots(null.T, d))
         return product
 

@@ -5,6 +5,7 @@ Where many answers fit equally well, the steps lead to the shortest in the units
 the Hessian is at hand to show that, the exact solver names the dependence and chooses among them.
 """
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache
@@ -12,13 +13,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steepest._backend import Array, DesignMatrix, Numbers, Sparse, View
-from steepest._backend.conjugate_gradients import ConjugateGradients
+from steepest._backend import Array, DesignMatrix, Numbers, Sparse, View, backend
+from steepest._backend.conjugate_gradients import ConjugateGradients, dots
+from steepest._cached import cached_property
 from steepest._inputs.dataset import Dataset
 from steepest._progress import Progress
 from steepest._solvers import tolerances
 from steepest._solvers.iterative.gradient_descent import Descent
 from steepest._solvers.iterative.objective import Objective
+from steepest._solvers.iterative.sparse_steps import SparseSteps, wide_ridge_diagonal
 from steepest._solvers.iterative.stopping import (
     StoppingCriterion,
     curvature_exceeds,
@@ -26,6 +29,8 @@ from steepest._solvers.iterative.stopping import (
 from steepest._solvers.moments import Statistics, column_statistics
 from steepest._solvers.options import SolverOptions
 from steepest._solvers.result import Solution
+
+_LONGEST_RUN = 1 << 16  # of conjugate gradients, which bounds the memory of its log
 
 
 class IterationSettings(NamedTuple):
@@ -116,6 +121,11 @@ class _Problem:
         wide = np.count_nonzero(varies) > data.rows - intercept
         if wide and (ridge or iteration.method == "cg"):
             self.scale = np.append(varies / size[varies].max(), intercept)
+            # Unless the ridge curves them enough to bound the error there.
+            is_firm = size**2 <= tolerances.LOOSEST_RIDGE_BOUND * penalty
+            if iteration.method == "cg" and is_firm[varies].all():
+                diagonal = wide_ridge_diagonal(spread * varies, penalty, data.rows)
+                self.scale[:-1] = varies / np.sqrt(np.where(varies, diagonal, 1))
         self.objective = Objective(
             X,
             Y,
@@ -123,6 +133,7 @@ class _Problem:
             self.centre if intercept else None,
             np.append(penalty, 0) if ridge else None,
         )
+        self.conjugate_gradients = _ConjugateRuns(self.objective, self.scale, self.standard)
 
         units, weight = self.units, self.weight  # a closure over self would keep X alive
 
@@ -171,14 +182,17 @@ class _Problem:
 
         def in_user_units(theta: Array) -> Array:
             w, b = theta[:-1], theta[-1]
-            return np.append(w * (unit / self.units), (b - self.centre @ w) * unit + y_shift)
+            return np.append(w * (unit / self.units), (b - dots(self.centre, w)) * unit + y_shift)
 
         start = theta = np.append(np.zeros(f.X.cols), (mean - y_shift) / unit)
         criterion = StoppingCriterion(f, self.standard, iteration.tol, self.inverse_root)
-        method = _descend if iteration.method == "descent" else _conjugate_gradients
+        if iteration.method == "descent":
+            runs = _descend(f, start, self.scale, criterion, iteration)
+        else:
+            runs = self.conjugate_gradients(start, criterion, iteration)
         history, steps = [np.empty(0)], 0
         with Progress(iteration.method) as progress:
-            for costs, theta in method(f, start, self.scale, criterion, iteration):
+            for costs, theta in runs:
                 with np.errstate(over="ignore"):
                     history.append(costs * unit * unit)
                 steps += len(costs)
@@ -248,31 +262,92 @@ def _descend(
     descent.warn_if_rising()
 
 
-def _conjugate_gradients(
-    f: Objective,
-    theta: Array,
-    scale: Array,
-    criterion: StoppingCriterion,
-    iteration: IterationSettings,
-) -> Runs:
-    """With `scale`² as the preconditioner."""
-    gradient, cost = criterion.check(theta)
-    cg = ConjugateGradients(f.hessp, lambda residual: scale * (scale * residual), theta, -gradient)
-    anchor_cost = cost
-    for step in range(iteration.max_iter):
-        if criterion.over:
-            return
-        # Once the passes made have cost as much as the Hessian, expect as many again.
-        if f.hessian_pays(step + 5):
-            f.form_hessian()
-        if not cg.step():
-            criterion.stalled = True
-            return
-        cost -= float(cg.fall) / 2
-        if criterion.is_near(cg.residual):
-            gradient, cost = criterion.check(cg.x)
-            cg.restart(-gradient)
-            anchor_cost = cost
-        elif cost < tolerances.COST_FALL_PER_ANCHOR * anchor_cost:
-            cost = anchor_cost = f.cost(cg.x)
-        yield np.array([cost]), cg.x
+class _ConjugateRuns:
+    """Conjugate gradients, with `scale`² as the preconditioner.
+
+    On the Hessian and on sparse rows, one pass takes all the steps from one check to the next.
+    """
+
+    def __init__(self, f: Objective, scale: Array, standard: Array) -> None:
+        self._f, self._scale, self._standard = f, scale, standard
+
+    def __call__(
+        self, theta: Array, criterion: StoppingCriterion, iteration: IterationSettings
+    ) -> Runs:
+        f, done = self._f, 0
+        is_sparse = isinstance(f.X, DesignMatrix) and not f.X.dense.cols
+        gradient, cost = criterion.check(theta)
+        while done < iteration.max_iter and not criterion.over:
+            most = self._steps_on_one_matrix(done, min(iteration.max_iter - done, _LONGEST_RUN))
+            if iteration.callback or (f.hessian is None and not is_sparse):
+                for after in self._one_by_one(theta, gradient, cost, criterion, most):
+                    (cost, theta, gradient), done = after, done + 1
+                    yield np.array([cost]), theta
+                continue
+            run = self._on_sparse_rows if f.hessian is None else self._on_hessian
+            step, log = run(gradient, criterion.goal, most)
+            if not len(log):
+                criterion.stalled = True
+                return
+            is_flat = len(log) < most and bool(log[-1, 2] > criterion.goal)
+            theta, done = theta + step, done + len(log)
+            gradient, cost = criterion.check(theta)
+            criterion.stalled |= is_flat and not criterion.met
+            # Each cost is the last plus the falls that follow it, a sum in which nothing cancels.
+            falls = np.append(log[1:, 0] * log[1:, 1] / 2, 0)
+            yield cost + np.cumsum(falls[::-1])[::-1], theta
+
+    def _steps_on_one_matrix(self, done: int, most: int) -> int:
+        """Once the passes made have cost as much as the Hessian, expect as many again."""
+        f, expected = self._f, range(done + 5, done + 5 + most)
+        if f.hessian is not None:
+            return most
+        if steps := bisect_left(expected, True, key=f.work.hessian_pays):
+            return steps
+        f.form_hessian()
+        return most
+
+    def _one_by_one(
+        self, theta: Array, gradient: Array, cost: float, criterion: StoppingCriterion, most: int
+    ) -> Iterator[tuple[float, Array, Array]]:
+        """The cost, θ and the gradient after each step, up to the next check."""
+        f, scale, anchor_cost = self._f, self._scale, cost
+        cg = ConjugateGradients(f.hessp, lambda r: scale * (scale * r), theta, -gradient)
+        for _ in range(most):
+            if not cg.step():
+                criterion.stalled = True
+                return
+            if criterion.is_near(cg.residual):
+                gradient, cost = criterion.check(cg.x)
+                yield cost, cg.x, gradient
+                return
+            cost -= float(cg.fall) / 2
+            if cost < tolerances.COST_FALL_PER_ANCHOR * anchor_cost:
+                cost = anchor_cost = f.cost(cg.x)
+            yield cost, cg.x, -cg.residual
+
+    def _on_hessian(self, gradient: Array, goal: float, most: int) -> tuple[Array, Array]:
+        H, zeros = self._f.hessian, np.zeros(len(gradient))
+        assert H is not None
+        columns = np.array([zeros, zeros, self._scale**2, self._standard**2])
+        return backend().sparse_conjugate_steps(
+            H, None, columns, columns[:0], -gradient, goal, 0.0, most
+        )
+
+    def _on_sparse_rows(self, gradient: Array, goal: float, most: int) -> tuple[Array, Array]:
+        """The pass sums over the rows where the cost takes their mean."""
+        (steps, columns), m = self._sparse_system, self._f.X.rows
+        w, log = steps.take(columns, columns[:0], -m * gradient[:-1], goal, 0.0, most)
+        log[:, 1] /= m
+        # Beside centred features, the intercept stands alone, with a curvature of 1.
+        return np.append(w, -gradient[-1] * self._scale[-1]), log
+
+    @cached_property
+    def _sparse_system(self) -> tuple[SparseSteps, Array]:
+        f, scale = self._f, self._scale[:-1]
+        X, zeros = f.X, np.zeros(len(scale))
+        assert isinstance(X, DesignMatrix)
+        centre = zeros if f.shift is None else f.shift
+        ridge = zeros if f.penalty is None else X.rows * f.penalty[:-1]
+        columns = np.array([centre, ridge, scale**2, (self._standard[:-1] / X.rows) ** 2])
+        return SparseSteps(X, f.weights, scale > 0), columns

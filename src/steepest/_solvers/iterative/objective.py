@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from steepest._backend import Array, Numbers, View, backend
+from steepest._backend.conjugate_gradients import dots
 from steepest._solvers.cost import Work
 from steepest._solvers.iterative.lanczos import Lanczos, largest_ritz_pair, matvec
 from steepest._solvers.tolerances import CHEAP_PASS, LARGEST_SQUARE, START_CANCELLATION
@@ -63,7 +64,7 @@ class Objective:
         return self.evaluate(theta)
 
     def cost(self, theta: Array) -> float:
-        penalty = 0.0 if self.penalty is None else float(self.penalty @ np.square(theta))
+        penalty = 0.0 if self.penalty is None else float(dots(self.penalty, theta**2))
         return self.squared_error(theta) + penalty / 2
 
     def squared_error(self, theta: Array) -> float:

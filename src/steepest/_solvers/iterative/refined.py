@@ -19,6 +19,7 @@ from steepest._inputs.dataset import Dataset
 from steepest._progress import Progress
 from steepest._solvers.algebra import can_multiply, product
 from steepest._solvers.iterative.null_space import NullSpace, full_sets_of_dummies
+from steepest._solvers.iterative.sparse_steps import SparseSteps, wide_ridge_diagonal
 from steepest._solvers.moments import Statistics, column_statistics
 from steepest._solvers.options import SolverOptions
 from steepest._solvers.refinement import Centre, Gradient, Iterate, Step, promised_error
@@ -129,10 +130,9 @@ class _NormalEquations:
     ) -> None:
         X = data.X
         assert isinstance(X, DesignMatrix) and not X.dense.cols and X.columns is None
-        if data.rows < X.rows and not backend().all_finite(X):
-            X = X.muted(data.weights)
         self.X, self.data, self.options, self.weight = X, data, options, weight
         self.norms, self.live = norms, norms > 0
+        self.steps = SparseSteps(X, data.weights, self.live)
         self.is_wide = np.count_nonzero(self.live) > data.rows - options.intercept
         self.columns = np.empty((4, len(norms)))  # as the pass takes them
         self.centre, self.ridge, self.preconditioner, self.gauge = self.columns
@@ -168,12 +168,8 @@ class _NormalEquations:
             self.gauge[:] = self.live / self.ridge
             self.error_per_residual = math.sqrt(self.inverse_norm)
             if self.is_wide:
-                # Most eigenvalues of H are the ridge, and scaling the columns would spread them.
-                # So only a column that outweighs the mean row is scaled.
-                of_a_row = _dot(self.norms, self.norms) / self.data.rows
-                self.preconditioner[:] = self.live / (
-                    np.maximum(self.norms**2, of_a_row) + self.ridge
-                )
+                diagonal = wide_ridge_diagonal(self.norms, self.ridge, self.data.rows)
+                self.preconditioner[:] = self.live / diagonal
         elif (self.is_wide and not penalised) or not self._probe(passes):
             self.in_row_space, self.inverse_norm = True, 1.0
             self.preconditioner[:] = self.live / self.sizes.max() ** 2
@@ -323,12 +319,12 @@ class _NormalEquations:
         """From x = 0 to the goal, or else to the least residual before the curvature ends."""
         start, ridge, basis = self._measure(b), self.options.ridge, self.null.basis
         unpenalised = math.sqrt(ridge) * basis if ridge else basis[:0]
-        system = self.X, self.data.weights, self.columns, unpenalised
+        system = self.columns, unpenalised, b, goal, GRAM_RESOLUTION
         passes = max(passes, 0) if start > goal else 0
-        x, log = backend().sparse_conjugate_steps(*system, b, goal, GRAM_RESOLUTION, passes)
+        x, log = self.steps.take(*system, passes)
         residuals = np.append(start, log[:, 2])
         if (best := int(residuals.argmin())) < len(log) < passes:
-            x, log = backend().sparse_conjugate_steps(*system, b, goal, GRAM_RESOLUTION, best)
+            x, log = self.steps.take(*system, best)
         lengths, energies, _ = log.T
         # At zero, the polynomial of direction k has the value Σ energy_k / energy_j, for j <= k.
         gain = float((lengths * energies * np.cumsum(1 / energies)).sum())

@@ -12,6 +12,7 @@ import numpy as np
 
 from steepest._backend import EPS, Array
 from steepest._solvers import tolerances
+from steepest._solvers.iterative.lanczos import norm
 from steepest._solvers.iterative.objective import Objective
 
 
@@ -56,6 +57,11 @@ class StoppingCriterion:
         return self.met or self.stalled
 
     @property
+    def goal(self) -> float:
+        """The norm at which to check next."""
+        return math.sqrt(self._grad_tol_sq)
+
+    @property
     def shortfall(self) -> float:
         """The factor by which the squared norm has yet to fall before the next check."""
         return self._grad_tol_sq / self._grad_norm_sq if self._grad_norm_sq else 0.0
@@ -81,14 +87,14 @@ class StoppingCriterion:
             self._first_norm_sq, self._first_residual = now, residual
             self._grad_tol_sq = self._tol**2 * now
         terms = np.divide(theta, self._scale, out=np.zeros(len(theta)), where=self._scale > 0)
-        rounding_sq = float(4 * EPS * (np.linalg.norm(terms) + residual)) ** 2
+        rounding_sq = (4 * EPS * (norm(terms) + residual)) ** 2
         self._grad_tol_sq = max(self._grad_tol_sq, rounding_sq)
         due = now <= self._grad_tol_sq or now <= 4 * self._doubted_norm_sq < math.inf
         if not due or self._goes_on_in_doubt(residual, rounding_sq):
             return gradient, cost
 
         self._doubted_norm_sq = math.inf
-        size = float(np.linalg.norm(terms[:-1])) + residual
+        size = norm(terms[:-1]) + residual
         allowed = math.sqrt(max(self._tol, tolerances.ITERATIVE_TOL)) * size
         before = self._distance
         self._distance = self._distance_to_minimum(gradient[:-1], allowed)
