@@ -11,6 +11,10 @@ import numpy as np
 import pytest
 
 import steepest
+from steepest._solvers import least_squares
+from steepest._solvers.active_set import working_set
+from steepest._solvers.cost import Work
+from steepest._solvers.plan import Plan, Solver, plan
 from tests.differential import oracle
 from tests.differential.cases import draw
 from tests.differential.routes import ROUTES
@@ -88,8 +92,7 @@ def check(case, conditions, scales, model):
         assert np.abs(found - errors).max() <= 1e-9 * size
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-def test_every_route_is_optimal(seed, backend):
+def check_routes(seed, names):
     case = draw(seed)
     with warnings.catch_warnings(action="ignore", category=steepest.RankWarning):
         warnings.filterwarnings("ignore", "missing='drop'")
@@ -98,6 +101,28 @@ def test_every_route_is_optimal(seed, backend):
             pytest.skip("the model has no feature to penalise")
         conditions = Conditions(case, plain.feature_names)
         case.penalty, scales = draw_penalty(case, conditions, plain)
-        for name in NAMES:
+        for name in names:
             print(name, case, sep="\n")  # shown on failure
             check(case, conditions, scales, ROUTES[name].send(case))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_every_route_is_optimal(seed, backend):
+    check_routes(seed, NAMES)
+
+
+@pytest.mark.parametrize("descent_passes", [0, 500])
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_working_set_is_optimal(seed, descent_passes, backend, monkeypatch):
+    """It starts from one feature, and solves on its Gram or by descent on its columns."""
+
+    def by_working_set(question):
+        usual = plan(question)
+        is_possible = Solver.ACTIVE_SET in usual.solvers and not question.shifted
+        return Plan((Solver.WORKING_SET,)) if is_possible and question.has_rows else usual
+
+    monkeypatch.setattr(least_squares, "plan", by_working_set)
+    monkeypatch.setattr(working_set, "FEWEST_WORKING_FEATURES", 1)
+    monkeypatch.setattr(working_set, "_MOST_COPIED", 1)
+    monkeypatch.setattr(Work, "passes_per_active_set", lambda *_: descent_passes)
+    check_routes(seed, ["fit"])

@@ -234,6 +234,28 @@ def test_a_long_path_on_wide_data_is_that_of_the_gram(offset):
     assert_allclose(penalty_path(data, options, *penalties)[..., :-1], expected, atol=1e-8)
 
 
+@pytest.mark.parametrize("low", [-np.inf, 0])
+def test_hundreds_of_features_enter_and_leave(low):
+    X, y = sample(14, 260, 300, correlation=0)
+    options = SolverOptions(bounds=(np.full(300, float(low)), np.full(300, np.inf)))
+    lassos = largest_lasso(data_of(X, y), options) * np.geomspace(1, 1e-4, 20)
+    thetas = penalty_path(data_of(X, y), options, 0 * lassos, lassos)[:, 0]
+    coef = thetas[:, :-1]
+    pulls = (y - coef @ X.T - thetas[:, -1:]) @ X / 260 / lassos[:, None]
+    assert np.count_nonzero(coef[-1]) > 100
+    assert_allclose(pulls[coef != 0], np.sign(coef[coef != 0]), atol=1e-8)
+    assert (np.abs(pulls) if low else pulls).max() < 1 + 1e-8
+
+
+def test_an_ill_conditioned_target_leaves_the_others_as_they_are():
+    X, _ = sample(15)
+    X[:, 1] = X[:, 0] + 1e-6 * X[:, 1]
+    Y = np.column_stack([X[:, 2], 1e6 * (X[:, 0] - X[:, 1]), X[:, 3] - X[:, 4]])
+    X, options = X - X.mean(axis=0), SolverOptions(lasso=1e-9)
+    alone = [least_squares(data_of(X, each), options).theta[0] for each in Y.T]
+    assert_allclose(least_squares(data_of(X, Y), options).theta, alone, rtol=1e-9, atol=1e-12)
+
+
 @pytest.mark.usefixtures("ctrl_c_raises")
 def test_ctrl_c_stops_a_long_path():
     gram, sizes = form_gram(data_of(*sample(11, 600, 400))), np.linspace(2e-3, 1e-3, 5000)

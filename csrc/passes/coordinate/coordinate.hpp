@@ -41,6 +41,9 @@ struct CoordinateKernels {
   void (*subtract_rows)(const double* matrix, Index stride, const Index* which,
                         const double* factors, Index count, Index size, double* out);
 
+  // The Givens rotation of two rows that makes b[0] zero and a[0] positive.
+  void (*rotate)(double* a, double* b, Index size);
+
   // v = (U'U)^-1 v. Both vectors are padded as U's rows are. With `grow`, v must be zero, and
   // stands for the signs that make U'^-1 v large. Returns |U'^-1 v|^2.
   double (*solve)(const Triangle&, bool grow, double* v, double* scratch);

@@ -125,6 +125,17 @@ void subtract_rows(const double* matrix, Index stride, const Index* which, const
   }
 }
 
+void rotate_rows(double* a, double* b, Index size) {
+  const double norm = __builtin_sqrt(a[0] * a[0] + b[0] * b[0]);
+  if (norm == 0) return;
+  const Vec cos = splat(a[0] / norm), sin = splat(b[0] / norm);
+  each_vector(size, [&](Index i, auto count) INLINED {
+    const Vec upper = load(a + i, count), lower = load(b + i, count);
+    store(a + i, fma(cos, upper, sin * lower), count);
+    store(b + i, fma(cos, lower, -sin * upper), count);
+  });
+}
+
 // Works in whole aligned vectors: what lies outside the triangle meets zeros or spent entries.
 double solve_cholesky(const Triangle& U, bool grow, double* v, double* z) {
   const Index end = (U.size + W - 1) / W * W;
@@ -149,6 +160,7 @@ constexpr CoordinateKernels coordinate_kernels{
     .sweep = sweep_coordinates,
     .sweep_columns = sweep_each_column,
     .subtract_rows = subtract_rows,
+    .rotate = rotate_rows,
     .solve = solve_cholesky,
 };
 

@@ -21,19 +21,26 @@ from steepest._solvers.result import Solution
 
 def solve_by_cholesky(
     gram: Gram, options: SolverOptions, data: Dataset | None, start: Array | None
-) -> Solution | None:
-    """Descent on the cross-products, and a Newton step from the rows. None if in any doubt."""
+) -> tuple[Solution | None, list[int]]:
+    """Descent on the cross-products, and a Newton step from the rows.
+
+    The list holds the targets that are in any doubt. If all are, there is no solution.
+    """
     products = ScaledProducts.of_gram(gram, options)
     mean, norms = gram.shift + gram.offset, gram.norms()
     if products is None or not (options.lasso or options.ridge or _is_quiet(gram, mean, norms)):
-        return None
+        return None, list(range(len(gram.corner)))
     faces = _CholeskyFaces(gram, products, options)
-    if not faces.minimise(data, start):
-        return None
-    rank, residual_norm = int(faces.free.sum(axis=1).max()), faces.residual_norm
-    return Solution(
-        faces.theta, "active-set", rank, gram.rows, gram.weight, mean, norms, residual_norm
+    faces.minimise(data, start)
+    declined = sorted(faces.declined)
+    if len(declined) == len(gram.corner):
+        return None, declined
+    counts = enumerate(faces.free.sum(axis=1).tolist())
+    rank = max(count for target, count in counts if target not in faces.declined)
+    solution = Solution(
+        faces.theta, "active-set", rank, gram.rows, gram.weight, mean, norms, faces.residual_norm
     )
+    return solution, declined
 
 
 def free_of(coef: Array, low: Array, high: Array, lasso: float) -> Numbers:
@@ -61,28 +68,33 @@ class _CholeskyFaces:
     def __init__(self, gram: Gram, products: ScaledProducts, options: SolverOptions) -> None:
         self.gram, self.products, self.options = gram, products, options
         self.mean = (gram.shift + gram.offset) * options.intercept
+        self.declined: set[int] = set()
 
-    def minimise(self, data: Dataset | None, start: Array | None) -> bool:
+    def minimise(self, data: Dataset | None, start: Array | None) -> None:
         # Where a pass is nearly free it wins every digit, and a stream has no pass to win any.
         is_cheap = self.gram.rows * self.gram.features <= tolerances.CHEAP_PASS
         strict = is_cheap or data is None
         self.most_vif = tolerances.CHOLESKY_VIF_WHEN_CHEAP if strict else tolerances.PATH_VIF
-        if not self._descend(start):
-            return False
-        if data is not None and is_cheap:
-            return self._refine(data, slice(None))
+        self._descend(start)
+        if data is not None and is_cheap and not self.declined:
+            self._refine(data, slice(None))
+            return
         doubtful = []
         for target, free in enumerate(self.free):
-            if (T := self._inverse_root(free.nonzero()[0])) is None:
-                return False
-            if self._is_doubtful(target, T):
+            if target in self.declined:
+                continue
+            if data is not None and is_cheap:
                 doubtful.append(target)
-        if data is None or not doubtful:
-            return True
-        data = data.with_targets(data.Y.reshape(data.X.rows, -1))
-        return all(self._refine(rows, group) for group, rows in in_groups(data, np.array(doubtful)))
+            elif (T := self._inverse_root(free.nonzero()[0])) is None:
+                self.declined.add(target)
+            elif self._is_doubtful(target, T):
+                doubtful.append(target)
+        if data is not None and doubtful:
+            data = data.with_targets(data.Y.reshape(data.X.rows, -1))
+            for group, rows in in_groups(data, np.array(doubtful)):
+                self._refine(rows, group)
 
-    def _descend(self, start: Array | None) -> bool:
+    def _descend(self, start: Array | None) -> None:
         p, options, origin = self.products, self.options, self.products.origin
         k, n = p.cross.shape
         ridges, lassos = np.array([[options.ridge], [options.lasso]], float)
@@ -92,10 +104,10 @@ class _CholeskyFaces:
             first = origin if start is None else start[target]
             w[target], exact = p.descend(target, ridges, lassos, first, self.most_vif)
             if not exact[0]:
-                return False
+                self.declined.add(target)
+                w[target] = 0
         self.theta[:, n] = self.mean[n:] - product(w, self.mean[:n, None])[:, 0]
         self.free = free_of(w, p.low, p.high, options.lasso) & (p.G.diagonal() > 0)
-        return True
 
     def _is_doubtful(self, target: int, T: Array) -> bool:
         """Whether the Gram's rounding may break the promise. It records the Gram's residual."""
@@ -125,8 +137,8 @@ class _CholeskyFaces:
         # Descent may have left a dependent feature out of its factor.
         return T if T is not None and max(T.diagonal().tolist()) ** 2 < self.most_vif else None
 
-    def _refine(self, data: Dataset, targets: slice | Numbers) -> bool:
-        """One step is enough at this condition. False if it would leave a face."""
+    def _refine(self, data: Dataset, targets: slice | Numbers) -> None:
+        """One step is enough at this condition. It declines a target that would leave its face."""
         p, options, w = self.products, self.options, self.theta[targets, :-1]
         point = Iterate(self.theta[targets], Centre.of(self.gram, options.intercept))
         gradient = point.measure(data)
@@ -136,16 +148,22 @@ class _CholeskyFaces:
         scaled = np.zeros(w.shape)
         for out, pull, mask in zip(scaled, -uphill / p.unit, self.free[targets], strict=True):
             (free,) = mask.nonzero()
-            if (T := self._inverse_root(free)) is None:
-                return False
-            out[free] = product(product(pull[free][None], T), T.T)
+            T = self._inverse_root(free)
+            out[free] = np.nan if T is None else product(product(pull[free][None], T), T.T)
         step = scaled / p.unit
         coef = w + step
-        if options.bounds is not None and ((coef < p.low) | (coef > p.high)).any():
-            return False
-        if options.lasso and (coef * w).min() < 0:
-            return False
+        stays = np.sign(coef) * w >= 0 if options.lasso else np.isfinite(coef)
+        if options.bounds is not None:
+            stays &= (p.low <= coef) & (coef <= p.high)
+        if not stays.all():
+            leaves = ~stays.all(axis=1)
+            self._decline(targets, leaves)
+            step[leaves] = scaled[leaves] = 0
         fall = -(2 * step * gradient.slopes + product(scaled, p.G) * scaled).sum(axis=1)
         point.move(Step(step, fall), gradient)
         self.theta[targets], self.residual_norm[targets] = point.theta, point.residual_norm()
-        return math.isfinite(self.residual_norm[targets].sum())
+        if not math.isfinite(self.residual_norm[targets].sum()):
+            self._decline(targets, ~np.isfinite(self.residual_norm[targets]))
+
+    def _decline(self, targets: slice | Numbers, mask: Numbers) -> None:
+        self.declined.update(np.arange(len(self.theta))[targets][mask].tolist())

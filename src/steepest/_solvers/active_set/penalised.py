@@ -43,8 +43,9 @@ def solve_active_set(
     gram: Gram, options: SolverOptions, data: Dataset | None, start: Array | None = None
 ) -> Solution:
     """`start` holds the user's coefficients (k, n). `rank` is the most that any target has free."""
-    if solution := solve_by_cholesky(gram, options, data, start):
-        return solution
+    quick, declined = solve_by_cholesky(gram, options, data, start)
+    if quick and not declined:
+        return quick
     n, k, norms = gram.features, len(gram.corner), gram.norms()
     system = user_system(gram, options, data)
     if not can_multiply(norms):
@@ -53,7 +54,9 @@ def solve_active_set(
     ridges, lassos = np.array([[options.ridge], [options.lasso]], float)
     products, coef = ScaledProducts.of_system(system), np.empty((k, n))
     theta, residual_norm, rank = np.empty((k, n + 1)), np.empty(k), 0
-    for target in range(k):
+    if quick:
+        theta, residual_norm, rank = quick.theta, quick.residual_norm, quick.rank or 0
+    for target in declined:
         program = Program.of(system, target, options.ridge, options.lasso)
         (near,), _ = products.descend(target, ridges, lassos, start[target])
         face = Face(program, near).minimise()
@@ -65,7 +68,7 @@ def solve_active_set(
         coef[target] = np.clip(face.coef, system.low, system.high) + 0.0  # no -0
         rank = max(rank, len(face.free))
     if options.M is None:
-        theta[:, :n] = coef
+        theta[declined, :n] = coef[declined]
     return Solution(
         theta=theta,
         solver="active-set",

@@ -91,7 +91,7 @@ class WorkingSet:
             leaving = chosen & ~likely & ~dropped
             chosen, dropped = (chosen | likely) & ~leaving, dropped | leaving
 
-            subset = Subset(self, target, chosen)
+            subset = Subset(self, target, chosen, len(lassos) - done)
             columns = subset.columns
             chosen[columns] = True
             is_whole = len(columns) == n
@@ -196,12 +196,15 @@ class WorkingSet:
 class Subset:
     """One target on some of the features, solved by their Gram or by descent on their columns."""
 
-    def __init__(self, working: WorkingSet, target: int, chosen: Numbers) -> None:
+    def __init__(self, working: WorkingSet, target: int, chosen: Numbers, penalties: int) -> None:
         self.working, self.target, X = working, target, working.data.X
         self.columns = np.flatnonzero(chosen)
         work = Work.of(X)
-        is_tall = work.stored is None and X.cols <= working.data.rows and work.has_room
-        if is_tall and len(self.columns) > _MOST_COPIED * X.cols:
+        # The whole Gram and one factor would serve all the stretches that are left.
+        is_reused = penalties > PENALTIES_PER_PASS and _has_room(X.cols)
+        is_tall = X.cols <= working.data.rows and work.has_room
+        is_most = work.stored is None and len(self.columns) > _MOST_COPIED * X.cols
+        if is_most and (is_tall or is_reused):
             self.columns = np.arange(X.cols)
         self.is_whole = len(self.columns) == X.cols
         data = working.data.with_targets(working.Y[:, target])
