@@ -119,7 +119,8 @@ def _products_with(B: CentredRows) -> tuple[_Map, _Map]:
         return lambda w: B.times(w[:, None])[:, 0], lambda a: B.transposed_times(a[None]).ravel()
     arrays = X.data[X.stored], X.indices[X.stored], X.indptr - X.stored.start
     S = scipy.sparse.csr_array(arrays, (X.rows, X.cols), np.float64)[B.rows]
-    S.data = S.data * B.unscaled(B.norms > 0)[S.indices] * np.repeat(B.roots, np.diff(S.indptr))
+    of_columns = B.unscaled(np.where(B.norms > 0, 1.0, 0.0))
+    S.data = S.data * of_columns[S.indices] * np.repeat(B.roots, np.diff(S.indptr))
     transposed = S.T
 
     def centred(a: Array) -> Array:
@@ -132,20 +133,33 @@ def _products_with(B: CentredRows) -> tuple[_Map, _Map]:
 def _solve_in_basis(times: _Map, b: Array, ridges: Array, least_size: float) -> Found:
     """(A + ridge I)⁻¹ b, where `times` multiplies by A."""
     basis = Lanczos(times, b, _MOST_STEPS)
+    hardest, decomposed = float(ridges.min()), 0
     while True:
         basis.extend()
         is_last = basis.size == _MOST_STEPS or not basis.beta
         if not is_last and basis.size % (2 + basis.size // 16):
             continue
         T = basis.tridiagonal()
+        # A solve shows whether the least ridge has settled. Eigenvalues show which are safe.
+        is_recent = not is_last and basis.size < 2 * decomposed
+        if is_recent and basis.beta * _last_coordinate(T, hardest) > RIDGE_PATH_RESIDUAL:
+            continue
         values, V = scipy.linalg.eigh_tridiagonal(T.diagonal(), T.diagonal(1))
         safe = max(values[-1], least_size) / RIDGE_SPECTRUM_CONDITION < values[0] + ridges
         coordinates = product(V[0] / (values + ridges[safe, None]), V.T)
         settled = basis.beta * np.abs(coordinates[:, -1]) <= RIDGE_PATH_RESIDUAL
         if is_last or settled.all():
             break
+        hardest, decomposed = float(ridges[safe].min()), basis.size
     for i, own in zip(np.flatnonzero(safe)[settled].tolist(), coordinates[settled], strict=True):
         yield i, basis.expand(own) * basis.start_norm
+
+
+def _last_coordinate(T: Array, ridge: float) -> float:
+    """The size of the last entry in the first column of (T + ridge I)⁻¹, for a tridiagonal T."""
+    first = np.eye(len(T), 1)
+    solution = scipy.linalg.lapack.dptsv(T.diagonal() + ridge, T.diagonal(1), first)[2]
+    return abs(float(solution[-1, 0]))
 
 
 class RowProducts:
