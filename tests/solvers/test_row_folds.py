@@ -71,6 +71,26 @@ def test_ridges(backend, kind, m, n, intercept, standardize):
         assert_allclose(found.path[i], coef.T, atol=1e-8 * np.abs(coef).max())
 
 
+@pytest.mark.parametrize(("n", "k"), [(5, 1), (5, 40), (60, 1), (60, 40), (90, 3)])
+@pytest.mark.parametrize("intercept", [True, False])
+def test_close_fits_on_folds_that_drift_apart(backend, n, k, intercept):
+    """The narrow folds are Grams, whose ridges come from an SVD or from a bidiagonal.
+
+    The others are row weights, whose fits come from cross-products and promise 10 digits.
+    """
+    rng, labels, ridges = np.random.default_rng(n), np.arange(240) // 60, [1e-6, 0.1, 100]
+    X = rng.normal(size=(240, n)) + 5 * rng.normal(size=(4, n))[labels] + 100
+    Y = X @ rng.normal(size=(n, k)) + 1e-3 * rng.normal(size=(240, k))
+    settings = {"intercept": intercept, "standardize": False}
+    found = steepest.cross_validate(X, Y, ridge=ridges, folds=labels, **settings)
+    slack = 1e-10 * Y.std() if n == 90 else 0
+    for errors, ridge in zip(found.errors, ridges, strict=True):
+        for fold, error in enumerate(errors):
+            coef, b = ridge_fit(X, Y, 1.0 * (labels != fold), ridge, **settings)
+            residuals = (Wide(X) @ coef + b - Y).high[labels == fold]
+            assert_allclose(error**0.5, np.mean(residuals**2) ** 0.5, rtol=5e-9, atol=slack)
+
+
 @pytest.mark.parametrize("shape", [(160, 90), (160, 200), (300, 90)])
 @pytest.mark.parametrize(("intercept", "standardize"), [(True, True), (True, False), (False, True)])
 def test_ridges_in_a_krylov_basis(backend, monkeypatch, shape, intercept, standardize):

@@ -110,10 +110,11 @@ class Gram:
         return bool((explained <= self.corner * (1 - 1 / STREAM_VIF)).all())
 
     @np.errstate(over="ignore", invalid="ignore")
-    def __add__(self, other: "Gram") -> "Gram":
+    def merge(self, other: "Gram", keep_digits: bool = True) -> "Gram":
         """The Gram of both sets of rows, by `merge_terms`. One without rows is skipped.
 
         Cross-products are kept while they are well conditioned, and otherwise a triangular root.
+        Without `keep_digits` they are kept regardless, as `form_gram` would give them.
         """
         if not (self.rows and other.rows):
             return self if self.rows else other
@@ -124,7 +125,7 @@ class Gram:
         gap = (b.shift - a.shift) + (b.offset - a.offset)
         step, drift = merge_terms(a.weight, b.weight, gap)
         shift, offset = two_sum(a.shift, a.offset + step)
-        total = _add_cross_products(a, b, drift) or _add_roots(a, b, drift)
+        total = _add_cross_products(a, b, drift, keep_digits) or _add_roots(a, b, drift)
         return replace(
             total,
             rows=a.rows + b.rows,
@@ -134,6 +135,8 @@ class Gram:
             offset=offset,
             eps=np.maximum(a.eps, b.eps),
         )
+
+    __add__ = merge
 
     def transform(self, L: Array, constant: Array | float = 0.0) -> "Gram":
         """The Gram with X L + constant as its features. `eps` is left for the caller to set."""
@@ -211,7 +214,7 @@ def _reweighted(gram: Gram, heaviest: float) -> Gram:
     return replace(gram, heaviest=heaviest)
 
 
-def _add_cross_products(a: Gram, b: Gram, drift: Array) -> Gram | None:
+def _add_cross_products(a: Gram, b: Gram, drift: Array, keep_digits: bool) -> Gram | None:
     """None if either is a root, or if the drift of the means would cost the sum its digits."""
     if a.is_root or b.is_root or not can_multiply(np.abs(drift)):
         return None
@@ -223,7 +226,7 @@ def _add_cross_products(a: Gram, b: Gram, drift: Array) -> Gram | None:
     # A sum is no worse conditioned than its parts, but for the drift.
     share = b.weight / (a.weight + b.weight)
     steady = (drift * drift <= share * STEADY_DRIFT * total.squares()).all()
-    return total if steady or total.is_well_conditioned() else None
+    return total if steady or not keep_digits or total.is_well_conditioned() else None
 
 
 def _add_roots(a: Gram, b: Gram, drift: Array) -> Gram:

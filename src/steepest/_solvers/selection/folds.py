@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate
-from operator import add
 from typing import Any, Self
 
 import numpy as np
@@ -162,7 +161,8 @@ class Folds:
     def _summed_products(self) -> list[Gram] | None:
         """The cross-products of all the training sets from one pass, if that is the quicker way.
 
-        A fold's own may be singular, so only a sum that is still cross-products has its digits.
+        A fold's own may be singular, so a root made of them would lack digits. Whoever solves from
+        a sum tests its condition.
         """
         data, codes = self.rows, self.codes
         if data is None or codes is None or data.unit != 1:
@@ -175,7 +175,7 @@ class Folds:
         folds = [rows_of(data, rows) for rows in rows_by_code(codes, self.count)]
         if not all(fold.rows and fold.unit == 1 for fold in folds):
             return None
-        return training_grams([form_gram(fold) for fold in folds])[0]
+        return training_grams([form_gram(fold) for fold in folds], keep_digits=False)[0]
 
     def _counts(self, data: Dataset) -> Iterator[tuple[Numbers, Numbers]]:
         """How often each split trains on each row, and tests it. A bootstrap repeats rows."""
@@ -224,11 +224,12 @@ def fold_grams(data: Dataset, codes: Numbers, count: int) -> list[Gram]:
     return grams_by_code(data, codes, count)
 
 
-def training_grams(folds: Sequence[Gram]) -> tuple[list[Gram], Gram]:
+def training_grams(folds: Sequence[Gram], keep_digits: bool = True) -> tuple[list[Gram], Gram]:
     """For each of two or more folds the sum of the others, and the sum of all.
 
     To subtract a fold from the total would lose the digits of whatever that fold dominates.
     """
-    *before, total = accumulate(folds)
-    after = list(accumulate(folds[:0:-1]))[::-1]
+    add = partial(Gram.merge, keep_digits=keep_digits)
+    *before, total = accumulate(folds, add)
+    after = list(accumulate(folds[:0:-1], add))[::-1]
     return [after[0], *map(add, before, after[1:]), before[-1]], total

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from itertools import islice
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -211,9 +212,12 @@ def fits_on_rows(
     smooth = _are_smooth(options, ridges, lassos)
     solver = ridges_solver(problem.question(options), len(smooth))
     if together and len(smooth):
-        for i, theta in _ridges(problem, options, ridges[smooth], solver, known):
-            left[smooth[i]] = False
-            yield smooth[[i]], features, theta[None]
+        found = _ridges(problem, options, ridges[smooth], solver, known)
+        step = max(1, _RESIDUAL_NUMBERS // (problem.rows.targets * (len(features) + 1)))
+        while some := dict(islice(found, step)):
+            at = smooth[list(some)]
+            left[at] = False
+            yield at, features, np.array(list(some.values()))
 
     alone = left & (lassos == 0) & (options.bounds is None)
     if solver is Solver.GRAM and alone.sum() > 1:
