@@ -13,6 +13,7 @@ from scipy import sparse
 import steepest
 from steepest._backend import within_matrix
 from steepest._fitted import fixed_effects
+from steepest._inference import within_scores
 from steepest._solvers.absorb import plain
 from tests.differential.routes import saved
 
@@ -40,9 +41,17 @@ def short_runs(monkeypatch):
     monkeypatch.setattr(within_matrix, "_RUN_ENTRIES", 1000)
 
 
+@pytest.fixture(params=["by rows", "by entries"])
+def scores_route(request, monkeypatch):
+    if request.param == "by entries":
+        monkeypatch.setattr(within_scores, "FEWEST_FEATURES", 0)
+        monkeypatch.setattr(within_scores, "_RUN_SUMS", 0)
+        monkeypatch.setattr(within_scores, "_RUN_ROWS", 700)
+
+
 @pytest.mark.parametrize("categories", [1, 2, 3])
 @pytest.mark.parametrize("weighted", [False, True])
-def test_a_sparse_fit_is_that_with_dummies(categories, weighted):
+def test_a_sparse_fit_is_that_with_dummies(categories, weighted, scores_route):
     X, y, levels, weights = problem(categories, workers=40)
     weights = weights + 0.25 if weighted else None
     model = saved(steepest.fit(X, y, absorb=levels, weights=weights))
@@ -77,7 +86,7 @@ def test_several_targets_and_penalties_are_as_with_dense_columns(categories, opt
 
 @pytest.mark.parametrize("categories", [1, 2])
 @pytest.mark.parametrize("how", ["HC0", "worker", "other", "both", "lags"])
-def test_robust_errors_are_as_with_dense_columns(categories, how, short_runs):
+def test_robust_errors_are_as_with_dense_columns(categories, how, short_runs, scores_route):
     X, y, levels, weights = problem(categories)
     Y, other = np.column_stack([y, np.cos(y)]), np.arange(ROWS) % 70
     options = {
@@ -146,6 +155,17 @@ def test_columns_whose_squares_are_out_of_range(scale):
     assert_allclose(model.coef * scale, steepest.fit(X, y, absorb=levels).coef, rtol=1e-11)
 
 
+def test_robust_errors_refuse_other_data(scores_route):
+    X, y, levels, _ = problem()
+    model = steepest.fit(X, y, absorb=levels)
+    for other in ((X * 1.01, y), (X, y[::-1])):
+        with pytest.raises(ValueError, match="differ"):
+            model.robust(*other, absorb=levels)
+    y[9] = np.nan
+    with pytest.raises(ValueError, match="row 9"):
+        model.robust(X, y, absorb=levels)
+
+
 def test_a_nan_is_named():
     X, y, levels, _ = problem(1)
     X.data[X.indptr[7]] = np.nan
@@ -165,20 +185,22 @@ def panel(rows, years, workers):
     "formula",
     ["y ~ x * C(year) | worker", "y ~ x:C(year) + z | worker + year", "y ~ x * C(year) | year"],
 )
-def test_a_slope_for_each_year_is_as_with_dense_columns(formula, monkeypatch):
+def test_a_slope_for_each_year_is_as_with_dense_columns(formula, monkeypatch, scores_route):
     d = panel(5000, 30, 200)
+    d.z += 1e6 * (d.worker % 5)
 
     def results():
         model, messages = fit_with_warnings(formula, d)
         clustered = saved(model).robust(d, cluster=d.worker).stderr
-        return messages, [model.coef, model.stderr, clustered, model.predict(d)]
+        return messages, [model.coef, model.stderr, clustered], model.predict(d)
 
-    our_warnings, ours = results()
+    our_warnings, ours, predicted = results()
     monkeypatch.setattr(plain, "FEW_NUMBERS", np.inf)
-    dense_warnings, dense = results()
+    dense_warnings, dense, dense_predicted = results()
     assert our_warnings == dense_warnings
     for found, expected in zip(ours, dense, strict=True):
         assert_allclose(found, expected, rtol=1e-10, atol=1e-12)
+    assert_allclose(predicted, dense_predicted, atol=4 * np.spacing(d.z.max()))  # z's term cancels
 
 
 def peak_of(call):

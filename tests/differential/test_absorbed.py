@@ -8,6 +8,7 @@ import statsmodels.api as sm
 from numpy.testing import assert_allclose
 
 import steepest
+from steepest._solvers.absorb import plain
 from tests.differential import oracle
 from tests.differential.cases import draw
 from tests.differential.routes import saved
@@ -42,3 +43,26 @@ def test_absorbing_is_fitting_dummies(case, backend):
     if theirs.df_resid:
         sigma = np.ravel(model.sigma)[0] / case.weight_unit**0.5
         assert_allclose(sigma, theirs.scale**0.5, rtol=1e-7)
+
+
+@pytest.mark.parametrize(
+    "case", [case for case in CASES if case.container != "array"], ids=lambda case: str(case.seed)
+)
+def test_terms_that_stay_sparse_are_as_those_written_out(case, backend, monkeypatch):
+    rng = np.random.default_rng(case.seed)
+    levels = [rng.integers(count, size=case.rows) for count in (6, 3, 2)[: case.seed % 3 + 1]]
+    X, y, weights = case.data()
+
+    def fit():
+        with warnings.catch_warnings(action="ignore"):
+            return steepest.fit(X, y, weights=weights, absorb=levels, **case.settings)
+
+    written = fit()
+    monkeypatch.setattr(plain, "FEW_NUMBERS", 0)
+    monkeypatch.setattr("steepest._inputs.encoding.FEW_DUMMIES", 0)
+    model = fit()
+    assert model.df_residual == written.df_residual
+    rows, theirs = case.data(case.counted)[0], [each[case.counted] for each in levels]
+    predicted, expected = (each.predict(rows, absorb=theirs) for each in (model, written))
+    assert_allclose(predicted, expected, rtol=1e-8)
+    assert_allclose(model.stderr, written.stderr, rtol=1e-8)

@@ -68,6 +68,19 @@ class WithinMatrix(View):
             rows = slice(begin, begin + step)
             yield rows, self.take_rows(rows).written()
 
+    def dense_features(self) -> Numbers:
+        """In stored order, so that `written` copies nothing of their selection."""
+        return self.raw.stored_features()[: self.raw.dense.cols]
+
+    @np.errstate(all="ignore")
+    def squares_of_effects(self, weights: Array | None) -> Array:
+        """(n,): the weighted sum of the squares of all that is subtracted from each column."""
+        squares = np.zeros(self.cols)
+        for codes, values in self.effects:
+            totals = np.bincount(codes, weights, len(values))
+            squares += np.einsum("l,lj,lj->j", totals, values, values)
+        return squares
+
     def beside_dummies(self) -> DesignMatrix:
         """[X D]."""
         raw = self.raw

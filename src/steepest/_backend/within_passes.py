@@ -4,12 +4,13 @@ They are passes over the sparse [X D], whose slopes and sums E then converts.
 """
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from steepest._backend.design_passes import CrossProducts
 from steepest._backend.double_double import compensated_sum, cut_into_slices, sliced_products
 from steepest._backend.matrix import Array, Numbers, View
 from steepest._backend.passes import Backend
-from steepest._backend.reference.effects import EFFECT_COLUMNS
+from steepest._backend.reference.effects import EFFECT_COLUMNS, Levels, Table
 from steepest._backend.within_matrix import WithinMatrix, keeps_digits, level_table
 
 _RUN_LEVELS = 1024  # whose products are summed at a time, which keeps the sums short
@@ -86,10 +87,11 @@ class WithinPasses(Backend):
 
     @np.errstate(all="ignore")
     def cross_products(self, X: View, Y: Numbers, weights: Array | None) -> CrossProducts:
-        """E must be the projection under these weights, and Y within too. So no mean is large.
+        """They are centred by algebra, so Y too must be less its effects.
 
-        Two columns of the blocks have the product X'WX - (D'WX)'E. That cancels in a column which
-        the effects nearly explain. Such columns, like the dense ones, are read less their effects.
+        Two columns of the blocks have the product X'WX - S'E - E'S + E'D'WD E, for S = D'WX. That
+        cancels in a column which the effects nearly explain. Such columns, like the dense ones,
+        are read less their effects.
         """
         assert isinstance(X, WithinMatrix)
         n, Y = X.cols, Y.reshape(X.rows, -1)
@@ -109,24 +111,34 @@ class WithinPasses(Backend):
         """(n, n) products, and a mask of the features among which they are accurate."""
         raw, n = X.raw, X.cols
         in_blocks = raw.stored_features()[raw.dense.cols :]
-        cross, of_effects = np.zeros((n, n)), np.zeros(n)
+        cross = np.zeros((n, n))
         self.passes.sparse_gram(raw, weights, in_blocks, cross)
-        for codes, values in X.effects:
+        categories = [Levels(codes, len(values)) for codes, values in X.effects]
+        for i, (codes, values) in enumerate(X.effects):
             table = level_table(raw, codes, len(values), weights)
-            totals = np.bincount(codes, weights, len(values))
-            of_effects += np.einsum("l,lj,lj->j", totals, values, values)
+            totals = np.bincount(codes, weights, len(values))[:, None]
+            shared = [
+                (self._crosstab(categories[i], categories[j], weights), X.effects[j].values)
+                for j in range(i)
+            ]
+            # These are 2 S - D'WD E, with each pair of categories once. Symmetry supplies the rest.
             for begin in range(0, len(values), _RUN_LEVELS):
                 levels = slice(begin, begin + _RUN_LEVELS)
-                cross -= self._transposed_times(table[levels], values[levels])
+                sums = 2 * table[levels] - totals[levels] * values[levels]
+                for crosstab, others in shared:
+                    sums -= 2 * (crosstab[levels] @ others)
+                cross -= self._transposed_times(values[levels], sums)
         kept = np.zeros(n, bool)
-        kept[in_blocks] = keeps_digits(of_effects, cross.diagonal())[in_blocks]
+        kept[in_blocks] = keeps_digits(X.squares_of_effects(weights), cross.diagonal())[in_blocks]
         return (cross + cross.T) / 2, kept
+
+    def _crosstab(self, first: Levels, second: Levels, weights: Array | None) -> Table:
+        arrays = self.passes.crosstab(first, [second], weights)
+        return csr_array(arrays, (first.count, second.count))
 
     def _transposed_times(self, table: Array, values: Array) -> Array:
         if _DENSE_SPEED * np.count_nonzero(table) > table.size:
             return self.passes.multiply(table.T, values)
-        from scipy.sparse import csr_array
-
         return np.asarray(csr_array(table).T @ values)
 
     def _with_written(

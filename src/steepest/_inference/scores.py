@@ -17,6 +17,7 @@ from steepest._inference.clusters import Coded
 from steepest._inference.outer_products import outer_products
 from steepest._inference.split import Split
 from steepest._inference.whitening import Whitening
+from steepest._inference.within_scores import sums_by_entries, sums_suffice
 from steepest._inputs.dataset import Dataset
 from steepest._solvers import tolerances
 from steepest._solvers.algebra import column_norms, product
@@ -105,6 +106,10 @@ def read_scores(
     """
     X, Y, weights = data.arrays
     Y = Y.reshape(X.rows, len(fit.unit))
+    if isinstance(X, WithinMatrix) and not per_row and sums_suffice(fit, X, weights, power):
+        check_room(fit)
+        sums, of_ways = sums_by_entries(fit, X, Y, weights, power, clusters)
+        return Scores(sums, lone_rows(fit, data, sums), cluster_meats=of_ways)
     if split is None and isinstance(X, DesignMatrix) and not _has_few_dummies(X):
         split = Split.of(fit, X)
     read, counts = split.dense if split else fit, [count for _, count in clusters]
