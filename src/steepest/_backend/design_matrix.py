@@ -255,13 +255,13 @@ class DesignMatrix(View):
 
     def block(self, rows: slice = slice(None)) -> Array:
         """These rows as a dense array. Ask for few at a time, as `blocks` does."""
-        stored = np.zeros((len(range(self.rows)[rows]), self.cols))
-        if self.dense.cols:
-            stored[:, : self.dense.cols] = self.dense.block(rows)
+        found, features = np.zeros((len(range(self.rows)[rows]), self.cols)), self.stored_features()
+        if d := self.dense.cols:
+            found[:, slice(d) if self.columns is None else features[:d]] = self.dense.block(rows)
         for span, block in self.spans():
             i, j, values = block.take_rows(rows).entries()
-            stored[:, span][i, j] = values
-        return self.to_features(stored)
+            found.ravel()[i * self.cols + features[span].take(j)] = values
+        return found
 
 
 def _places(columns: Numbers, cols: int) -> Numbers:

@@ -19,7 +19,7 @@ from steepest._inputs.encoding import UNSEEN_HINT
 from steepest._inputs.key import Key
 from steepest._solvers.absorb.plain import within
 from steepest._solvers.absorb.projection import Levels, Projection, project
-from steepest._solvers.algebra import check_memory
+from steepest._solvers.algebra import check_memory, product
 from steepest._solvers.least_squares import least_squares
 from steepest._solvers.moments import column_statistics
 from steepest._solvers.options import SolverOptions
@@ -108,7 +108,7 @@ def fit_within(data: Dataset, options: SolverOptions) -> tuple[Solution, FixedEf
 
     n = data.X.cols
     slopes = solution.theta[:, :n]
-    effects = [each[:, n:] - each[:, :n] @ slopes.T for each in projection.effects]
+    effects = [each[:, n:] - product(each[:, :n], slopes.T) for each in projection.effects]
     for each, totals in zip(effects, projection.totals, strict=True):
         mean = np.einsum("i,ij->j", totals, each) / solution.weight
         each -= mean
