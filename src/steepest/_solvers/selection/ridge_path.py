@@ -8,6 +8,7 @@ from scipy.linalg import eigvalsh_tridiagonal, lapack, svd
 from steepest._backend import Array, Numbers
 from steepest._solvers.algebra import bidiagonalize, product
 from steepest._solvers.penalties import UserSystem
+from steepest._solvers.plan import MOST_SMALL_COLUMNS
 from steepest._solvers.tolerances import RIDGE_PATH_CONDITION
 
 # An SVD takes as long as so many tridiagonal solves for each feature, and Python around those
@@ -16,7 +17,9 @@ _SOLVES_PER_FEATURE, _FREE_FEATURES = 4, 32
 
 
 def singular_vectors_pay(features: int, fits: int) -> bool:
-    return features > 0 and fits > _SOLVES_PER_FEATURE * (features - _FREE_FEATURES)
+    """Only on small matrices, for which LAPACK's plain SVD starts no threads."""
+    is_small = 0 < features < MOST_SMALL_COLUMNS
+    return is_small and fits > _SOLVES_PER_FEATURE * (features - _FREE_FEATURES)
 
 
 class RidgeSpectrum(NamedTuple):
@@ -29,7 +32,8 @@ class RidgeSpectrum(NamedTuple):
 
     @classmethod
     def of(cls, system: UserSystem, ridges: Array) -> "RidgeSpectrum":
-        U, S, Vt = svd(system.A / system.scale, full_matrices=False, check_finite=False)
+        A = system.A / system.scale
+        U, S, Vt = svd(A, full_matrices=False, check_finite=False, lapack_driver="gesvd")
         sizes = np.hypot(S, np.sqrt(ridges)[:, None])
         safe = np.flatnonzero(sizes[:, -1] > S[0] / RIDGE_PATH_CONDITION)
         V = (Vt / system.scale * (system.norms > 0)).T
@@ -47,7 +51,7 @@ def ridge_path(system: UserSystem, ridges: Array, wanted: list[int]) -> dict[int
 
     Then scale * v = V z, where [[root, D], [D', -root]] [r; z] = [U'B; 0] and root = √ridge.
     With z and r interleaved that matrix is tridiagonal, with eigenvalues ±hypot(S, root) for A's
-    singular values S. For few features or many targets, it is quicker to go on to the SVD.
+    singular values S. For few features and many fits, it is quicker to go on to the SVD.
     """
     n, k = system.A.shape[1], system.B.shape[1]
     if singular_vectors_pay(n, len(wanted) * k):
