@@ -332,3 +332,38 @@ def test_large_integers_among_numbers_stay_labels(make, rng):
     x, y = rng.normal(size=(2, 12))
     ids = 2**53 + np.arange(12) // 6
     assert fit("y ~ x + C(k)", make({"x": x, "y": y, "k": ids})).rank == 2
+
+
+@pytest.mark.parametrize("in_pieces", [False, True])
+def test_a_wide_mixed_frame_is_read_as_its_columns_are(in_pieces):
+    rng = np.random.default_rng(0)
+    draws = {
+        "f8": lambda: rng.normal(size=200),
+        "f4": lambda: rng.normal(size=200).astype(np.float32),
+        "i8": lambda: rng.integers(9, size=200),
+        "flag": lambda: rng.random(200) < 0.5,
+    }
+    columns = {}
+    for j in range(9):
+        columns |= {f"{kind}_{j}": draw() for kind, draw in draws.items()}
+        if j % 4 == 0:
+            columns[f"text_{j}"] = rng.choice(["a", "b", "c"], 200)
+    frame, y = pd.DataFrame(columns), rng.normal(size=200)
+    if in_pieces:
+        frame = pd.concat([frame[name] for name in frame], axis=1)
+    model, expected = steepest.fit(frame, y), steepest.fit(columns, y)
+    assert model.feature_names == expected.feature_names
+    assert_allclose(model.coef, expected.coef, rtol=1e-10)
+    A = np.column_stack([pd.get_dummies(frame, drop_first=True).to_numpy(float), np.ones(200)])
+    fitted = A @ np.linalg.lstsq(A, y, rcond=None)[0]
+    assert_allclose(model.predict(frame.iloc[:, ::-1]), fitted, atol=1e-10)
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_rare_gaps_are_left_out(order):
+    rng = np.random.default_rng(0)
+    X, y = np.asarray(rng.normal(size=(4000, 3)), order=order), rng.normal(size=4000)
+    gaps = [0, 1700, 1701, 3999]
+    X[gaps, 1] = np.nan
+    expected = steepest.fit(np.delete(X, gaps, axis=0), np.delete(y, gaps))
+    assert_allclose(steepest.fit(X, y, missing="drop").coef, expected.coef, rtol=1e-12)

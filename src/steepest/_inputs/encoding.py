@@ -1,6 +1,7 @@
 """A `Design`: the features of a model, and how its columns become numbers and codes."""
 
 import itertools
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -127,14 +128,14 @@ class Design:
         unseen: dict[int, Numbers] | None = None,
     ) -> View:
         """`kept` tells which of the user's rows the table holds, for the sake of messages."""
-        if table.view is not None and not self.has_categories:
+        if table.view is not None and not (self.inputs and self.has_categories):
             return table.view
         numbers: dict[int, Numbers] = {}
         blocks: dict[int, Categorical] = {}
         gaps: list[Numbers] = []
         for j, (item, column) in enumerate(zip(self.all_inputs, table.columns(), strict=True)):
             if item.levels is None:
-                numbers[j] = self.numbers(table, j)
+                numbers[j] = self.numbers(table, j) if isinstance(column, Key) else column
                 continue
             codes, lacking, new = self._codes(item, column, table, kept, unseen is not None)
             if unseen is not None and new is not None:
@@ -147,10 +148,11 @@ class Design:
             values = View.of(np.where(np.logical_or.reduce(gaps), np.nan, 1.0))
             blocks[first] = replace(blocks[first], values=values)
         if table.rows * sum(block.cols for block in blocks.values()) <= FEW_DUMMIES:
-            parts = {j: [x] for j, x in numbers.items()} | {
-                j: dummies(b) for j, b in blocks.items()
-            }
-            return side_by_side([part for j in sorted(parts) for part in parts[j]], table.rows)
+            inputs, parts = list(numbers), list(numbers.values())
+            for j in reversed(blocks):
+                at = bisect_left(inputs, j)
+                parts[at:at] = dummies(blocks[j])
+            return side_by_side(parts, table.rows)
         places = [*self.places_of_numbers, *(j for columns, _ in self.dummies for j in columns)]
         return assemble(side_by_side([*numbers.values()], table.rows), [*blocks.values()], places)
 

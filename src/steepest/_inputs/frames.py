@@ -33,6 +33,8 @@ _POLARS_NUMBERS = {
     name: np.dtype(name.lower()) for name in ("Float64", "Float32", "Int64", "Int32", *_SMALL)
 } | {"Boolean": np.dtype(bool)}
 _SHORT = 8_000  # rows; copying that much of a column costs no more than taking it out
+_MANY_COLUMNS = 16  # pandas hands out fewer one by one as quickly as it does together
+_LEAST_SHARE = 2 / 3  # of the columns; to pick out each other one costs as much as to list three
 
 
 def as_frame(data: Any, name: str) -> Frame:
@@ -92,6 +94,26 @@ def split(data: Any, name: str) -> tuple[Names, int, list[Any]]:
     return names_of(frame), len(frame), columns
 
 
+def columns_of(data: Any, name: str) -> tuple[Names, int, list[Any]]:
+    """As `split`, but a short pandas frame gives the numbers of each type at once, as arrays."""
+    if not _is_pandas(data) or is_series(data) or len(data) > _SHORT:
+        return split(data, name)
+    if len(data.columns) < _MANY_COLUMNS:
+        return split(data, name)
+    by_type: dict[Any, list[int]] = {}
+    for j, kind in enumerate(data.dtypes.tolist()):
+        by_type.setdefault(kind if isinstance(kind, np.dtype) else None, []).append(j)
+    groups = [places for kind, places in by_type.items() if _number_type(kind) is not None]
+    groups = [places for places in groups if len(places) >= _MANY_COLUMNS // 2]
+    if sum(map(len, groups)) < _LEAST_SHARE * len(data.columns):
+        return split(data, name)
+    read: dict[int, Numbers] = {}
+    for places in groups:
+        read.update(zip(places, data.take(places, axis=1).to_numpy().T, strict=True))
+    columns = [read[j] if j in read else data.iloc[:, j] for j in range(len(data.columns))]
+    return names_of(data), len(data), columns
+
+
 def read_whole(data: Any) -> View | None:
     """A frame of plain numbers in one step, where that beats reading it column by column."""
     is_pandas = _is_pandas(data)
@@ -99,16 +121,20 @@ def read_whole(data: Any) -> View | None:
         return None
     if 0 in (shape := data.shape):
         return None
-    if shape[0] > _SHORT and not is_pandas:
-        return _polars_in_place(data)
+    if not is_pandas and ((in_place := _polars_in_place(data)) or shape[0] > _SHORT):
+        return in_place
     declared = data.dtypes.tolist() if is_pandas else list(map(type, data.dtypes))
     kinds = {kind: _number_type(kind) for kind in set(declared)}
-    if any(kind is None for kind in kinds.values()):
-        return None
+    for kind in kinds.values():
+        if kind is None:
+            return None
     is_uniform = len(kinds) == 1 and isinstance(declared[0], np.dtype)
     if is_uniform and (shape[0] <= _SHORT or _is_one_array(data)):
-        block = as_real_array(data.to_numpy(), "X")
-        return None if declared[0] == np.uint64 and may_be_rounded(block) else View.of(block)
+        block = data.to_numpy()
+        if not is_readable(block):
+            block = as_real_array(block, "X")
+        is_rounded = declared[0].kind == "u" and may_be_rounded(block)
+        return None if is_rounded else View((block,), *shape)
     if shape[0] > _SHORT:
         return None
     block = _pandas_floats(data, kinds) if is_pandas else data.to_numpy()
@@ -131,7 +157,7 @@ def _polars_in_place(frame: Any) -> View | None:
         block = frame.to_numpy(allow_copy=False)
     except RuntimeError:
         return None
-    return View.of(block) if is_readable(block) and frame.dtypes[0].is_numeric() else None
+    return View.of(block) if is_readable(block) and frame.to_series().dtype.is_numeric() else None
 
 
 def _number_type(kind: Any) -> Any:
@@ -164,7 +190,8 @@ def _is_complete(values: Numbers) -> bool:
 
 def _is_one_array(frame: Any) -> bool:
     """Whether pandas gives the values without copying them, as tried on the first row."""
-    return np.may_share_memory(frame.iloc[:1].to_numpy(), frame.iloc[:, 0].to_numpy())
+    row = frame.iloc[:1]
+    return np.may_share_memory(row.to_numpy(), row.to_numpy())
 
 
 def _numeric_columns(data: Any, name: str) -> tuple[Names, int, list[Numbers]]:
@@ -246,7 +273,7 @@ def _category(column: Any) -> Numbers | Key:
 
 def booleans(data: Any) -> list[bool]:
     """Which columns have a boolean type."""
-    columns = split(data, "X")[2]
+    columns = columns_of(data, "X")[2]
     kinds = (str(_type_of(column)).lower() for column in columns)
     return [
         (_objects_in(column) if kind == "object" and _is_pandas(column) else kind).startswith(

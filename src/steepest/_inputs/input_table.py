@@ -2,6 +2,7 @@
 
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -16,10 +17,13 @@ from steepest._inputs.values import (
     float16_eps,
     is_frame,
     is_missing,
+    is_readable,
     is_sparse,
     is_xarray,
     may_be_rounded,
 )
+
+_LONG_STRETCH = 500  # rows; picking that many one by one costs as much as taking a slice
 
 
 @dataclass(slots=True)
@@ -64,12 +68,12 @@ class InputTable:
         self.require_dense("terms")
         names = self.names and tuple(self.names[j] for j in positions)
         if self.unread is not None:
-            keys = names or [f"x{j}" for j in positions]
-            labels = [f"column {key!r} of X" for key in names or positions]
-            read = [
-                read_key(self.unread[j], name) if j in categorical else _read(self.unread[j], label)
-                for j, name, label in zip(positions, keys, labels, strict=True)
-            ]
+            read = [self.unread[j] for j in positions]
+            for i, j in enumerate(positions):
+                if j in categorical:
+                    read[i] = read_key(read[i], names[i] if names else f"x{j}")
+                elif not is_readable(read[i]):
+                    read[i] = _read(read[i], f"column {names[i] if names else j!r} of X")
             return InputTable.of(read, names, self.rows)
         if self.view is None or len(self.view.parts) > 1:
             columns = self.columns()
@@ -125,7 +129,7 @@ class InputTable:
         if isinstance(self.view, DesignMatrix):
             return InputTable(self.names, rows, self.width, self.view.take_rows(kept))
         if self.view is not None:
-            parts = tuple(_compress(part, kept) for part in self.view.parts)
+            parts = tuple(keep_rows(self.view.parts, kept))
             view = View(parts, rows, self.width, None, self.view.eps)
             return InputTable(self.names, rows, self.width, view)
         columns = [c.take_rows(kept) if isinstance(c, Key) else c[kept] for c in self.columns()]
@@ -152,6 +156,15 @@ def _runs(positions: Sequence[int]) -> list[slice]:
     return runs
 
 
+def keep_rows(parts: Sequence[Numbers], kept: Numbers) -> list[Numbers]:
+    """Copies of the rows in the mask. Between rare gaps, whole stretches are copied."""
+    if (len(kept) - np.count_nonzero(kept) + 1) * _LONG_STRETCH > len(kept):
+        return [_compress(part, kept) for part in parts]
+    ends = [-1, *np.flatnonzero(~kept).tolist(), len(kept)]
+    stretches = [slice(gap + 1, stop) for gap, stop in pairwise(ends)]
+    return [np.concatenate([part[rows] for rows in stretches]) for part in parts]
+
+
 def _compress(part: Numbers, kept: Numbers) -> Numbers:
     """part[kept], in the way that numpy does quickest for each layout."""
     if part.shape[1] == 1:
@@ -172,6 +185,8 @@ def read_table(X: Any, as_row: bool = False) -> InputTable:
 
 def _read_table(X: Any, as_row: bool) -> InputTable:
     if type(X) is not np.ndarray:
+        if is_frame(X) and hasattr(type(X), "columns"):
+            return _from_frame(X)
         if is_sparse(X):
             view = arrays.read_sparse(X, "X", as_row)
             return InputTable(None, view.rows, view.cols, view)
@@ -179,7 +194,7 @@ def _read_table(X: Any, as_row: bool) -> InputTable:
             return _from_fields(X)
         if is_xarray(X) and X.ndim == 2 and X.dims[1] in X.indexes:  # named columns
             return _from_frame(X.to_pandas())
-        if is_frame(X) and (hasattr(type(X), "columns") or not as_row):
+        if is_frame(X) and not as_row:
             return _from_frame(X)
     array = arrays.as_numbers(X, "X")
     if array.ndim < 2:
@@ -218,7 +233,7 @@ def _from_frame(X: Any) -> InputTable:
 
     if (whole := frames.read_whole(X)) is not None:
         return InputTable(frames.names_of(X), whole.rows, whole.cols, whole)
-    names, rows, columns = frames.split(X, "X")
+    names, rows, columns = frames.columns_of(X, "X")
     return InputTable(names, rows, len(columns), unread=columns)
 
 

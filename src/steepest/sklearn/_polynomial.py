@@ -11,9 +11,8 @@ from steepest._backend import Expansion, View, backend
 from steepest.sklearn._transformer import write_out
 from steepest.sklearn._validation import (
     Samples,
-    attempt,
     check_features,
-    read_samples,
+    read_if_dense,
     reading_once,
     record_features,
 )
@@ -44,7 +43,7 @@ class PolynomialFeatures(preprocessing.PolynomialFeatures):  # type: ignore[misc
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Count the terms for X of shape (m, n)."""
-        if data := attempt(read_samples, self, X):
+        if data := read_if_dense(self, X):
             if not backend().all_finite(data.X):
                 data.explain()
             return self._fit_shape(data)
@@ -56,7 +55,7 @@ class PolynomialFeatures(preprocessing.PolynomialFeatures):  # type: ignore[misc
         overridden = type(self).fit is not PolynomialFeatures.fit
         if not (fit_params or overridden):
             with reading_once(X):
-                if data := attempt(read_samples, self, X):
+                if data := read_if_dense(self, X):
                     return self._fit_shape(data).transform(X)
         return self.fit(X, y, **fit_params).transform(X)
 
@@ -67,11 +66,11 @@ class PolynomialFeatures(preprocessing.PolynomialFeatures):  # type: ignore[misc
 
     def transform(self, X: Any) -> Any:
         """Return the terms of X, of shape (m, ``n_output_features_``)."""
-        expansion = self._expansion() if hasattr(self, "n_output_features_") else None
         if (
-            expansion is None
+            not hasattr(self, "n_output_features_")
             or self.order not in ("C", "F")
-            or not (data := attempt(read_samples, self, X))
+            or not (data := read_if_dense(self, X))
+            or (expansion := self._expansion()) is None
         ):
             return super().transform(X)
         check_features(self, data, X)

@@ -14,6 +14,7 @@ from typing import Any, NoReturn, Self, TypeVar
 
 import numpy as np
 import sklearn
+from narwhals import dependencies
 from sklearn.utils import assert_all_finite, check_array
 from sklearn.utils.validation import validate_data
 
@@ -125,6 +126,11 @@ def read_samples(
     return data
 
 
+def read_if_dense(estimator: Any, X: Any) -> Samples | None:
+    """None for what a parent takes or rejects. Sparse X is not worth wording an error for."""
+    return None if is_sparse(X) else attempt(read_samples, estimator, X)
+
+
 def _read_dense(X: Any) -> tuple[View, np.dtype[Any], Names]:
     names = None
     if hasattr(type(X), "columns"):
@@ -169,6 +175,8 @@ def _has_sparse_columns(frame: Any) -> bool:
 
 def _feature_names(frame: Any) -> Names:
     columns = getattr(frame, "column_names" if hasattr(type(frame), "column_names") else "columns")
+    if dependencies.is_polars_dataframe(frame):  # whose names are always distinct strings
+        return tuple(columns)
     labels = columns.tolist() if hasattr(columns, "tolist") else list(columns)
     kinds = set(map(type, labels))
     if str not in kinds:
