@@ -133,7 +133,7 @@ def read_whole(data: Any) -> View | None:
         block = data.to_numpy()
         if not is_readable(block):
             block = as_real_array(block, "X")
-        is_rounded = declared[0].kind == "u" and may_be_rounded(block)
+        is_rounded = kinds[declared[0]].kind == "u" and may_be_rounded(block)
         return None if is_rounded else View((block,), *shape)
     if shape[0] > _SHORT:
         return None

@@ -61,7 +61,7 @@ def _qr_of_rows(data: Dataset) -> Gram:
     weight = float(weights.sum())
     shares = weights / weight
     z = np.empty((X.rows, X.cols + data.targets), order="F")  # as the reflections read it
-    z[:, : X.cols], z[:, X.cols :] = X.block(), Y.reshape(X.rows, -1)
+    z[:, : X.cols], z[:, X.cols :] = X.block(), Y.reshape(X.rows, data.targets)
     with np.errstate(all="ignore"):
         shift = shares @ z
         z -= shift
