@@ -133,6 +133,19 @@ def test_the_dual(rng, kind, ridge, intercept):
     assert np.linalg.norm(model.coef - expected) <= 1e-11 * np.linalg.norm(expected)
 
 
+@pytest.mark.filterwarnings("ignore::steepest.RankWarning")
+@pytest.mark.parametrize("gap", [0, 1e-6])
+def test_the_dual_tells_dependent_rows_from_close_ones(rng, gap):
+    X, y = rng.integers(-9, 10, (9, 15)).astype(float), rng.normal(size=9)
+    X[6:] = X[:3] + X[3:6] - X[5] + gap * rng.normal(size=(3, 15))
+    model = steepest.fit(X, y)
+    assert model.rank == np.linalg.matrix_rank(X - X.mean(axis=0))
+    expected = exact_fit(X, y, True, 1e-60, None)[1:]
+    assert np.linalg.norm(model.coef - expected) <= (1e-7 if gap else 1e-13) * np.linalg.norm(
+        expected
+    )
+
+
 def test_many_dependent_columns_match_the_pseudoinverse(rng):
     X = rng.normal(size=(400, 60)) @ rng.normal(size=(60, 150)) * rng.uniform(0.1, 10, 150)
     y = rng.normal(size=400)

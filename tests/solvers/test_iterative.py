@@ -7,6 +7,7 @@ import weakref
 
 import numpy as np
 import pytest
+import scipy.sparse
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
@@ -250,3 +251,29 @@ def test_a_fit_lets_go_of_the_data(rng, method):
         assert alive() is None and model.converged
     finally:
         gc.enable()
+
+
+def test_a_long_descent_takes_the_same_steps_in_closed_form(rng):
+    X = rng.normal(size=(300, 120)) + 4 * rng.normal(size=(300, 1))
+    X, y = (X - X.mean(0)) / X.std(0), rng.normal(size=300)
+    with pytest.warns(ConvergenceWarning):
+        model = fit(X, y, method="descent", learning_rate=0.012, max_iter=12_000)
+    w, costs = np.zeros(120), []
+    for _ in range(12_000):
+        w -= 0.012 * (X @ w + y.mean() - y) @ X / 300
+        costs.append(np.mean((X @ w + y.mean() - y) ** 2) / 2)
+    assert_allclose(model.coef, w, 0, 1e-11)
+    assert_allclose(model.history, costs, 1e-11)
+
+
+@pytest.mark.parametrize("ridge", [0, 1])
+def test_cg_on_sparse_rows_takes_the_same_steps_in_runs_as_one_by_one(ridge, rng):
+    X = scipy.sparse.csr_array(rng.random((60, 3000)) * (rng.random((60, 3000)) < 0.002))
+    Y, weights = rng.normal(size=(60, 2)), rng.integers(0, 4, 60)
+    options = {"ridge": ridge, "weights": weights}
+    model = fit(X, Y, method="cg", **options)
+    assert model.converged
+    assert_allclose(model.coef, exact(X, Y, **options).coef, 0, 1e-8)
+    runs = fit(X, Y[:, 0], method="cg", **options)
+    watched = fit(X, Y[:, 0], method="cg", callback=lambda *_: False, **options)
+    assert_allclose(runs.history[:10], watched.history[:10], 1e-10)

@@ -122,6 +122,12 @@ class Work(NamedTuple):
             self.product(hessian) + _LANCZOS_CALL
         )
 
+    def steps_per_modes(self, run: int) -> float:
+        """How many steps on the Hessian, in runs of this length, repay its eigenvectors."""
+        saved = self.product(True) - 4 * _NATIVE_CALL - _LANCZOS_CALL / run
+        entry = _EIGENVECTOR_ENTRY + self.n / 2
+        return (2 * _LANCZOS_CALL + entry * self.n**2) / saved if saved > 0 else math.inf
+
     def restart_pays(self, vectors: int, steps: int) -> bool:
         """Whether a full basis that served so many steps beat a pass for each."""
         return vectors * (self.product(False) + _LANCZOS_CALL) < steps * self.product(False)

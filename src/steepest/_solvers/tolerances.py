@@ -126,6 +126,8 @@ DUAL_ONE_SOLVE_CONDITION = 10
 DUAL_TWO_SOLVES_CONDITION = 1e7
 # Three are enough up to here. Beyond, refinement gives way to QR.
 DUAL_WORST_CONDITION = 1e10
+# Of the mean eigenvalue. A row with a smaller pivot may depend on the others; a pass then decides.
+DUAL_LEAST_PIVOT = 1e-10
 
 # Lasso and bounds
 

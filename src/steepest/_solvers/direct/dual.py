@@ -16,14 +16,18 @@ from steepest._solvers.algebra import (
     check_memory,
     check_range,
     column_norms,
+    invert_upper,
+    pivoted_cholesky,
     product,
 )
 from steepest._solvers.direct.own_ridges import OwnRidges
+from steepest._solvers.direct.redundant import projection_off
 from steepest._solvers.direct.significance import count_needed
 from steepest._solvers.moments import column_statistics
 from steepest._solvers.options import SolverOptions
 from steepest._solvers.result import Dependence, Solution
 from steepest._solvers.tolerances import (
+    DUAL_LEAST_PIVOT,
     DUAL_ONE_SOLVE_CONDITION,
     DUAL_TWO_SOLVES_CONDITION,
     DUAL_WORST_CONDITION,
@@ -142,7 +146,7 @@ def solve_dual(
             room = max(_FREE_NUMBERS, _MOST_SQUARES * B.count**2)
             if ridges is not None or (sparse_block(data.X) and B.count * data.X.cols > room):
                 return None
-            found = _by_qr(B, y, noise, options)
+            found = _by_pivoted_cholesky(B, y, noise, options) or _by_qr(B, y, noise, options)
     w, fitted, rank, above_noise = found
     w = B.unscaled(w.T).T
     check_range(w)
@@ -168,15 +172,12 @@ def _by_cholesky(
     m = B.count
     if not SMALLEST_NORM < B.norms.max() < LARGEST_NORM:
         return None
-    K = row_products(B)
-    mean_eigenvalue = K.trace() / m + options.ridge
-    centre_products(K, B.ones, mean_eigenvalue)
+    K, mean_eigenvalue = _centred_products(B, options.ridge)
     own = None if ridges is None else OwnRidges.of(K, ridges)
     if own is None and ridges is not None:
         return None
     K[np.diag_indices(m)] += options.ridge
-    cutoff = np.maximum(noise, options.tol * B.norms * np.sqrt(m))
-    factor = certain_cholesky(K, mean_eigenvalue, DUAL_WORST_CONDITION, np.square(cutoff).sum() / m)
+    factor = certain_cholesky(K, mean_eigenvalue, DUAL_WORST_CONDITION, _cut(B, noise, options))
     if factor is None or not (condition := factor.vif.sum()) < DUAL_WORST_CONDITION:
         return None
     solves = solves_needed(condition, m)
@@ -184,6 +185,67 @@ def _by_cholesky(
     solve = own.solve if own else lambda g: product(product(g, T), T.T)
     w, fitted = solve_and_refine(B, y, solve, options.ridge if ridges is None else ridges, solves)
     return _DualFit(w, fitted, m - options.intercept, above_noise=False)
+
+
+def _centred_products(B: CentredRows, ridge: float) -> tuple[Array, float]:
+    """B B', and the mean eigenvalue with the ridge, which also fills the direction of the ones."""
+    K = row_products(B)
+    mean_eigenvalue = K.trace() / B.count + ridge
+    centre_products(K, B.ones, mean_eigenvalue)
+    return K, mean_eigenvalue
+
+
+def _cut(B: CentredRows, noise: Array, options: SolverOptions) -> float:
+    """The part of a row's squares that is rounding, or that `tol` cuts."""
+    cutoff = np.maximum(noise, options.tol * B.norms * np.sqrt(B.count))
+    return float(np.square(cutoff).sum() / B.count)
+
+
+def _by_pivoted_cholesky(
+    B: CentredRows, y: Array, noise: Array, options: SolverOptions
+) -> _DualFit | None:
+    """For rows that are well conditioned but for exact dependencies, as when some are repeated.
+
+    The residual is y's part in the null space of B'. The independent rows fit the rest exactly.
+    """
+    m = B.count
+    if options.ridge or not SMALLEST_NORM < B.norms.max() < LARGEST_NORM:
+        return None
+    K, mean_eigenvalue = _centred_products(B, 0.0)
+    U, order, rank = pivoted_cholesky(K, DUAL_LEAST_PIVOT * mean_eigenvalue)
+    if not options.intercept < rank < m:
+        return None
+    kept, T = order[:rank], invert_upper(U[:rank, :rank])
+    variance = np.einsum("ij,ij", T, T)
+    condition = variance * mean_eigenvalue
+    if not (
+        condition < DUAL_WORST_CONDITION and variance * _cut(B, noise, options) < MOST_NOISE**2
+    ):
+        return None
+    null = np.zeros((m, m - rank))
+    null[kept] = -product(T, U[:rank, rank:])
+    null[order[rank:], np.arange(m - rank)] = 1
+    remove = projection_off(null)
+
+    def solve(g: Array) -> Array:
+        """K⁺ g, for each row g."""
+        alpha = np.zeros(g.shape)
+        alpha[:, kept] = product(product(remove(g)[:, kept], T), T.T)
+        return remove(alpha)
+
+    # A random vector's part stands for all the null space, and is found like the residuals.
+    both = np.column_stack([y, np.random.default_rng(0).standard_normal(m)])
+    left = both - remove(both.T).T
+    solves = solves_needed(condition, m)
+    for _ in range(solves):  # K's rounding has left some of the rows' span in them
+        left -= solve(B.times(B.transposed_times(left.T).T).T).T
+    slopes = B.transposed_times(left.T[-1:])[0] / np.where(B.norms > 0, B.norms, 1)
+    largest = np.sqrt(np.count_nonzero(B.norms) / rank)  # <= the first unit-scaled singular value
+    # That part's length is about the root of the nullity, and each direction has a share near 1.
+    if not np.linalg.norm(slopes) <= RANK_FLOOR * largest:
+        return None
+    w, fitted = solve_and_refine(B, y - left[:, :-1], solve, 0.0, solves + 1)
+    return _DualFit(w, fitted, rank - options.intercept, above_noise=False)
 
 
 def row_products(B: CentredRows) -> Array:

@@ -75,7 +75,7 @@ def by_pivoted_cholesky(
     T[kept] = inverse
     T *= scale[:, None]
     basic = w = product(product(cross[:, n:].T, T), T.T)
-    projection = _projection(null)
+    projection = projection_off(null)
     for _ in range(PROJECTIONS):
         w = projection(w)
     # The directions are null only to within rounding, so a very long step would change the fit.
@@ -87,7 +87,7 @@ def by_pivoted_cholesky(
     return Factor(T, w, norms, vif, "qr", dependence, projection)
 
 
-def _projection(null: Array) -> NullProjection:
+def projection_off(null: Array) -> NullProjection:
     """As a rule the vectors are far from parallel, and need no better basis."""
     cross = product(null.T, null)
     found = certain_cholesky(cross.T, cross.diagonal().copy(), REDUNDANT_VIF)

@@ -3,7 +3,8 @@
 The cost is quadratic. From an anchor θ₀, whose cost J₀ and gradient g₀ come from a real pass,
 g = g₀ + H d and J = J₀ + d·(g₀ + g) / 2, with d = θ - θ₀. So steps need no data, only H: the n × n
 Hessian, or its small tridiagonal in a Krylov basis. The sum cancels as J falls, so the anchor moves
-up whenever four digits have gone, until J is down to the rounding of the data.
+up whenever four digits have gone, until J is down to the rounding of the data. A long
+descent on the Hessian goes over to its eigenvectors, in which a run of steps has a closed form.
 """
 
 import math
@@ -15,6 +16,7 @@ from steepest._backend import EPS, Array, backend
 from steepest._errors import DivergenceError, NotFinite
 from steepest._solvers.cost import Stepping
 from steepest._solvers.iterative.krylov import KrylovSpace
+from steepest._solvers.iterative.modes import Modes
 from steepest._solvers.iterative.objective import Objective
 from steepest._solvers.iterative.stepper import Stepper
 from steepest._solvers.tolerances import COST_FALL_PER_ANCHOR
@@ -48,9 +50,11 @@ class Descent(Stepper):
         self.objective, self.theta = objective, theta
         self.scale = np.full(len(theta), scale, float)
         self._space: KrylovSpace | None = None
+        self._modes: Modes | None = None
+        self._work, self._steps_on_hessian = objective.work, 0
         self._steps_in_space, self._expected_steps = 0, expected_steps
         has_hessian = objective.hessian is not None
-        self._follow(objective.work.stepping(expected_steps, alpha is None, has_hessian))
+        self._follow(self._work.stepping(expected_steps, alpha is None, has_hessian))
         self._set_anchor(*objective.evaluate_start(theta))
         if not math.isfinite(self.cost):
             raise NotFinite
@@ -104,11 +108,39 @@ class Descent(Stepper):
         return taken
 
     def _run_on_hessian(self, H: Array, costs: Array) -> int:
-        self.gradient = self.gradient.copy()
-        taken = self._run_quadratic(H, self._anchor.gradient, self.gradient, self.rates, costs)
+        # Once the steps taken have cost as much as the eigenvectors, expect as many again.
+        left = self._work.steps_per_modes(len(costs)) - self._steps_on_hessian
+        if left <= 0 and (modes := self._stable_modes(H)):
+            taken = self._run_in_modes(H, modes, costs)
+        else:
+            if 0 < left < len(costs):
+                costs = costs[: math.ceil(left)]
+            self.gradient = self.gradient.copy()
+            taken = self._run_quadratic(H, self._anchor.gradient, self.gradient, self.rates, costs)
+        self._steps_on_hessian += taken
         if math.isfinite(self.cost):
             self.theta = self._anchor.theta + self._d
             self._keep_digits(H, self.theta, costs, taken)
+        return taken
+
+    def _stable_modes(self, H: Array) -> Modes | None:
+        if self._modes is None:
+            self._modes = Modes(self.scale * (self.scale * H).T, self.alpha)
+        if not self._modes.are_stable:
+            return None
+        self.longest_run = max(self.longest_run, _KRYLOV_RUN)
+        return self._modes
+
+    def _run_in_modes(self, H: Array, modes: Modes, costs: Array) -> int:
+        d = self._d if len(self._d) else np.zeros(len(H))
+        gradient = self.scale * self.gradient
+        falls, grad_norms_sq = modes.foresee(gradient, len(costs))
+        costs[:] = self.cost - falls
+        cancels = costs < self._cancellation_tol * (self._anchor.cost + _mean_square(H, d))
+        ends = (cancels & (self._cancellation_tol > 0)) | (grad_norms_sq <= self.grad_tol_sq)
+        taken = int(ends.argmax()) + 1 if ends.any() else len(costs)
+        self._d, self.cost = d + self.scale * modes.move(gradient, taken), costs.item(taken - 1)
+        self.gradient = self._anchor.gradient + self.objective.hessp(self._d)
         return taken
 
     def _run_in_krylov_basis(self, costs: Array) -> int:

@@ -12,6 +12,7 @@ import numpy as np
 from steepest._backend import Array
 from steepest._solvers import tolerances
 from steepest._solvers.iterative.lanczos import Lanczos, norm
+from steepest._solvers.iterative.modes import moved_by
 from steepest._solvers.iterative.objective import Objective
 
 _SETTLED = 6  # vectors, after which the rate of convergence says something of the future
@@ -75,9 +76,7 @@ class KrylovSpace:
         """For each number of steps k. The error is at most k α β |c_last|."""
         basis, alpha = self.basis, self._alpha
         values, vectors = np.linalg.eigh(basis.tridiagonal())
-        k, rates = counts[:, None], alpha * values
-        moved = np.where(rates < 1, -np.expm1(k * np.log1p(-rates)), 1 - (1 - rates) ** k)
-        c = (np.where(rates == 0, k, moved / rates) * vectors[0]) @ vectors.T
+        c = (moved_by(counts[:, None], alpha * values) * vectors[0]) @ vectors.T
         length = np.abs(c).max(axis=1)
         start = self._start_norm / (alpha * basis.start_norm)
         tolerance = tolerances.KRYLOV_ERROR * length + tolerances.KRYLOV_START_ERROR * start
