@@ -124,7 +124,7 @@ class _Problem:
             # Unless the ridge curves them enough to bound the error there.
             is_firm = size**2 <= tolerances.LOOSEST_RIDGE_BOUND * penalty
             if iteration.method == "cg" and is_firm[varies].all():
-                diagonal = wide_ridge_diagonal(spread * varies, penalty, data.rows)
+                diagonal = wide_ridge_diagonal(np.where(varies, spread, 0), penalty, data.rows)
                 self.scale[:-1] = varies / np.sqrt(np.where(varies, diagonal, 1))
         self.objective = Objective(
             X,
