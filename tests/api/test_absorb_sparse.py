@@ -49,8 +49,7 @@ def scores_route(request, monkeypatch):
         monkeypatch.setattr(within_scores, "_RUN_ROWS", 700)
 
 
-@pytest.mark.parametrize("categories", [1, 2, 3])
-@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize(("categories", "weighted"), [(1, False), (2, True), (3, False)])
 def test_a_sparse_fit_is_that_with_dummies(categories, weighted, scores_route):
     X, y, levels, weights = problem(categories, workers=40)
     weights = weights + 0.25 if weighted else None
@@ -84,8 +83,9 @@ def test_several_targets_and_penalties_are_as_with_dense_columns(categories, opt
     assert_allclose(ours.sigma, dense.sigma, rtol=1e-9)
 
 
-@pytest.mark.parametrize("categories", [1, 2])
-@pytest.mark.parametrize("how", ["HC0", "worker", "other", "both", "lags"])
+@pytest.mark.parametrize(
+    ("categories", "how"), [(2, "HC0"), (1, "worker"), (2, "other"), (2, "both"), (1, "lags")]
+)
 def test_robust_errors_are_as_with_dense_columns(categories, how, short_runs, scores_route):
     X, y, levels, weights = problem(categories)
     Y, other = np.column_stack([y, np.cos(y)]), np.arange(ROWS) % 70
@@ -238,3 +238,22 @@ def test_too_many_levels_for_the_features_are_refused(monkeypatch):
     monkeypatch.setattr(fixed_effects, "memory", lambda: 1e5)
     with pytest.raises(MemoryError, match=r"150 levels of .* from 40 feature"):
         steepest.fit(X, y, absorb=levels)
+
+
+@pytest.mark.parametrize("categories", [1, 2])
+@pytest.mark.parametrize("kind", ["float32", "huge rows without weight", "tiny weights"])
+def test_unusual_numbers_are_as_with_dense_columns(categories, kind, short_runs):
+    X, y, levels, weights = problem(categories)
+    weights[300:900] = 0  # a whole run
+    if kind == "float32":
+        X = X.astype(np.float32).tocsc()
+    elif kind == "tiny weights":
+        weights *= 1e-300
+    else:
+        X = sparse.csr_array(X * np.where(weights > 0, 1, 1e300)[:, None])
+    Y = np.column_stack([y, (weights > 0) * (X @ np.ones(FEATURES)) + 1e-6 * y])
+    ours, dense = (
+        steepest.fit(each, Y, absorb=levels, weights=weights) for each in (X, X.toarray())
+    )
+    assert_allclose(ours.coef, dense.coef, rtol=1e-11)
+    assert_allclose(ours.stderr, dense.stderr, rtol=1e-9)

@@ -96,9 +96,10 @@ class Sparse:
         return Sparse(indptr, self.indices[taken], self.data[taken], self.cols)
 
     def select(self, columns: Numbers) -> "Sparse":
-        indices = _places(columns, self.cols)[self.indices[self.stored]]
-        kept = np.flatnonzero(indices >= 0)
-        indptr = np.searchsorted(kept, self.indptr - self.indptr[0])
+        indices = _places(columns, self.cols).take(self.indices[self.stored])
+        is_kept, before = indices >= 0, np.zeros(len(indices) + 1, np.int64)
+        np.cumsum(is_kept, out=before[1:])
+        indptr, kept = before.take(self.indptr - self.indptr[0]), np.flatnonzero(is_kept)
         return Sparse(indptr, indices[kept], self.data[self.stored][kept], len(columns))
 
     def entries(self) -> tuple[Numbers, Numbers, Array]:
