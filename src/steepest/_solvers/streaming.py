@@ -18,7 +18,6 @@ from steepest._solvers.roots import root_from_rows
 from steepest._solvers.tolerances import STREAM_VIF
 
 _FEW_NUMBERS = 2048  # up to here a QR of the rows costs no more than the pass and its test
-_FEW_FOR_TWO_PASSES = 8192  # and up to here, less than a second pass; no BLAS starts threads
 
 
 def chunk_gram(data: Dataset, null: Array | None = None) -> Gram:
@@ -34,10 +33,7 @@ def chunk_gram(data: Dataset, null: Array | None = None) -> Gram:
     else:
         gram = replace(form_gram(data), null=null)
     if not (gram.is_root or gram.is_well_conditioned()):
-        if rows * (n + data.targets) <= _FEW_FOR_TWO_PASSES:
-            gram = _qr_of_rows(data)
-        else:
-            gram = root_from_rows(gram, data, STREAM_VIF, close_fit=1 / STREAM_VIF).gram
+        gram = root_from_rows(gram, data, STREAM_VIF, close_fit=1 / STREAM_VIF).gram
     return replace(gram, heaviest=data.heaviest, log_weights=data.log_weights)
 
 
@@ -60,8 +56,7 @@ def _qr_of_rows(data: Dataset) -> Gram:
         X, Y, weights = X.take_rows(kept), Y[kept], weights[kept]
     weight = float(weights.sum())
     shares = weights / weight
-    z = np.empty((X.rows, X.cols + data.targets), order="F")  # as the reflections read it
-    z[:, : X.cols], z[:, X.cols :] = X.block(), Y.reshape(X.rows, data.targets)
+    z = np.column_stack([X.block(), Y])
     with np.errstate(all="ignore"):
         shift = shares @ z
         z -= shift
