@@ -48,7 +48,9 @@ void level_sums(Context& context, const View& X, const View& Y, const double* we
   Index size = width;
   for (const Levels& levels : categories) size += levels.count * width;
   const Tiling tiling{Orientation::columns, tuning::effect_tile_rows};
-  Sweep sweep(context, X.rows, tiling.rows, tuning::scattered_work * width, size);
+  // A number is fetched from its level's place, and then added there.
+  const Index row_work = 2 * tuning::scattered_work * width;
+  Sweep sweep(context, X.rows, tiling.rows, row_work, size);
   auto x_loaders = per_thread<Loader>(sweep, *context.kernels, X, tiling);
   auto y_loaders = per_thread<Loader>(sweep, *context.kernels, Y, tiling);
   std::fill_n(out, size, 0.0);

@@ -84,6 +84,8 @@ class Relations {
     return equals_[level];
   }
 
+  Index open() const { return Index(open_.size()) - closed; }
+
   Index closed = 0;
 
  private:
@@ -172,6 +174,9 @@ bool impose_all(Relations& relations, const OtherCategories& others, std::vector
     }
     if (8 * left > 7 * pairs.size()) longest *= 2;
     pairs.resize(left);
+    // To close a level, about `longest` others are replaced by as many terms each.
+    const double closings = double(std::min(Index(left), relations.open()));
+    if (closings * double(longest) * double(longest) > allowance.left()) return false;
   }
   return true;
 }

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from steepest._backend import Array, Numbers
-from steepest._inference.clusters import Coded
-from steepest._solvers.absorb.projection import Levels, grouping, level_weights
+from steepest._inference.clusters import Coded, sizes
+from steepest._solvers.absorb.projection import grouping
 
 
 class Absorbed(NamedTuple):
@@ -21,12 +21,18 @@ class Absorbed(NamedTuple):
     total_means: Array  # (k,)
 
 
-def singletons(categories: Sequence[Coded]) -> Numbers | None:
-    """A mask of the rows that are alone in a level, or are so once those are gone, if any are.
+class Singletons(NamedTuple):
+    """The rows that are alone in a level, or are so once those are gone.
 
-    Each such row is fitted exactly by an effect of its own, and says nothing of the slopes.
+    Each is fitted exactly by an effect of its own, and says nothing of the slopes.
     """
-    counts = [level_weights(Levels(np.ascontiguousarray(c), n), None) for c, n in categories]
+
+    mask: Numbers
+    levels_left: list[int]  # of each category, in the other rows
+
+
+def singletons(categories: Sequence[Coded]) -> Singletons | None:
+    counts = [sizes(*each) for each in categories]
     if not any((each == 1).any() for each in counts):
         return None
     alone = np.zeros(len(categories[0][0]), bool)
@@ -36,8 +42,13 @@ def singletons(categories: Sequence[Coded]) -> Numbers | None:
     rows = np.flatnonzero(alone)
     for count, (codes, size) in zip(counts, categories, strict=True):
         count -= np.bincount(codes[rows], minlength=size)
-    if not any((each == 1).any() for each in counts):
-        return alone
+    if any((each == 1).any() for each in counts):
+        _peel(categories, counts, alone)
+    return Singletons(alone, [int(np.count_nonzero(each)) for each in counts])
+
+
+def _peel(categories: Sequence[Coded], counts: Sequence[Array], alone: Numbers) -> None:
+    """Move rows from the `counts` of their levels to `alone`, until no level has just one."""
     numbers = np.where(alone, 0, np.arange(len(alone)))
     # Where one row is left in a level, the sum of its rows' numbers is that row's.
     sums = [np.zeros(count, np.int64) for _, count in categories]
@@ -51,24 +62,27 @@ def singletons(categories: Sequence[Coded]) -> Numbers | None:
             np.subtract.at(count, levels, 1.0)
             np.subtract.at(total, levels, rows)
             found.append(total[levels[count[levels] == 1]])
-    return alone
 
 
-def nested_rank(categories: Sequence[Coded], clusters: Sequence[Coded], rank: int) -> int:
+def nested_rank(
+    categories: Sequence[Coded], clusters: Sequence[Coded], rank: int, alone: Numbers | None = None
+) -> int:
     """How much of the absorbed `rank` clustered errors do not pay for, as in fixest.
 
     They pay for a constant, and for the other levels of each category that is not nested in a
-    cluster. Every level and every cluster must have a row.
+    cluster. The rows that `alone` masks are left out, and each count is of the codes that occur in
+    the others.
     """
-    free = [each for each in categories if not any(_is_nested(each, c) for c in clusters)]
+    free = [each for each in categories if not any(_is_nested(each, c, alone) for c in clusters)]
     return max(0, rank - 1 - sum(count - 1 for _, count in free))
 
 
-def _is_nested(category: Coded, cluster: Coded) -> bool:
+def _is_nested(category: Coded, cluster: Coded, alone: Numbers | None) -> bool:
     """Whether all the rows of each level lie in one cluster."""
     (levels, level_count), (codes, cluster_count) = category, cluster
     if level_count < cluster_count:
         return False
     if np.array_equal(levels, codes):
         return True
-    return grouping(levels, level_count, codes) is not None
+    rows = slice(None) if alone is None else ~alone
+    return grouping(levels[rows], int(levels.max()) + 1, codes[rows]) is not None

@@ -10,14 +10,14 @@ from steepest._solvers.absorb.projection import Levels, level_weights
 Coded = tuple[Numbers, int]  # each row's code, and the number of codes
 
 
-def _sizes(codes: Numbers, count: int) -> Array:
+def sizes(codes: Numbers, count: int) -> Array:
     """The rows that have each code."""
     return level_weights(Levels(np.ascontiguousarray(codes, np.int32), count), None)
 
 
 def _compact(codes: Numbers, count: int) -> Coded:
     """Renumbered so that each code occurs."""
-    ranks = np.cumsum(_sizes(codes, count) > 0, dtype=np.int32) - 1
+    ranks = np.cumsum(sizes(codes, count) > 0, dtype=np.int32) - 1
     occurring = int(ranks[-1]) + 1
     return codes if occurring == count else ranks.take(codes), occurring
 
@@ -27,6 +27,12 @@ def count_clusters(clusters: Sequence[Coded], weights: Array | None) -> tuple[in
     if weights is None or weights.all():
         return tuple(count for _, count in clusters)
     return tuple(int(np.count_nonzero(np.bincount(codes, weights))) for codes, _ in clusters)
+
+
+def count_without(way: Coded, left_out: Numbers) -> int:
+    """How many of the codes occur in the other rows."""
+    codes, count = way
+    return int(np.count_nonzero(sizes(*way) > np.bincount(codes[left_out], minlength=count)))
 
 
 def without_rows(way: Coded, left_out: Numbers | None) -> Coded:
@@ -67,6 +73,6 @@ def _ranks(values: Numbers, bound: int) -> Coded:
 def without_singletons(way: Coded) -> Coded:
     """With the code -1 for each row that is a cluster by itself, and so needs no sum kept."""
     codes, count = way
-    shared = _sizes(codes, count) > 1
+    shared = sizes(codes, count) > 1
     recode = np.cumsum(shared, dtype=np.int32) * shared - 1
     return recode.take(codes), int(np.count_nonzero(shared))

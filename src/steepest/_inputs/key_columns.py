@@ -55,17 +55,24 @@ class Recalled:
     given: Any
 
 
-def read_keys(table: InputTable, given: Any, argument: str) -> list[Key]:
+def read_keys(
+    table: InputTable, given: Any, argument: str, known: dict[str, Key] | None = None
+) -> list[Key]:
+    """`known` keeps the keys that were read from X by name, since one may serve two arguments."""
+    known = {} if known is None else known
     if isinstance(given, Recalled):
-        return _read_recalled(table, given, argument)
-    columns = key_columns(table, given, argument)
-    return [read_key(column, name) for name, column in columns.items()]
+        return _read_recalled(table, given, argument, known)
+    columns, named = key_columns(table, given, argument), names_in(given, table)
+    known |= {name: read_key(columns[name], name) for name in named if name not in known}
+    return [known[name] if name in named else read_key(columns[name], name) for name in columns]
 
 
-def _read_recalled(table: InputTable, recalled: Recalled, argument: str) -> list[Key]:
+def _read_recalled(
+    table: InputTable, recalled: Recalled, argument: str, known: dict[str, Key]
+) -> list[Key]:
     names, given = recalled.names, recalled.given
     try:
-        keys = read_keys(table, list(names) if given is None else given, argument)
+        keys = read_keys(table, list(names) if given is None else given, argument, known)
     except ValueError as error:
         if given is not None:
             raise

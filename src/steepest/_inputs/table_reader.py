@@ -78,7 +78,8 @@ class TableReader(Reader[Dataset]):
 def _read_keys(found: Columns, missing: str, data: Dataset) -> Numbers | None:
     """Set the keys and the groups, and give a mask of the rows that are incomplete for them."""
     roles = [role for role in found.keys if role != "groups"]
-    data.keys = {role: read_keys(found.table, found.keys[role], role) for role in roles}
+    known: dict[str, Key] = {}
+    data.keys = {role: read_keys(found.table, found.keys[role], role, known) for role in roles}
     masks = [missing_rows(data.keys.get(role, ()), missing, role) for role in _NEEDED_ROLES]
     if "groups" in found.keys:
         data.groups = read_groups(found.table, found.keys["groups"], missing)

@@ -15,10 +15,11 @@ from steepest._backend.reference.scores import WhitenedFit
 from steepest._fitted.fitted import Fitted
 from steepest._fitted.predictor import Predictor, rows_that_count
 from steepest._fitted.robust import KINDS, Robust, classical, fitted_data, refuse_dask
-from steepest._inference.absorbed import nested_rank, singletons
+from steepest._inference.absorbed import Singletons, nested_rank, singletons
 from steepest._inference.clusters import (
     Coded,
     count_clusters,
+    count_without,
     with_intersection,
     without_rows,
     without_singletons,
@@ -205,7 +206,8 @@ def measure(
         data = predictor.as_fitted(given, codes)
         check_size(fit.solution, *size_of(data))
         categories = list(zip(codes, fit.absorbed.counts, strict=True)) if fit.absorbed else []
-        alone = singletons(categories) if categories and kind != "HC0" else None
+        lone = singletons(categories) if categories and kind != "HC0" else None
+        alone = None if lone is None else lone.mask
         if alone is not None and alone.all():
             raise OtherData("each of their rows has a level to itself")
         if lags is not None:
@@ -216,7 +218,7 @@ def measure(
         if cluster is None:
             return by_rows(fit, data, kind, _count(alone))
         clusters = [key.coded for key in _cluster_keys(given)]
-        return _clustered(fit, data, clusters, categories, alone)
+        return _clustered(fit, data, clusters, categories, lone)
 
 
 def _count(mask: Numbers | None) -> int:
@@ -228,18 +230,23 @@ def _clustered(
     data: Dataset,
     clusters: list[Coded],
     categories: list[Coded],
-    alone: Numbers | None,
+    lone: Singletons | None,
 ) -> Robust:
-    """The singleton rows, which `alone` masks, count for nothing."""
-    counted, nested = [without_rows(way, alone) for way in clusters], 0
-    if fit.absorbed:
-        for j, each in enumerate(categories):  # as a rule one of them is the clusters
-            same = alone is not None and np.array_equal(each[0], clusters[0][0])
-            categories[j] = counted[0] if same else without_rows(each, alone)
-        nested = nested_rank(categories, counted, fit.absorbed.rank - _count(alone))
-    # Their scores are zero, so they may stay in the sums.
-    counts = () if alone is None else [count for _, count in counted]
-    return by_clusters(fit, data, clusters, nested, _count(alone), counts)
+    """The singleton rows count for nothing. Their scores are zero, so they may stay in the sums."""
+    if not fit.absorbed:
+        return by_clusters(fit, data, clusters)
+    if lone is None:
+        return by_clusters(
+            fit, data, clusters, nested_rank(categories, clusters, fit.absorbed.rank)
+        )
+    left = [(codes, n) for (codes, _), n in zip(categories, lone.levels_left, strict=True)]
+    counted = []
+    for way in clusters:  # as a rule, each is one of the categories
+        same = (each for each in left if np.array_equal(each[0], way[0]))
+        counted.append(next(same, None) or (way[0], count_without(way, lone.mask)))
+    rows = _count(lone.mask)
+    nested = nested_rank(left, counted, fit.absorbed.rank - rows, lone.mask)
+    return by_clusters(fit, data, clusters, nested, rows, [count for _, count in counted])
 
 
 def by_rows(fit: Inference, data: Dataset, kind: str, alone: int = 0) -> Robust:

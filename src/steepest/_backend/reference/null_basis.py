@@ -10,7 +10,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from steepest._backend.matrix import Array, Numbers
-from steepest._backend.reference.effects import Compressed, Levels, growing_rows
+from steepest._backend.reference.effects import Compressed, Levels, compressed, growing_rows
 
 _PRIME = 2**61 - 1
 # Of a numerator times its denominator. One residue in a million has such a fraction by chance.
@@ -30,9 +30,40 @@ def null_basis(
     A relation closes its level of least rank. The result is None if that takes more than about
     `most_work` multiplications, or if N's entries are not small fractions.
     """
-    relations = _Relations(ranks.tolist())
+    from scipy.sparse import csr_array
+
     later, earlier = _levels_of_pairs(categories, weights)
-    levels, batch = range(len(ranks)), _BATCH_ROWS_PER_LEVEL * len(ranks)
+    # Most relations just equate two levels. Those are merged at once, into the one of most rank.
+    merged, kept = np.arange(len(ranks)), np.arange(len(ranks), dtype=np.int32)
+    for _ in categories[1:]:
+        groups, leaders = _equal_levels(later, earlier, ranks[kept])
+        later, earlier, merged, kept = groups[later], groups[earlier], groups[merged], kept[leaders]
+    batch = _BATCH_ROWS_PER_LEVEL * len(ranks)
+    if (basis := _eliminated(later, earlier, ranks[kept], batch, most_work)) is None:
+        return None
+    values, columns, starts = compressed(csr_array(basis, (len(kept), len(kept)))[merged])
+    return values, kept[columns], starts
+
+
+def _equal_levels(later: Numbers, earlier: Numbers, ranks: Numbers) -> tuple[Numbers, Numbers]:
+    """Each level's group, as joined by the pairs that differ in one category, and their leaders."""
+    from scipy.sparse import csr_array
+    from scipy.sparse.csgraph import connected_components
+
+    links = later != earlier
+    links &= links.sum(axis=0) == 1
+    ends = later[links], earlier[links]
+    graph = csr_array((np.ones(len(ends[0])), ends), (len(ranks), len(ranks)))
+    groups = connected_components(graph, directed=False)[1]
+    descending = np.argsort(ranks)[::-1]
+    return groups, descending[np.unique(groups[descending], return_index=True)[1]]
+
+
+def _eliminated(
+    later: Numbers, earlier: Numbers, ranks: Numbers, batch: int, most_work: float
+) -> Compressed | None:
+    relations = _Relations(ranks.tolist())
+    levels = range(len(ranks))
     # Random effects that meet the relations so far. A pair of rows that they fit says nothing new.
     effects = np.random.default_rng(0).integers(_PRIME, size=len(ranks))
     seeds = effects.tolist()
@@ -98,6 +129,10 @@ class _Relations:
             if 8 * len(left) > 7 * len(waiting):
                 longest *= 2
             waiting = left
+            # To close a level, about `longest` others are replaced by as many terms each.
+            closings = min(len(left), len(self._ranks) - len(self._equals))
+            if self.work + closings * longest**2 > most_work:
+                return False
         return True
 
     def expression(self, level: int) -> _Combination:

@@ -29,14 +29,28 @@ _GROWTH = 4
 _ENTRY_BYTES, _MOST_ENTRIES = 256, 2**29
 
 
-def _crosstab(first: Levels, others: Sequence[Levels], weights: Array | None) -> Table:
-    shape = first.count, sum(levels.count for levels in others)
-    return sparse.csr_array(backend().crosstab(first, others, weights), shape)
+def _upper_blocks(categories: Sequence[Levels], weights: Array | None) -> Table:
+    """The part of their D'WD that lies above its diagonal."""
+    values, columns, lengths, end = [np.zeros(0)], [np.zeros(0, np.int32)], [np.zeros(1, int)], 0
+    for i, levels in enumerate(categories[:-1]):
+        shared, places, starts = backend().crosstab(levels, categories[i + 1 :], weights)
+        end += levels.count
+        values.append(shared)
+        columns.append(places + end)
+        lengths.append(np.diff(starts))
+    lengths.append(np.zeros(categories[-1].count, int))
+    starts, size = np.concatenate(lengths).cumsum(dtype=np.int32), end + categories[-1].count
+    return sparse.csr_array((np.concatenate(values), np.concatenate(columns), starts), (size, size))
 
 
 def _table(matrix: Table) -> Table:
     """With the indices that the passes read."""
     return sparse.csr_array(compressed(matrix.tocsr()), matrix.shape)
+
+
+def _diagonal(values: Array) -> Table:
+    places = np.arange(len(values) + 1, dtype=np.int32)
+    return sparse.csr_array((values, places[:-1], places), (len(values), len(values)))
 
 
 def _product(table: Table, effects: Array) -> Array:
@@ -46,25 +60,22 @@ def _product(table: Table, effects: Array) -> Array:
     return backend().back_substitute(table, np.full(rows, -1.0), no_sums, effects)
 
 
+def _transposed_product(table: Table, effects: Array) -> Array:
+    """table' @ effects, on the pool."""
+    return backend().eliminate(table, np.ones(len(effects)), effects, None)
+
+
 class Schur:
     """For two or more categories, the largest first. It is singular."""
 
     def __init__(self, categories: Sequence[Levels], weights: Array | None) -> None:
         first, *others = categories
-        self.C = C = _crosstab(first, others, weights)
-        self.size = size = C.shape[1]
-        self.first_totals: Array = C @ np.ones(size) / len(others)
-        self.totals: Array = C.T @ np.ones(first.count)
-
-        self._B = sparse.csr_array(sparse.dia_array((self.totals, 0), (size, size)))
-        start = 0
-        for i, levels in enumerate(others[:-1]):
-            pairs = _crosstab(levels, others[i + 1 :], weights)
-            end = start + levels.count
-            starts = np.pad(pairs.indptr, (start, size - end), "edge")
-            upper = sparse.csr_array((pairs.data, pairs.indices + end, starts), (size, size))
-            self._B, start = self._B + upper + upper.T, end
-        self._B = _table(self._B)
+        self.size = size = sum(levels.count for levels in others)
+        self.C = sparse.csr_array(backend().crosstab(first, others, weights), (first.count, size))
+        self.first_totals: Array = _product(self.C, np.ones((size, 1)))[:, 0] / len(others)
+        self.totals = _transposed_product(self.C, np.ones((first.count, 1)))[:, 0]
+        self._upper = _upper_blocks(others, weights)  # B is this, its transpose and the totals
+        self._entries_of_B: int = 2 * self._upper.nnz + size
         self._formed: Table | None = None
         self.precondition_without(np.zeros(size, bool), SCHUR_RIDGE)
 
@@ -77,8 +88,10 @@ class Schur:
     def times(self, effects: Array) -> Array:
         if self._formed is not None:
             return _product(self._formed, effects)
-        shared = backend().eliminate(self.C, self.first_totals, None, effects)
-        return _product(self._B, effects) + shared
+        product = self.totals[:, None] * effects
+        if self._upper.nnz:
+            product += _product(self._upper, effects) + _transposed_product(self._upper, effects)
+        return product + backend().eliminate(self.C, self.first_totals, None, effects)
 
     def precondition(self, residual: Array) -> Array:
         if self._factor is None:
@@ -87,7 +100,7 @@ class Schur:
 
     @property
     def step_work(self) -> float:
-        entries = self.C.nnz + self._B.nnz if self._formed is None else self._formed.nnz
+        entries = self.C.nnz + self._entries_of_B if self._formed is None else self._formed.nnz
         of_factor = 2 * len(self._factor[0][0]) if self._factor else 0
         return float(entries + of_factor + _WORK_PER_LEVEL * self.size + _WORK_PER_STEP)
 
@@ -99,7 +112,7 @@ class Schur:
         if self._formed is None:
             products = np.square(np.diff(self.C.indptr), dtype=float).sum()
             spare = work - _MULTIPLYING * products - _SORTING * self.C.nnz
-            if spare < _STORING * self._B.nnz:
+            if spare < _STORING * self._entries_of_B:
                 return False
             self._formed = self._form(int(min(spare / _STORING, most_entries)))
         self._tried = work
@@ -113,12 +126,12 @@ class Schur:
         arrays = backend().shared_weights(self.C, self.first_totals, most_entries)
         if arrays is None:
             return None
-        half = sparse.csr_array(arrays, self._B.shape)
-        return _table(self._B - (half + half.T))
+        half = self._upper - sparse.csr_array(arrays, self._upper.shape)
+        return _table(half + half.T + _diagonal(self.totals))
 
     def _factorise(self, S: Table, most_work: float) -> None:
         if self._held.any():
-            kept = sparse.dia_array((1.0 - self._held, 0), S.shape)
+            kept = _diagonal(1.0 - self._held)
             S = kept @ S @ kept
-        ridged = _table(S + sparse.dia_array((self._ridge, 0), S.shape))
+        ridged = _table(S + _diagonal(self._ridge))
         self._factor = backend().partial_factor(ridged, self._ridge, most_work)

@@ -33,6 +33,8 @@ _FORESIGHT = 16
 _PROBE_STEPS = 20
 # Each round shrinks what an ill-conditioned solve has left, and keeps what is null.
 _PROBE_ROUNDS = 3
+# What is left of a probe exceeds its residual, by little if the levels are well mixed.
+_PROBE_MARGIN = 0.1
 # So many probes that find nothing new leave a chance of about NULL_SIZE⁴ that something is left.
 _SPARE_PROBES = 4
 
@@ -177,10 +179,12 @@ class _HeldSolver:
         root = np.sqrt(self._S.totals)[:, None]
         probes = random.standard_normal((len(root), EFFECT_COLUMNS)) / root
         probes[~self.free] = 0
-        for _ in range(_PROBE_ROUNDS):
+        # To show that nothing is null, the probes need only shrink below NULL_SIZE.
+        enough = _PROBE_MARGIN * NULL_SIZE / math.sqrt(len(root))
+        for tol in (enough, *[PROBE_TOL] * _PROBE_ROUNDS):
             reference = dots(probes * root, probes * root)
             if reference.max() < NULL_SIZE**2:
                 break
-            probes -= self.solve(self._times(probes), PROBE_TOL, reference)
+            probes -= self.solve(self._times(probes), tol, reference)
         R, _, pivots = pivoted_qr((probes * root).T, None)
         return probes, pivots[: np.count_nonzero(np.abs(R.diagonal()) > NULL_SIZE)]
