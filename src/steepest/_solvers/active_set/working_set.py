@@ -78,6 +78,8 @@ class WorkingSet:
         A feature leaves the set at most once between two stretches, so the rounds end.
         """
         n = self.data.X.cols
+        # The Gram of √(2 n) features has as many products as one pass.
+        affordable = min(math.isqrt(2 * n), self.data.rows // 2)
         coef, used = self.origin, self.origin != 0
         chosen, dropped = np.zeros((2, n), bool)
         pulls, done = self._pulls(self.gradient_at_origin(target)[None], target), 0
@@ -85,7 +87,7 @@ class WorkingSet:
             excess = self._excess(pulls, lassos[done : done + len(pulls)])
             excess[:, chosen] = np.minimum(excess[:, chosen], 0)
             missing, in_use = int((excess[0] > 0).sum()), int(used.sum())
-            room = max(FEWEST_WORKING_FEATURES, in_use)
+            room = max(FEWEST_WORKING_FEATURES, affordable, in_use)
             stretch = slice(done, done + (1 if missing > room else PENALTIES_PER_PASS))
             likely = self._likely(excess.max(axis=0), pulls[-1], lassos[stretch].min(), used, room)
             leaving = chosen & ~likely & ~dropped
