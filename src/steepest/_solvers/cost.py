@@ -110,8 +110,9 @@ class Work(NamedTuple):
         return _WORKING_PASSES / 2 * self.reading + targets * each < self.forming
 
     def passes_per_active_set(self, active: int, factors: int) -> float:
-        """How many passes cost as much as the Gram and so many factors that grow row by row."""
-        return (self.forming + factors * active**3 / 4) / (self.reading + _LANCZOS_CALL)
+        """How many passes cost as much as the Gram and so many factors of the active set."""
+        factoring = factors * active**3 / _PRODUCTS_PER_READ
+        return (self.forming + factoring) / (self.reading + _LANCZOS_CALL)
 
     def hessian_pays(self, products: float) -> bool:
         return products * (self.product(False) - self.product(True)) > self.forming
