@@ -234,7 +234,7 @@ constexpr int narrow_group_columns = Lanes == 8 ? 6 : 3;
 constexpr Size most_window_features = 256;
 // The targets that are fitted together, unless there are more features. Their Gram stays in
 // level 1.
-constexpr Size window_bundle_targets = 16;
+constexpr Size bundle_targets = 16;
 // A lane keeps a Gram for each row of its block, and the call two Grams for each block.
 constexpr Size window_block_rows = 128;
 // Blocks are shorter if a lane's Grams would take more doubles than this, but never very short.

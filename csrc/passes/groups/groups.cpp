@@ -5,6 +5,7 @@
 #include "passes/groups/groups.hpp"
 
 #include "passes/groups/groups_loader.hpp"
+#include "passes/small/bundles.hpp"
 #include "tiles/sweep.hpp"
 
 namespace steepest {
@@ -16,12 +17,24 @@ struct Fitting {
   const GroupFits& fits;
 };
 
+Index part_of_targets(const GroupData& data) {
+  return Index(data.columns.parts.size()) - 1 - data.weighted;
+}
+
+GroupData with_first_targets(GroupData data, Index count) {
+  data.columns.cols -= data.targets - count;
+  data.columns.parts[part_of_targets(data)].cols = data.targets = count;
+  return data;
+}
+
 struct Task {
   const Kernels& kernels;
   const GroupData& data;
   const GroupRuns& groups;
   const GroupMoments& moments;
   const Fitting* fitting;  // null if only the moments are wanted
+  const std::vector<Bundle> bundles = bundles_of(data.features, data.targets);
+  const GroupData first_bundle = with_first_targets(data, bundles[0].size);
 
   Index rows_of(Index group) const { return groups.bounds[group + 1] - groups.bounds[group]; }
   Index longest() const {
@@ -40,9 +53,12 @@ class BatchSolver {
         kernels_(task.kernels.of<GroupsKernels>()),
         lanes_(task.kernels.lanes),
         n_(task.data.features),
-        k_(task.data.targets),
+        k_(task.first_bundle.targets),
         p_(n_ + k_),
-        loader_(task.kernels, task.data, task.groups, most_depth),
+        data_(task.first_bundle),
+        targets_(data_.columns.parts[part_of_targets(data_)]),
+        loader_(task.kernels, data_, task.bundles.size() > 1 ? &targets_ : nullptr, task.groups,
+                most_depth),
         of_batches_(of_batches),
         of_tiles_(of_tiles),
         penalty_(task.groups.penalty ? room(n_ * n_) : nullptr),
@@ -88,14 +104,26 @@ class BatchSolver {
         ++count_;
       }
       batch_.pooled = count_ == 1 && task_.rows_of(first_) > 0;
-      const unsigned centred = find_grams();
-      if (task_.moments.weight) write(task_.moments);
-      if (task_.fitting) write(task_.fitting->fits, solve(*task_.fitting, centred));
+      for (const Bundle& bundle : task_.bundles) {
+        turn_to(bundle);
+        const unsigned centred = find_grams();
+        if (task_.moments.weight) write(task_.moments);
+        if (task_.fitting) write(task_.fitting->fits, solve(*task_.fitting, centred));
+      }
     }
   }
 
  private:
   double* room(Index entries) { return buffers_.emplace_back(entries * lanes_).data(); }
+
+  void turn_to(const Bundle& bundle) {
+    const Part& all = task_.data.columns.parts[part_of_targets(data_)];
+    bundle_ = bundle, loaded_ = -1;
+    targets_.data = all.data + bundle.first * all.col_step;
+  }
+
+  // That one also serves for what all the targets share.
+  bool is_first_bundle() const { return bundle_.first == 0; }
 
   // Calls visit(tile, whether it is the first, the lines to come).
   template <class Visit>
@@ -147,7 +175,8 @@ class BatchSolver {
       inexact = certain & small.take_step(refinement_, options);
     }
     const unsigned exact = certain & ~inexact;
-    if (fitting.fits.roots && bold.limits.most_vif > options.limits.most_vif) refine_roots(exact);
+    const bool writes_roots = fitting.fits.roots && is_first_bundle();
+    if (writes_roots && bold.limits.most_vif > options.limits.most_vif) refine_roots(exact);
     if (!options.dependence || !exact) return exact;
     const auto refine = [](void* self, Index j) {
       static_cast<BatchSolver*>(self)->refine_feature(j);
@@ -198,30 +227,45 @@ class BatchSolver {
     kernels_.centre_gradients(batch, task_.fitting->options.intercept, refinement_.gradients);
   }
 
-  // The entries of each lane become its group's row of `to`.
+  // The entries of each lane go to its group's row of `to`, whose rows are `stride` apart.
   template <class Number>
-  void copy(const double* from, Index size, Number* to) const {
+  void copy(const double* from, Index size, Number* to, Index stride) const {
     const Index lanes = lanes_, count = count_;
-    to += first_ * size;
-    for (Index s = 0; s < count; ++s) {
-      for (Index e = 0; e < size; ++e) *to++ = Number(from[e * lanes + s]);
+    to += first_ * stride;
+    for (Index s = 0; s < count; ++s, to += stride) {
+      for (Index e = 0; e < size; ++e) to[e] = Number(from[e * lanes + s]);
     }
   }
 
+  // Of the targets that no earlier bundle has written, each of which has `size` entries.
+  void copy_targets(const double* from, Index size, double* to, Index stride) const {
+    const Index shared = bundle_.shared;
+    copy(from + shared * size * lanes_, (k_ - shared) * size, to + (bundle_.first + shared) * size,
+         stride);
+  }
+
   void write(const GroupMoments& moments) const {
-    copy(batch_.weight, 1, moments.weight);
-    copy(batch_.mean, p_, moments.mean);
-    copy(batch_.norms, p_, moments.norms);
+    const Index columns = n_ + task_.data.targets;
+    copy_targets(batch_.mean + n_ * lanes_, 1, moments.mean + n_, columns);
+    copy_targets(batch_.norms + n_ * lanes_, 1, moments.norms + n_, columns);
+    if (!is_first_bundle()) return;
+    copy(batch_.weight, 1, moments.weight, 1);
+    copy(batch_.mean, n_, moments.mean, columns);
+    copy(batch_.norms, n_, moments.norms, columns);
   }
 
   void write(const GroupFits& fits, unsigned certain) const {
-    const Index first = first_, count = count_;
+    const Index first = first_, count = count_, targets = task_.data.targets;
     kernels_.sum_up(batch_, summary_);
-    copy(batch_.solved.theta, k_ * (n_ + 1), fits.theta);
-    copy(batch_.rows, 1, fits.rows);
-    copy(summary_.rank, 1, fits.rank);
-    copy(summary_.residual_norm, k_, fits.residual_norm);
-    copy(summary_.r2, k_, fits.r2);
+    copy_targets(batch_.solved.theta, n_ + 1, fits.theta, targets * (n_ + 1));
+    copy_targets(summary_.residual_norm, 1, fits.residual_norm, targets);
+    copy_targets(summary_.r2, 1, fits.r2, targets);
+    if (!is_first_bundle()) {
+      for (Index s = 0; s < count; ++s) fits.certain[first + s] &= certain >> s & 1;
+      return;
+    }
+    copy(batch_.rows, 1, fits.rows, 1);
+    copy(summary_.rank, 1, fits.rank, 1);
     for (Index s = 0; s < count; ++s) fits.certain[first + s] = certain >> s & 1;
     for (Index s = 0; fits.roots && s < count; ++s) {
       write_roots(s, fits.rank[first + s], fits.roots + (first + s) * n_ * n_);
@@ -242,6 +286,9 @@ class BatchSolver {
   const Task& task_;
   const GroupsKernels& kernels_;
   const Index lanes_, n_, k_, p_;
+  GroupData data_;  // with the targets of the bundle at hand
+  Part& targets_;
+  Bundle bundle_{};
   BatchLoader loader_;
   const Prefetcher &of_batches_, &of_tiles_;
   std::vector<Buffer> buffers_;
@@ -259,24 +306,31 @@ class BatchSolver {
 };
 
 void run(Context& context, const Task& task) {
-  const GroupData& data = task.data;
+  const GroupData& data = task.first_bundle;
   const GroupRuns& groups = task.groups;
   if (!groups.count || !data.columns.rows) return;
   const Index lanes = task.kernels.lanes, p = data.features + data.targets;
+  const Index bundles = Index(task.bundles.size());
   const Index rows = groups.bounds[groups.count] - groups.bounds[0];
 
   // The sweep is over the rows, with a few more for each group's solve. A tile takes the groups
   // that start in it.
+  // Many bundles make for short tasks, which must then hold whole batches.
+  const bool fills_batches = bundles > 1 && rows <= groups.count * tuning::short_group_rows;
+  const Index together = fills_batches ? lanes : 1;
   const auto start_of = [&](Index i) { return groups.bounds[i] - groups.bounds[0] + i * p; };
   const auto first_from = [&](Index position) {
     const auto is_before = [&](const Index& bound) {
       return start_of(&bound - groups.bounds) < position;
     };
-    return std::partition_point(groups.bounds, groups.bounds + groups.count, is_before) -
-           groups.bounds;
+    const Index first =
+        std::partition_point(groups.bounds, groups.bounds + groups.count, is_before) -
+        groups.bounds;
+    return std::min(round_up(first, together), groups.count);
   };
   const Index work = row_work(data.columns) + p * p / 2 / tuning::products_per_work;
-  Sweep sweep(context, start_of(groups.count), tuning::group_task_rows, work, 0);
+  Sweep sweep(context, start_of(groups.count), ceil_div(tuning::group_task_rows, bundles),
+              work * bundles, 0);
 
   const Index longest = std::min(task.longest(), tuning::short_group_rows);
   const Index most_depth = round_up(std::max(longest, tuning::group_tile_rows / lanes), lanes);

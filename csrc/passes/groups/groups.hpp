@@ -53,9 +53,10 @@ struct PickedRows {
   Type type;
   Index cols, row_step, col_step;
   const Index* rows;
-  Index count;         // a multiple of the lanes
-  const Index* ahead;  // as many rows to prefetch, or null
-  const char* run;     // or else the first of half as many neighbouring rows to prefetch, or null
+  Index count;          // a multiple of the lanes
+  const Index* ahead;   // as many rows to prefetch, or null
+  const char* run;      // or else the first of half as many neighbouring rows to prefetch, or null
+  bool has_neighbours;  // whether to prefetch as many columns beside these, too
 };
 
 // Each mask has bit s set for lane s.
@@ -117,7 +118,8 @@ struct GroupFits {
   double* roots;               // n x n, or null: the inverse root, then the null vectors
 };
 
-// `columns` has the inputs of X, the targets, and perhaps the weights. The expansion is that of X.
+// `columns` has the inputs of X, then a part for the targets, and perhaps one for the weights. The
+// expansion is that of X.
 struct GroupData {
   View columns;
   Expansion expansion;

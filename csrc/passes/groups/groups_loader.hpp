@@ -10,11 +10,13 @@ namespace steepest {
 
 class BatchLoader {
  public:
-  BatchLoader(const Kernels& kernels, const GroupData& data, const GroupRuns& groups,
-              Index most_depth)
+  // `bundle` is the part of the data that moves along the targets, or null if it has them all.
+  BatchLoader(const Kernels& kernels, const GroupData& data, const Part* bundle,
+              const GroupRuns& groups, Index most_depth)
       : plain_(kernels),
         kernels_(kernels.of<GroupsKernels>()),
         data_(data),
+        bundle_(bundle),
         groups_(groups),
         lanes_(kernels.lanes),
         stored_(data.columns.cols),
@@ -66,7 +68,8 @@ class BatchLoader {
 
   GroupTile pooled(Index begin, Index count) {
     const Index depth = ceil_div(count, lanes_);
-    if (!groups_.order && count % lanes_ == 0) {
+    const bool is_strided = bundle_ && !columns_readable_in_place(*bundle_, false);
+    if (!groups_.order && count % lanes_ == 0 && !is_strided) {
       const ColumnTile tile = loader_.columns(begin, count);
       for (Index j = 0; j < stored_; ++j) slots_[j] = doubles(tile, j);
     } else {
@@ -131,10 +134,11 @@ class BatchLoader {
   void pick(const Part& part, Index depth, Index next, Index j) {
     const Index count = depth * lanes_;
     const bool has_more = next + count <= groups_.bounds[groups_.count];
-    kernels_.pick({part.data, part.type, part.cols, part.row_step, part.col_step, rows_.data(),
-                   count, has_more && groups_.order ? groups_.order + next : nullptr,
-                   has_more && is_dense(part) ? part.data + next * part.row_step : nullptr},
-                  column(j), stride_);
+    kernels_.pick(
+        {part.data, part.type, part.cols, part.row_step, part.col_step, rows_.data(), count,
+         has_more && groups_.order ? groups_.order + next : nullptr,
+         has_more && is_dense(part) ? part.data + next * part.row_step : nullptr, &part == bundle_},
+        column(j), stride_);
   }
 
   GroupTile finish(const Index* counts, Index depth) {
@@ -161,6 +165,7 @@ class BatchLoader {
   const Kernels& plain_;
   const GroupsKernels& kernels_;
   const GroupData& data_;
+  const Part* const bundle_;
   const GroupRuns& groups_;
   const Index lanes_, stored_, inputs_, stride_;
   Loader loader_;

@@ -55,6 +55,9 @@ INLINE void pick_floats(const PickedRows& x, double* out, Index stride) {
     const T* row[W];
     UNROLL for (int s = 0; s < W; ++s) {
       row[s] = reinterpret_cast<const T*>(x.data + x.rows[i + s] * x.row_step);
+      for (Index at = 0; x.has_neighbours && at <= last; at += tuning::cache_line_bytes) {
+        __builtin_prefetch(reinterpret_cast<const char*>(row[s] + 2 * x.cols - 1) - at, 0, 2);
+      }
       if (!x.ahead) continue;
       const char* const next = x.data + x.ahead[i + s] * x.row_step;
       for (Index at = 0; at < last; at += tuning::cache_line_bytes) {

@@ -69,18 +69,6 @@ struct Plan {
   std::vector<Chunk> chunks;
 };
 
-// Bundles of one size. Each repeats the work on the features, so it has about as many targets.
-std::vector<Bundle> bundles_of(Index features, Index targets) {
-  const Index count = ceil_div(targets, std::max(features, tuning::window_bundle_targets));
-  const Index size = ceil_div(targets, count);
-  std::vector<Bundle> bundles;
-  for (Index own = 0; own < targets; own += size) {
-    const Index first = std::min(own, targets - size);
-    bundles.push_back({first, size, own - first});
-  }
-  return bundles;
-}
-
 View first_columns(View view, Index count) {
   view.cols = view.parts[0].cols = count;
   return view;

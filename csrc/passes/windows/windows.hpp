@@ -5,6 +5,7 @@
 // weight zero holds zeros.
 #pragma once
 
+#include "passes/small/bundles.hpp"
 #include "passes/small/small.hpp"
 #include "tiles/view.hpp"
 
@@ -52,12 +53,6 @@ struct WindowMoments {
   const Index* rank;
   const double *roots, *mean, *weight, *weight_unit;
   double *moments, *errors;
-};
-
-// The targets are fitted some at a time. A bundle reads `size` of them from `first` on, and writes
-// all but the first `shared`, which the bundle before it has too.
-struct Bundle {
-  Index first, size, shared;
 };
 
 // Fit t has the rows of `tail` from t on, those in `core`, and those of `head` up to t.

@@ -49,3 +49,5 @@ GROUPED_BLOCKS = 8
 # the blocks that go together hold so many numbers.
 WINDOW_BLOCK_ROWS = 128
 WINDOW_BATCH_NUMBERS = 1 << 20
+# The targets that groups and windows fit together. So many outweigh the calls on them.
+BUNDLE_TARGETS = 16

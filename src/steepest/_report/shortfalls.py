@@ -52,7 +52,9 @@ def _warn(
     if deficient is not None and deficient.any():
         undetermined = found.undetermined
         assert undetermined is not None
-        if (is_open := undetermined.any(axis=1)).any():
+        is_open = np.zeros(len(undetermined), bool)
+        is_open[np.flatnonzero(undetermined) // undetermined.shape[1]] = True  # as a rule, few
+        if is_open.any():
             notes.append(
                 f"{_some(subject, is_open)} too few rows, or features that are constant or depend "
                 "on each other, and so NaN for some coefficients"

@@ -12,6 +12,7 @@ from steepest._backend.reference.small import (
     SmallDependence,
     SmallLimits,
     SmallSolutions,
+    bundles,
     move_idle_last,
     newton_step,
     solve_grams,
@@ -69,29 +70,40 @@ def fit_groups(
     the rows, weight, means and norms mean anything. A feature that adds nothing because it is
     exactly constant gets 0 and lowers the rank. X is a plain `View`.
     """
-    # Groups of like length are padded to one, with rows of weight zero, and stacked.
-    n, certain = X.cols, np.zeros(len(groups.bounds) - 1, bool)
+    n, k, count = X.cols, out.r2.shape[1], len(groups.bounds) - 1
     if limits.dependence is not None:  # declines: in numpy the caller's stack of SVDs is as quick
-        return certain
-    for chosen in of_like_length(np.diff(groups.bounds), n + out.r2.shape[1]):
-        penalty = None if groups.penalty is None else groups.penalty[chosen]
-        stack = _Stack(*stacked(X, Y, weights, groups, chosen), n, ridge, intercept, penalty)
-        solved = stack.solve(X.noise(), limits)
-        certain[chosen] = solved.certain
-        out.rows[chosen] = np.count_nonzero(stack.weights, axis=(1, 2))
-        out.rank[chosen] = solved.rank
-        out.theta[chosen] = solved.theta
-        left, total = np.maximum(solved.squares, 0), stack.squares[:, n:]
-        of_mean = stack.weight[:, None] * stack.mean[:, n:] ** 2
-        out.residual_norm[chosen] = np.sqrt(left)
-        out.r2[chosen] = r2_about_mean(left, total, of_mean)
-        if out.weight is not None and out.mean is not None and out.norms is not None:
-            out.weight[chosen], out.mean[chosen] = stack.weight, stack.mean
-            out.norms[chosen] = np.sqrt(stack.squares)
-        if out.roots is not None:
-            out.roots[chosen] = solved.inverse_root
-            move_idle_last(out.roots, chosen[solved.rank < n])
+        return np.zeros(count, bool)
+    certain = np.ones(count, bool)
+    for targets in bundles(n, k):
+        some = Y if Y.ndim == 1 else Y[:, targets]
+        # Groups of like length are padded to one, with rows of weight zero, and stacked.
+        for chosen in of_like_length(np.diff(groups.bounds), n + targets.stop - targets.start):
+            penalty = None if groups.penalty is None else groups.penalty[chosen]
+            stack = _Stack(*stacked(X, some, weights, groups, chosen), n, ridge, intercept, penalty)
+            solved = stack.solve(X.noise(), limits)
+            certain[chosen] &= solved.certain
+            _write(stack, solved, chosen, targets, out)
     return certain
+
+
+def _write(
+    stack: "_Stack", solved: SmallSolutions, chosen: Numbers, targets: slice, out: GroupFits
+) -> None:
+    n = stack.n
+    out.rows[chosen] = np.count_nonzero(stack.weights, axis=(1, 2))
+    out.rank[chosen] = solved.rank
+    out.theta[chosen, targets] = solved.theta
+    left, total = np.maximum(solved.squares, 0), stack.squares[:, n:]
+    of_mean = stack.weight[:, None] * stack.mean[:, n:] ** 2
+    out.residual_norm[chosen, targets] = np.sqrt(left)
+    out.r2[chosen, targets] = r2_about_mean(left, total, of_mean)
+    if out.weight is not None and out.mean is not None and out.norms is not None:
+        out.weight[chosen] = stack.weight
+        for whole, part in (out.mean, stack.mean), (out.norms, np.sqrt(stack.squares)):
+            whole[chosen, :n], whole[:, n:][chosen, targets] = part[:, :n], part[:, n:]
+    if out.roots is not None:
+        out.roots[chosen] = solved.inverse_root
+        move_idle_last(out.roots, chosen[solved.rank < n])
 
 
 @np.errstate(all="ignore")

@@ -4,6 +4,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from steepest._backend import tuning
 from steepest._backend.matrix import Array, Numbers, View
 
 # theta, weight, mean, norms, residual_norm and inverse_root, as a `Solution` holds them.
@@ -99,6 +100,15 @@ def solve_grams(
     if not ridge:
         certain &= (variance * uncentred[:, :n] * noise**2).sum(axis=1) < limits.most_noise**2
     return SmallSolutions(certain, T, vif, np.concatenate([w, b[..., None]], axis=2), left)
+
+
+def bundles(features: int, targets: int) -> list[slice]:
+    """The targets that a pass takes together, so that no matrix grows with all of them.
+
+    Each bundle repeats the work on the features, so it has about as many targets.
+    """
+    size = max(features, tuning.BUNDLE_TARGETS)
+    return [slice(first, min(first + size, targets)) for first in range(0, targets, size)]
 
 
 def newton_step(T: Array, gradient: Array) -> tuple[Array, Array]:

@@ -14,6 +14,7 @@ import numpy as np
 from steepest._backend import Array, DesignMatrix, Numbers, View, backend
 from steepest._backend.dummies import categorical_blocks, with_dummies
 from steepest._backend.reference.groups import GroupFits, GroupLimits, GroupRuns
+from steepest._backend.reference.small import bundles
 from steepest._backend.reference.sorting import Grouping
 from steepest._errors import NotFinite
 from steepest._inputs.dataset import Dataset
@@ -29,7 +30,7 @@ from steepest._solvers.batch.general import (
     put,
     solve_one,
 )
-from steepest._solvers.batch.group_pass import run_pass, run_pass_again
+from steepest._solvers.batch.group_pass import run_pass_again
 from steepest._solvers.batch.singular import solve_singular
 from steepest._solvers.batch.solutions import (
     CommonNull,
@@ -37,7 +38,6 @@ from steepest._solvers.batch.solutions import (
     Factors,
     FitStatistics,
     Solutions,
-    bundles,
 )
 from steepest._solvers.direct.small_fit import LIMITS
 from steepest._solvers.options import SolverOptions
@@ -192,7 +192,7 @@ class _GroupsJob:
         """Returns the fits that are beyond doubt."""
         ridge, intercept = self._ridge(fits.weight_unit), self.options.intercept
         room = _room_for_the_pass(fits, factors)
-        certain = run_pass(data, groups, ridge, intercept, _FOR_FEATURES, room)
+        certain = backend().fit_groups(*data.arrays, groups, ridge, intercept, _FOR_FEATURES, room)
         assert fits.plain is not None
         fits.plain[:] = certain
         if not ridge and data.X.cols and not certain.all():
@@ -242,7 +242,7 @@ class _GroupsJob:
         limits = _FOR_PENALTIES if ridge else _FOR_TERMS
         room = _room_for_the_pass(fits, factors)
         terms = Dataset(X, data.Y, data.weights)
-        certain = run_pass(terms, groups, 0, intercept, limits, room)
+        certain = backend().fit_groups(*terms.arrays, groups, 0, intercept, limits, room)
         if not ridge:
             certain &= _have_plain_ranks(fits, factors, M, noise, intercept)
             if len(doubtful := np.flatnonzero(~certain & (fits.rows >= self.min_rows))):

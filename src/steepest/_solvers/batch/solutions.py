@@ -11,8 +11,6 @@ from steepest._backend import Array, Numbers
 # Gives the null vectors of all the rows, as `SmallDependence` takes them.
 CommonNull: TypeAlias = Callable[[], Array | None]
 
-_BUNDLE_TARGETS = 16  # so many outweigh a call of a pass
-
 
 @dataclass(slots=True, kw_only=True)
 class Factors:
@@ -90,15 +88,6 @@ class FitStatistics(Protocol):
 
     def stderr(self, fits: Solutions, factors: Factors, M: Array | None) -> Array:
         """(g, k, n + 1)."""
-
-
-def bundles(features: int, targets: int) -> list[slice]:
-    """The targets that a pass takes together, so that no matrix grows with all of them.
-
-    Each bundle repeats the work on the features, so it has about as many targets.
-    """
-    size = max(features, _BUNDLE_TARGETS)
-    return [slice(first, min(first + size, targets)) for first in range(0, targets, size)]
 
 
 def are_unit_vectors(columns: Array) -> Numbers:

@@ -12,7 +12,7 @@ import numpy as np
 
 from steepest._backend import EPS, Array, DesignMatrix, Numbers, View, backend
 from steepest._backend.dummies import stored_numbers, with_dummies
-from steepest._backend.reference.small import SmallDependence, move_idle_last
+from steepest._backend.reference.small import SmallDependence, bundles, move_idle_last
 from steepest._backend.reference.sorting import Grouping
 from steepest._backend.reference.window_solve import SolvedWindows, solved_windows
 from steepest._backend.reference.windows import WindowFits, WindowLimits, Windows, WindowSystem
@@ -32,7 +32,7 @@ from steepest._solvers.batch.general import (
     solve_one,
     take,
 )
-from steepest._solvers.batch.solutions import CommonNull, Factors, FitStatistics, Solutions, bundles
+from steepest._solvers.batch.solutions import CommonNull, Factors, FitStatistics, Solutions
 from steepest._solvers.batch.window_rows import Series, Window
 from steepest._solvers.direct.small_fit import LIMITS
 from steepest._solvers.options import SolverOptions
