@@ -41,11 +41,17 @@ class Lanczos:
         j = self.size
         u = self._product(self._vectors[j])
         self._diagonal.append(float(np.einsum("i,i", u, self._vectors[j])))
-        # Twice is enough (Kahan and Parlett): what the second pass halves was only rounding.
-        once = u - self.expand(self.project(u))
-        u = once - self.expand(self.project(once))
+        with np.errstate(all="ignore"):
+            u = u - self._diagonal[j] * self._vectors[j]
+            if j:
+                u -= self._below[j] * self._vectors[j - 1]
         beta = norm(u)
-        exhausted = beta <= norm(once) / 2 < math.inf or j + 1 == len(u)
+        # Twice is enough (Kahan and Parlett): what the second pass halves was only rounding.
+        for _ in range(2):
+            before, u = beta, u - self.expand(self.project(u))
+            if (beta := norm(u)) > before / 2:
+                break
+        exhausted = beta <= before / 2 < math.inf or j + 1 == len(u)
         self._below.append(0.0 if exhausted and math.isfinite(beta) else beta)
         self._vectors[j + 1] = u / beta if self.beta else 0
 
