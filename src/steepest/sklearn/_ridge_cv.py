@@ -11,6 +11,7 @@ from sklearn.utils.metadata_routing import process_routing
 
 from steepest._backend import Array
 from steepest._inputs.dataset import Dataset
+from steepest._inputs.values import is_sparse
 from steepest._solvers.least_squares import theta_per_target
 from steepest._solvers.moments import is_constant
 from steepest._solvers.options import SolverOptions
@@ -41,7 +42,7 @@ class RidgeCV(FastPredict, linear_model.RidgeCV):  # type: ignore[misc]
         By default leave-one-out, which takes two passes over X for all the alphas together.
         Folds that partition the rows take one, if the score is R² or a squared error.
     gcv_mode : {"auto", "svd", "eigen"}, optional
-        Has no effect.
+        Has no effect, except that "svd" on sparse X goes to scikit-learn, which warns of it.
     fit_intercept, scoring, store_cv_results, alpha_per_target
         As in scikit-learn.
 
@@ -66,7 +67,7 @@ class RidgeCV(FastPredict, linear_model.RidgeCV):  # type: ignore[misc]
         """Fit to X of shape (m, n) and y of shape (m,) or (m, k). `params` are routed."""
         routing = get_config()["enable_metadata_routing"]
         alphas = attempt(read_alphas, self.alphas)
-        recognised = self._is_recognised() and (routing or not params)
+        recognised = self._is_recognised(X) and (routing or not params)
         data = attempt(read_samples, self, X, y, sample_weight, True) if recognised else None
         if data and alphas is not None:
             metadata = (
@@ -90,12 +91,13 @@ class RidgeCV(FastPredict, linear_model.RidgeCV):  # type: ignore[misc]
         super().fit(X, y, sample_weight, **params)
         return self
 
-    def _is_recognised(self) -> bool:
+    def _is_recognised(self, X: Any) -> bool:
         return (
             are_flags(self.fit_intercept, self.alpha_per_target)
             and (self.store_cv_results is None or are_flags(self.store_cv_results))
             and getattr(self, "store_cv_values", "deprecated") == "deprecated"  # version 1.6
             and self.gcv_mode in (None, "auto", "svd", "eigen")
+            and not (self.gcv_mode == "svd" and is_sparse(X))  # which the parent is withdrawing
             and (
                 self.scoring is None or callable(self.scoring) or self.scoring in get_scorer_names()
             )
