@@ -226,7 +226,7 @@ class DesignPasses(Backend):
             # The product with zero shows a slope that is not finite, as a dense zero would.
             b = b - (w[:, d:] * (0 if shift is None else shift[d:])).sum(axis=1)
         if not d:
-            return b[None].repeat(X.rows, axis=0)  # np.full is slow to broadcast a short row
+            return np.repeat(b[None], X.rows, axis=0)  # np.full is slow to broadcast a short row
         dense_shift = None if shift is None else shift[:d]
         return self.passes.predict(X.dense, w[:, :d].copy(), b, dense_shift)[0]
 

@@ -134,11 +134,11 @@ class _Products(NamedTuple):
 
     def in_user_units(self, model: Fitted) -> "_Products":
         M = model.inference.whitening.to_user
-        return self if M is None else self.combined(np.linalg.inv(M[:-1, :-1]))
+        return self if M is None else self.combined(np.linalg.inv(M[:-1, :-1]).astype(float))
 
     def match(self, other: "_Products") -> Numbers:
-        alike: Numbers = (np.abs(self.values - other.values) <= self.slack + other.slack).all(-1)
-        return alike
+        alike = np.abs(self.values - other.values) <= self.slack + other.slack
+        return np.asarray(alike.all(axis=-1))
 
 
 def _express(A: Array, B: Array, with_constant: bool) -> tuple[Array, Numbers]:

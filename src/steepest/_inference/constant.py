@@ -34,7 +34,7 @@ def constant_combinations(fits: Features) -> tuple[Numbers, Array]:
     found, combinations = np.zeros(len(deviation), bool), np.zeros(deviation.shape)
     flat = deviation < EPS * np.abs(fits.mean)
     if np.count_nonzero(flat):  # the first such column serves alone
-        (at,) = flat.any(axis=1).nonzero()
+        at = np.flatnonzero(flat.any(axis=1))
         column = flat[at].argmax(axis=1)
         found[at], combinations[at, column] = True, 1 / fits.mean[at, column]
     if fits.T is not None:

@@ -66,7 +66,7 @@ def _roots(meat: Array, rounding: Array | None, every_direction: bool) -> Array:
     if k > q or not q:  # a call for each target would take longer than its arithmetic
         with suppress(np.linalg.LinAlgError):
             if rounding is None and not every_direction:
-                return np.linalg.cholesky(meat)
+                return np.asarray(np.linalg.cholesky(meat), float)
         return _by_eigenvalues(meat, rounding)
     roots = np.empty(meat.shape)
     for root, each in zip(roots, meat, strict=True):

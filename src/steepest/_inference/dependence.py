@@ -49,5 +49,4 @@ def breaks_dependence(
     rounding = 2 * tolerances.MEAN_ROUNDINGS * noise * np.hypot(mean, deviation)
     slack = tolerances.SAME_DATA * deviation + rounding
     allowed = (tolerances.SAME_DATA * np.abs(centred) + slack[..., None, :]) @ np.abs(null)
-    broken: Numbers = (np.abs(centred @ null) > allowed).any(axis=-1)
-    return broken
+    return np.asarray((np.abs(centred @ null) > allowed).any(axis=-1))

@@ -184,13 +184,13 @@ def _check_terms(terms: Sequence[Term]) -> None:
 
 def check_change_of_variable(span: Span, scale: Array, shift: Array) -> None:
     """There must be a way back to the user's units. Many fits have a row each."""
-    changed = np.atleast_2d((scale != 1) | (shift != 0)).any(axis=0)
+    changed = np.asarray(np.atleast_2d((scale != 1) | (shift != 0)).any(axis=0))
     bits = np.maximum(np.abs(np.log2(scale)), np.log2(1 + np.abs(shift)))
     most_bits = np.atleast_2d(bits).max(axis=0, initial=0)
     for j, power in {factor for term in span for factor in term if changed[factor[0]]}:
         in_range = 0 < power < 1024 and power * most_bits[j] <= MOST_EXPONENT_BITS
         require(in_range and power % 1 == 0, "its powers do not allow its scale and shift")
-    shifted = np.atleast_2d(shift).any(axis=0)
+    shifted = np.asarray(np.atleast_2d(shift).any(axis=0))
     try:
         deque(multiplied_out(span, tuple(shifted.tolist())), maxlen=0)
     except AssertionError:

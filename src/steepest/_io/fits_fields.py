@@ -159,7 +159,7 @@ def _check_grouping(grouping: Grouping, rows: int, groups: int) -> None:
 def checked_fits(fields: Fields) -> tuple[Subject, Solutions]:
     """`read_fits` checks types and shapes. This also checks that the values agree."""
     subject, found = read_fits(fields)
-    arrays, fitted = fields.arrays, ~np.isnan(found.theta).all(axis=(1, 2))
+    arrays, fitted = fields.arrays, np.asarray(~np.isnan(found.theta).all(axis=(1, 2)))
     check_arrays(_ARRAYS, fields, fitted)
     check_names(subject.design, found.theta.shape[1])
     check_design(subject.design)

@@ -252,7 +252,7 @@ def _path_on_rows(
     data, order = problem.rows, _falling(ridges, lassos)
     coef = np.zeros((len(order), data.targets, data.X.cols))
     for at, columns, thetas in fits_on_rows(problem, options, ridges[order], lassos[order]):
-        coef[np.ix_(order[at], range(data.targets), columns)] = thetas[..., :-1]
+        coef[np.ix_(order[at], np.arange(data.targets), columns)] = thetas[..., :-1]
     return coef
 
 

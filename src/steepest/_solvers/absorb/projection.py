@@ -77,7 +77,7 @@ def project(data: Dataset, categories: Sequence[Levels]) -> Projection:
     explained = sum(np.einsum("li,lj->ij", effects[i][:, :n], target_sums[i]) for i in needed)
     for i, (fine, group) in coarse.items():
         count = categories[i].count
-        totals[i] = np.bincount(group, totals[fine], count)
+        totals[i] = np.bincount(group, totals[fine], count).astype(float)
         target_sums[i] = np.transpose([np.bincount(group, s, count) for s in target_sums[fine].T])
 
     order = range(len(categories))

@@ -156,7 +156,7 @@ class _CholeskyFaces:
         if options.bounds is not None:
             stays &= (p.low <= coef) & (coef <= p.high)
         if not stays.all():
-            leaves = ~stays.all(axis=1)
+            leaves = np.asarray(~stays.all(axis=1))
             self._decline(targets, leaves)
             step[leaves] = scaled[leaves] = 0
         fall = -(2 * step * gradient.slopes + product(scaled, p.G) * scaled).sum(axis=1)

@@ -209,7 +209,7 @@ class _DecayJob(NamedTuple):
             decay = self._root_decay(np.arange(len(rows) + 1))[:, None] ** powers
             # The heaviest rows go first, so that the lightest keep their digits.
             both = np.concatenate([rows[::-1] * decay[:, :-1], roots * decay[:, -1:]], axis=1)
-            roots = np.linalg.qr(both, mode="r")
+            roots = np.asarray(np.linalg.qr(both, mode="r"))
         return _Past(roots, centre, end)
 
 

@@ -48,7 +48,7 @@ def sparse_path(
         if solved.all():
             return columns, found
         thetas = np.zeros((len(ridges), k, n + 1))
-        thetas[np.ix_(solved, range(k), np.append(columns, n))] = found
+        thetas[np.ix_(solved, np.arange(k), np.append(columns, n))] = found
     else:
         thetas, solved = np.empty((len(ridges), k, n + 1)), np.zeros(len(ridges), bool)
         is_large = question.is_wide or question.sparse
