@@ -9,7 +9,6 @@ import math
 import numpy as np
 
 from steepest._backend import Array
-from steepest._solvers.algebra import product
 from steepest._solvers.iterative.lanczos import matvec
 
 _LEAST_LOG = -300.0  # a mode that has shrunk so far is gone, and its products do not underflow
@@ -30,6 +29,8 @@ class Modes:
 
     def foresee(self, gradient: Array, steps: int) -> tuple[Array, Array]:
         """After each step: the cost's whole fall, and α times the gradient's square."""
+        from steepest._solvers.algebra import product  # late, so that the lab loads no SciPy
+
         rates = self._rates
         squares = self._alpha * matvec(self._vectors.T, gradient) ** 2
         with np.errstate(divide="ignore"):
