@@ -74,7 +74,9 @@ def _key_columns(subject: Subject) -> dict[str, Key]:
     if subject.rolling is None:
         return keys
     groups = group_of_rows(subject.rolling.grouping)  # rows without a key form a last one
-    return {name: k._replace(codes=np.append(k.codes, np.int32(-1))[groups]) for name, k in keys.items()}
+    return {
+        name: k._replace(codes=np.append(k.codes, np.int32(-1))[groups]) for name, k in keys.items()
+    }
 
 
 def heading(subject: Subject, count: int, targets: Targets) -> str:
