@@ -8,7 +8,7 @@ import scipy.stats
 from numpy.testing import assert_allclose
 
 from steepest import fit_groups, fit_rolling
-from tests.api.test_version_2 import OLD
+from tests.api.test_archives import OLD
 
 pytestmark = pytest.mark.filterwarnings("ignore::steepest.RankWarning")
 
@@ -128,7 +128,7 @@ def test_intervals_cover_what_they_claim(reach, weighted):
 
 @pytest.mark.parametrize("name", ["fits-decay", "fits-decay_by"])
 def test_old_decaying_fits_have_no_errors(name):
-    fits = pickle.loads(OLD[f"{name}.pickle"])
+    fits = pickle.loads(OLD[f"2/{name}.pickle"])
     assert np.isnan(fits.stderr).all() and np.isnan(fits.conf_int()).all()
     for model in (
         fits[-1],

@@ -15,7 +15,7 @@ import numpy as np
 import pytest
 
 import steepest
-from tests.api.saved.make_version_2 import DATA
+from tests.api.saved.make_archive import DATA
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 

@@ -1,5 +1,6 @@
-"""Writes version-2.tar.xz. Run it as a module, with steepest as it was at commit 7589aeb (0.2.0).
+"""Writes version-N.tar.xz. Run it as a module, with N, and with the steepest that wrote format N.
 
+That is commit 7589aeb (0.2.0) for version 2, and d104a8a for version 3.
 The tests import the data and the measurements from here, and repeat them on what they load. Only
 results that must never change are measured.
 """
@@ -7,6 +8,7 @@ results that must never change are measured.
 import io
 import json
 import pickle
+import sys
 import tarfile
 import tempfile
 import warnings
@@ -20,8 +22,6 @@ import steepest
 import steepest.sklearn as estimators
 from tests.api.saved import make_pickles
 from tests.api.saved.make_pickles import HALF, REST, STATISTICS, WEIGHTS, X, Y, i, y
-
-ARCHIVE = Path(__file__).with_name("version-2.tar.xz")
 
 DAYS = pd.Timestamp("2024-03-01") + pd.to_timedelta(i % 4, unit="D")
 DATA = pd.DataFrame(
@@ -74,6 +74,10 @@ ERRORS = {
     "two_clusters": {"cluster": ["k", "grade"]},
     "lags": {"lags": 2},
 }
+
+
+def archive_of(version):
+    return Path(__file__).with_name(f"version-{version}.tar.xz")
 
 
 def models():
@@ -138,8 +142,18 @@ def results():
     yield "test-targets", steepest.fit("y + z ~ x + town", DATA).test("town")
 
 
-def specimens():
+def new_in_version_3():
+    panel = DATA.assign(t=i // 4)
+    yield "model-panel", steepest.fit("y ~ x | k", panel).robust(panel, lags=2, on="t", by="k")
+    yield "model-decayed", steepest.fit_rolling("y ~ x + z", DATA, half_life=6)[-1]
+    yield "fits-half_life", steepest.fit_rolling("y ~ x + z", DATA, half_life=6, min_rows=6)
+    yield "fits-undetermined", steepest.fit_groups("y ~ x + C(k)", DATA, by="k")
+
+
+def specimens(version):
     """Those of version 1 again, as "arrays", and all that came after."""
+    if version >= 3:
+        yield from new_in_version_3()
     for name, thing in make_pickles.specimens():
         if not name.endswith(("-used", "SGDRegressor")):  # which is seeded below
             yield f"arrays-{name}", thing
@@ -207,16 +221,16 @@ def stored(name, thing):
             yield f"{name}.steepest", path.read_bytes()
 
 
-def main():
+def main(version):
     warnings.simplefilter("ignore", steepest.RankWarning)
     members, expected = {}, {}
-    for name, thing in specimens():
+    for name, thing in specimens(version):
         members |= stored(name, thing)
         assert b"pandas" not in members[f"{name}.pickle"], name  # which older ones could not load
         found = measure(name, pickle.loads(members[f"{name}.pickle"]))
         expected[name] = {key: np.asarray(value).tolist() for key, value in found.items()}
     members["expected.json"] = json.dumps(expected).encode()
-    with tarfile.open(ARCHIVE, "w:xz") as archive:
+    with tarfile.open(archive_of(version), "w:xz") as archive:
         for name, content in members.items():
             member = tarfile.TarInfo(name)
             member.size = len(content)
@@ -224,4 +238,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    main(int(sys.argv[1]))

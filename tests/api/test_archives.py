@@ -1,4 +1,4 @@
-"""Every kind of file and pickle that 0.2.0 saved opens whole, and gives what it gave."""
+"""Every kind of file and pickle of format versions 2 and 3 opens whole, and gives what it gave."""
 
 import io
 import json
@@ -11,20 +11,23 @@ import pytest
 from numpy.testing import assert_allclose
 
 import steepest
-from tests.api.saved.make_version_2 import ARCHIVE, measure
+from tests.api.saved.make_archive import archive_of, measure
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::steepest.RankWarning", "ignore::sklearn.exceptions.InconsistentVersionWarning"
 )
 
-with tarfile.open(ARCHIVE) as archive:
-    OLD = {member.name: archive.extractfile(member).read() for member in archive}
-EXPECTED = json.loads(OLD.pop("expected.json"))
+OLD, EXPECTED = {}, {}  # by names such as "2/model-poly"
+for version in 2, 3:
+    with tarfile.open(archive_of(version)) as archive:
+        OLD |= {f"{version}/{item.name}": archive.extractfile(item).read() for item in archive}
+    recorded = json.loads(OLD.pop(f"{version}/expected.json"))
+    EXPECTED |= {f"{version}/{name}": values for name, values in recorded.items()}
 FILES = [name for name in EXPECTED if f"{name}.steepest" in OLD]
 
 
 def assert_as_recorded(name, thing):
-    found = measure(name, thing)
+    found = measure(name.partition("/")[2], thing)
     assert found.keys() == EXPECTED[name].keys()
     for key, expected in EXPECTED[name].items():
         if np.asarray(expected).dtype.kind in "fi":
