@@ -13,7 +13,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from bench import cases, machine, report
+from bench import cases, cores, machine, report
 from bench.cases.sweep import numbers_of
 from bench.data import Spec
 from bench.measure import Method
@@ -40,6 +40,7 @@ def positive(text: str) -> int:
 
 
 def parser() -> argparse.ArgumentParser:
+    changes = {"type": setting, "nargs": "+", "default": [], "help": "change the data: rows=300"}
     timing = argparse.ArgumentParser(add_help=False)
     add = timing.add_argument
     add("--quick", action="store_true", help="one short round with no pauses")
@@ -48,7 +49,7 @@ def parser() -> argparse.ArgumentParser:
     add("--gigabytes", type=positive, help="the limit for memory, on Linux (default: 12)")
     add("--threads", type=positive, help="threads for every contender (default: all)")
     add("--isa", choices=["avx2"], help="cap every contender's instruction set")
-    add("--set", type=setting, nargs="+", default=[], help="change the data: rows=300 container=F")
+    add("--set", **changes)
     add("--json", type=Path, metavar="FILE", help="write the results here")
 
     main = argparse.ArgumentParser("python -m bench", description=__doc__)
@@ -61,6 +62,10 @@ def parser() -> argparse.ArgumentParser:
     sweep.add_argument("--count", type=positive, default=200)
     sweep.add_argument("--first", type=int, default=0, help="the first case's number")
     sweep.add_argument("--calls", nargs="+", default=["*"], help="draw only these: '*Scaler' fit")
+    cores = command("cores", help="measure how much of our call runs on one thread")
+    cores.add_argument("cases", **patterns)
+    cores.add_argument("--rounds", type=positive, default=5)
+    cores.add_argument("--set", **changes)
     show = command("show", help="print the table of a results file")
     show.add_argument("results", type=Path)
     show.add_argument("--chart", type=Path, metavar="FILE", help="draw it, as .svg or .png")
@@ -101,6 +106,9 @@ def main() -> int:
         case "sweep":
             numbers = islice(numbers_of(args.calls, args.seed, args.first), args.count)
             return run([f"sweep.{args.seed}.{number}" for number in numbers], SWEEP, args)
+        case "cores":
+            named = (cases.named(name, dict(args.set)) for name in cases.matching(args.cases))
+            cores.table(named, args.rounds)
         case "show":
             facts, results = report.load(args.results)
             report.facts(facts)
