@@ -12,6 +12,8 @@ from bench import report
 from bench.case import Case
 from bench.data import Problem
 
+SETTLE = 0.001  # seconds: the system books a thread's CPU time when it stops running
+
 
 class Use(NamedTuple):
     seconds: float  # for a call that follows a pause
@@ -24,7 +26,9 @@ def _clocks(run: Callable[[], object], pause: float) -> tuple[float, float]:
     time.sleep(pause)
     wall, cpu = time.perf_counter(), time.process_time()
     run()
-    return time.perf_counter() - wall, time.process_time() - cpu
+    wall = time.perf_counter() - wall
+    time.sleep(SETTLE)
+    return wall, time.process_time() - cpu
 
 
 def use_of_cores(run: Callable[[], object], rounds: int = 5, pause: float = 0.25) -> Use:
