@@ -36,6 +36,7 @@ def use_of_cores(run: Callable[[], object], rounds: int = 5, pause: float = 0.25
 
     If a share s of it runs on one thread and the rest on T, then CPU / wall = s + T (1 - s).
     BLAS is held to one thread for that, since its idle threads spin, which would pass for work.
+    Any other process can only raise s, so the least of the rounds is taken.
     """
     threads = steepest.backend_info().threads
     if threads < 2:
@@ -50,7 +51,7 @@ def use_of_cores(run: Callable[[], object], rounds: int = 5, pause: float = 0.25
         for _ in range(rounds):
             wall, cpu = _clocks(run, 0)
             serial.append((threads - cpu / wall) / (threads - 1))
-    return Use(median(paused), median(serial), median(following) / median(paused))
+    return Use(median(paused), min(serial), median(following) / median(paused))
 
 
 def table(cases: Iterable[Case], rounds: int) -> None:
