@@ -37,10 +37,11 @@ class AlgebraCheck {
     expect_same(product(flipped(U), solved), B, "solve_transposed");
 
     const Strided A = gram(U), root = zeros(n_, n_);
-    expect(inverse_cholesky(context_, A, root), "positive definite");
+    const Strided variances = zeros(n_, 1);
+    expect(inverse_cholesky(context_, A, nullptr, root, variances.data), "positive definite");
     expect_same(root, inverse, "inverse_cholesky");
     at(A, n_ - 1, n_ - 1) = -1;
-    expect(!inverse_cholesky(context_, A, root), "not positive definite");
+    expect(!inverse_cholesky(context_, A, nullptr, root, variances.data), "not positive definite");
   }
 
   void pivots() {

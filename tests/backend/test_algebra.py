@@ -44,9 +44,15 @@ def test_triangles(algebra, rng, n):
     A = X.T @ X
     R = np.linalg.cholesky(A).T
     for given in layouts(with_nan_below(A)):
-        T = algebra.inverse_cholesky(given)
+        T, variances = algebra.inverse_cholesky(given)
+        assert_allclose(variances, np.linalg.inv(A).diagonal(), rtol=1e-13)
         assert_allclose(T @ R, np.eye(n), atol=1e-14)
         assert not np.tril(T, -1).any()
+    for given in layouts(A - np.diag(A.diagonal())):
+        before = given.copy()
+        T, _ = algebra.inverse_cholesky(given, A.diagonal().copy())
+        assert_allclose(T @ R, np.eye(n), atol=1e-14)
+        assert_array_equal(given, before)
     for given in layouts(R):
         assert_allclose(algebra.invert_upper(given) @ R, np.eye(n), atol=1e-14)
         assert_allclose(R.T @ algebra.solve_transposed(given, B), B, atol=1e-13)
@@ -110,17 +116,30 @@ def test_bidiagonalize(algebra, rng, n):
         assert_allclose(reduced.T @ C, A.T @ B, atol=1e-13)
 
 
-def test_threads_change_no_bit(rng):
-    X = rng.normal(size=(600, 530))
+@pytest.mark.parametrize("n", [530, 1001])
+def test_threads_change_no_bit(rng, n):
+    X = rng.normal(size=(n + 70, n))
     A = X.T @ X
-    indefinite = A - np.diag(np.arange(530) == 300) * 1e4
+    indefinite = A - np.diag(np.arange(n) == 300) * 1e4
 
     def results(threads):
         with steepest.config(threads=threads):
-            T = passes().inverse_cholesky(A.copy())
+            T, variances = passes().inverse_cholesky(A.copy())
             assert passes().inverse_cholesky(indefinite.copy()) is None
             root = passes().pivoted_cholesky(A, 0)[0]
             solved = passes().solve_transposed(T, A)
-            return T, root, solved, passes().invert_upper(T), passes().multiply(A, T)
+            return T, variances, root, solved, passes().invert_upper(T), passes().multiply(A, T)
 
-    assert_array_equal(results(5), results(1))
+    for shared, alone in zip(results(5), results(1), strict=True):
+        assert_array_equal(shared, alone)
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4", "i8", "i4", "u1", "?"])
+def test_columns_are_taken_in_their_type(rng, dtype):
+    X = rng.integers(-2, 3, (3001, 90)).astype(dtype)
+    for part in (X, np.asfortranarray(X), X[::-2, 1::2], X[:1], X[:0]):
+        for columns in (np.arange(0), np.array([7]), rng.integers(45, size=61)):
+            taken = passes().take_columns(part, columns)
+            assert_array_equal(taken, part[:, columns], strict=True)
+    with pytest.raises(IndexError):
+        passes().take_columns(X, np.array([90]))

@@ -50,17 +50,19 @@ class Product : Algebra {
 //
 // Both R'R = A and R'L = I are solved by forward substitution, a strip of R or of L to a task.
 // A strip's rows need the strips of R as far as those rows, so the tasks overlap.
+// A row sums the rows above its block apart from those within it, however wide the strips are.
 class Triangle : Algebra {
  public:
   Triangle(Context& context, Index n, Index solutions)
       : Algebra(context, n, double(n) * n * solutions / 3),
         n_(n),
+        block_(block_width(n)),
         memory_(start_of(ceil_div(n, side_))),
         scratch_(threads_ * room(n, side_)) {}
 
   void invert(const Strided& U, const Strided& out) {
     pack(U);
-    run(strips_, [&](Index k, int thread) { invert_strip(k, thread, out); });
+    run(strips_, [&](Index k, int thread) { invert_strip(k, thread, out, nullptr); });
   }
 
   void solve_transposed(const Strided& U, const Strided& B, const Strided& out) {
@@ -74,11 +76,15 @@ class Triangle : Algebra {
     });
   }
 
-  bool factor_and_invert(const Strided& A, const Strided& out) {
+  bool factor_and_invert(const Strided& A, const double* diagonal, const Strided& out,
+                         double* variances) {
     run(2 * strips_, [&](Index k, int thread) {
-      if (k >= strips_) return invert_strip(k - strips_, thread, out);
+      if (k >= strips_) return invert_strip(k - strips_, thread, out, variances);
       if (failed_) return;
       pack_negated(above_diagonal(A, k), strip(k));
+      for (Index j = 0, left = k * side_; diagonal && j < strip(k).cols; ++j) {
+        at(strip(k), left + j, j) = -diagonal[left + j];
+      }
       if (substitute(strip(k), 0, k)) ++factored_;
     });
     return !failed_;
@@ -101,28 +107,31 @@ class Triangle : Algebra {
     return part_of(x, 0, (k + 1) * side_, k * side_, side_);
   }
 
-  // A strip of L = R'^-1, from the diagonal down, is a band of the rows of R^-1.
-  void invert_strip(Index k, int thread, const Strided& out) {
-    const Index top = k * side_;
+  // A strip of L = R'^-1, from its block down, is a band of the rows of R^-1.
+  void invert_strip(Index k, int thread, const Strided& out, double* variances) {
+    const Index left = k * side_, top = round_down(left, block_);
     const Panels L = panels(scratch_.data() + thread * room(n_, side_), n_ - top, strip(k).cols);
     clear(L);
-    for (Index j = 0; j < L.cols; ++j) at(L, j, j) = -1;
-    if (!substitute(L, k, -1)) return;
-    fill_with_zeros(part_of(out, top, side_, 0, top));
-    kernels_.unpack(L, transposed(part_of(out, top, side_, top, n_)));
+    for (Index j = 0; j < L.cols; ++j) at(L, left - top + j, j) = -1;
+    if (!substitute(L, top, -1)) return;
+    fill_with_zeros(part_of(out, left, side_, 0, top));
+    kernels_.unpack(L, transposed(part_of(out, left, side_, top, n_)));
+    if (variances) kernels_.column_squares(L, variances + left);
   }
 
-  // Solves for x, whose rows start at the strip `first`. It may itself be R's strip `own`.
+  // Solves for x, whose rows start at row `first` of R, a block's. It may be R's strip `own`.
   bool substitute(const Panels& x, Index first, Index own) {
-    for (Index k = first, top = 0; top < x.rows; ++k, top += side_) {
+    for (Index k = first / side_, row = 0; row < x.rows; ++k, row += side_) {
       if (k != own && !wait_for(k)) return false;
-      const Panels R = rows(strip(k), first * side_, n_);
-      add_product(rows(R, 0, top), x, rows(x, top, side_));
+      const Panels R = rows(strip(k), first, n_);
+      const Index top = round_down(row, block_);
+      add_product(rows(R, 0, top), x, rows(x, row, side_));
       for (Index j = 0; j < R.cols; j += lanes_) {
-        const Panels r = rows(columns(R, j, lanes_), top, side_);
-        const Panels tile = rows(k == own ? columns(x, j, side_) : x, top, side_);
-        add_product(rows(r, 0, j), tile, rows(tile, j, lanes_));
-        if (!finish_rows(rows(r, j, lanes_), rows(tile, j, lanes_), k == own)) return false;
+        const Panels r = rows(columns(R, j, lanes_), top, block_);
+        const Panels tile = rows(k == own ? columns(x, j, side_) : x, top, block_);
+        const Index done = row - top + j;
+        add_product(rows(r, 0, done), tile, rows(tile, done, lanes_));
+        if (!finish_rows(rows(r, done, lanes_), rows(tile, done, lanes_), k == own)) return false;
       }
     }
     return true;
@@ -151,7 +160,7 @@ class Triangle : Algebra {
     return !failed_;
   }
 
-  Index n_;
+  Index n_, block_;
   Buffer memory_, scratch_;
   std::atomic<Index> factored_{0};  // strips, which can finish only in their order
   std::atomic<bool> failed_{false};
@@ -246,8 +255,9 @@ void solve_transposed(Context& context, Strided U, Strided B, Strided out) {
   Triangle(context, U.cols, B.cols).solve_transposed(U, B, out);
 }
 
-bool inverse_cholesky(Context& context, Strided A, Strided out) {
-  return Triangle(context, A.cols, A.cols).factor_and_invert(A, out);
+bool inverse_cholesky(Context& context, Strided A, const double* diagonal, Strided out,
+                      double* variances) {
+  return Triangle(context, A.cols, A.cols).factor_and_invert(A, diagonal, out, variances);
 }
 
 Index pivoted_cholesky(Context& context, Strided A, double tolerance, Strided out, Index* order) {

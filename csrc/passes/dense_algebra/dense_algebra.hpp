@@ -24,6 +24,8 @@ struct AlgebraKernels {
   void (*pack)(Strided x, double sign, Panels out);
   // out = x, as far as `out` reaches.
   void (*unpack)(Panels x, Strided out);
+  // out[j] = the sum of the squares of column j.
+  void (*column_squares)(Panels x, double* out);
   // One step of forward substitution. The last row of x becomes
   // -(itself + the sum of factors[k * lanes] * row k, over the rows above it) / pivot.
   void (*substitute)(const double* factors, double pivot, Panels x);
@@ -41,8 +43,8 @@ void multiply(Context&, Strided a, Strided b, Strided out);
 // These read the upper triangle of a square matrix, and write all of `out`.
 void invert_upper(Context&, Strided U, Strided out);
 void solve_transposed(Context&, Strided U, Strided B, Strided out);
-// False, with `out` untouched, unless A is positive definite. The two may be the same.
-bool inverse_cholesky(Context&, Strided A, Strided out);
+// False unless A is positive definite. `out` may be A, and `diagonal` null.
+bool inverse_cholesky(Context&, Strided A, const double* diagonal, Strided out, double* variances);
 // Returns the rank.
 Index pivoted_cholesky(Context&, Strided A, double tolerance, Strided out, Index* order);
 

@@ -57,6 +57,15 @@ void unpack(Panels x, Strided out) {
   }
 }
 
+void column_squares(Panels x, double* out) {
+  each_vector(x.cols, [&](Index j, auto cols) INLINED {
+    const double* const panel = x.data + j / W * x.stride;
+    Vec sums{};
+    for (Index i = 0; i < x.rows; ++i) sums = fma(load(panel + i * W), load(panel + i * W), sums);
+    store(out + j, sums, cols);
+  });
+}
+
 // N panels at a time, so that their sums do not wait for each other.
 template <int N = tuning::algebra::substituted_panels>
 void substitute(const double* factors, double pivot, Panels x) {
@@ -132,8 +141,12 @@ void reflect_rows(const double* u, double tau, Panels x) {
 
 }  // namespace algebra
 
-constexpr AlgebraKernels algebra_kernels{algebra::pack, algebra::unpack, algebra::substitute<>,
-                                         algebra::reflect_columns<>, algebra::reflect_rows};
+constexpr AlgebraKernels algebra_kernels{algebra::pack,
+                                         algebra::unpack,
+                                         algebra::column_squares,
+                                         algebra::substitute<>,
+                                         algebra::reflect_columns<>,
+                                         algebra::reflect_rows};
 
 }  // namespace
 

@@ -30,12 +30,32 @@ class Algebra {
       : context_(context),
         kernels_(context.kernels->of<AlgebraKernels>()),
         lanes_(context.kernels->lanes),
-        side_(std::min(
-            round_up(cols / tuning::algebra::wanted_strips + 1, tuning::wide::side_multiple),
-            tuning::algebra::widest_strip)),
+        side_(strip_width(cols, worthwhile_threads(context, products))),
         strips_(ceil_div(cols, side_)),
-        threads_(int(std::clamp<double>(products / tuning::algebra::products_per_thread, 1,
-                                        double(std::min<Index>(context.threads, strips_))))) {}
+        threads_(int(std::min(worthwhile_threads(context, products), strips_))) {}
+
+  static Index worthwhile_threads(const Context& context, double products) {
+    const double worthwhile = products / tuning::algebra::products_per_thread;
+    return Index(std::clamp<double>(worthwhile, 1, context.threads));
+  }
+
+  // The widest strip, which depends on the shape alone.
+  static Index block_width(Index cols) {
+    return std::min(
+        round_up(cols / tuning::algebra::wanted_strips + 1, tuning::wide::side_multiple),
+        tuning::algebra::widest_strip);
+  }
+
+  // An even part of a block, which leaves each thread several strips if it can.
+  static Index strip_width(Index cols, Index threads) {
+    using tuning::wide::side_multiple, tuning::wide::slack;
+    const Index block = block_width(cols);
+    Index side = block;
+    while (side > side_multiple && (block % side || cols < slack * threads * side)) {
+      side -= side_multiple;
+    }
+    return side;
+  }
 
   // Calls task(index, thread) for each index. A task may wait for those before it.
   template <class Task>

@@ -42,6 +42,7 @@ from steepest._backend.reference.sparse import (
     sparse_products,
 )
 from steepest._backend.reference.stochastic import descend_stochastic
+from steepest._backend.reference.take import take_columns
 from steepest._backend.reference.windows import fit_windows, whiten_windows
 from steepest._backend.reference.zscore import affine, statistics
 
@@ -99,6 +100,7 @@ class Backend:
     sparse_gram = staticmethod(sparse_gram)
     sparse_compensated_gradient = staticmethod(sparse_compensated_gradient)
     descend_stochastic = staticmethod(descend_stochastic)
+    take_columns = staticmethod(take_columns)
     fit_windows = staticmethod(fit_windows)
     whiten_windows = staticmethod(whiten_windows)
     statistics = staticmethod(statistics)

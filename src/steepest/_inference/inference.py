@@ -308,13 +308,13 @@ class Inference:
     def stderr(self) -> Array:
         if self.why_no_stderr:
             return np.full(self.solution.theta.shape, np.nan)
-        B, robust = self.whitening.B, self.robust
-        spreads = row_norms(B[None] if robust is None else times(B, robust.roots))
+        fit, robust = self.whitening, self.robust
+        spreads = fit.spreads()[None] if robust is None else row_norms(times(fit.B, robust.roots))
         if self.clusters:
-            spreads[spreads < self.least_error * row_norms(B)] = np.nan
+            spreads[spreads < self.least_error * row_norms(fit.B)] = np.nan
         spreads[:, self.redundant] = np.nan
         if robust is not None and robust.lone.size:
-            spreads[:, robust.rests_on_lone_rows(B.T, self.whitening.leverage_error)] = np.nan
+            spreads[:, robust.rests_on_lone_rows(fit.B.T, fit.leverage_error)] = np.nan
         return standard_errors(self.sigma, spreads, self.intercept)
 
     def covariance(self, with_intercept: bool) -> Array:

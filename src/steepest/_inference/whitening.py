@@ -20,7 +20,8 @@ from steepest._inference.dependence import (
     null_directions,
     redundant_coefficients,
 )
-from steepest._inference.statistics import coefficient_root, leverage_error
+from steepest._inference.statistics import coefficient_root, leverage_error, row_norms
+from steepest._solvers.algebra import product
 from steepest._solvers.result import Solution
 from steepest._solvers.shifted_basis import Basis
 
@@ -79,6 +80,18 @@ class Whitening:
         """(n + 1, q), with [coef intercept] = B g in the user's units."""
         found = self.solution
         return coefficient_root(self.T, found.mean, found.weight, self.intercept, self.to_user)
+
+    def spreads(self) -> Array:
+        """(n + 1,): the norms of the rows of B. Without terms, all but the last are T's."""
+        if self.to_user is not None:
+            return row_norms(self.B)
+        found, n = self.solution, self.features
+        spreads = np.zeros(n + 1)
+        spreads[:n] = row_norms(self.T)
+        if self.intercept:
+            of_slopes = product(found.mean[None, :n], self.T)[0].tolist()
+            spreads[n] = math.hypot(*of_slopes, 1 / math.sqrt(found.weight))
+        return spreads
 
     @cached_property
     def coefficients(self) -> Array:

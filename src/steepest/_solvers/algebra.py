@@ -78,17 +78,22 @@ class Cholesky(NamedTuple):
 
 
 def certain_cholesky(
-    A: Array, squares: Array | float, most_vif: float, noise_squares: Array | float | None = None
+    A: Array,
+    squares: Array | float,
+    most_vif: float,
+    noise_squares: Array | float | None = None,
+    diagonal: Array | None = None,
 ) -> Cholesky | None:
-    """None unless A is positive definite beyond doubt. It reads A's upper half, and overwrites A.
+    """None unless A is positive definite beyond doubt. It reads A's upper half.
 
     Every VIF must be below `most_vif`. `noise_squares` is the part of each column's `squares` that
-    may be rounding, which must not be what keeps the columns apart.
+    may be rounding, which must not be what keeps the columns apart. A is overwritten, unless a
+    `diagonal` stands in for its own.
     """
-    T = backend().inverse_cholesky(A) if A.size else A
-    if T is None:
+    found = backend().inverse_cholesky(A, diagonal) if A.size else (A, np.zeros(0))
+    if found is None:
         return None
-    variances = np.einsum("ij,ij->i", T, T)
+    T, variances = found
     vif = variances * squares
     if not vif.max(initial=0) < most_vif:
         return None

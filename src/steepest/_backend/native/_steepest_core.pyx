@@ -333,6 +333,28 @@ def affine(Settings settings, X, out, shift=None, divisor=None, factor=None, off
     return finite
 
 
+cdef extern from "passes/take/take.hpp" namespace "steepest" nogil:
+    void native_take_columns "steepest::take_columns"(...) except +
+
+
+def take_columns(Settings settings, part, columns):
+    cdef Call call = settings.start(None)
+    cdef Index rows = len(part), count = len(columns)
+    cdef core.Part given = as_part(part, rows)
+    by_rows = abs(given.col_step) <= abs(given.row_step)
+    out = empty((rows, count), part.dtype, "C" if by_rows else "F")
+    if not rows * count:
+        return out
+    columns = numpy.ascontiguousarray(columns, numpy.int64)
+    if columns.min() < 0 or columns.max() >= given.cols:
+        raise IndexError(f"expected indices of {given.cols} columns")
+    cdef const Index* chosen = index_pointer(columns, count)
+    cdef core.Part to = as_part(out, rows, PyBUF_WRITABLE)
+    with nogil:
+        native_take_columns(call.context, given, rows, chosen, to)
+    return out
+
+
 cdef extern from "passes/gram/gram.hpp" namespace "steepest" nogil:
     void native_residual_products "steepest::residual_products"(...) except +
     double native_cross_products "steepest::cross_products"(...) except +
@@ -582,15 +604,19 @@ def invert_upper(Settings settings, U):
     return out
 
 
-def inverse_cholesky(Settings settings, A):
+def inverse_cholesky(Settings settings, A, diagonal=None):
     cdef Call call = settings.start(None)
     cdef Index n = len(A)
-    A = numpy.asfortranarray(with_contiguous_lines(A))
-    cdef Strided matrix = as_strided(A, n, n, PyBUF_WRITABLE)
+    A = with_contiguous_lines(A)
+    in_place = diagonal is None and A.flags.f_contiguous
+    T, variances = A if in_place else empty((n, n), order="F"), empty(n)
+    cdef Strided matrix = as_strided(A, n, n), to = as_strided(T, n, n, PyBUF_WRITABLE)
+    cdef const double* replaced = input_pointer(diagonal, n)
+    cdef double* squares = output_pointer(variances, n)
     cdef bint definite
     with nogil:
-        definite = native_inverse_cholesky(call.context, matrix, matrix)
-    return A if definite else None
+        definite = native_inverse_cholesky(call.context, matrix, replaced, to, squares)
+    return (T, variances) if definite else None
 
 
 def pivoted_cholesky(Settings settings, A, double tolerance):

@@ -32,16 +32,20 @@ def invert_upper(U: Array) -> Array:
     return inverse
 
 
-def inverse_cholesky(A: Array) -> Array | None:
-    """R⁻¹ for A = R'R, or None unless A is positive definite.
+def inverse_cholesky(A: Array, diagonal: Array | None = None) -> tuple[Array, Array] | None:
+    """T = R⁻¹ for A = R'R, and the diagonal of T T'. None unless A is positive definite.
 
-    Only A's upper triangle is read, and all of A may be overwritten.
+    Only A's upper triangle is read. A `diagonal` is read in place of A's own, and A is then left
+    as it is. Otherwise all of A may be overwritten.
     """
+    if diagonal is not None:
+        A = A.copy(order="F")
+        np.fill_diagonal(A, diagonal)
     R, failed = lapack.dpotrf(A, lower=False, clean=True, overwrite_a=True)
     if failed:
         return None
-    inverse: Array = lapack.dtrtri(R, lower=False, overwrite_c=True)[0]
-    return inverse
+    T: Array = lapack.dtrtri(R, lower=False, overwrite_c=True)[0]
+    return T, np.einsum("ij,ij->i", T, T)
 
 
 def pivoted_cholesky(A: Array, tolerance: float) -> tuple[Array, Numbers, int]:

@@ -133,9 +133,11 @@ class _CholeskyFaces:
             with np.errstate(over="ignore"):
                 ridge = self.options.ridge * np.square(p.scale / p.unit)[free]
             hessian.flat[:: len(free) + 1] += ridge
-        T = backend().inverse_cholesky(hessian.T)
+        if (found := backend().inverse_cholesky(hessian.T)) is None:
+            return None
+        T, _ = found
         # Descent may have left a dependent feature out of its factor.
-        return T if T is not None and max(T.diagonal().tolist()) ** 2 < self.most_vif else None
+        return T if max(T.diagonal().tolist()) ** 2 < self.most_vif else None
 
     def _refine(self, data: Dataset, targets: slice | Numbers) -> None:
         """One step is enough at this condition. It declines a target that would leave its face."""

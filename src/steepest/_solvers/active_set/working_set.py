@@ -322,5 +322,5 @@ def select_columns(X: View, columns: Numbers) -> View:
     parts = []
     for owner in np.unique(owners).tolist():
         part, own = X.parts[owner], columns[owners == owner] - starts[owner]
-        parts.append(part.take(own, axis=1) if part.flags.c_contiguous else part[:, own])
+        parts.append(backend().take_columns(part, own))
     return View(tuple(parts), X.rows, len(columns), eps=eps)

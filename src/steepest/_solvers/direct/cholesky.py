@@ -22,7 +22,7 @@ def by_cholesky(
     cross = gram.matrix
     if not options.intercept:
         cross = cross + np.outer(gram.weight * mean[:n], mean)
-    A = cross[:, :n].copy()
+    A = cross[:, :n]
     uncentred_squares = A.diagonal().copy()
     if options.intercept:
         uncentred_squares += gram.weight * mean[:n] ** 2
@@ -32,19 +32,23 @@ def by_cholesky(
     if len(constant):
         if options.M is not None:
             return None
+        A = A.copy()
         A[constant] = A[:, constant] = 0
         A[constant, constant] = 1
         uncentred_squares[constant] = 0
     own = None
     if ridges is not None:
+        A = A.copy()
         A[constant, constant] = A.diagonal().max()  # which leaves the condition as it is
         if (own := OwnRidges.of(A, ridges)) is None:
             return None
-    _add_ridge(A, options)
-    squares = A.diagonal().copy()
+    if options.ridge and options.M is not None:
+        A = A + options.ridge * product(options.M.T, options.M)
+    squares = A.diagonal() + (options.ridge if options.M is None else 0)
 
     noise_squares = uncentred_squares * np.where(varies, gram.eps, 0) ** 2
-    found = certain_cholesky(A.T, squares, most_vif, None if options.ridge else noise_squares)
+    noise = None if options.ridge else noise_squares
+    found = certain_cholesky(A.T, squares, most_vif, noise, diagonal=squares)
     if found is None:
         return None
     T, vif = found
@@ -59,13 +63,3 @@ def by_cholesky(
     right = cross[:, n:].T
     w = own.solve(right * varies) * varies if own else product(product(right, T), T.T)
     return Factor(T, w, np.sqrt(squares), vif, "cholesky", dependence, own_ridges=own)
-
-
-def _add_ridge(A: Array, options: SolverOptions) -> None:
-    """A += ridge M'M."""
-    if not options.ridge:
-        return
-    if options.M is None:
-        A[np.diag_indices_from(A)] += options.ridge
-    else:
-        A += options.ridge * product(options.M.T, options.M)

@@ -61,9 +61,7 @@ def solve_ridges(A: Array, squares: Array, B: Array, ridges: Array) -> Found:
 
 
 def _factor(A: Array, squares: Array, ridge: float) -> Cholesky | None:
-    penalised = A.copy(order="F")
-    penalised[np.diag_indices(len(A))] += ridge
-    return certain_cholesky(penalised, squares + ridge, PATH_VIF)
+    return certain_cholesky(A, squares + ridge, PATH_VIF, diagonal=A.diagonal() + ridge)
 
 
 def spectrum(A: Array) -> tuple[Array, Array]:
