@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "passes/sorting/labels.hpp"
 #include "passes/sorting/sorting.hpp"
 #include "tests/check.hpp"
 #include "tiles/loader.hpp"
@@ -15,7 +16,7 @@ void check_keys(Context& context, Edge edge, Index rows, Index span) {
     return reinterpret_cast<Index*>(memory.doubles(count));
   };
   Key* const keys = reinterpret_cast<Key*>(memory.bytes(rows * sizeof(Key)));
-  Index *const order = integers(rows), *const codes = integers(rows);
+  Index* const order = integers(rows);
   for (Index i = 0; i < rows; ++i) keys[i] = Key((i * i + 7919 * i) % span - 5);
   std::vector<Index> expected(rows);
   std::iota(expected.begin(), expected.end(), 0);
@@ -28,8 +29,15 @@ void check_keys(Context& context, Edge edge, Index rows, Index span) {
   counting_sort(context, keys, rows, range, order, ends);
   expect(std::equal(order, order + rows, expected.begin()), "order");
 
-  const auto firsts = factorize(context, reinterpret_cast<char*>(keys), rows, sizeof(Key), codes);
-  const auto is_coded = [&](Index i) { return keys[firsts[codes[i]]] == keys[i]; };
+  std::vector<std::int32_t> codes(rows), hashed(rows);
+  const auto levels = factorize_integers(context, keys, rows, codes.data());
+  const char* const bytes = reinterpret_cast<char*>(keys);
+  const auto labels = factorize_bytes(context, bytes, rows, sizeof(Key), hashed.data());
+  const auto is_coded = [&](Index i) {
+    const std::string_view own(bytes + i * sizeof(Key), sizeof(Key));
+    return levels[codes[i]] == keys[i] && labels[hashed[i]].bytes() == own;
+  };
+  expect(labels.size() == levels.size(), "count of labels");
   expect(std::all_of(order, order + rows, is_coded), "codes");
 
   View indexed{rows,
@@ -43,7 +51,7 @@ void check_keys(Context& context, Edge edge, Index rows, Index span) {
   expect(std::equal(keys, keys + rows, gathered), "gathered");
 
   const auto bounds = sorted_bounds(context, keys, rows);
-  expect(bounds.size() == firsts.size() + 1, "count of runs");
+  expect(bounds.size() == levels.size() + 1, "count of runs");
   const auto is_end = [&](Index end) { return ends[keys[end - 1] - range.low] == end; };
   expect(std::all_of(bounds.begin() + 1, bounds.end(), is_end), "bounds");
 }

@@ -34,3 +34,68 @@ def test_factorize(backend, rng, kind, rows):
     codes, distinct = passes().factorize(items)
     assert np.array_equal(distinct[codes], items)
     assert len(distinct) == len(set(items.tolist()))
+
+
+@pytest.mark.parametrize("kind", [np.int32, np.int64])
+@pytest.mark.parametrize("span", [1, 300, 150_000, None])
+def test_integers_are_numbered_in_rising_order(backend, rng, kind, span):
+    limits = np.iinfo(kind)
+    high = limits.max if span is None else limits.min + span - 1
+    items = rng.choice(rng.integers(limits.min, high, 60_000, kind, endpoint=True), 100_000)
+    items[:2] = limits.min, high
+    codes, distinct = passes().factorize(items)
+    levels, places = np.unique(items, return_inverse=True)
+    assert (codes.dtype, distinct.dtype) == (np.int32, kind)
+    assert np.array_equal(distinct, levels)
+    assert np.array_equal(codes, places)
+
+
+def labels_of_every_length(rng, count):
+    """Many differ only in one byte, or in a last byte of zero."""
+    stems = ["a" * size for size in range(40)]
+    ends = ["", "\0", "b", "é", "\uffff", "😀"]
+    similar = [stem + end + tail for stem in stems for end in ends for tail in ("", "a" * 17)]
+    return [*similar, *(f"{k:x}" * (1 + k % 4) for k in rng.integers(2**32, size=count)), None]
+
+
+def text_column(kind, pieces):
+    if kind == "objects":
+        return np.array([item for piece in pieces for item in piece], object)
+    if kind == "polars":
+        pl = pytest.importorskip("polars")
+        chunks = [pl.Series(["x", None, "y", *piece], dtype=pl.String)[3:] for piece in pieces]
+        return pl.concat(chunks, rechunk=False)
+    pa = pytest.importorskip("pyarrow")
+    chunks = [pa.array(["x", None, "y", *piece, "z"], kind)[3:-1] for piece in pieces]
+    return pa.chunked_array(chunks, kind)
+
+
+@pytest.mark.parametrize("kind", ["string", "large_string", "string_view", "polars", "objects"])
+@pytest.mark.parametrize("count", [0, 30_000])
+def test_text_is_numbered_in_sorted_order(backend, rng, kind, count):
+    items = rng.choice(np.array(labels_of_every_length(rng, count), object), 3000 + 2 * count)
+    pieces = np.split(items, [0, 1, 70, 70, 2001])
+    codes, names = passes().factorize_text(text_column(kind, map(list, pieces)))
+    assert names == sorted(set(items) - {None})
+    assert np.array_equal(np.array([*names, None], object)[codes], items)
+
+
+@pytest.mark.parametrize("kind", ["string", "string_view", "polars", "objects"])
+@pytest.mark.parametrize("items", [[], [None, None], [""], ["level 2", None, "level 10"]])
+def test_text_with_few_labels(backend, kind, items):
+    codes, names = passes().factorize_text(text_column(kind, [items]))
+    assert names == sorted(set(items) - {None})
+    assert [[*names, None][code] for code in codes] == items
+
+
+def test_other_objects_are_no_text(backend):
+    items = np.array(["b", 7, np.str_("a"), np.nan, b"b", "a"], object)[::-1]
+    codes, names = passes().factorize_text(items)
+    assert (codes.tolist(), names) == ([0, -1, -1, 0, -1, 1], ["a", "b"])
+
+
+@pytest.mark.parametrize("kind", ["i1", "i2", "i4", "i8"])
+def test_recode(backend, rng, kind):
+    codes = rng.integers(-1, 100, 200_000).astype(kind)[::2]
+    places = rng.integers(-2, 1000, 101, np.int32)
+    assert np.array_equal(passes().recode(codes, places), places[codes])

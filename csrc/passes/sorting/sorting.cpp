@@ -1,7 +1,6 @@
 #include "passes/sorting/sorting.hpp"
 
 #include <bit>
-#include <cstring>
 #include <numeric>
 #include <utility>
 
@@ -117,77 +116,6 @@ class CountingSort {
   std::vector<Index> places_, starts_;
 };
 
-// A bijection in which every bit moves many others. The factor is 2^64 over the golden ratio.
-Word mix(Word x) {
-  constexpr Word factor = 0x9e3779b97f4a7c15;
-  x = (x ^ x >> 32) * factor;
-  return (x ^ x >> 29) * factor;
-}
-
-// A hash table of the distinct items, with linear probing. It is at most half full.
-class Distinct {
- public:
-  Distinct(const char* items, Index width) : items_(items), width_(width) {}
-
-  // Items of up to a word have the same hash only if they are equal.
-  Word hash(Index row) const {
-    const char* const bytes = item(row);
-    Word hash = 0, word = 0;
-    Index at = 0;
-    for (; at + Index(sizeof word) <= width_; at += sizeof word) {
-      std::memcpy(&word, bytes + at, sizeof word);
-      hash = mix(hash ^ word);
-    }
-    if (at == width_) return hash;
-    for (word = 0; at < width_; ++at) word = word << 8 | std::uint8_t(bytes[at]);
-    return mix(hash ^ word);
-  }
-
-  void prefetch(Word hash) const { __builtin_prefetch(&slots_[hash >> shift_]); }
-
-  Index code(Index row, Word hash) {
-    Index at = hash >> shift_;
-    for (; slots_[at].code >= 0; at = next(at)) {
-      if (slots_[at].hash == hash && is_item(slots_[at].code, row)) return slots_[at].code;
-    }
-    slots_[at] = {hash, Index(firsts.size())};
-    firsts.push_back(row);
-    if (width_ > Index(sizeof hash)) copies_.insert(copies_.end(), item(row), item(row + 1));
-    if (2 * firsts.size() > slots_.size()) grow();
-    return Index(firsts.size()) - 1;
-  }
-
-  std::vector<Index> firsts;
-
- private:
-  struct Slot {
-    Word hash = 0;
-    Index code = -1;
-  };
-
-  const char* item(Index row) const { return items_ + row * width_; }
-  Index next(Index at) const { return (at + 1) & (slots_.size() - 1); }
-
-  bool is_item(Index code, Index row) const {
-    return copies_.empty() || !std::memcmp(copies_.data() + code * width_, item(row), width_);
-  }
-
-  void grow() {
-    --shift_;
-    for (const Slot& slot : std::exchange(slots_, std::vector<Slot>(2 * slots_.size()))) {
-      if (slot.code < 0) continue;
-      Index at = slot.hash >> shift_;
-      while (slots_[at].code >= 0) at = next(at);
-      slots_[at] = slot;
-    }
-  }
-
-  const char* items_;
-  Index width_, shift_ = word_bits - sizes::first_table_bits;
-  std::vector<Slot> slots_ = std::vector<Slot>(1 << sizes::first_table_bits);
-  std::vector<char> copies_;  // of the longer items, side by side so that they stay in the cache
-};
-
 }  // namespace
 
 template <class Key>
@@ -239,19 +167,5 @@ template void counting_sort(Context&, const std::int32_t*, Index, KeyRange, Inde
 template std::vector<Index> sorted_bounds(Context&, const std::int64_t*, Index);
 template KeyRange key_range(Context&, const std::int64_t*, Index);
 template void counting_sort(Context&, const std::int64_t*, Index, KeyRange, Index*, Index*);
-
-std::vector<Index> factorize(Context& context, const char* items, Index rows, Index width,
-                             Index* codes) {
-  Distinct distinct(items, width);
-  Word hashes[sizes::hashed_rows];
-  for (Index begin = 0; begin < rows; begin += sizes::hashed_rows) {
-    const Index count = std::min(sizes::hashed_rows, rows - begin);
-    for (Index i = 0; i < count; ++i) distinct.prefetch(hashes[i] = distinct.hash(begin + i));
-    for (Index i = 0; i < count; ++i) codes[begin + i] = distinct.code(begin + i, hashes[i]);
-    const bool is_due = (begin + count) % sizes::tile_rows == 0;
-    if (is_due && !may_go_on(context, double(begin) / double(rows))) throw Interrupted();
-  }
-  return std::move(distinct.firsts);
-}
 
 }  // namespace steepest

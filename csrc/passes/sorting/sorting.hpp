@@ -40,7 +40,4 @@ template <class Key>
 void counting_sort(Context&, const Key* keys, Index rows, KeyRange range, Index* order,
                    Index* ends);
 
-// Numbers the distinct items, of `width` bytes each, as they first occur. Returns those rows.
-std::vector<Index> factorize(Context&, const char* items, Index rows, Index width, Index* codes);
-
 }  // namespace steepest

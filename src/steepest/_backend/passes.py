@@ -32,7 +32,7 @@ from steepest._backend.reference.scan import all_finite, nan_rows
 from steepest._backend.reference.schur import partial_factor, shared_weights, solve_factored
 from steepest._backend.reference.scores import add_scores, moving_sums, sparse_lagged_products
 from steepest._backend.reference.small import fit_small
-from steepest._backend.reference.sorting import factorize, group_rows
+from steepest._backend.reference.sorting import factorize, factorize_text, group_rows, recode
 from steepest._backend.reference.sparse import (
     sparse_compensated_gradient,
     sparse_gradient,
@@ -92,6 +92,8 @@ class Backend:
     fit_small = staticmethod(fit_small)
     group_rows = staticmethod(group_rows)
     factorize = staticmethod(factorize)
+    factorize_text = staticmethod(factorize_text)
+    recode = staticmethod(recode)
     sparse_predict = staticmethod(sparse_predict)
     sparse_gradient = staticmethod(sparse_gradient)
     sparse_conjugate_steps = staticmethod(sparse_conjugate_steps)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steepest._backend import Numbers, Term, View
+from steepest._backend import Numbers, Term, View, backend
 from steepest._backend.design_matrix import Categorical
 from steepest._backend.dummies import FEW_DUMMIES, assemble, dummies, places_of_numbers
 from steepest._cached import cached_property
@@ -179,7 +179,7 @@ class Design:
         if -1 in places:  # the same value may have another name, as in another time zone
             places = column.places_in(Key.of_levels(item.name, as_objects(item.levels))).tolist()
         recode = np.array([k - item.reference if k >= 0 else -2 for k in (*places, -1)], np.int32)
-        codes: Numbers = recode[column.codes]
+        codes: Numbers = backend().recode(column.codes, recode)
         if codes.min(initial=0) > -2:
             return codes, None, None
         lacking, new = codes == -2, None

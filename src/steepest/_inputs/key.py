@@ -4,8 +4,7 @@
 """
 
 import sys
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Hashable, Sequence
 from datetime import date
 from typing import Any, NamedTuple
 
@@ -17,9 +16,8 @@ from steepest._inputs import times
 from steepest._inputs.times import Zone
 from steepest._inputs.values import is_frame, is_missing
 
-_SPARSEST_IDS = 8  # integers whose range is at most this many times their count index a table
 _RUN_ROWS = 1 << 14  # numpy indexes fastest by intp, and so many of those stay in the cache
-_FIRST_ROWS = 1000  # in which to look for text
+_FIRST_ROWS = 100  # which show at once that most floats are no whole numbers
 _LARGEST = np.iinfo(np.int64).max
 
 
@@ -218,11 +216,12 @@ def _is_of(library: str, kind: str, column: Any) -> bool:
 
 def _recoded(codes: Numbers, places: Numbers) -> Numbers:
     """places[codes] as int32, where -1 stays."""
-    if len(codes) > _RUN_ROWS and np.array_equal(places, np.arange(len(places))):
-        return codes.astype(np.int32, copy=False)
+    is_large = len(codes) > _RUN_ROWS
+    if is_large and codes.dtype == np.int32 and np.array_equal(places, np.arange(len(places))):
+        return codes
     table = np.empty(len(places) + 1, np.int32)
     table[:-1], table[-1] = places, -1
-    return table.take(codes)
+    return backend().recode(codes, table) if is_large else table.take(codes)
 
 
 def _from_codes(codes: Numbers, values: Key, all_occur: bool = True) -> Key:
@@ -246,33 +245,35 @@ def _with_gaps(present: Key, gaps: Numbers) -> Key:
 
 
 def _from_plain(values: Numbers) -> Key:
-    if (key := _from_ids(values)) is not None:
-        return key
     if values.dtype.kind in "fmM" and (gaps := np.isnan(values)).any():
         return _with_gaps(_from_plain(values[~gaps]), gaps)
-    if (values[1:] > values[:-1]).all():
+    if _rises(values[:_FIRST_ROWS]) and _rises(values):
         return Key.of_levels("", values.copy())
+    if (whole := _as_integers(values)) is not None:
+        codes, distinct = backend().factorize(whole)
+        return Key("", distinct.astype(values.dtype, copy=False), codes, all_occur=True)
     is_float = values.dtype.kind == "f"
     bits = np.add(values, 0.0, dtype=np.float64) if is_float else values  # which removes -0
-    codes, distinct = backend().factorize(bits.view(f"i{bits.itemsize}"))
-    levels, places = _levels.ranks(distinct.view(bits.dtype).astype(values.dtype))
-    return Key("", levels, _recoded(codes, places), all_occur=True)
+    codes, distinct = backend().factorize(bits.view(np.int64))
+    levels = distinct.view(bits.dtype).astype(values.dtype, copy=False)
+    key = Key("", levels, codes, all_occur=True)
+    return key if _rises(levels) else key.in_order()
 
 
-def _from_ids(values: Numbers) -> Key | None:
-    """Whole numbers that lie close together need no hashing and no sorting."""
-    if values.dtype.kind in "mM" or not len(values):
+def _rises(values: Numbers) -> bool:
+    return bool((values[1:] > values[:-1]).all())
+
+
+def _as_integers(values: Numbers) -> Numbers | None:
+    """The same numbers as int32 or int64, if they are such."""
+    for kind in (np.int32, np.int64):
+        if values.dtype.kind in "biu" and np.can_cast(values.dtype, kind):
+            return values.astype(kind, copy=False)
+    if values.dtype.kind != "f" or not np.array_equal(first := values[:_FIRST_ROWS], first.round()):
         return None
-    low, high = values.min().item(), values.max().item()
-    exact = 2**53 if values.dtype.kind == "f" else 2**62
-    if not (high - low < min(_SPARSEST_IDS * len(values), 2**31) and -exact < low <= high < exact):
-        return None
-    whole = values
-    if values.dtype.kind == "f" and not np.array_equal(whole := values.astype(np.int64), values):
-        return None
-    codes = np.empty(len(values), np.int32)
-    np.subtract(whole, int(low), out=codes, dtype=np.int64, casting="unsafe")
-    return Key("", np.arange(int(low), int(high) + 1).astype(values.dtype), codes).compact()
+    with np.errstate(invalid="ignore"):
+        whole = values.astype(np.int32)
+    return whole if np.array_equal(whole, values) else None
 
 
 def _from_array(column: Any) -> Key:
@@ -284,34 +285,43 @@ def _from_array(column: Any) -> Key:
         return _from_codes(codes, _from_distinct(distinct.tolist()))
     if values.dtype.kind in "cV":
         raise TypeError(f"a key must hold real numbers, text or dates, not {values.dtype}")
-    return _from_objects(values.tolist())
+    return _from_objects(values if values.dtype == object else values.tolist())
 
 
-def _from_objects(items: Sequence[Any]) -> Key:
+def _from_objects(items: Sequence[Any] | Numbers) -> Key:
+    """Most often they are text, with a few gaps."""
+    objects = items if isinstance(items, np.ndarray) else _levels.as_objects(items)
+    text = _from_text(objects)
+    if len(text.levels):
+        others = objects[text.codes < 0].tolist()
+        if all(map(_is_gap, dict(zip(map(id, others), others, strict=True)).values())):
+            return text
+    return _from_any_objects(objects.tolist())
+
+
+def _from_any_objects(items: Sequence[Any]) -> Key:
     try:
         index = dict.fromkeys(items, -1)
     except TypeError:
         raise _nested() from None
-    present = [item for item in index if type(item) is str or not _is_gap(item)]
-    if all(type(item) is str for item in present):
-        present.sort()
-        return Key("", _levels.as_objects(present), _numbered(items, index, present), True)
+    present = [item for item in index if not _is_gap(item)]
     if any(map(times.is_zoned, present[:1])):  # Python equates the two passes of a repeated hour
         gaps = np.array(list(map(_is_gap, items)))
         values, zone = _levels.from_objects([item for item in items if not _is_gap(item)])
         if zone:
             return _with_gaps(_from_plain(values), gaps)._replace(zone=zone)
-    return _from_codes(_numbered(items, index, present), _from_distinct(present))
-
-
-def _numbered(items: Sequence[Any], index: dict[Any, int], present: Sequence[Any]) -> Numbers:
-    """Each item's place in `present`. The `index` has -1 for every distinct item."""
     index.update(zip(present, range(len(present)), strict=True))
-    return np.fromiter(map(index.__getitem__, items), np.int32, len(items))
+    codes = np.fromiter(map(index.__getitem__, items), np.int32, len(items))
+    return _from_codes(codes, _from_distinct(present))
+
+
+def _from_text(column: Any) -> Key:
+    codes, names = backend().factorize_text(column)
+    return Key("", _levels.as_objects(names), codes, all_occur=True)
 
 
 def _is_gap(item: Any) -> bool:
-    return is_missing(item) or bool(item != item)
+    return is_missing(item) or (isinstance(item, Hashable) and bool(item != item))
 
 
 def _from_distinct(items: Sequence[Any]) -> Key:
@@ -333,14 +343,11 @@ def _from_pandas(column: Any) -> Key:
         else:
             key = _from_categories(column.array.codes, read_key(categories))
         return key._replace(ordered=bool(kind.ordered))
-    if hasattr(kind, "pyarrow_dtype"):
+    storage = getattr(kind, "storage", "")
+    if storage.startswith("pyarrow"):
         return read_key(column.array.__arrow_array__())
-    if isinstance(kind, np.dtype):  # objects; pandas numbers text faster, but confuses some times
-        if any(isinstance(item, str) for item in column.to_numpy()[:_FIRST_ROWS]):
-            with suppress(TypeError):  # a later one cannot be hashed
-                codes, values = column.factorize()
-                return _from_codes(codes, _from_distinct(values.tolist()))
-        return _from_array(column.to_numpy())
+    if isinstance(kind, np.dtype) or storage == "python":
+        return _from_array(np.asarray(column.array))
     codes, values = column.array.factorize()
     if kind.kind in "biuf" and hasattr(kind, "numpy_dtype"):
         return _from_codes(codes, read_key(values.to_numpy(kind.numpy_dtype)))
@@ -359,35 +366,33 @@ def _from_polars(column: Any) -> Key:
     if kind.is_nested():
         raise _nested()
     if kind == polars.Enum:
-        codes = column.to_physical().cast(polars.Int32).fill_null(-1).to_numpy()
-        return _from_names(codes, kind.categories.to_list())._replace(ordered=True)
+        return _from_names(_physical_codes(column), kind.categories.to_list())._replace(ordered=True)
     if kind == polars.Categorical:  # all of them share one numbering, in the order of arrival
-        seen = column.unique().drop_nulls()
-        places = np.full((seen.to_physical().max() or 0) + 1, -1, np.int32)
-        values = _from_distinct(seen.to_list())
-        places[seen.to_physical().to_numpy()] = values.codes
-        codes = column.to_physical().cast(polars.Int32).fill_null(-1).to_numpy()
-        return values._replace(codes=_recoded(codes, places), declared=True)
-    if kind == polars.String and (key := _from_hashes(column)) is not None:
-        return key
+        numbers = _from_plain(_physical_codes(column))
+        names = _from_text(column.gather(_a_row_of_each(numbers)).cast(polars.String))
+        return _from_codes(numbers.codes, names)._replace(declared=True)
+    if kind == polars.String:
+        return _from_text(column)
     if column.null_count():
         return _with_gaps(read_key(column.drop_nulls()), column.is_null().to_numpy())
     return _from_objects(column.to_list())
 
 
-def _from_hashes(column: Any) -> Key | None:
-    """Polars hashes text far faster than it numbers it. None if two labels share a hash."""
-    codes, hashes = backend().factorize(column.hash().to_numpy())
-    rows = np.empty(len(hashes), np.int64)
-    rows[codes] = np.arange(len(codes))
-    distinct = column.gather(rows)
-    if not distinct.gather(codes).equals(column):
-        return None
-    order = distinct.arg_sort(nulls_last=True).to_numpy()[: len(rows) - distinct.null_count()]
-    places = np.full(len(rows), -1)
-    places[order] = np.arange(len(order))
-    levels = _levels.as_objects(distinct.gather(order).to_list())
-    return Key("", levels, _recoded(codes, places), all_occur=True)
+def _physical_codes(column: Any) -> Numbers:
+    """Of a categorical type of Polars, with -1 for a null."""
+    codes: Numbers = column.to_physical().cast(sys.modules["polars"].Int32).fill_null(-1).to_numpy()
+    return codes
+
+
+def _a_row_of_each(key: Key) -> Numbers:
+    """For levels that all occur, and no missing row."""
+    rows, step = np.full(len(key.levels), -1), max(_RUN_ROWS, len(key.levels))
+    for begin in range(0, len(key.codes), step):
+        codes = key.codes[begin : begin + step]
+        rows[codes.astype(np.intp)] = np.arange(begin, begin + len(codes))
+        if rows.min() >= 0:
+            break
+    return rows
 
 
 def _is_plain_arrow(kind: Any) -> bool:
@@ -404,11 +409,8 @@ def _from_arrow(column: Any) -> Key:
         return _from_dictionaries(column)
     if pyarrow.types.is_nested(column.type):
         raise _nested()
-    if str(column.type) == "string_view":
-        column = column.cast(pyarrow.large_string())
-    if str(column.type) in ("string", "large_string") and len(column):
-        encoded = column.dictionary_encode().combine_chunks()
-        return _from_codes(_indices(encoded), _from_distinct(encoded.dictionary.to_pylist()))
+    if str(column.type) in ("string", "large_string", "string_view"):
+        return _from_text(column)
     if _is_plain_arrow(column.type):
         return _with_gaps(read_key(column.drop_null()), column.is_null().to_numpy())
     return _from_objects(column.to_pylist())

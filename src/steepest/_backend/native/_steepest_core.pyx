@@ -12,8 +12,11 @@ from cpython.buffer cimport (
     PyBUF_C_CONTIGUOUS, PyBUF_RECORDS_RO, PyBUF_FORMAT, PyBUF_WRITABLE, PyBuffer_Release,
     PyObject_GetBuffer,
 )
-from cpython.exc cimport PyErr_CheckSignals
+from cpython.exc cimport PyErr_CheckSignals, PyErr_Clear
+from cpython.object cimport PyObject
+from cpython.pycapsule cimport PyCapsule_GetPointer
 from libc.stdint cimport int32_t, int64_t as Index, uint8_t, uint32_t
+from libc.string cimport memcpy
 from libcpp cimport bool as cbool
 from libcpp.algorithm cimport copy
 from libcpp.vector cimport vector
@@ -23,7 +26,7 @@ from steepest._backend.native cimport core
 import numpy
 
 from steepest._backend.matrix import View
-from steepest._backend.reference.sorting import Grouping, ranked
+from steepest._backend.reference.sorting import Grouping
 from steepest._progress import Progress
 
 cdef object empty = numpy.empty
@@ -1135,7 +1138,22 @@ cdef extern from "passes/sorting/sorting.hpp" namespace "steepest" nogil:
     vector[Index] native_sorted_bounds "steepest::sorted_bounds"(...) except +
     KeyRange native_key_range "steepest::key_range"(...) except +
     void native_counting_sort "steepest::counting_sort"(...) except +
-    vector[Index] native_factorize "steepest::factorize"(...) except +
+
+
+cdef extern from "passes/sorting/labels.hpp" namespace "steepest" nogil:
+    cppclass Label:
+        const char* data "bytes().data"()
+        Index size "bytes().size"()
+
+    cppclass ArrowText:
+        void read(void* stream) except +
+        Index rows()
+
+    vector[Index] native_factorize_integers "steepest::factorize_integers"(...) except +
+    vector[Label] native_factorize_bytes "steepest::factorize_bytes"(...) except +
+    vector[Label] native_factorize_text "steepest::factorize_text"(...) except +
+    vector[Label] native_factorize_read "steepest::factorize_read"(...) except +
+    void native_recode "steepest::recode"(...) except +
 
 
 cdef object index_array(const vector[Index]& values):
@@ -1170,7 +1188,7 @@ cdef object group_keys(Settings settings, keys, const Key* values):
         extremes = native_key_range(call.context, values, rows)
     span = <object>extremes.high - <object>extremes.low + 1
     if span > rows:  # a count for each possible key would outgrow the keys themselves
-        return group_rows(settings, ranked(*factorize(settings, keys))[0])
+        return group_rows(settings, factorize(settings, keys)[0])
     order, ends = empty(rows, numpy.int64), numpy.zeros(span + 1, numpy.int64)
     cdef Index* to = index_output(order)
     cdef Index* counted = index_output(ends) + 1
@@ -1181,15 +1199,100 @@ cdef object group_keys(Settings settings, keys, const Key* values):
 
 def factorize(Settings settings, items):
     cdef Call call = settings.start(None)
-    cdef Index rows = len(items), width = items.itemsize
-    raw = numpy.ascontiguousarray(items).view(numpy.uint8)
-    cdef const char* start = as_part(raw, rows * width).data
-    codes = empty(rows, numpy.int64)
-    cdef Index* to = index_output(codes)
-    cdef vector[Index] firsts
+    cdef Index rows = len(items), width = items.itemsize, k
+    items, codes = numpy.require(items, None, "CA"), empty(rows, numpy.int32)
+    cdef const char* start = bytes_of(items)
+    cdef int32_t* to = int32_pointer(codes, rows)
+    cdef vector[Index] values
+    cdef vector[Label] labels
+    if items.dtype.kind == "i" and width >= 4:
+        with nogil:
+            if width == 4:
+                values = native_factorize_integers(call.context, <const int32_t*>start, rows, to)
+            else:
+                values = native_factorize_integers(call.context, <const Index*>start, rows, to)
+        return codes, index_array(values).astype(items.dtype, copy=False)
     with nogil:
-        firsts = native_factorize(call.context, start, rows, width, to)
-    return codes, items[index_array(firsts)]
+        labels = native_factorize_bytes(call.context, start, rows, width, to)
+    distinct = empty(labels.size(), items.dtype)
+    cdef char* copies = bytes_of(distinct)
+    for k in range(<Index>labels.size()):
+        memcpy(copies + k * width, labels[k].data(), width)
+    return codes, distinct
+
+
+cdef char* bytes_of(array) except? NULL:
+    """The start of a contiguous 1-D array."""
+    return <char*>as_part(array.view(numpy.uint8), array.nbytes).data
+
+
+def factorize_text(Settings settings, column):
+    if isinstance(column, numpy.ndarray):
+        return factorize_objects(settings, column)
+    cdef Call call = settings.start(None)
+    cdef ArrowText text
+    capsule = column.__arrow_c_stream__()
+    text.read(PyCapsule_GetPointer(capsule, "arrow_array_stream"))
+    codes = empty(text.rows(), numpy.int32)
+    cdef int32_t* to = int32_pointer(codes, text.rows())
+    cdef vector[Label] labels
+    with nogil:
+        labels = native_factorize_text(call.context, text, to)
+    return codes, decoded(labels)
+
+
+cdef list decoded(vector[Label]& labels):
+    cdef size_t k
+    return [labels[k].data()[: labels[k].size()].decode() for k in range(labels.size())]
+
+
+cdef extern from "Python.h":
+    const char* utf8_of "PyUnicode_AsUTF8AndSize"(PyObject*, Py_ssize_t*)
+
+cdef object numpy_str = numpy.str_
+
+
+cdef const char* text_at(void* source, Index row, Index* size) noexcept:
+    cdef Py_buffer* objects = <Py_buffer*>source
+    cdef PyObject* item = (<PyObject**>(<char*>objects.buf + row * objects.strides[0]))[0]
+    cdef Py_ssize_t length = 0
+    cdef const char* text = NULL
+    if item != NULL and (item.ob_type == <void*>str or item.ob_type == <void*>numpy_str):
+        text = utf8_of(item, &length)
+        if text == NULL:  # it has a lone surrogate
+            PyErr_Clear()
+    size[0] = length
+    return text
+
+
+cdef object factorize_objects(Settings settings, items):
+    """Only the thread that holds the GIL may read them."""
+    cdef Index rows = len(items)
+    cdef Py_buffer objects
+    cdef vector[Label] labels
+    if items.ndim != 1 or items.dtype != object:
+        raise ValueError("expected one column of objects")
+    codes = empty(rows, numpy.int32)
+    cdef int32_t* to = int32_pointer(codes, rows)
+    PyObject_GetBuffer(items, &objects, PyBUF_RECORDS_RO)
+    try:
+        labels = native_factorize_read(settings.kernels[0], text_at, &objects, rows, to)
+    finally:
+        PyBuffer_Release(&objects)
+    return codes, decoded(labels)
+
+
+def recode(Settings settings, codes, places):
+    cdef Call call = settings.start(None)
+    codes = numpy.require(codes, None if codes.itemsize < 4 else numpy.int32, "CA")
+    cdef Index rows = len(codes), width = codes.itemsize, count = len(places)
+    out = empty(rows, numpy.int32)
+    cdef const char* start = bytes_of(codes)
+    cdef const int32_t* table = int32_pointer(places, count)
+    cdef int32_t* to = int32_pointer(out, rows)
+    with nogil:
+        native_recode(call.context, start, width, rows, table, count, to)
+    return out
 
 
 cdef extern from "passes/sparse/sparse.hpp" namespace "steepest" nogil:
