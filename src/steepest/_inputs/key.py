@@ -366,7 +366,9 @@ def _from_polars(column: Any) -> Key:
     if kind.is_nested():
         raise _nested()
     if kind == polars.Enum:
-        return _from_names(_physical_codes(column), kind.categories.to_list())._replace(ordered=True)
+        return _from_names(_physical_codes(column), kind.categories.to_list())._replace(
+            ordered=True
+        )
     if kind == polars.Categorical:  # all of them share one numbering, in the order of arrival
         numbers = _from_plain(_physical_codes(column))
         names = _from_text(column.gather(_a_row_of_each(numbers)).cast(polars.String))
