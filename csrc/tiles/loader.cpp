@@ -19,8 +19,11 @@ bool rows_readable_in_place(const Part& part, bool is_float32) {
   return readable_in_place(part, part.col_step, is_float32);
 }
 
+bool picks_rows(const View& view) { return view.index || view.skips.count; }
+
 bool rows_readable_in_place(const View& view, bool is_float32) {
-  return stored_by_rows(view) && !view.index && rows_readable_in_place(view.parts[0], is_float32);
+  return stored_by_rows(view) && !picks_rows(view) &&
+         rows_readable_in_place(view.parts[0], is_float32);
 }
 
 bool changes_numbers(const View& view) {
@@ -129,7 +132,7 @@ bool columns_readable_in_place(const Part& part, bool is_float32) {
   return readable_in_place(part, part.row_step, is_float32) && !stored_by_rows(part);
 }
 
-bool is_as_stored(const View& view) { return !changes_numbers(view) && !view.index; }
+bool is_as_stored(const View& view) { return !changes_numbers(view) && !picks_rows(view); }
 
 bool stored_by_rows(const View& view) {
   return view.parts.size() == 1 && !changes_numbers(view) && stored_by_rows(view.parts[0]);
@@ -185,14 +188,16 @@ Loader::Loader(const Kernels& kernels, const View& view, Tiling tiling)
   const bool by_columns = orientation == Orientation::columns || !stored_by_rows(view);
   Index row_width = orientation == Orientation::rows && by_columns ? view.cols : 0;
   for (const Part& part : view.parts) {
-    if (stored_by_rows(part) && (view.index || !rows_readable_in_place(part, single_)))
+    if (stored_by_rows(part) && (picks_rows(view) || !rows_readable_in_place(part, single_)))
       row_width = std::max(row_width, part.cols);
   }
   rows_ = Buffer(row_width * most_rows);
   if (!by_columns) return;
   const Index slots = inputs_ + view.expansion.operations;
   slots_.resize(slots + (view.expansion.outputs ? view.cols : 0));
-  if (!all_columns_readable_in_place(view, single_)) columns_ = Buffer(slots * stride_);
+  if (!all_columns_readable_in_place(view, single_))
+    columns_ = Buffer(slots * stride_ + line_doubles);
+  if (view.skips.count) moves_.reserve(most_rows);
   if (!view.effects.empty()) within_ = Buffer(view.cols * stride_);
 }
 
@@ -207,13 +212,16 @@ RowTile Loader::rows_of(const Part& part, Index begin, Index count) {
     gather(part, begin, count, rows_.data());
     return {rows_.data(), count, part.cols, part.cols};
   }
-  const char* const source = part.data + begin * part.row_step;
-  if (rows_readable_in_place(part, single_)) {
+  if (!view_.skips.count && rows_readable_in_place(part, single_)) {
+    const char* const source = part.data + begin * part.row_step;
     return {source, count, part.cols, part.row_step / part.col_step, single_};
   }
-  const Index lines = part.row_step == part.cols * part.col_step ? 1 : count;
-  kernels_.widen(source, part.type, lines, part.row_step, count / lines * part.cols, part.col_step,
-                 rows_.data(), part.cols);
+  const bool adjoin = part.row_step == part.cols * part.col_step;
+  view_.skips.each_run(begin, count, [&](Index from, Index to, Index rows) {
+    kernels_.widen(part.data + from * part.row_step, part.type, adjoin ? 1 : rows, part.row_step,
+                   adjoin ? rows * part.cols : part.cols, part.col_step,
+                   rows_.data() + to * part.cols, part.cols);
+  });
   return {rows_.data(), count, part.cols, part.cols};
 }
 
@@ -223,11 +231,22 @@ RowTile Loader::rows(Index begin, Index count) {
   return {rows_.data(), count, view_.cols, view_.cols};
 }
 
+void Loader::plan_moves(Index begin, Index count) {
+  const Index lanes = kernels_.lanes;
+  moves_.clear();
+  view_.skips.each_run(begin, count, [&](Index from, Index to, Index rows) {
+    for (Index i = 0; i < rows; i += lanes) {
+      moves_.push_back({from + i, to + i, std::min(lanes, rows - i)});
+    }
+  });
+}
+
 ColumnTile Loader::columns(Index begin, Index count) {
+  if (view_.skips.count && !stored_by_rows(view_)) plan_moves(begin, count);
   Index k = 0;
   for (const Part& part : view_.parts) {
     const char* const source = part.data + begin * part.row_step;
-    if (!view_.index && columns_readable_in_place(part, single_)) {
+    if (!picks_rows(view_) && columns_readable_in_place(part, single_)) {
       for (Index j = 0; j < part.cols; ++j) {
         slots_[k++] = source + j * part.col_step;
       }
@@ -239,6 +258,11 @@ ColumnTile Loader::columns(Index begin, Index count) {
       for (Index j = 0; j < part.cols; ++j) {
         const Part one{part.data + j * part.col_step, 1, part.row_step, 0, part.type};
         gather(one, begin, count, column(k + j));
+      }
+    } else if (view_.skips.count) {
+      for (Index j = 0; j < part.cols; ++j) {
+        kernels_.move(part.data + j * part.col_step, part.type, part.row_step, moves_.data(),
+                      Index(moves_.size()), column(k + j));
       }
     } else {
       kernels_.widen(source, part.type, part.cols, part.col_step, count, part.row_step, column(k),
@@ -294,7 +318,10 @@ void Loader::subtract_effects(Index begin, Index count) {
 }
 
 Prefetcher::Prefetcher(const View& view, Tiling tiling)
-    : rows_(view.rows), distance_(tiling.rows), row_step_(view.parts[0].row_step) {
+    : rows_(view.rows),
+      distance_(tiling.rows),
+      row_step_(view.parts[0].row_step),
+      skips_(view.skips) {
   if (tiling.streamed || view.index) return;  // the loader prefetches what it gathers
   if (view.rows * input_columns(view) < tuning::min_prefetch_numbers) return;
   const Index tile_rows = tiling.rows;
@@ -342,9 +369,13 @@ void sample_shifts(const Kernels& kernels, const View& view, const double* weigh
   }
   sample.muting = nullptr;
   Index index[tuning::shift_sample_rows];
-  if (view.index) {
-    for (Index i = 0; i < sample.rows; ++i) index[i] = view.index[first + i * step];
+  if (picks_rows(view)) {
+    for (Index i = 0; i < sample.rows; ++i) {
+      const Index row = first + i * step;
+      index[i] = view.index ? view.index[row] : row + view.skips.ahead_of(row);
+    }
     sample.index = index;
+    sample.skips = {};
   } else {
     for (Part& part : sample.parts) {
       part.data += first * part.row_step;

@@ -85,6 +85,7 @@ class Loader {
  private:
   RowTile rows_of(const Part&, Index begin, Index count);
   void gather(const Part&, Index begin, Index count, double* out) const;
+  void plan_moves(Index begin, Index count);
   void mute(Index begin, Index count);
   void expand(Index count);
   void subtract_effects(Index begin, Index count);
@@ -96,6 +97,7 @@ class Loader {
   bool single_;
   Index inputs_, stride_;
   Buffer rows_, columns_, within_;
+  std::vector<Move> moves_;         // which take a column's tile past the skipped rows
   std::vector<const void*> slots_;  // then the expansion's outputs
 };
 
@@ -108,12 +110,13 @@ class Prefetcher {
     const Index next = begin + distance_;
     if (lines_.empty() || next >= rows_) return {};
     return {lines_.data(), lines_.data() + lines_.size() - tuning::max_prefetch_lines,
-            std::uintptr_t(next * row_step_)};
+            std::uintptr_t((next + skips_.ahead_of(next)) * row_step_)};
   }
 
  private:
   std::vector<std::uintptr_t> lines_;
   Index rows_, distance_, row_step_;
+  Skips skips_;
 };
 
 // A typical value per column, near which sums of squares do not cancel: the median of a few

@@ -83,6 +83,32 @@ void gather(const IndexedTile& x, double* out) {
   by_type[int(x.type)](x, out);
 }
 
+template <class T>
+void move_as(const char* source, Index step, const Move* moves, Index count, double* out) {
+  if constexpr (T(0.5) > 0) {  // floats, which have a vector load
+    if (step == sizeof(T)) {
+      const T* const x = reinterpret_cast<const T*>(source);
+      for (Index k = 0; k < count; ++k) {
+        store(out + moves[k].to, load(x + moves[k].from, moves[k].count));
+      }
+      return;
+    }
+  }
+  for (Index k = 0; k < count; ++k) {
+    const Move next = moves[k];
+    for (Index i = 0; i < next.count; ++i) {
+      out[next.to + i] = double(*reinterpret_cast<const T*>(source + (next.from + i) * step));
+    }
+  }
+}
+
+void move(const char* source, Type type, Index step, const Move* moves, Index count, double* out) {
+  constexpr decltype(&move_as<double>) by_type[] = {move_as<double>, move_as<float>,
+                                                    move_as<std::int64_t>, move_as<std::int32_t>,
+                                                    move_as<std::uint8_t>};
+  by_type[int(type)](source, step, moves, count, out);
+}
+
 // Takes from vector K of N interleaved columns the lanes of column J, and keeps the others.
 template <int N, int J, int K>
 struct Pick {
@@ -184,6 +210,7 @@ constexpr Kernels loader_kernels{
     .lanes = W,
     .widen = widen,
     .gather = gather,
+    .move = move,
     .to_columns = to_columns,
     .to_rows = to_rows,
     .rescale = rescale,

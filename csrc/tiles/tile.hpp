@@ -35,6 +35,11 @@ struct IndexedTile {
   Index rows, known, cols, row_step, col_step;
 };
 
+// At most a vector of neighbouring numbers, and where they go.
+struct Move {
+  Index from, to, count;
+};
+
 // The cache lines of a later tile, at *next + offset. Kernels ask for a few at a time as they
 // compute, so that memory never idles. The table may be read up to
 // tuning::max_prefetch_lines entries past `end`.
@@ -72,6 +77,8 @@ struct Kernels {
                 double* out, Index out_stride);
   // Writes the tile's rows as float64, one after the other.
   void (*gather)(const IndexedTile&, double* out);
+  // Makes the moves in order, from numbers `step` bytes apart. Each may write a whole vector.
+  void (*move)(const char* source, Type, Index step, const Move*, Index moves, double* out);
   // Change of orientation: column j, or row i, starts at out + j * stride, or out + i * stride.
   // Columns are written in whole vectors.
   void (*to_columns)(RowTile, double* out, Index stride);

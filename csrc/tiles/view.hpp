@@ -31,6 +31,33 @@ struct Effects {
   Index level_step;
 };
 
+// Rows of the parts that a view passes over. The k-th of them has before[k] kept rows ahead of it.
+struct Skips {
+  const Index* before;
+  Index count;
+
+  // How many lie ahead of the view's row i. The search has no branch to mispredict.
+  Index ahead_of(Index i) const {
+    if (!count) return 0;
+    Index low = 0;
+    for (Index left = count; left > 1; left -= left / 2) {
+      low += before[low + left / 2] <= i ? left / 2 : 0;
+    }
+    return low + (before[low] <= i);
+  }
+
+  // Calls body(row of the parts, row of the view less `begin`, length) for each unbroken run.
+  template <class Body>
+  void each_run(Index begin, Index rows, Body body) const {
+    const Index end = begin + rows;
+    for (Index k = ahead_of(begin), i = begin; i < end; ++k) {
+      const Index stop = k < count && before[k] < end ? before[k] : end;
+      if (stop > i) body(i + k, i - begin, stop - i);
+      i = stop;
+    }
+  }
+};
+
 // A matrix as the caller holds it: parts side by side, then perhaps expanded, less any effects.
 struct View {
   Index rows = 0, cols = 0;
@@ -41,6 +68,7 @@ struct View {
   std::vector<Effects> effects{};
   // Row i is row index[i] of the parts, unless this is null. Weights and codes still go by i.
   const Index* index = nullptr;
+  Skips skips{};  // never beside an index. Weights and codes go by the view's rows here too
 };
 
 }  // namespace steepest

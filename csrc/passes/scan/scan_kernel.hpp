@@ -64,9 +64,39 @@ bool scan_columns(ColumnTile x, Sought sought, double* out, PrefetchCursor ahead
   return SCAN(scan_columns_of, x, sought)(x, out, ahead);
 }
 
+TileTally tally(const double* weights, Index rows) {
+  constexpr int fraction_bits = 52, bias = 1023, lift = 64;
+  const Bits fraction = Bits{} + ((std::int64_t{1} << fraction_bits) - 1), one = Bits(splat(1));
+  Bits valid{}, positive{}, exponents{};
+  Vec heaviest{}, mantissas = splat(1);
+  Index lanes = 0;
+  each_vector(rows, [&](Index i, auto count) INLINED {
+    const Vec w = load(weights + i, count);
+    const Bits counts = w > 0, is_small = w < 1;
+    lanes += W;
+    valid -= (w >= 0) & (w < __builtin_inf());
+    positive -= counts;
+    heaviest = w > heaviest ? w : heaviest;
+    // A subnormal number has no mantissa of the usual form until it is lifted.
+    const Bits normal = Bits(is_small ? w * 0x1p64 : w);
+    exponents += counts & ((normal >> fraction_bits) - bias - (is_small & lift));
+    mantissas *= Vec((normal & fraction) | one);
+  });
+  TileTally total{double(lanes), 0, 0, 1, 0};
+  for (int k = 0; k < W; ++k) {
+    total.invalid -= double(valid[k]);
+    total.heaviest = heaviest[k] > total.heaviest ? heaviest[k] : total.heaviest;
+    total.positive += double(positive[k]);
+    total.mantissa *= mantissas[k];
+    total.exponent += double(exponents[k]);
+  }
+  return total;
+}
+
 constexpr ScanKernels scan_kernels{
     .scan_rows = scan_rows,
     .scan_columns = scan_columns,
+    .tally = tally,
 };
 
 }  // namespace

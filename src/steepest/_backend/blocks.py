@@ -23,7 +23,7 @@ def column_groups(X: View) -> list[tuple[slice, View]]:
 def matvec_blocks(X: View, shift: Array | None, numbers: int) -> Iterator[tuple[slice, Array]]:
     if shift is not None:
         return ((rows, block - shift) for rows, block in X.blocks())
-    is_plain = X.index is None and X.expansion is None
+    is_plain = X.index is None and X.skips is None and X.expansion is None
     uncopied = is_plain and len(X.parts) == 1 and X.parts[0].dtype == np.float64
     least_rows = tuning.MIN_BLOCK_ROWS if X.by_rows else tuning.MATVEC_COLUMN_ROWS
     return X.blocks(numbers, least_rows) if uncopied else X.blocks()

@@ -78,7 +78,7 @@ class Expansion:
     `left[k] ** exponent[k]` where `right[k]` is negative. `outputs` holds each term's slot.
     """
 
-    __slots__ = ("exponent", "left", "outputs", "right", "scale", "shift", "terms")
+    __slots__ = ("exponent", "inputs", "left", "outputs", "right", "scale", "shift", "terms")
 
     def __init__(
         self,
@@ -87,7 +87,7 @@ class Expansion:
         scale: Array | None = None,
         shift: Array | None = None,
     ) -> None:
-        self.terms, self.scale, self.shift = terms, scale, shift
+        self.inputs, self.terms, self.scale, self.shift = inputs, terms, scale, shift
         self.left, self.right, self.exponent, self.outputs = _compile(tuple(terms), inputs)
 
     def apply(self, block: Array) -> Array:
@@ -123,6 +123,7 @@ class View:
 
     __slots__ = ("cols", "effects", "eps", "expansion", "muting", "parts", "rows")
     index: Numbers | None = None  # only an `IndexedView` has one
+    skips: Numbers | None = None  # only a `SkippingView` has them
 
     def __init__(
         self,
@@ -165,19 +166,36 @@ class View:
         each = [2.0**-23 if part.dtype == np.float32 else EPS for part in self.parts]
         return each[0] if len(each) == 1 else np.repeat(each, [p.shape[1] for p in self.parts])
 
+    def of_same_parts(
+        self,
+        cols: int,
+        expansion: Expansion | None = None,
+        eps: Array | float | None = None,
+        muting: Array | None = None,
+        effects: tuple[Effects, ...] = (),
+    ) -> "View":
+        """The same stored numbers, read in another way."""
+        return View(self.parts, self.rows, cols, expansion, eps, muting, effects)
+
     def muted(self, weights: Array | None) -> "View":
         """This view, with nothing that could overflow in the rows of weight zero."""
         if weights is None or weights.all():
             return self
-        return View(
-            self.parts, self.rows, self.cols, self.expansion, self.eps, weights, self.effects
-        )
+        return self.of_same_parts(self.cols, self.expansion, self.eps, weights, self.effects)
 
     def take_rows(self, rows: slice | Numbers) -> "View":
         parts = tuple(part[rows] for part in self.parts)
+        return View(parts, len(parts[0]), self.cols, self.expansion, self.eps, *self._by_row(rows))
+
+    def _by_row(self, rows: slice | Numbers) -> tuple[Array | None, tuple[Effects, ...]]:
+        """The `muting` and the `effects` of these rows."""
         muting = None if self.muting is None else np.ascontiguousarray(self.muting[rows])
-        effects = tuple(Effects(np.ascontiguousarray(c[rows]), v) for c, v in self.effects)
-        return View(parts, len(parts[0]), self.cols, self.expansion, self.eps, muting, effects)
+        return muting, tuple(Effects(np.ascontiguousarray(c[rows]), v) for c, v in self.effects)
+
+    def _by_column(self, begin: int, end: int) -> tuple[Array | float | None, tuple[Effects, ...]]:
+        """The `eps` and the `effects` of these columns."""
+        eps = self.eps[begin:end] if isinstance(self.eps, np.ndarray) else self.eps
+        return eps, tuple(Effects(codes, values[:, begin:end]) for codes, values in self.effects)
 
     def rows_at(self, index: Numbers | None) -> "View":
         """These rows, uncopied, or all for None. The passes do not check that they are in range."""
@@ -189,12 +207,10 @@ class View:
         return IndexedView(self, index, muting, effects)
 
     def take_columns(self, begin: int, end: int) -> "View":
-        eps = self.eps[begin:end] if isinstance(self.eps, np.ndarray) else self.eps
-        effects = tuple(Effects(codes, values[:, begin:end]) for codes, values in self.effects)
+        eps, effects = self._by_column(begin, end)
         if (old := self.expansion) is not None:
-            inputs = sum(part.shape[1] for part in self.parts)
-            new = Expansion(inputs, old.terms[begin:end], old.scale, old.shift)
-            return View(self.parts, self.rows, len(new.terms), new, eps, self.muting, effects)
+            new = Expansion(old.inputs, old.terms[begin:end], old.scale, old.shift)
+            return self.of_same_parts(len(new.terms), new, eps, self.muting, effects)
         parts = []
         for part in self.parts:
             if end > 0 and begin < part.shape[1]:
@@ -281,6 +297,4 @@ class IndexedView(View):
         return self.take_rows(rows).block()
 
     def _at(self, rows: slice | Numbers) -> "IndexedView":
-        muting = None if self.muting is None else np.ascontiguousarray(self.muting[rows])
-        effects = tuple(Effects(np.ascontiguousarray(c[rows]), v) for c, v in self.effects)
-        return IndexedView(self.whole, np.ascontiguousarray(self.index[rows]), muting, effects)
+        return IndexedView(self.whole, np.ascontiguousarray(self.index[rows]), *self._by_row(rows))

@@ -28,7 +28,7 @@ from steepest._backend.reference.null_basis import null_basis
 from steepest._backend.reference.predict import predict
 from steepest._backend.reference.quadratic import descend_quadratic
 from steepest._backend.reference.rmatvec import rmatvec
-from steepest._backend.reference.scan import all_finite, nan_rows
+from steepest._backend.reference.scan import all_finite, nan_rows, skip_rows, tally_weights
 from steepest._backend.reference.schur import partial_factor, shared_weights, solve_factored
 from steepest._backend.reference.scores import add_scores, moving_sums, sparse_lagged_products
 from steepest._backend.reference.small import fit_small
@@ -85,6 +85,8 @@ class Backend:
     descend_quadratic = staticmethod(descend_quadratic)
     rmatvec = staticmethod(rmatvec)
     nan_rows = staticmethod(nan_rows)
+    skip_rows = staticmethod(skip_rows)
+    tally_weights = staticmethod(tally_weights)
     all_finite = staticmethod(all_finite)
     add_scores = staticmethod(add_scores)
     sparse_lagged_products = staticmethod(sparse_lagged_products)

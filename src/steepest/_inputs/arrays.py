@@ -6,7 +6,7 @@
 import math
 import operator
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -99,10 +99,15 @@ def as_weights(weights: Any, rows: int, name: str = "weights") -> Array:
     """Contiguous, finite and not negative."""
     array = np.ascontiguousarray(as_column(weights, rows, name), np.float64)
     if not (array.min(initial=0) >= 0 and array.max(initial=0) < np.inf):
-        check_finite(array, name)
-        row = int(array.argmin())
-        raise ValueError(f"{name} must not be negative, but row {row} has {array[row]:g}")
+        refuse_weights(array, name)
     return array
+
+
+def refuse_weights(weights: Array, name: str = "weights") -> NoReturn:
+    """Name one that is not finite, or else one that is negative."""
+    check_finite(weights, name)
+    row = int(weights.argmin())
+    raise ValueError(f"{name} must not be negative, but row {row} has {weights[row]:g}") from None
 
 
 def as_coefficients(w: Any, count: int, name: str = "w") -> Array:

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, NoReturn, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Self
 
 import numpy as np
 
-from steepest._backend import Array, Numbers, View
+from steepest._backend import Array, Numbers, View, backend
 from steepest._cached import cached_property
 from steepest._errors import NotFinite
+from steepest._inputs.arrays import as_column, refuse_weights
 from steepest._inputs.gaps import Gaps
 
 if TYPE_CHECKING:  # the lab's functions need none of these, and `import steepest` stays quick
@@ -24,8 +24,6 @@ if TYPE_CHECKING:  # the lab's functions need none of these, and `import steepes
 # Between these the largest weight leaves room for the squares. Beyond, the weights are rescaled.
 _SMALLEST_WEIGHT, _LARGEST_WEIGHT = 1e-30, 1e30
 _TARGETS_PER_PASS = 64  # a pass also multiplies its targets with each other, to no purpose
-_WEIGHTS_PER_RUN = 1 << 15  # few enough to stay in the cache
-_WEIGHTS_PER_PRODUCT = 16
 
 
 def weight_unit(heaviest: float) -> float:
@@ -40,6 +38,12 @@ def weight_unit(heaviest: float) -> float:
 
 def _unexplained() -> NoReturn:
     raise NotFinite
+
+
+class _Tally(NamedTuple):
+    heaviest: float
+    rows: int  # that have weight
+    logs: float  # Σ log w over those
 
 
 class Dataset:
@@ -75,12 +79,7 @@ class Dataset:
     @property
     def rows(self) -> int:
         """The rows that count."""
-        return self.X.rows if self.weights is None else self._rows_with_weight
-
-    @cached_property
-    def _rows_with_weight(self) -> int:
-        assert self.weights is not None
-        return int(np.count_nonzero(self.weights))
+        return self.X.rows if self.weights is None else self._tally.rows
 
     @property
     def targets(self) -> int:
@@ -128,21 +127,31 @@ class Dataset:
 
     def _with_weights(self, weights: Array | None) -> Self:
         other = self._but(weights=weights)
-        for stale in ("_rows_with_weight", "_heaviest"):
-            other.__dict__.pop(stale, None)
+        other.__dict__.pop("_tally", None)
         return other
 
-    # The size of the weights.
+    # The weights.
+
+    def weigh(self, weights: Any, rows: int) -> None:
+        """Take the user's weights, which one pass both checks and tallies."""
+        self.weights = np.ascontiguousarray(as_column(weights, rows, "weights"), np.float64)
+        tally = backend().tally_weights(self.weights)
+        if tally is None:
+            refuse_weights(self.weights)
+        self.__dict__["_tally"] = _Tally(*tally)
+
+    @cached_property
+    def _tally(self) -> _Tally:
+        assert self.weights is not None
+        tally = backend().tally_weights(np.ascontiguousarray(self.weights))
+        if tally is None:
+            raise NotFinite
+        return _Tally(*tally)
 
     @property
     def heaviest(self) -> float:
         """The largest weight, as the user gave it."""
-        return 1.0 if self.weights is None else self._heaviest
-
-    @cached_property
-    def _heaviest(self) -> float:
-        assert self.weights is not None
-        return float(self.weights.max(initial=0))
+        return 1.0 if self.weights is None else self._tally.heaviest
 
     @property
     def unit(self) -> float:
@@ -154,15 +163,14 @@ class Dataset:
         if self.weights is None or self._is_scaled or (unit := self.unit) == 1:
             return self
         scaled = self._with_weights(self.weights / unit / unit)
-        return scaled._but(_heaviest=self.heaviest, _is_scaled=True)
+        return scaled._but(_tally=scaled._tally._replace(heaviest=self.heaviest), _is_scaled=True)
 
     @property
     def log_weights(self) -> float:
         """Σ log w over the rows that count, of the weights given."""
         if self.weights is None:
             return 0.0
-        starts = range(0, len(self.weights), _WEIGHTS_PER_RUN)
-        total = sum(_sum_of_logs(self.weights[i : i + _WEIGHTS_PER_RUN]) for i in starts)
+        total = self._tally.logs
         return total + 2 * self.rows * math.log(self.unit) if self._is_scaled else total
 
     # The errors for NaN and infinity.
@@ -180,11 +188,3 @@ class Dataset:
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if isinstance(error, NotFinite):
             self.fail()
-
-
-def _sum_of_logs(weights: Array) -> float:
-    """Of those above zero. Products spare most of the logarithms, where they stay in range."""
-    if len(weights) == _WEIGHTS_PER_RUN:
-        with suppress(FloatingPointError), np.errstate(all="raise"):
-            return float(np.log(weights.reshape(_WEIGHTS_PER_PRODUCT, -1).prod(axis=0)).sum())
-    return float(np.log(weights[weights > 0]).sum())

@@ -2,12 +2,12 @@
 
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from steepest._backend import DesignMatrix, Numbers, View, backend
+from steepest._backend.skipping import skipping
 from steepest._inputs import arrays
 from steepest._inputs.key import Key, as_series, read_key
 from steepest._inputs.terms import listing
@@ -22,8 +22,6 @@ from steepest._inputs.values import (
     is_xarray,
     may_be_rounded,
 )
-
-_LONG_STRETCH = 500  # rows; picking that many one by one costs as much as taking a slice
 
 
 @dataclass(slots=True)
@@ -101,6 +99,14 @@ class InputTable:
             return list(self.view.block().T)
         return [column for part in self.view.parts for column in part.T]
 
+    def column(self, j: int) -> View:
+        """One that holds numbers."""
+        if self.view is not None:
+            return self.view.take_columns(j, j + 1)
+        column = self.columns()[j]
+        assert not isinstance(column, Key)
+        return View.of(column)
+
     def incomplete(self) -> Numbers:
         """A mask of the rows that have a missing value."""
         if not self.width:
@@ -114,25 +120,28 @@ class InputTable:
                 flags |= column.codes < 0
         return flags
 
-    def count_missing(self) -> list[int]:
-        """How many values each column lacks."""
+    def count_missing(self, rows: Numbers) -> list[int]:
+        """How many values each column lacks, given the indexes of all the rows that lack any."""
         if isinstance(self.view, DesignMatrix) and self.width:
             _, columns, values = self.view.sparse[0].entries()
             counts: list[int] = np.bincount(columns[np.isnan(values)], None, self.width).tolist()
             return counts
-        masks = (c.codes < 0 if isinstance(c, Key) else np.isnan(c) for c in self.columns())
-        return [int(mask.sum()) for mask in masks]
+        masks = (
+            c.codes[rows] < 0 if isinstance(c, Key) else np.isnan(c[rows]) for c in self.columns()
+        )
+        return [int(np.count_nonzero(mask)) for mask in masks]
 
-    def take_rows(self, kept: Numbers) -> "InputTable":
-        """A copy of the rows in this mask."""
-        rows = int(np.count_nonzero(kept))
+    def keeping(self, kept: Numbers, skips: Numbers) -> "InputTable":
+        """The rows in this mask, of which `skips` lists the others. Numbers stay where they are."""
+        rows = self.rows - len(skips)
         if isinstance(self.view, DesignMatrix):
             return InputTable(self.names, rows, self.width, self.view.take_rows(kept))
         if self.view is not None:
-            parts = tuple(keep_rows(self.view.parts, kept))
-            view = View(parts, rows, self.width, None, self.view.eps)
-            return InputTable(self.names, rows, self.width, view)
-        columns = [c.take_rows(kept) if isinstance(c, Key) else c[kept] for c in self.columns()]
+            return InputTable(self.names, rows, self.width, skipping(self.view, skips))
+        columns = [
+            c.take_rows(kept) if isinstance(c, Key) else backend().skip_rows(c, skips)
+            for c in self.columns()
+        ]
         return InputTable.of(columns, self.names, rows)
 
 
@@ -154,24 +163,6 @@ def _runs(positions: Sequence[int]) -> list[slice]:
         else:
             runs.append(slice(j, j + 1))
     return runs
-
-
-def keep_rows(parts: Sequence[Numbers], kept: Numbers) -> list[Numbers]:
-    """Copies of the rows in the mask. Between rare gaps, whole stretches are copied."""
-    if (len(kept) - np.count_nonzero(kept) + 1) * _LONG_STRETCH > len(kept):
-        return [_compress(part, kept) for part in parts]
-    ends = [-1, *np.flatnonzero(~kept).tolist(), len(kept)]
-    stretches = [slice(gap + 1, stop) for gap, stop in pairwise(ends)]
-    return [np.concatenate([part[rows] for rows in stretches]) for part in parts]
-
-
-def _compress(part: Numbers, kept: Numbers) -> Numbers:
-    """part[kept], in the way that numpy does quickest for each layout."""
-    if part.shape[1] == 1:
-        return part[:, 0][kept][:, None]
-    if part.flags.f_contiguous:
-        return part.T.compress(kept, axis=1).T
-    return part.compress(kept, axis=0) if part.flags.c_contiguous else part[kept]
 
 
 def read_table(X: Any, as_row: bool = False) -> InputTable:

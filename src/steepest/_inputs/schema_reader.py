@@ -11,7 +11,7 @@ import numpy as np
 
 from steepest._backend import Numbers, View
 from steepest._backend.matrix import FEW_TERMS
-from steepest._inputs.arrays import as_targets, as_weights, bare_view
+from steepest._inputs.arrays import as_targets, bare_view
 from steepest._inputs.categories import check_level_count
 from steepest._inputs.dataset import Dataset
 from steepest._inputs.design_reader import DesignReader
@@ -79,7 +79,7 @@ class SchemaReader(TableReader):
         if weights is not None:
             if not is_readable(weights):
                 return None
-            data.weights = as_weights(weights, view.rows)
+            data.weigh(weights, view.rows)
             if not data.rows:
                 raise ValueError(_NO_WEIGHT)
         data.schema, data.design = plain
@@ -118,7 +118,9 @@ class SchemaReader(TableReader):
         outline, places = self._choose(table, candidates, spelling, settings, reserved)
         inputs, choice = candidates.select(places), _ColumnChoice(candidates, places, outline)
         labels = list(map(outline.name, range(inputs.width))) if self.missing == "drop" else None
-        return Columns(table, inputs, values, weights, keys, y, names, labels, choice)
+        return Columns(
+            table, inputs, values, weights, keys, y, names, labels, choice, self.is_chunk
+        )
 
     def _spelling(
         self, table: InputTable, formula: str | None, y: Any, weights: Any, reserved: list[str]

@@ -42,17 +42,19 @@ def copies_of_targets(table: InputTable, Y: Numbers) -> list[int]:
     if table.view is None:
         first = [None if isinstance(c, Key) else float(c[0]) for c in table.columns()]
     else:
-        first = [value for part in table.view.parts for value in part[0].tolist()]
+        first = [
+            value for part in table.view.take_rows(slice(1)).parts for value in part[0].tolist()
+        ]
     first_of_targets = set(Y[0].tolist())
     suspects = [j for j, value in enumerate(first) if value in first_of_targets]
-    columns = table.columns() if suspects else []
     return [
         j
         for j in suspects
-        if any(_is_same(columns[j], Y[:, k]) for k in np.flatnonzero(Y[0] == first[j]))
+        if any(_is_same(table, j, Y[:, k]) for k in np.flatnonzero(Y[0] == first[j]))
     ]
 
 
-def _is_same(column: Numbers | Key, values: Numbers) -> bool:
-    assert not isinstance(column, Key)
-    return np.array_equal(column[:100], values[:100]) and np.array_equal(column, values)
+def _is_same(table: InputTable, j: int, values: Numbers) -> bool:
+    column = table.column(j)
+    head = column.take_rows(slice(100)).parts[0][:, 0]
+    return np.array_equal(head, values[:100]) and np.array_equal(column.parts[0][:, 0], values)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from steepest._backend import Array, Numbers, View, backend
+from steepest._backend.skipping import skips_of
 from steepest._inputs import arrays
 from steepest._inputs.dataset import Dataset
 from steepest._inputs.gaps import SOME_TARGETS, Gaps
@@ -37,6 +38,7 @@ class Columns:
     target_names: Names = None
     input_names: Sequence[str] | None = None  # if their gaps are to be counted
     choice: Any = None  # whatever else the reader's `find` has to tell its `encode`
+    is_chunk: bool = False
 
 
 class TableReader(Reader[Dataset]):
@@ -69,7 +71,7 @@ class TableReader(Reader[Dataset]):
             inputs = _read_complete_rows(found, self.missing, unlabelled, data)
         elif weights is not None:
             arrays.check_aligned(X, weights=found.weights)
-            data.weights = arrays.as_weights(found.weights, inputs.rows)
+            data.weigh(found.weights, inputs.rows)
         data.unseen = {} if allow_unseen else None
         self.encode(found, inputs, data)
         return data
@@ -95,37 +97,58 @@ def _read_complete_rows(
     inputs, weights = found.inputs, found.weights
     arrays.check_aligned(found.table.source, y=found.y, weights=weights)
     data.Y = arrays.as_targets(found.y, inputs.rows)
+    if weights is not None:
+        weights = arrays.as_column(weights, inputs.rows, "weights")
     if missing == "drop" and inputs.rows:
-        unusable = inputs.incomplete()  # for any target
-        if unlabelled is not None:
-            unusable = unusable | unlabelled
-        if weights is not None:
-            weights = arrays.as_column(weights, inputs.rows, "weights")
-            unusable = unusable | np.isnan(weights)
-        incomplete = unusable | backend().nan_rows(View.of(data.Y))
-        if incomplete.any():
-            data.kept = ~incomplete
-            data.gaps = _count_gaps(found, data.Y, weights, incomplete, unusable)
-            weights = None if weights is None else np.where(incomplete, 0, weights)
-    data.weights = None if weights is None else arrays.as_weights(weights, inputs.rows)
-    if data.kept is not None:
-        inputs, data.Y = inputs.take_rows(data.kept), data.Y[data.kept]
-        data.weights = None if data.weights is None else data.weights[data.kept]
+        inputs = _leave_out_gaps(found, weights, unlabelled, data)
+    elif weights is not None:
+        data.weigh(weights, inputs.rows)
     if inputs.view is None and data.weights is not None and not data.weights.all():
         inputs = _forget_levels(inputs, data.weights)
     return inputs
 
 
+def _leave_out_gaps(
+    found: Columns, weights: Numbers | None, unlabelled: Numbers | None, data: Dataset
+) -> InputTable:
+    """The targets and the weights of the complete rows are copied, but not their inputs."""
+    inputs, Y, passes = found.inputs, data.Y, backend()
+    unusable = inputs.incomplete()  # for any target
+    if unlabelled is not None:
+        unusable |= unlabelled
+    if weights is not None:
+        unusable |= passes.nan_rows(View.of(weights))
+    incomplete = passes.nan_rows(View.of(Y))
+    incomplete |= unusable
+    dropped = np.flatnonzero(incomplete)
+    if not len(dropped):
+        if weights is not None:
+            data.weigh(weights, inputs.rows)
+        return inputs
+    data.kept, skips = np.logical_not(incomplete, out=incomplete), skips_of(dropped)
+    unusable = unusable[dropped]
+    data.Y, inputs = passes.skip_rows(Y, skips), inputs.keeping(data.kept, skips)
+    if weights is not None:
+        try:
+            data.weigh(passes.skip_rows(weights, skips), inputs.rows)
+        except ValueError:  # name the row as the user counts
+            arrays.refuse_weights(np.where(data.kept, weights, 0.0))
+    fitted = inputs.rows if weights is None else data.rows
+    # The counts serve only the warnings, and a chunk cannot tell whether those will be due.
+    if found.input_names is not None and (found.is_chunk or Y.ndim == 2 or len(dropped) > fitted):
+        data.gaps = _count_gaps(found, Y, weights, dropped, unusable)
+    else:
+        data.gaps = Gaps(len(dropped))
+    return inputs
+
+
 def _count_gaps(
-    found: Columns, Y: Numbers, weights: Numbers | None, incomplete: Numbers, unusable: Numbers
+    found: Columns, Y: Numbers, weights: Numbers | None, dropped: Numbers, unusable: Numbers
 ) -> Gaps:
-    """How many values each column lacks."""
-    if found.input_names is None:
-        return Gaps()
-    dropped = int(incomplete.sum())
-    of_targets = np.isnan(Y[incomplete].reshape(dropped, -1)).sum(axis=0).tolist()
-    of_inputs = found.inputs.take_rows(incomplete).count_missing()
-    targets, inputs = found.target_names or (), found.input_names
+    """How many values each column lacks. `unusable` has an entry for each row that was dropped."""
+    lacks_target = np.isnan(Y[dropped].reshape(len(dropped), -1))
+    of_targets, of_inputs = lacks_target.sum(axis=0).tolist(), found.inputs.count_missing(dropped)
+    targets, inputs = found.target_names or (), found.input_names or ()
     labels = [f"the target {name!r}" for name in targets]
     if not targets:
         count = len(of_targets)
@@ -133,12 +156,11 @@ def _count_gaps(
     labels += [f"column {name!r} of X" for name in inputs]
     counts = Counter(dict(zip(labels, of_targets + of_inputs, strict=True)))
     if weights is not None:
-        counts["weights"] = int(np.isnan(weights).sum())
-        unusable = unusable | (weights == 0)
+        counts["weights"] = int(np.isnan(weights[dropped]).sum())
+        unusable = unusable | (weights[dropped] == 0)
     if Y.ndim == 2:
-        some_present = ~np.isnan(Y[incomplete & ~unusable]).all(axis=1)
-        counts[SOME_TARGETS] = int(some_present.sum())
-    return Gaps.of(dropped, counts)
+        counts[SOME_TARGETS] = int((~unusable & ~lacks_target.all(axis=1)).sum())
+    return Gaps.of(len(dropped), counts)
 
 
 def _forget_levels(table: InputTable, weights: Array) -> InputTable:

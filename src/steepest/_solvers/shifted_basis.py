@@ -60,7 +60,7 @@ class Basis:
             if self._coded.keeps_codes:
                 return self._coded.expand(X)
             X = with_dummies(X, self.terms.dummies)
-        return View(X.parts, X.rows, len(self.terms), self._expansion, EPS)
+        return X.of_same_parts(len(self.terms), self._expansion, EPS)
 
     def expand_to_fit(self, X: View) -> View:
         """`expand`, with each term's rounding noise for the decision on rank."""

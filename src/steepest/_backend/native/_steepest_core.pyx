@@ -128,9 +128,12 @@ cdef int add_effects(core.View* view, codes, values) except -1:
     return 0
 
 
-cdef int read_view(core.View* view, source) except -1:
+cdef int read_view(core.View* view, source, bint may_skip=False) except -1:
     index = source.index
-    stored = source if index is None else source.whole
+    skips = source.skips if may_skip else None
+    stored = source if index is None and skips is None else source.whole
+    if skips is not None:
+        view.skips = core.Skips(index_pointer(skips, len(skips)), len(skips))
     view.rows = stored.rows
     for array in <tuple?>stored.parts:
         add_part(view, array)
@@ -198,14 +201,18 @@ cdef class Settings:
         self.kernels = &core.kernels_for(<core.Isa>min(isa, <int>core.best_isa()))
         self.threads = threads
 
-    cdef Call start(self, X, Y=None, weights=None, shift=None):
+    cdef Call start_once(self, X, Y=None, weights=None, shift=None):
+        """For a pass that is made too seldom to repay the copy of a `SkippingView`'s rows."""
+        return self.start(X, Y, weights, shift, True)
+
+    cdef Call start(self, X, Y=None, weights=None, shift=None, bint may_skip=False):
         cdef Call call = Call.__new__(Call)
         call.context.kernels = self.kernels
         call.context.threads = self.threads or core.steepest_get_num_threads()
         call.context.keep_going = keep_going
         call.context.owner = <void*>call
         if X is not None:
-            read_view(&call.X, X)
+            read_view(&call.X, X, may_skip)
         if isinstance(Y, View):
             read_view(&call.Y, Y)
             if call.Y.rows != call.X.rows:
@@ -312,7 +319,7 @@ cdef extern from "passes/zscore/zscore.hpp" namespace "steepest" nogil:
 
 
 def statistics(Settings settings, X, weights, bint skip_nan):
-    cdef Call call = settings.start(X, None, weights)
+    cdef Call call = settings.start_once(X, None, weights)
     out = empty((5, call.X.cols))
     cdef double* to = output_pointer(out, 5 * call.X.cols)
     with nogil:
@@ -365,7 +372,7 @@ cdef extern from "passes/gram/gram.hpp" namespace "steepest" nogil:
 
 
 def cross_products(Settings settings, X, Y, weights):
-    cdef Call call = settings.start(X, Y, weights)
+    cdef Call call = settings.start_once(X, Y, weights)
     cdef Index p = call.X.cols + call.Y.cols
     shift, offset = empty(p), empty(p)
     out, corner = empty((call.X.cols, p)), empty(call.Y.cols)
@@ -382,7 +389,7 @@ def cross_products(Settings settings, X, Y, weights):
 
 
 def residual_products(Settings settings, X, Y, weights, shift, theta):
-    cdef Call call = settings.start(X, Y, weights)
+    cdef Call call = settings.start_once(X, Y, weights)
     cdef Index n = call.X.cols, k = call.Y.cols
     out = empty((n + 2, k))
     cdef const double* shifts = input_pointer(shift, n + k)
@@ -394,7 +401,7 @@ def residual_products(Settings settings, X, Y, weights, shift, theta):
 
 
 def transformed_cross_products(Settings settings, X, Y, weights, shift, offset, order, T):
-    cdef Call call = settings.start(X, Y, weights)
+    cdef Call call = settings.start_once(X, Y, weights)
     cdef Index p = call.X.cols + call.Y.cols
     out = empty((p, p))
     cdef const double* shifts = input_pointer(shift, p)
@@ -414,7 +421,7 @@ cdef extern from "passes/predict/predict.hpp" namespace "steepest" nogil:
 
 
 def predict(Settings settings, X, w, b, shift=None):
-    cdef Call call = settings.start(X, None, None, shift)
+    cdef Call call = settings.start_once(X, None, None, shift)
     cdef Index m = call.X.rows, k = len(b)
     out = empty((m, k))
     cdef const double* slopes = input_pointer(w, k * call.X.cols)
@@ -445,11 +452,16 @@ cdef extern from "passes/scan/scan.hpp" namespace "steepest" nogil:
     enum class Sought(int):
         nan, non_finite
 
+    struct Tally:
+        double invalid, heaviest, positive, logs
+
     cbool native_scan "steepest::scan"(...) except +
+    void native_copy_rows "steepest::copy_rows"(...) except +
+    Tally native_tally_weights "steepest::tally_weights"(...) except +
 
 
 def nan_rows(Settings settings, X):
-    cdef Call call = settings.start(X)
+    cdef Call call = settings.start_once(X)
     out = numpy.zeros(call.X.rows, bool)
     cdef uint8_t* flags = <uint8_t*>as_part(out, call.X.rows, PyBUF_WRITABLE).data
     with nogil:
@@ -457,8 +469,33 @@ def nan_rows(Settings settings, X):
     return out
 
 
+def skip_rows(Settings settings, values, skips):
+    cdef Call call = settings.start(None)
+    call.X.rows = len(values)
+    add_part(&call.X, values)
+    call.X.rows -= len(skips)
+    call.X.skips = core.Skips(index_pointer(skips, len(skips)), len(skips))
+    out = numpy.empty_like(values, shape=(call.X.rows, *values.shape[1:]))
+    cdef core.Part to = as_part(out, call.X.rows, PyBUF_WRITABLE)
+    if out.size:
+        with nogil:
+            native_copy_rows(call.context, call.X, to)
+    return out
+
+
+def tally_weights(Settings settings, weights):
+    cdef Call call = settings.start(None)
+    cdef Index rows = len(weights)
+    cdef const double* values = input_pointer(weights, rows)
+    cdef Tally found = Tally(0, 0, 0, 0)
+    if rows:
+        with nogil:
+            found = native_tally_weights(call.context, values, rows)
+    return None if found.invalid else (found.heaviest, <Index>found.positive, found.logs)
+
+
 def all_finite(Settings settings, X):
-    cdef Call call = settings.start(X)
+    cdef Call call = settings.start_once(X)
     cdef bint found
     with nogil:
         found = native_scan(call.context, call.X, Sought.non_finite, NULL)
@@ -470,7 +507,7 @@ cdef extern from "passes/compensated/compensated.hpp" namespace "steepest" nogil
 
 
 def compensated_gradient(Settings settings, X, Y, weights, high, low, centre):
-    cdef Call call = settings.start(X, Y, weights, centre)
+    cdef Call call = settings.start_once(X, Y, weights, centre)
     cdef Index n = call.X.cols, k = call.Y.cols
     out = empty((k, n + 2))
     cdef const double* highs = input_pointer(high, k * (n + 1))
@@ -962,7 +999,7 @@ cdef extern from "passes/grouped/grouped.hpp" namespace "steepest" nogil:
 
 
 def grouped_products(Settings settings, X, Y, weights, codes, shifts, preconditioners=None):
-    cdef Call call = settings.start(X, Y, weights)
+    cdef Call call = settings.start_once(X, Y, weights)
     cdef Index count = len(shifts), p = call.X.cols + call.Y.cols
     offsets, orders, triangles = preconditioners or (None, None, None)
     cdef CodedRows groups = CodedRows(
@@ -994,7 +1031,7 @@ cdef extern from "passes/leverage/leverage.hpp" namespace "steepest" nogil:
 
 
 def leave_one_out(Settings settings, X, Y, weights, path, out=None, places=None):
-    cdef Call call = settings.start(X, Y, weights)
+    cdef Call call = settings.start_once(X, Y, weights)
     cdef Index n = call.X.cols, k = call.Y.cols
     cdef Index fits = len(path.shrink), scores = len(path.whitening)
     cdef RidgePath ridges = RidgePath(
@@ -1062,7 +1099,7 @@ def add_scores(
     Settings settings, X, Y, weights, fit, sums, power=None, codes=(), residuals=None, leverages=None,
     scores=None, blocks=None,
 ):
-    cdef Call call = settings.start(X, Y, weights)
+    cdef Call call = settings.start_once(X, Y, weights)
     cdef Index m = call.X.rows, n = call.X.cols, k = call.Y.cols
     cdef Index rank = len(fit.whitening), q = fit.size
     cdef int exponent = power or 0
@@ -1415,7 +1452,7 @@ def sparse_conjugate_steps(
 
 
 def sparse_products(Settings settings, X, dense, Y, shift, weights):
-    cdef Call call = settings.start(dense, Y, weights)
+    cdef Call call = settings.start_once(dense, Y, weights)
     cdef SparseView S
     read_blocks(&S, X)
     cdef Index p = call.X.cols + call.Y.cols
@@ -1430,7 +1467,7 @@ def sparse_products(Settings settings, X, dense, Y, shift, weights):
 
 
 def sparse_moments(Settings settings, X, weights, bint skip_nan):
-    cdef Call call = settings.start(X.dense, None, weights)
+    cdef Call call = settings.start_once(X.dense, None, weights)
     cdef SparseView S
     read_blocks(&S, X)
     out = empty((S.cols, 6))
@@ -1441,7 +1478,7 @@ def sparse_moments(Settings settings, X, weights, bint skip_nan):
 
 
 def sparse_gram(Settings settings, X, weights, places, out):
-    cdef Call call = settings.start(X.dense, None, weights)
+    cdef Call call = settings.start_once(X.dense, None, weights)
     cdef SparseView S
     read_blocks(&S, X)
     cdef Index stride = out.shape[1]
@@ -1454,7 +1491,7 @@ def sparse_gram(Settings settings, X, weights, places, out):
 
 
 def sparse_compensated_gradient(Settings settings, X, y, weights, high, low):
-    cdef Call call = settings.start(X.dense, y, weights)
+    cdef Call call = settings.start_once(X.dense, y, weights)
     cdef SparseView S
     read_blocks(&S, X)
     cdef Index n = call.X.cols + S.cols

@@ -35,6 +35,10 @@ cdef extern from "tiles/view.hpp" namespace "steepest" nogil:
         const double* values
         Index level_step
 
+    struct Skips:
+        const Index* before
+        Index count
+
     cppclass View:
         Index rows, cols
         vector[Part] parts
@@ -42,6 +46,7 @@ cdef extern from "tiles/view.hpp" namespace "steepest" nogil:
         const double* muting
         vector[Effects] effects
         const Index* index
+        Skips skips
 
     cppclass Context:
         const Kernels* kernels
