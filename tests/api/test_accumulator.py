@@ -392,3 +392,19 @@ def test_a_memmap_is_read_in_place(order, dtype, rng, tmp_path):
         # Working space is of a fixed size; a copy of even one column would grow with the rows.
         assert peaks[1] - peaks[0] < 0.05 * table.nbytes / 2
         assert_same(model, expected)
+
+
+@pytest.mark.parametrize("degree", [1, 2])
+@pytest.mark.parametrize("targets", [(), (1,), (2,)])
+def test_arrays_are_read_as_lists_are(rng, degree, targets):
+    X, y, weights = rng.normal(size=(90, 3)), rng.normal(size=(90, *targets)), rng.random(90)
+    weights[30:60] = 0
+    arrays, lists = Accumulator(degree=degree), Accumulator(degree=degree)
+    for rows in (slice(0, 30), slice(30, 60), slice(60, 90)):
+        arrays.update(X[rows], y[rows], weights=weights[rows])
+        lists.update(X[rows].tolist(), y[rows].tolist(), weights=weights[rows].tolist())
+    assert_array_equal(arrays.fit().coef, lists.fit().coef, strict=True)
+    with pytest.raises(ValueError, match="X has 2 columns, but earlier rows had 3"):
+        arrays.update(X[:, :2], y)
+    with pytest.raises(ValueError, match="y has 3 columns"):
+        arrays.update(X, X)

@@ -180,3 +180,12 @@ def test_the_expanded_matrix_is_never_held(rng):
     finally:
         tracemalloc.stop()
     assert peak < 0.25 * 8 * len(X) * len(model.coef)
+
+
+def test_fits_that_share_a_basis_keep_their_own_answers(rng):
+    cases = [(centre, intercept) for centre in (0, 5, 5, -5) for intercept in (True, False)]
+    data = [(centre + np.linspace(-1, 1, 30), rng.normal(size=30)) for centre, _ in cases]
+    models = [fit(x, y, degree=3, intercept=c) for (x, y), (_, c) in zip(data, cases, strict=True)]
+    for model, (x, y), (_, intercept) in zip(models, data, cases, strict=True):
+        powers = np.vander(x, 4, increasing=True)[:, 0 if intercept else 1 :]
+        assert_allclose(model.coef, np.linalg.lstsq(powers, y)[0][-3:], rtol=1e-7)

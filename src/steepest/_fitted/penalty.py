@@ -41,14 +41,9 @@ class Penalty(NamedTuple):
     def options(self, basis: Basis | None, intercept: bool, names: Sequence[str]) -> SolverOptions:
         """`names` are those of the features."""
         M = None if basis is None else basis.to_user
-        return SolverOptions(
-            ridge=self.ridge,
-            intercept=intercept,
-            M=None if M is None else M[:-1, :-1],
-            lasso=self.lasso,
-            bounds=_per_feature(self.bounds, names) if self.bounds else None,
-            standardize=self.standardize,
-        )
+        M = None if M is None else M[:-1, :-1]
+        bounds = _per_feature(self.bounds, names) if self.bounds else None
+        return SolverOptions(self.ridge, intercept, M, 0.0, self.lasso, bounds, self.standardize)
 
 
 def _ends(pair: Any, what: str, most_axes: int) -> _Ends:

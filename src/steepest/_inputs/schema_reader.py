@@ -67,22 +67,29 @@ class SchemaReader(TableReader):
         self.is_chunk, self.known, self.why_no_absorb = is_chunk, known, why_no_absorb
 
     def read_plain(self, X: Any, y: Any, weights: Any) -> Dataset | None:
-        """In a few terms, the design of bare arrays follows from their width alone."""
+        """In a few terms, the design of bare arrays follows from their width alone.
+
+        A chunk must have the very schema that is known.
+        """
         degree, terms, intercept, missing, _ = self.settings
-        if self.is_chunk or terms is not None or missing != "raise":
+        if terms is not None or missing != "raise" or (self.is_chunk and self.known is None):
             return None
         if (view := bare_view(X)) is None or not is_readable(y):
             return None
-        if (plain := _plain(view.cols, degree, intercept)) is None:
+        if (plain := _plain(view.cols, degree, intercept, y.shape[1:])) is None:
+            return None
+        if self.known is not None and self.known != plain[0]:
             return None
         data = Dataset(view, as_targets(y, view.rows))
         if weights is not None:
             if not is_readable(weights):
                 return None
             data.weigh(weights, view.rows)
-            if not data.rows:
+            if not (data.rows or self.is_chunk):
                 raise ValueError(_NO_WEIGHT)
         data.schema, data.design = plain
+        if (known := self.known) is not None:
+            data.schema, data.design = known, known.stored
         data.explain = partial(_explain, data.design, X, y)
         return data
 
@@ -230,11 +237,15 @@ class SchemaReader(TableReader):
 
 
 @lru_cache(maxsize=32)
-def _plain(width: int, degree: int, intercept: bool) -> tuple[Schema, Design] | None:
+def _plain(
+    width: int, degree: int, intercept: bool, target_shape: tuple[int, ...]
+) -> tuple[Schema, Design] | None:
     if max(width, degree) > FEW_TERMS or math.comb(width + degree, degree) > FEW_TERMS:
         return None
     settings = DesignSettings(degree, None, intercept, "raise")
-    schema = Schema(settings, None, width, range(width), None, (NUMBERS,) * width, None, ())
+    schema = Schema(
+        settings, None, width, range(width), None, (NUMBERS,) * width, None, target_shape
+    )
     return schema, schema.design(rows=1)  # only text is judged by the number of rows
 
 

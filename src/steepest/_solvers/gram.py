@@ -59,6 +59,12 @@ class Gram:
         """The root of the sum of the weights that the user gave, which cannot overflow."""
         return math.sqrt(self.weight) * weight_unit(self.heaviest)
 
+    def holding(self, matrix: Array, corner: Array, is_root: bool) -> "Gram":
+        """A new Gram of the same rows. `replace` would take much of a small chunk's time."""
+        rows = self.features, self.rows, self.weight, self.shift, self.offset
+        rest = self.eps, self.heaviest, self.null, self.log_weights
+        return Gram(*rows, matrix, corner, is_root, *rest)
+
     def squares(self) -> Array:
         """(n + k,): the diagonal of the cross-products."""
         return np.concatenate([self.matrix.diagonal(), self.corner])
@@ -86,7 +92,7 @@ class Gram:
         squares = self.corner / norms[n:] / norms[n:]
         least_pivot = EPS if self.null is None else KNOWN_NULL_PIVOT
         root, outside = root_of_cross_products(unit, squares, least_pivot)
-        return replace(self, matrix=root * norms, corner=outside * norms[n:], is_root=True)
+        return self.holding(root * norms, outside * norms[n:], is_root=True)
 
     def is_well_conditioned(self) -> bool:
         """Whether no feature or target is nearly explained by other features. Not for a root.
@@ -94,16 +100,15 @@ class Gram:
         What is `null` by construction does not count, since no digits are needed to know it.
         """
         n = self.features
-        A = self.matrix[:, :n].copy()
-        constant = np.flatnonzero(A.diagonal() == 0)
-        A[constant, constant] = 1  # such a column has no digits to lose
+        A, squares = self.matrix[:, :n], self.matrix.diagonal()
         if self.null is not None:
             # This adds 1 to the unit-scaled cross-products along each null vector.
-            rows = self.null * np.maximum(self.matrix.diagonal(), 0)
+            rows = self.null * np.maximum(squares, 0)
             lengths = np.sqrt(np.einsum("ij,ij->i", rows, self.null))
             rows /= np.where(lengths > 0, lengths, 1)[:, None]
-            A += product(rows.T, rows)
-        factor = certain_cholesky(A.T, self.matrix.diagonal(), STREAM_VIF)
+            A = A + product(rows.T, rows)
+        diagonal = A.diagonal() + (squares == 0)  # a constant column has no digits to lose
+        factor = certain_cholesky(A.T, squares, STREAM_VIF, diagonal=diagonal)
         if factor is None:
             return False
         explained = np.square(product(self.matrix[:, n:].T, factor.inverse_root)).sum(axis=1)
@@ -126,15 +131,10 @@ class Gram:
         step, drift = merge_terms(a.weight, b.weight, gap)
         shift, offset = two_sum(a.shift, a.offset + step)
         total = _add_cross_products(a, b, drift, keep_digits) or _add_roots(a, b, drift)
-        return replace(
-            total,
-            rows=a.rows + b.rows,
-            weight=a.weight + b.weight,
-            log_weights=a.log_weights + b.log_weights,
-            shift=shift,
-            offset=offset,
-            eps=np.maximum(a.eps, b.eps),
-        )
+        total.rows, total.weight = a.rows + b.rows, a.weight + b.weight
+        total.log_weights = a.log_weights + b.log_weights
+        total.shift, total.offset, total.eps = shift, offset, np.maximum(a.eps, b.eps)
+        return total
 
     __add__ = merge
 
@@ -222,7 +222,7 @@ def _add_cross_products(a: Gram, b: Gram, drift: Array, keep_digits: bool) -> Gr
     matrix = drift[:n, None] * drift
     matrix += a.matrix
     matrix += b.matrix
-    total = replace(a, matrix=matrix, corner=drift[n:] ** 2 + a.corner + b.corner)
+    total = a.holding(matrix, drift[n:] ** 2 + a.corner + b.corner, is_root=False)
     # A sum is no worse conditioned than its parts, but for the drift.
     share = b.weight / (a.weight + b.weight)
     steady = (drift * drift <= share * STEADY_DRIFT * total.squares()).all()
@@ -234,12 +234,13 @@ def _add_roots(a: Gram, b: Gram, drift: Array) -> Gram:
     n = a.features
     a, b = a.as_root(), b.as_root()
     R, outside = a.matrix, np.hypot(a.corner, b.corner)
-    if np.tril(R[:, :n], -1).any():
+    places = np.arange(n)
+    if np.count_nonzero(R[:, :n][places[:, None] > places]):  # it is no triangle yet
         R, _ = reduce_rows(R, n)
-    rows = np.vstack([b.matrix[b.matrix.any(axis=1)], drift])
+    rows = np.concatenate([b.matrix[b.matrix.any(axis=1)], drift[None]])
     if n:
         R, rows = fold_rows(R, rows)
-    total = replace(a, matrix=R, corner=np.hypot(outside, column_norms(rows)))
+    total = a.holding(R, np.hypot(outside, column_norms(rows)), is_root=True)
     if not total.has_finite_norms():
         raise OverflowError("X or y is too large for float64; scale the data first")
     return total

@@ -121,11 +121,13 @@ class RoughFactor(NamedTuple):
     def preconditioner(self, targets: slice = slice(None)) -> tuple[Array, Preconditioner]:
         """The shift and the map that take X and these targets to [W E]."""
         n = self.gram.features
-        columns = np.append(np.arange(n), n + np.arange(*targets.indices(len(self.norms) - n)))
-        T = np.diag(1 / self.norms[columns])
+        every = np.arange(len(self.norms))
+        columns = np.concatenate([every[:n], every[n:][targets]])
+        T = np.zeros((len(columns), len(columns)))
+        T.flat[:: len(T) + 1] = 1 / self.norms[columns]
         T[:n, :n] = self.inverse
         T[:n, n:] = -product(self.inverse, self.Z[:, targets])
-        pivots = np.append(self.order, np.arange(n, len(columns)))
+        pivots = np.concatenate([self.order, every[n : len(columns)]])
         return self.gram.shift[columns], Preconditioner(self.gram.offset[columns], pivots, T)
 
     def root(self, cross: Array, squares: Array) -> Gram:
@@ -135,7 +137,7 @@ class RoughFactor(NamedTuple):
         matrix = np.empty(root.shape)
         matrix[:, self.order] = product(root[:, :n], self.U)
         matrix[:, n:] = (product(root[:, :n], self.Z) + root[:, n:]) * norms[n:]
-        return replace(self.gram, matrix=matrix, corner=outside * norms[n:], is_root=True)
+        return self.gram.holding(matrix, outside * norms[n:], is_root=True)
 
 
 def cholesky_qr2(gram: Gram, data: Dataset) -> Gram:

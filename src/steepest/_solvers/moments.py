@@ -16,7 +16,7 @@ def are_ordinary(squares: Array) -> bool:
     if squares.size > _FEW_SQUARES:
         return bool(squares.max() < LARGEST_SQUARE and squares.min() > SMALLEST_SQUARE)
     values = squares.ravel().tolist()  # on a few numbers, quicker than numpy's reductions
-    return bool(sum(values) < LARGEST_SQUARE and min(values, default=1) > SMALLEST_SQUARE)
+    return not values or (sum(values) < LARGEST_SQUARE and min(values) > SMALLEST_SQUARE)
 
 
 def is_constant(mean: Any, deviation: Any) -> Any:
@@ -79,13 +79,21 @@ class Statistics(NamedTuple):
 
 def column_statistics(X: View, weights: Array | None = None, skip_nan: bool = False) -> Statistics:
     """One pass. With `skip_nan`, a column of only NaN has weight 0 and a NaN mean."""
-    weight, mean, variance, low, high = backend().statistics(X, weights, skip_nan)
-    if are_ordinary(variance):
-        return Statistics(weight, mean, np.sqrt(variance), low, high)
+    return Statistics._make(statistics_table(X, weights, skip_nan))
 
+
+def statistics_table(X: View, weights: Array | None, skip_nan: bool = False) -> Array:
+    """(5, n): the same, with a row for each field."""
+    table = backend().statistics(X, weights, skip_nan)
+    variance = table[2]
+    if are_ordinary(variance):
+        np.sqrt(variance, variance)
+        return table
+
+    weight, mean, _, low, high = table
     ordinary = (variance > SMALLEST_SQUARE) & (variance < LARGEST_SQUARE)
     extreme = ~(ordinary | (weight == 0) | ((low == high) & (variance == 0)))
-    deviation = np.sqrt(variance)
+    deviation = np.sqrt(variance, variance)
     if extreme.any():
         # Measure those columns again, scaled by a power of two.
         exponent = np.frexp(np.maximum(-low, high)[extreme])[1]
@@ -99,4 +107,4 @@ def column_statistics(X: View, weights: Array | None = None, skip_nan: bool = Fa
             raise NotFinite
         mean[extreme] = np.ldexp(scaled_mean, exponent)
         deviation[extreme] = np.ldexp(np.sqrt(variance), exponent)
-    return Statistics(weight, mean, deviation, low, high)
+    return table

@@ -92,6 +92,8 @@ class Problem:
         return np.where(statistics.constant, 1, statistics.deviation)
 
     def record_weights(self, solution: Solution) -> Solution:
+        if self.data is not None and self.data.weights is None:
+            return solution  # whose defaults are those of unweighted rows
         solution.weight_unit = unit = self.unit
         if_uniform = self.heaviest / unit / unit * solution.rows
         solution.uniform_weights = math.isclose(if_uniform, solution.weight)

@@ -8,7 +8,6 @@ the rows: the root is [U, U B; 0, the root of E].
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -85,7 +84,7 @@ def _by_residuals(gram: Gram, data: Dataset, most_vif: float, close_fit: float) 
         overlap = _cross_products(V, gram, data)[kept] / norms[kept, None]
         root[:rank, others] += product(T.T, overlap)
         root[rank:, others], outside = _root(combinations(), gram, data, cut)
-    return replace(gram, matrix=root * norms, corner=outside * norms[n:], is_root=True)
+    return gram.holding(root * norms, outside * norms[n:], is_root=True)
 
 
 def are_null(

@@ -17,12 +17,12 @@ import numpy as np
 from steepest._backend import EPS, Array, Expansion, View
 from steepest._backend.design_matrix import DesignMatrix
 from steepest._backend.dummies import numbers_of, places_of_numbers, with_dummies
-from steepest._backend.matrix import FEW_TERMS
+from steepest._backend.matrix import FEW_TERMS, cached_for_few_terms
 from steepest._cached import cached_property
 from steepest._inputs.dataset import Dataset
 from steepest._solvers.algebra import check_memory
 from steepest._solvers.coded_terms import CodedTerms
-from steepest._solvers.moments import column_statistics, is_constant
+from steepest._solvers.moments import is_constant, statistics_table
 from steepest._solvers.result import Solution
 from steepest._solvers.span import Freedom, Span
 from steepest._solvers.tolerances import LEAST_SHIFT, MOST_EXPONENT_BITS, SHIFT_BITS
@@ -99,7 +99,7 @@ def term_noise(terms: Span, X: View, shift: Array | None) -> Array:
     """The relative rounding of the terms of X. `shift` may have a leading axis of bases."""
     if X.cols == 1:
         # Rounding x hides a dependence between inputs, but makes none among one input's powers.
-        return np.array([abs(e) * EPS for ((_, e),) in terms])
+        return terms.rounding
     noise = X.noise() * (np.ones(X.cols) if shift is None else 1 + 2 * np.abs(shift))
     of_inputs = noise.tolist() if noise.ndim == 1 else noise.T
     return np.array([sum([abs(e) * of_inputs[j] for j, e in term]) for term in terms]).T
@@ -164,7 +164,7 @@ def multiplied_out(terms: Span, shifted: tuple[bool, ...]) -> Iterable[_Product]
 
 @lru_cache(maxsize=32)
 def _few_products(terms: Span, shifted: tuple[bool, ...], *_: Hashable) -> Iterable[_Product]:
-    """Spans compare by their terms alone, so their other fields must join the cache's key."""
+    """Its key is made as `_shared_basis` makes its own."""
     return tuple(multiplied_out(terms, shifted))
 
 
@@ -180,16 +180,25 @@ def basis_for(data: Dataset, terms: Span, ridge: float, exact: bool = True) -> B
 
 def choose_basis(X: View, terms: Span, weights: Array | None) -> Basis:
     """Centre and scale each variable as far as that leaves the terms' span unchanged."""
-    scale, shift = np.ones(X.cols), np.zeros(X.cols)
+    changes = [(1.0, 0.0)] * X.cols
     numbers = numbers_of(X)
-    if not numbers.cols:
-        return Basis(X.cols, terms, scale, shift)
-    places = range(X.cols) if numbers is X else places_of_numbers(X.cols, terms.dummies)
-    _, mean, deviation, low, high = column_statistics(numbers, weights)
-    columns = zip(mean.tolist(), deviation.tolist(), low.tolist(), high.tolist(), strict=True)
-    for j, column in zip(places, columns, strict=True):
-        scale[j], shift[j] = _scale_and_shift(_FLOATS, terms.freedoms.get(j, _FREE), *column)
-    return Basis(X.cols, terms, scale, shift)
+    if numbers.cols:
+        places = range(X.cols) if numbers is X else places_of_numbers(X.cols, terms.dummies)
+        columns = statistics_table(numbers, weights).T.tolist()
+        for j, (_, mean, deviation, low, high) in zip(places, columns, strict=True):
+            freedom = terms.freedoms.get(j, _FREE)
+            changes[j] = _scale_and_shift(_FLOATS, freedom, mean, deviation, low, high)
+    return _shared_basis(terms, tuple(changes), terms.intercept, terms.categories, terms.growing)
+
+
+@cached_for_few_terms
+def _shared_basis(terms: Span, changes: tuple[tuple[float, float], ...], *_: Hashable) -> Basis:
+    """Scales and shifts are round numbers, so fits to similar data meet the same few bases.
+
+    Spans compare by their terms alone, so their other fields must join the cache's key.
+    """
+    scale, shift = np.array(changes).reshape(-1, 2).T.copy()
+    return Basis(len(changes), terms, scale, shift)
 
 
 @np.errstate(all="ignore")

@@ -8,7 +8,9 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple, Self
 
-from steepest._backend import Term
+import numpy as np
+
+from steepest._backend import EPS, Array, Term
 from steepest._backend.matrix import cached_for_few_terms
 from steepest._cached import cached_property
 
@@ -61,6 +63,11 @@ class Span(tuple[Term, ...]):
     def dummies(self) -> list[range]:
         """Of each category that has any."""
         return [dummies for dummies, _ in self.categories if dummies]
+
+    @cached_property
+    def rounding(self) -> Array:
+        """The relative rounding of each term's own products."""
+        return np.array([sum(abs(power) for _, power in term) * EPS for term in self])
 
     def null_vectors(self) -> list[dict[int, int]]:
         """Sums of terms that are constant whatever the data, each as {term's index: multiple}.

@@ -1,7 +1,5 @@
 """The Gram of one chunk of a stream. Its rows are gone afterwards, so no digit may be lost."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from steepest._backend import Array
@@ -31,10 +29,12 @@ def chunk_gram(data: Dataset, null: Array | None = None) -> Gram:
     if are_few(rows, n, data.targets):
         gram = _qr_of_rows(data)
     else:
-        gram = replace(form_gram(data), null=null)
+        gram = form_gram(data)
+        gram.null = null
     if not (gram.is_root or gram.is_well_conditioned()):
         gram = root_from_rows(gram, data, STREAM_VIF, close_fit=1 / STREAM_VIF).gram
-    return replace(gram, heaviest=data.heaviest, log_weights=data.log_weights)
+    gram.heaviest, gram.log_weights = data.heaviest, data.log_weights
+    return gram
 
 
 def are_few(rows: int, features: int, targets: int) -> bool:

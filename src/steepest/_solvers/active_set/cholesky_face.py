@@ -26,11 +26,11 @@ def solve_by_cholesky(
 
     The list holds the targets that are in any doubt. If all are, there is no solution.
     """
-    products = ScaledProducts.of_gram(gram, options)
     mean, norms = gram.shift + gram.offset, gram.norms()
+    products = ScaledProducts.of_gram(gram, options, norms)
     if products is None or not (options.lasso or options.ridge or _is_quiet(gram, mean, norms)):
         return None, list(range(len(gram.corner)))
-    faces = _CholeskyFaces(gram, products, options)
+    faces = _CholeskyFaces(gram, mean, products, options)
     faces.minimise(data, start)
     declined = sorted(faces.declined)
     if len(declined) == len(gram.corner):
@@ -65,9 +65,11 @@ class _CholeskyFaces:
     free: Numbers
     most_vif: float
 
-    def __init__(self, gram: Gram, products: ScaledProducts, options: SolverOptions) -> None:
+    def __init__(
+        self, gram: Gram, mean: Array, products: ScaledProducts, options: SolverOptions
+    ) -> None:
         self.gram, self.products, self.options = gram, products, options
-        self.mean = (gram.shift + gram.offset) * options.intercept
+        self.mean = mean if options.intercept else np.zeros(len(mean))
         self.declined: set[int] = set()
 
     def minimise(self, data: Dataset | None, start: Array | None) -> None:
@@ -97,7 +99,7 @@ class _CholeskyFaces:
     def _descend(self, start: Array | None) -> None:
         p, options, origin = self.products, self.options, self.products.origin
         k, n = p.cross.shape
-        ridges, lassos = np.array([[options.ridge], [options.lasso]], float)
+        ridges, lassos = np.array([options.ridge], float), np.array([options.lasso], float)
         self.theta, self.residual_norm = np.empty((k, n + 1)), np.empty(k)
         w = self.theta[:, :n]
         for target in range(k):
@@ -148,16 +150,17 @@ class _CholeskyFaces:
         if options.ridge:
             uphill += options.ridge * (p.scale * (p.scale * w))
         scaled = np.zeros(w.shape)
-        for out, pull, mask in zip(scaled, -uphill / p.unit, self.free[targets], strict=True):
-            (free,) = mask.nonzero()
-            T = self._inverse_root(free)
-            out[free] = np.nan if T is None else product(product(pull[free][None], T), T.T)
+        pulls, masks = -uphill / p.unit, self.free[targets]
+        for j in range(len(w)):
+            (free,) = masks[j].nonzero()
+            T, pull = self._inverse_root(free), pulls[j][free][None]
+            scaled[j][free] = np.nan if T is None else product(product(pull, T), T.T)[0]
         step = scaled / p.unit
         coef = w + step
         stays = np.sign(coef) * w >= 0 if options.lasso else np.isfinite(coef)
         if options.bounds is not None:
             stays &= (p.low <= coef) & (coef <= p.high)
-        if not stays.all():
+        if np.count_nonzero(stays) < stays.size:
             leaves = np.asarray(~stays.all(axis=1))
             self._decline(targets, leaves)
             step[leaves] = scaled[leaves] = 0

@@ -42,11 +42,14 @@ class ScaledProducts(NamedTuple):
         return cls(G, cross, unit, sizes, norms, system.scale, weight, system.low, system.high)
 
     @classmethod
-    def of_gram(cls, gram: Gram, options: SolverOptions) -> "ScaledProducts | None":
-        """Without a root. None unless the Gram holds the products of the user's own features."""
+    def of_gram(cls, gram: Gram, options: SolverOptions, norms: Array) -> "ScaledProducts | None":
+        """Without a root. None unless the Gram holds the products of the user's own features.
+
+        `norms` are the Gram's.
+        """
         if gram.is_root or options.M is not None:
             return None
-        n, matrix, norms = gram.features, gram.matrix, gram.norms()
+        n, matrix = gram.features, gram.matrix
         root_weight = math.sqrt(gram.weight)
         deviations = norms[:n] / root_weight
         constant = is_constant(gram.shift[:n], deviations) | (gram.eps == math.inf)
@@ -61,13 +64,12 @@ class ScaledProducts(NamedTuple):
                 return None
             matrix = matrix + mean[:n, None] * mean
         units = power_of_two(norms)
-        G, cross = matrix[:, :n] / units[:n], matrix[:, n:].T / units[n:, None] / units[:n]
-        G /= units[:n, None]
+        unit, sizes = units[:n], units[n:]
+        G, cross = matrix[:, :n] / unit, matrix[:, n:].T / sizes[:, None] / unit
+        G /= unit[:, None]
         G = G if G.flags.c_contiguous else np.ascontiguousarray(G.T)
         scale = deviations if options.standardize else 1.0
-        return cls(
-            G, cross, units[:n], units[n:], norms[n:], scale, gram.weight, *limits(options, n)
-        )
+        return cls(G, cross, unit, sizes, norms[n:], scale, gram.weight, *limits(options, n))
 
     @property
     def origin(self) -> Array:

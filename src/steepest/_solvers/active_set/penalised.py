@@ -87,7 +87,7 @@ class GramPath:
 
     def __init__(self, gram: Gram, options: SolverOptions, data: Dataset | None) -> None:
         self.gram, self.options, self.data = gram, options, data
-        self._plain = ScaledProducts.of_gram(gram, options)
+        self._plain = ScaledProducts.of_gram(gram, options, gram.norms())
 
     @cached_property
     def system(self) -> UserSystem:

@@ -70,7 +70,7 @@ def largest_lasso(source: Source, options: SolverOptions) -> float:
         pull = -gradients / working.features.scale / working.weight
     elif not (gram := problem.gram).features:
         return 0.0
-    elif p := ScaledProducts.of_gram(gram, options):
+    elif p := ScaledProducts.of_gram(gram, options, gram.norms()):
         fitted = product((p.origin * p.unit)[None], p.G)
         pull = (p.cross * p.sizes[:, None] - fitted) * (p.unit / p.scale / p.weight)
     else:
