@@ -259,3 +259,14 @@ def test_categories_in_a_table(formula, either, monkeypatch):
     last = steepest.fit(formula, {name: column[-40:] for name, column in table.items()})
     assert fits.rank[-1] == last.rank
     np.testing.assert_allclose(fits.r2[-1], last.r2, rtol=1e-10)
+
+
+@pytest.mark.parametrize("span", [{"window": 5}, {"window": 300}, {"half_life": 0.1}, {}])
+@pytest.mark.parametrize("row", [0, 2, 350, 699])
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+def test_a_number_that_is_not_finite_is_named_wherever_it_stands(span, row, bad):
+    table = np.random.default_rng(0).standard_normal((700, 3))
+    table[row, row % 3] = bad
+    for by in (None, np.arange(700) < 3):  # the first rows are then in no window that is fitted
+        with pytest.raises(ValueError, match=f"row {row}"):
+            steepest.fit_rolling(table[:, :2], table[:, 2], by=by, **span)

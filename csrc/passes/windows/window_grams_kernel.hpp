@@ -36,7 +36,7 @@ INLINE TwoDoubleVec fma(TwoDoubleVec a, TwoDoubleVec b, TwoDoubleVec c) { return
 INLINE Vec high(Vec a) { return a; }
 INLINE Vec high(TwoDoubleVec a) { return a.high; }
 
-INLINE Vec either(Bits mask, Vec a, Vec b) { return Vec((mask & Bits(a)) | (~mask & Bits(b))); }
+INLINE Vec either(Bits mask, Vec a, Vec b) { return mask ? a : b; }
 INLINE TwoDoubleVec either(Bits mask, TwoDoubleVec a, TwoDoubleVec b) {
   return {either(mask, a.high, b.high), either(mask, a.low, b.low)};
 }
@@ -99,6 +99,12 @@ struct LaneRow {
   INLINE N plus_sum(Index, N other) const { return other; }
 };
 
+// A move in one double is rounded already, so the sum need be no more exact than that.
+INLINE TwoDoubleVec moved(TwoDoubleVec mean, Vec move) {
+  return normalised({mean.high, mean.low + move});
+}
+INLINE TwoDoubleVec moved(TwoDoubleVec mean, TwoDoubleVec move) { return mean + move; }
+
 // A factor that costs nothing.
 struct One {};
 template <class N>
@@ -134,7 +140,7 @@ INLINE void merge(const LaneGram<N> a, Factor factor, const Newer b, double* out
     const Index features = min_index(i, at.n);
     gaps[features] = gap;
     const N move = gap * step, drift = gap * share;
-    const TwoDoubleVec mean = either(from_b, b_mean, a_mean) + move;
+    const TwoDoubleVec mean = moved(either(from_b, b_mean, a_mean), move);
     store(out + i * W, mean.high);
     store(out + (at.mean_low + i) * W, mean.low);
     for (Index j = 0; j < features; ++j, ++e) {
@@ -143,6 +149,10 @@ INLINE void merge(const LaneGram<N> a, Factor factor, const Newer b, double* out
     const N square = fma(drift, gap, number<N>(where(high(move) != Vec{}, splat(trace))));
     store_sum(e, square + b.plus_sum(e, a.sum(e) * factor));
   }
+}
+
+INLINE void copy(const double* from, Index count, double* to) {
+  _Pragma("GCC unroll 48") for (Index e = 0; e < count; ++e) store(to + e * W, load(from + e * W));
 }
 
 INLINE void clear(double* entries, Index count) {

@@ -21,6 +21,10 @@ INLINE unsigned at_most(Vec a, Vec b) {
 
 template <class Body>
 INLINE void each_lane(unsigned lanes, Body body) {
+  if (lanes == (1u << W) - 1) {
+    UNROLL for (int s = 0; s < W; ++s) body(s);
+    return;
+  }
   UNROLL for (int s = 0; s < W; ++s) {
     if (lanes >> s & 1) body(s);
   }
@@ -48,46 +52,22 @@ class WindowSolver {
                       const WindowFits& fits, double* scratch)
       : system_(system),
         fits_(fits),
-        options_(system.options),
+        options_(options_of(system)),
         bundle_(bundle),
         n_(features),
-        k_(bundle.size) {
-    options_.ridge = 0;
-    options_.trusts_zeros = true;
-    if (!Singular) options_.dependence = nullptr;
-    if (is_precise<N>) options_.limits.most_vif = most_vif();
-    Entries next{scratch};
-    const auto take = [&next](Entries& entries, Index count) {
-      entries = next;
-      next = next.from(count);
-    };
-    const Index coefficients = k_ * (n_ + 1);
-    take(weight_, 1);
-    take(mean_, p_);
-    take(cross_, p_ * p_);
-    take(norms_, p_);
-    take(T_, n_ * n_);
-    take(vif_, n_);
-    take(theta_, coefficients);
-    take(squares_, k_);
-    take(user_theta_, coefficients);
-    take(errors_, coefficients);
-    take(r2_, k_);
-    take(residual_, k_);
-    take(variance_, n_ + 1);
-    take(u_, n_);
-    take(step_, n_);
-    take(low_, n_);
-    take(null_space_, null_space_entries(n_));
-  }
+        k_(bundle.size),
+        weight_{scratch} {}
 
   // Whether two doubles might settle some fit that one has not.
   INLINE bool wants_precision() const { return wants_precision_; }
 
-  // Writes those of the wanted fits that are beyond doubt, and returns their lanes.
-  INLINE unsigned solve(const LaneGram<N> gram, unsigned wanted, Vec rows, const Index* places) {
+  // Writes those of the wanted fits that are beyond doubt, and returns their lanes. Each pivot of
+  // the factor waits for the last, so other work is best done `meanwhile`.
+  template <class Work>
+  INLINE unsigned solve(const LaneGram<N> gram, unsigned wanted, Vec rows, const Index* places,
+                        Work meanwhile) {
     if (!Singular) wanted &= at_most(splat(double(n_ + options_.intercept)), rows);
-    if (!wanted) return 0;
+    if (!wanted) return meanwhile(), 0;
     const unsigned asked = wanted;
     unpack(gram);
     Vec has_constant = splat(1);
@@ -97,9 +77,13 @@ class WindowSolver {
     }
     if (system_.penalty || system_.to_user) wanted &= has_plain_constants();
     if (system_.penalty) add_penalty();
-    const unsigned solved = solve_small(grams(), options_, solutions());
+    batch_.factor();
+    meanwhile();
+    batch_.invert();
+    for (Index target = 0; target < k_; ++target) batch_.solve(target);
+    const unsigned solved = lane_mask(batch_.has_ordinary_squares() & batch_.has_full_rank());
     const auto [rank, vif_sum] = Conditioning(vif_.data, n_);
-    const unsigned within_reach = asked & at_most(vif_sum, splat(2 * n_ * most_vif()));
+    const unsigned within_reach = asked & at_most(vif_sum, splat(2 * n_ * most_vif(system_)));
     wanted &= solved;
     if constexpr (is_precise<N> && !Singular) refine_root(gram, wanted);
     NullSpace null(grams(), options_, solutions(), null_space_.data);
@@ -115,9 +99,18 @@ class WindowSolver {
   };
 
   // That two doubles can settle.
-  INLINE double most_vif() const {
-    const bool refines = !Singular && system_.refined_vif > system_.precise_vif;
-    return refines ? system_.refined_vif : system_.precise_vif;
+  static INLINE double most_vif(const WindowSystem& system) {
+    const bool refines = !Singular && system.refined_vif > system.precise_vif;
+    return refines ? system.refined_vif : system.precise_vif;
+  }
+
+  static INLINE SmallOptions options_of(const WindowSystem& system) {
+    SmallOptions options = system.options;
+    options.ridge = options.tol = 0;
+    options.trusts_zeros = true;
+    if (!Singular) options.dependence = nullptr;
+    if (is_precise<N>) options.limits.most_vif = most_vif(system);
+    return options;
   }
 
   INLINE void refine_root(const LaneGram<N> gram, unsigned wanted) const {
@@ -425,12 +418,19 @@ class WindowSolver {
 
   const WindowSystem system_;
   const WindowFits fits_;
-  SmallOptions options_;
+  const SmallOptions options_;
   const Bundle bundle_;
-  const Index n_, k_, p_ = n_ + k_;
+  const Index n_, k_, p_ = n_ + k_, coefficients_ = k_ * (n_ + 1);
+  // Each array begins where the last ends.
+  const Entries weight_, mean_ = weight_.from(1), cross_ = mean_.from(p_);
+  const Entries norms_ = cross_.from(p_ * p_), T_ = norms_.from(p_), vif_ = T_.from(n_ * n_);
+  const Entries theta_ = vif_.from(n_), squares_ = theta_.from(coefficients_);
+  const Entries user_theta_ = squares_.from(k_), errors_ = user_theta_.from(coefficients_);
+  const Entries r2_ = errors_.from(coefficients_), residual_ = r2_.from(k_);
+  const Entries variance_ = residual_.from(k_), u_ = variance_.from(n_ + 1);
+  const Entries step_ = u_.from(n_), low_ = step_.from(n_), null_space_ = low_.from(n_);
+  const SmallBatch batch_{grams(), options_, solutions()};
   bool wants_precision_ = false;
-  Entries weight_, mean_, cross_, norms_, T_, vif_, theta_, squares_;
-  Entries user_theta_, errors_, r2_, residual_, variance_, u_, step_, low_, null_space_;
 };
 
 }  // namespace rolling

@@ -79,9 +79,9 @@ class RollingFit {
   // What becomes of the windows of a batch, with the kernels' scratch.
   using Finish = std::function<void(const WindowRuns&, double*)>;
 
-  // `counts` has the rows that count in each fit, and is null if `finish` does not read them.
+  // `counts` is `WindowFits::rows`, or null if `finish` has no use for it.
   RollingFit(Context& context, const View& X, const View& Y, const double* weights,
-             const Windows& windows, const Index* counts, Finish finish)
+             const Windows& windows, Index* counts, Finish finish)
       : context_(context),
         X_(X),
         Y_(Y),
@@ -109,22 +109,26 @@ class RollingFit {
   struct Scratch {
     explicit Scratch(const RollingFit& fit)
         : targets(first_columns(fit.Y_, fit.bundles_[0].size)),
-          x(*fit.context_.kernels, fit.X_, {fit.orientation_, fit.most_rows_}),
-          y(*fit.context_.kernels, targets, {Orientation::columns, fit.most_rows_}),
-          stages(Buffer::padded(nullptr, fit.stage_size_ * fit.lanes_)),
-          head(fit.stage_size_ * fit.lanes_),
-          tail(fit.stage_size_ * fit.lanes_),
+          head(fit.batch_size_),
+          tail(fit.batch_size_),
           total(fit.size_ * fit.lanes_),
           part(fit.size_ * fit.lanes_),
           kernel(window_scratch(fit.layout_, fit.plan_.rows) * fit.lanes_),
           rows(Buffer::padded(nullptr, fit.plan_.rows * fit.lanes_)),
           places(fit.plan_.rows * fit.lanes_),
-          pending(fit.plan_.rows) {}
+          pending(fit.plan_.rows) {
+      const Kernels& kernels = *fit.context_.kernels;
+      x.reserve(fit.lanes_), y.reserve(fit.lanes_);
+      for (Index s = 0; s < fit.lanes_; ++s) {
+        x.emplace_back(kernels, fit.X_, Tiling{fit.orientation_, fit.most_rows_});
+        y.emplace_back(kernels, targets, Tiling{Orientation::columns, fit.most_rows_});
+      }
+    }
 
-    Index bundle = 0;  // the one at hand
-    View targets;      // its columns of Y
-    Loader x, y;
-    Buffer stages, head, tail, total, part, kernel, rows;
+    Index bundle = 0;          // the one at hand
+    View targets;              // its columns of Y
+    std::vector<Loader> x, y;  // one for each lane
+    Buffer head, tail, total, part, kernel, rows;
     std::vector<Index> places;
     std::vector<unsigned> pending;
   };
@@ -158,39 +162,31 @@ class RollingFit {
     return grams.data() + scratch.bundle * Index(plan_.summed.size()) * size_;
   }
 
-  // The rows from `origin` on go to the stage of lane s. Those outside [begin, end) have no weight.
-  void stage(Scratch& scratch, Index s, Index origin, Index rows, Index begin, Index end) const {
-    const Index p = p_, n = X_.cols, width = p + 1;
-    const Index count = std::max<Index>(end - begin, 0), skipped = count ? begin - origin : 0;
-    double* const to = &scratch.stages[s * stage_size_] + skipped * width;
-    std::fill(to - skipped * width, to, 0.0);
-    std::fill(to + count * width, to + (rows - skipped) * width, 0.0);
-    if (count == 0) return;
+  // The rows of a lane start at `origin`. Those outside [begin, end) have no weight.
+  struct Stretch {
+    Index origin, begin, end;
+  };
 
-    const auto copy_column = [=](const double* from, Index step, double* first) {
-#pragma GCC unroll 4
-      for (Index t = 0; t < count; ++t) first[t * width] = from[t * step];
-    };
-    const auto copy_columns = [=](const ColumnTile tile, double* first) {
-      for (Index j = 0; j < tile.cols; ++j) copy_column(doubles(tile, j), 1, first + j);
-    };
-    if (orientation_ == Orientation::rows) {
-      const RowTile tile = scratch.x.rows(begin, count);
-      const auto* const from = static_cast<const double*>(tile.data);
-      for (Index j = 0; j < n; ++j) copy_column(from + j, tile.stride, to + j);
-    } else {
-      copy_columns(scratch.x.columns(begin, count), to);
+  // So many rows of stretch_of(s) go to lane s of the batch.
+  template <class StretchOf>
+  void interleave(Scratch& scratch, Index rows, const Buffer& batch, StretchOf stretch_of) const {
+    if (rows == 0) return;
+    const bool by_rows = orientation_ == Orientation::rows;
+    LaneRows lanes[most_lanes] = {};
+    for (Index s = 0; s < lanes_; ++s) {
+      const auto [origin, begin, end] = stretch_of(s);
+      if (end <= begin) continue;
+      LaneRows& lane = lanes[s];
+      lane.skipped = begin - origin, lane.count = end - begin;
+      if (by_rows) {
+        lane.x_rows = scratch.x[s].rows(begin, lane.count);
+      } else {
+        lane.x_columns = scratch.x[s].columns(begin, lane.count);
+      }
+      lane.y = scratch.y[s].columns(begin, lane.count);
+      lane.weights = weights_ ? weights_ + begin : nullptr;
     }
-    copy_columns(scratch.y.columns(begin, count), to + n);
-    const double one = 1;
-    copy_column(weights_ ? weights_ + begin : &one, weights_ ? 1 : 0, to + p);
-    for (Index t = 0; weights_ && t < count; ++t) {
-      if (weights_[begin + t] == 0) std::fill_n(to + t * width, width, 0.0);
-    }
-  }
-
-  void interleave(const Scratch& scratch, Index rows, const Buffer& batch) const {
-    kernels_.interleave(scratch.stages.data(), stage_size_, rows * (p_ + 1), batch.data());
+    kernels_.interleave(layout_, {lanes, rows, by_rows, weights_ != nullptr}, batch.data());
   }
 
   // Between a slot and a lane. A slot of -1 stands for no rows.
@@ -206,13 +202,12 @@ class RollingFit {
   }
 
   void sum_blocks(Scratch& scratch, Index first, Index count) {
-    for (Index s = 0; s < lanes_; ++s) {
+    interleave(scratch, plan_.rows, scratch.head, [&](Index s) {
       const Index begin = plan_.summed[first + std::min(s, count - 1)];
-      stage(scratch, s, begin, plan_.rows, begin, begin + plan_.rows);
-    }
-    interleave(scratch, plan_.rows, scratch.head);
+      return Stretch{begin, begin, begin + plan_.rows};
+    });
     kernels_.sum(layout_, scratch.head.data(), plan_.rows, decay(1), scratch.total.data(),
-                 prefetcher_.after(plan_.summed[first]));
+                 scratch.kernel.data(), prefetcher_.after(plan_.summed[first]));
     for (Index s = 0; s < count; ++s)
       to_slot(&scratch.total[s], slots_of(scratch, prefixes_), first + s);
   }
@@ -255,24 +250,32 @@ class RollingFit {
     return decay(in_chunk * plan_.rows);
   }
 
+  // The place of each fit of the block in lane s, and the rows that count in it.
+  void list_fits(Scratch& scratch, Index s, const Block block, const std::uint8_t* wanted) const {
+    const Windows windows = windows_;
+    Index *const counts = counts_, *const places = scratch.places.data() + s;
+    double* const rows = scratch.rows.data() + s;
+    const bool reads = counts && weights_, writes = counts && !weights_ && scratch.bundle == 0;
+    for (Index row = block.begin, at = 0, lanes = lanes_; row < block.end; ++row, at += lanes) {
+      const Index place = windows.places ? windows.places[row] : row;
+      const Index count = reads ? counts[place] : std::min(row + 1 - block.first, windows.reach);
+      if (writes && wanted[row]) counts[place] = count;
+      places[at] = place, rows[at] = double(count);
+    }
+  }
+
   void fit_blocks(Scratch& scratch, Index first, Index count) {
     const Block* const blocks = &plan_.blocks[first];
     const Index lanes = lanes_, skipped = plan_.core_blocks * plan_.rows;
     unsigned* const pending = scratch.pending.data();
-    const Windows windows = windows_;
     std::uint8_t* const wanted = pending_of(scratch.bundle);
-    Index* const places = scratch.places.data();
-    double* const counts = scratch.rows.data();
     std::fill_n(pending, plan_.rows, 0u);
     Index fits = 0, tail_rows = 0;
     for (Index s = 0; s < count; ++s) {
       const Block block = blocks[s];
-      for (Index t = 0, row = block.begin; row < block.end; ++t, ++row) {
-        const Index place = windows.places ? windows.places[row] : row;
-        pending[t] |= unsigned(wanted[row]) << s;
-        places[t * lanes + s] = place;
-        counts[t * lanes + s] = counts_ ? double(counts_[place]) : 0;
-      }
+      const Index rows = block.end - block.begin;
+      for (Index t = 0; t < rows; ++t) pending[t] |= unsigned(wanted[block.begin + t]) << s;
+      list_fits(scratch, s, block, wanted);
       fits = std::max(fits, block.end - block.begin);
       if (block.begin - skipped > block.first) tail_rows = plan_.tail_rows;
     }
@@ -281,16 +284,15 @@ class RollingFit {
     const auto block_of = [=](Index s) { return s < count ? blocks[s] : Block{}; };
     double factors[most_lanes];
     for (Index s = 0; s < lanes; ++s) {
-      const Block block = block_of(s);
-      stage(scratch, s, block.begin, fits, block.begin, block.end);
-      factors[s] = gather_core(scratch, block, &scratch.part[s], &scratch.total[s]);
+      factors[s] = gather_core(scratch, block_of(s), &scratch.part[s], &scratch.total[s]);
     }
-    interleave(scratch, fits, scratch.head);
-    for (Index s = 0; s < lanes; ++s) {
+    interleave(scratch, fits, scratch.head, [&](Index s) {
+      return Stretch{block_of(s).begin, block_of(s).begin, block_of(s).end};
+    });
+    interleave(scratch, tail_rows, scratch.tail, [&](Index s) {
       const Index end = block_of(s).begin - skipped, origin = end - tail_rows;
-      stage(scratch, s, origin, tail_rows, std::max(origin, block_of(s).first), end);
-    }
-    interleave(scratch, tail_rows, scratch.tail);
+      return Stretch{origin, std::max(origin, block_of(s).first), end};
+    });
     double* const core = scratch.total.data();
     kernels_.merge(layout_, scratch.part.data(), factors, core, core);
     const WindowRuns runs{bundles_[scratch.bundle],
@@ -316,7 +318,7 @@ class RollingFit {
   const View &X_, &Y_;
   const double* const weights_;
   const Windows windows_;
-  const Index* const counts_;
+  Index* const counts_;
   const Finish finish_;
   const WindowsKernels& kernels_ = context_.kernels->of<WindowsKernels>();
   const std::vector<Bundle> bundles_ = bundles_of(X_.cols, Y_.cols);
@@ -324,8 +326,7 @@ class RollingFit {
   const Plan plan_{windows_, layout_};
   const Index lanes_ = context_.kernels->lanes, p_ = layout_.p, size_ = layout_.size;
   const Index most_rows_ = round_up(std::max(plan_.rows, plan_.tail_rows), tuning::row_multiple);
-  // An odd number of cache lines, lest the lanes fall on the same sets.
-  const Index stage_size_ = round_up(most_rows_ * (p_ + 1), line_doubles) | line_doubles;
+  const Index batch_size_ = round_up(most_rows_, lanes_) * (p_ + 1) * lanes_;
   const Orientation orientation_ = stored_by_rows(X_) ? Orientation::rows : Orientation::columns;
   const Prefetcher prefetcher_{X_, {orientation_, plan_.rows * lanes_}};
   const Buffer prefixes_{Index(plan_.summed.size() * bundles_.size()) * size_};

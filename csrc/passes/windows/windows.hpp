@@ -37,7 +37,7 @@ struct WindowSystem {
 
 // Arrays with a leading axis of fits. `stderrs` may be null, and so may all that follow it.
 struct WindowFits {
-  const Index* rows;
+  Index* rows;  // read if there are weights, and otherwise written for the pending fits
   double *theta, *r2, *residual_norm;
   Index* rank;
   double* stderrs;
@@ -67,16 +67,36 @@ struct WindowRuns {
   PrefetchCursor ahead;
 };
 
-// The entries of scratch that `fit` or `whiten` needs: a Gram per fit, and the system at hand.
-static constexpr Index window_scratch(GramLayout at, Index fits) {
-  return (fits + 3) * at.size + 4 * (at.p + 3) * (at.p + 3);
+// The entries of scratch for the fit at hand: two Grams and its system.
+static constexpr Index solver_scratch(GramLayout at) {
+  return 2 * at.size + 4 * (at.p + 3) * (at.p + 3);
 }
 
+// Those that any kernel needs, with a Gram per fit.
+static constexpr Index window_scratch(GramLayout at, Index fits) {
+  return (fits + 1) * at.size + solver_scratch(at);
+}
+
+// The rows of one lane: `skipped` that have no weight, `count` of the data, and more with none.
+struct LaneRows {
+  Index skipped, count;
+  RowTile x_rows;  // or else:
+  ColumnTile x_columns;
+  ColumnTile y;
+  const double* weights;
+};
+
+struct LaneBatch {
+  const LaneRows* lanes;
+  Index rows;
+  bool by_rows, weighted;
+};
+
 struct WindowsKernels {
-  // A batch from `count` entries for each lane, `stride` apart. It is rounded up to the lanes.
-  void (*interleave)(const double* lanes, Index stride, Index count, double* out);
-  // The Gram of these rows, whose weights are multiplied by `decay` for each row that follows.
-  void (*sum)(GramLayout, const double* rows, Index count, double decay, double* gram,
+  // The rows that it writes are rounded up to the lanes.
+  void (*interleave)(GramLayout, const LaneBatch&, double* rows);
+  // The Gram of these rows, once it has multiplied their weights by `decay` for each that follows.
+  void (*sum)(GramLayout, double* rows, Index count, double decay, double* gram, double* scratch,
               PrefetchCursor);
   // The Gram of both, with the weights of `older` times a factor per lane. `out` may be either.
   void (*merge)(GramLayout, const double* older, const double* factors, const double* newer,

@@ -2,7 +2,7 @@
 // plus a prefix sum of the others, so a row that has left it leaves no trace.
 #pragma once
 
-#include "passes/gram/gram_kernel.hpp"
+#include "passes/windows/window_blocks_kernel.hpp"
 #include "passes/windows/window_solve_kernel.hpp"
 #include "passes/windows/window_whiten_kernel.hpp"
 
@@ -16,6 +16,9 @@ struct NarrowLayout {
   constexpr operator GramLayout() const { return {N, N + 1}; }
 };
 
+template <class Layout>
+constexpr bool is_narrow = sizeof(Layout) < sizeof(GramLayout);
+
 // Calls body(layout), with one of those if loops over its columns are worth unrolling. The baseline
 // is spared the code.
 template <Index N = 1, class Body>
@@ -27,36 +30,6 @@ INLINE void with_layout(GramLayout at, Body body) {
   } else {
     with_layout<N + 1>(at, body);
   }
-}
-
-void interleave(const double* lanes, Index stride, Index count, double* out) {
-  for (Index e = 0; e < count; e += W) {
-    Vec square[W];
-    UNROLL for (int s = 0; s < W; ++s) square[s] = load(lanes + s * stride + e);
-    transpose(square);
-    UNROLL for (int s = 0; s < W; ++s) store(out + (e + s) * W, square[s]);
-  }
-}
-
-template <class Factor>
-INLINE void sum_rows_of(GramLayout at, const double* rows, Index count, Factor decay, double* gram,
-                        PrefetchCursor next) {
-  using N = TwoDoubleVec;
-  const Index p = at.p;
-  clear(gram, at.size);
-  PacedPrefetch ahead(next, count * p);
-  for (Index t = 0; t < count; ++t) {
-    for (Index j = 0; j < p; ++j) ahead.step();
-    merge<N>({gram, at}, decay, LaneRow<N>{rows + t * (p + 1) * W, p}, gram);
-  }
-}
-
-void sum_rows(GramLayout at, const double* rows, Index count, double decay, double* gram,
-              PrefetchCursor next) {
-  with_layout(at, [=](auto layout) INLINED {
-    if (decay == 1) return sum_rows_of(layout, rows, count, One{}, gram, next);
-    sum_rows_of(layout, rows, count, splat(decay), gram, next);
-  });
 }
 
 void merge_grams(GramLayout at, const double* older, const double* factors, const double* newer,
@@ -76,11 +49,21 @@ INLINE void prefetch_results(const WindowFits& fits, Index place, Index coeffici
   ask(fits.theta, coefficients), ask(fits.r2, k), ask(fits.residual_norm, k), ask(fits.rank, 1);
 }
 
+// The commonest fits have one target and an intercept, and no penalty, terms or details.
+INLINE bool is_plain(const WindowSystem& system, const WindowFits& fits) {
+  const bool has_extras = system.penalty || system.to_user || fits.norms;
+  return system.targets == 1 && system.options.intercept && !has_extras;
+}
+
 // Returns whether two doubles might settle some of the fits that it leaves.
-template <class N, bool Singular, class Layout>
-__attribute__((flatten, noinline)) bool fit_runs_in(Layout layout, const WindowSystem& system,
-                                                    const WindowRuns runs, const WindowFits& fits,
+template <class N, bool Singular, bool Plain = false, class Layout>
+__attribute__((flatten, noinline)) bool fit_runs_in(Layout layout, WindowSystem system,
+                                                    const WindowRuns runs, WindowFits fits,
                                                     double* scratch) {
+  if constexpr (Plain) {  // so that the compiler knows it
+    system.targets = 1, system.options.intercept = true;
+    system.penalty = system.to_user = fits.norms = nullptr;
+  }
   Index begin = 0, end = runs.fits;
   while (end > 0 && !runs.pending[end - 1]) --end;
   if (end == 0) return false;
@@ -88,33 +71,50 @@ __attribute__((flatten, noinline)) bool fit_runs_in(Layout layout, const WindowS
 
   const GramLayout at = layout;
   const Index p = at.p, k = p - at.n;
-  const Bundle bundle{runs.bundle.first, k, k > 1 ? runs.bundle.shared : 0};
+  const Bundle bundle{Plain ? 0 : runs.bundle.first, k, k > 1 ? runs.bundle.shared : 0};
   const Index size = is_precise<N> ? at.size : at.sum_low;
   const auto row = [&](const double* rows, Index t) {
     return LaneRow<N>{rows + t * (p + 1) * W, p};
   };
-  double *const prefix = scratch, *const window = prefix + size * W;
-  const auto suffix = [=](Index t) { return window + (1 + min_index(t, end)) * size * W; };
-  WindowSolver<N, Singular> solver(at.n, bundle, system, fits,
-                                   scratch + (runs.fits + 3) * at.size * W);
+  const auto suffix = [=](Index t) { return scratch + min_index(t, end) * size * W; };
+  // Nothing aliases the stack, so the compiler may keep what is there in registers.
+  constexpr Index on_stack = Plain ? solver_scratch(Layout{}) : 1;
+  alignas(Vec) double stack[on_stack * W];
+  double* const prefix = Plain ? stack : scratch + (runs.fits + 1) * at.size * W;
+  double* const window = prefix + size * W;
+  WindowSolver<N, Singular> solver(at.n, bundle, system, fits, window + size * W);
 
   clear(suffix(runs.tail_rows), size);
   for (Index t = runs.tail_rows - 1; t >= begin; --t) {
     merge<N>({suffix(t + 1), at}, One{}, row(runs.tail, t), suffix(t));
   }
-  PacedPrefetch ahead(is_precise<N> ? PrefetchCursor{} : runs.ahead, end * p);
-  for (Index t = 0; t < end; ++t) {
-    for (Index j = 0; j < p; ++j) ahead.step();
+  copy(runs.core, size, prefix);
+  PacedPrefetch ahead(is_precise<N> ? PrefetchCursor{} : runs.ahead, end * at.n);
+  const auto add_row = [&](Index t) INLINED {
+    for (Index j = 0; j < at.n; ++j) ahead.step();
     if (const Index later = t + tuning::window_fits_ahead; later < end && k == system.targets) {
       prefetch_results(fits, runs.places[later * W + t % W], k * (p - k + 1), k);
     }
-    merge<N>({t ? prefix : runs.core, at}, splat(runs.decay), row(runs.head, t), prefix);
-    if (!runs.pending[t]) continue;
-    const bool has_tail = t < runs.tail_rows;
-    if (has_tail) merge<N>({suffix(t), at}, One{}, LaneGram<N>{prefix, at}, window);
-    const LaneGram<N> gram{has_tail ? window : prefix, at};
-    runs.pending[t] &=
-        ~solver.solve(gram, runs.pending[t], load(runs.rows + t * W), runs.places + t * W);
+    merge<N>({prefix, at}, splat(runs.decay), row(runs.head, t), prefix);
+    if (!runs.pending[t]) return;
+    if (t < runs.tail_rows)
+      return merge<N>({suffix(t), at}, One{}, LaneGram<N>{prefix, at}, window);
+    copy(prefix, size, window);
+  };
+  for (Index t = -1; t < end; ++t) {
+    const auto move_on = [&]() INLINED {
+      if (t + 1 < end) add_row(t + 1);
+    };
+    // A plain fit is done with its Gram once it has the factor.
+    const auto meanwhile = [&]() INLINED {
+      if (Plain) move_on();
+    };
+    const bool is_pending = t >= 0 && runs.pending[t];
+    if (is_pending) {
+      runs.pending[t] &= ~solver.solve({window, at}, runs.pending[t], load(runs.rows + t * W),
+                                       runs.places + t * W, meanwhile);
+    }
+    if (!Plain || !is_pending) move_on();
   }
   return solver.wants_precision();
 }
@@ -131,6 +131,12 @@ void fit_runs(const WindowSystem& system, const WindowRuns& runs, const WindowFi
   }
   bool wants_precision = false;
   with_layout(at, [&](auto layout) INLINED {
+    if constexpr (is_narrow<decltype(layout)>) {
+      if (is_plain(system, fits)) {
+        wants_precision = fit_runs_in<Vec, false, true>(layout, system, runs, fits, scratch);
+        return;
+      }
+    }
     wants_precision = fit_runs_in<Vec, false>(layout, system, runs, fits, scratch);
   });
   if (wants_precision) fit_runs_in<TwoDoubleVec, false>(at, system, runs, fits, scratch);

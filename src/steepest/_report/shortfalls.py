@@ -19,6 +19,8 @@ def warn_of_groups(subject: Subject, found: Solutions, min_rows: int) -> None:
 
 def warn_of_windows(subject: Subject, found: Solutions, batch: Batch) -> None:
     """Windows that are still filling are no surprise, unless there are no others."""
+    if found.full_rank and batch.data.weights is None and found.rows[-1] >= batch.min_rows:
+        return None
     fitted = found.rows >= batch.min_rows
     if batch.unfitted is not None:
         fitted[batch.unfitted] = False

@@ -1722,7 +1722,7 @@ cdef extern from "passes/windows/windows.hpp" namespace "steepest" nogil:
         double leverage_rounding, same_data, estimable, refined_vif
 
     struct WindowFits:
-        const Index* rows
+        Index* rows
         double* theta
         double* r2
         double* residual_norm
@@ -1789,7 +1789,7 @@ def fit_windows(Settings settings, X, Y, weights, windows, system, fits):
 
     cdef Index size = g * k * (n + 1)
     cdef WindowFits out = WindowFits(
-        index_pointer(fits.rows, g), output_pointer(fits.theta, size),
+        <Index*>address(fits.rows, g, True, PyBUF_WRITABLE), output_pointer(fits.theta, size),
         output_pointer(fits.r2, g * k), output_pointer(fits.residual_norm, g * k),
         <Index*>address(fits.rank, g, True, PyBUF_WRITABLE), output_pointer(fits.stderr, size),
         output_pointer(fits.own_theta, size), output_pointer(fits.weight, g),

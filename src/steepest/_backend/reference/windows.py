@@ -47,7 +47,7 @@ class WindowSystem(NamedTuple):
 class WindowFits(NamedTuple):
     """Arrays as in `Solutions` and its `Details`. Those from `own_theta` on come all or none."""
 
-    rows: Numbers  # only read
+    rows: Numbers  # read if there are weights, and otherwise written for the pending fits
     theta: Array
     r2: Array
     residual_norm: Array

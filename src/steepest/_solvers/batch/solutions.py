@@ -71,6 +71,7 @@ class Solutions:
     details: Details | None = None  # likewise
     df: Array | None = None  # (g,): that of `stderr`, if decay keeps it from being a count of rows
     undetermined: Numbers | None = None  # (g, n + 1): as in `Solution`; `theta` has numbers there
+    full_rank: bool = False  # whether that is known of every fit that is not NaN
 
     @property
     def features(self) -> int:

@@ -39,6 +39,10 @@ class Series(NamedTuple):
     def reach(self) -> int:
         return self.window.reach(self.data.X.rows)
 
+    @property
+    def all_count(self) -> bool:
+        return self.data.weights is None or bool(self.data.weights.all())
+
     def places(self, positions: Numbers) -> Numbers:
         """Where the fits that end there are among the results."""
         order = self.grouping.order if self.slots is None else self.slots
@@ -101,6 +105,16 @@ class Series(NamedTuple):
         """The rows that count in the window at each position."""
         weights = self._weights()
         return self.lengths() if weights is None or weights.all() else self._totals(weights > 0)
+
+    def unfilled(self) -> tuple[Numbers, Numbers]:
+        """The positions whose windows have too few rows for a fit, and how many they have."""
+        least, bounds = max(self.window.min_rows, 1), self.grouping.bounds
+        if not self.all_count or least > self.reach:
+            positions = np.flatnonzero((counts := self.counts()) < least)
+            return positions, counts[positions]
+        sizes = np.minimum(np.diff(bounds), least - 1)
+        earlier = np.arange(sizes.sum()) - np.repeat(sizes.cumsum() - sizes, sizes)
+        return np.repeat(bounds[:-1], sizes) + earlier, earlier + 1
 
     def decayed_counts(self, power: int) -> Array:
         """At each position, the sum of this power of the decays of the rows that count."""

@@ -122,17 +122,18 @@ def solve_windows(
         if span is not None:
             rolling.attempt_terms(span)
     doubtful = np.flatnonzero(rolling.pending)
-    rolling.fits.plain = np.full(len(rolling.fits.rows), span is None)
-    rolling.fits.plain[series.places(doubtful)] = False
+    if len(doubtful):
+        rolling.check_finite()
+    rolling.note_ranks(doubtful, is_plain=span is None)
     if has_features and len(doubtful) and span is None and not options.ridge:
         rolling.attempt_singular(common)
         doubtful = np.flatnonzero(rolling.pending)
     rolling.finish_details()
     solve_doubtful(series, span, options, statistics, doubtful, rolling.fits)
     if rolling.fits.details is not None:
-        _describe_weights(series, np.flatnonzero(rolling.wanted), rolling.fits)
+        _describe_weights(series, np.flatnonzero(rolling.wanted()), rolling.fits)
     if decays:
-        add_decay(series, span, options.intercept, np.flatnonzero(rolling.wanted), rolling.fits)
+        add_decay(series, span, options.intercept, np.flatnonzero(rolling.wanted()), rolling.fits)
         _add_decayed_errors(rolling.fits, span, statistics)
     return rolling.fits
 
@@ -152,7 +153,7 @@ def _add_decayed_errors(fits: Solutions, span: Span | None, statistics: FitStati
 
 
 class _Rolling:
-    """The fits so far. `data`, `counts` and `pending` are in the order of the groups."""
+    """The fits so far. `data` and `pending` are in the order of the groups."""
 
     def __init__(
         self,
@@ -164,38 +165,64 @@ class _Rolling:
         only: Numbers | None,
     ) -> None:
         data, unit = series.data.ordinary, series.data.unit
-        self.series, self.data = series, _in_order(data, span, series.grouping)
+        (bounds, order), dense = series.grouping, _dense(data, span)
+        self.series, self.unchecked = series, [*stored_numbers(dense.X), dense.Y]
+        self.data = dense.take_rows(slice(bounds[-1]) if order is None else order[: bounds[-1]])
         self.options = options._replace(ridge=min(options.ridge / unit / unit, sys.float_info.max))
         self.statistics = statistics
-        self.counts = series.counts()
-        self.wanted = self.counts >= max(series.window.min_rows, 1)
+        self.only = only
+        self.unfilled, few = series.unfilled()
+        self.pending = self.wanted()
         if only is None:
-            self.fits = self._unwritten_fits(span, want, unit)
+            self.fits = self._unwritten_fits(span, want, unit, few)
         else:
-            self.wanted &= np.bincount(only, minlength=len(self.wanted)) > 0
             self.fits = empty_solutions(len(only), data, span, want, unit)
-            self.fits.rows[:] = self.counts[only]
-        self.pending = self.wanted.copy()
+            self.fits.rows[:] = series.counts()[only]
+        # A number that is not finite leaves its windows pending. So only rows in none need a look.
+        is_whole = only is None and data.weights is None and bounds[-1] == data.X.rows > 0
+        if not (is_whole and span is None and self.pending[bounds[1:] - 1].all()):
+            self.check_finite()
 
-    def _unwritten_fits(self, span: Span | None, want: Want, unit: float) -> Solutions:
+    def wanted(self) -> Numbers:
+        wanted = np.full(self.series.grouping.bounds[-1], self.only is None)
+        if self.only is not None:
+            wanted[self.only] = True
+        wanted[self.unfilled] = False
+        return wanted
+
+    def check_finite(self) -> None:
+        if not all(backend().all_finite(View.of(part)) for part in self.unchecked):
+            raise NotFinite
+        self.unchecked = []
+
+    def _unwritten_fits(
+        self, span: Span | None, want: Want, unit: float, few: Numbers
+    ) -> Solutions:
         """As a rule, only those that stay NaN are filled. The pass's threads touch the others."""
-        data, (bounds, order) = self.series.data, self.series.grouping
-        if want in ("roots", "details") or order is not None or bounds[-1] < data.X.rows:
-            fits = empty_solutions(data.X.rows, data, span, want, unit)
-            fits.rows[self.series.places(np.arange(bounds[-1]))] = self.counts
-            return fits
-        fits, short = empty_solutions(0, data, span, want, unit), np.flatnonzero(~self.wanted)
-
-        def grown(array: Array) -> Array:
-            array = np.empty((data.X.rows, *array.shape[1:]))
-            array[short] = np.nan
-            return array
-
-        fits.theta, fits.r2 = grown(fits.theta), grown(fits.r2)
-        fits.residual_norm = grown(fits.residual_norm)
-        fits.stderr = None if fits.stderr is None else grown(fits.stderr)
-        fits.rows, fits.rank = self.counts, np.zeros(data.X.rows, np.int64)
+        series, short = self.series, self.series.places(self.unfilled)
+        data, count = series.data, series.data.X.rows
+        has_strays = series.grouping.bounds[-1] < count
+        fits = empty_solutions(count, data, span, want, unit, filled=has_strays)
+        for values in (fits.theta, fits.r2, fits.residual_norm, fits.stderr):
+            if values is not None:
+                values[short] = np.nan
+        fits.rows[short] = few
+        if self.data.weights is not None or not fits.features:
+            self._count_rows(fits)
         return fits
+
+    def _count_rows(self, fits: Solutions) -> None:
+        if self.only is None:
+            order, counts = self.series.grouping.order, self.series.counts()
+            fits.rows[slice(len(counts)) if order is None else order[: len(counts)]] = counts
+
+    def note_ranks(self, doubtful: Numbers, is_plain: bool) -> None:
+        """Once the pass has solved all but these."""
+        fits, made = self.fits, len(self.pending) - len(self.unfilled)
+        fits.full_rank = not len(doubtful) and int(fits.rank.sum()) == made * fits.features
+        if not fits.full_rank:
+            fits.plain = np.full(len(fits.rows), is_plain)
+            fits.plain[self.series.places(doubtful)] = False
 
     def attempt(
         self, run: range, basis: Basis | None, dependence: SmallDependence | None = None
@@ -209,14 +236,18 @@ class _Rolling:
         windows, system = self._windows(run, rows), self._system(X.cols, basis)
         if dependence is not None:
             system = system._replace(dependence=dependence)
+        details, was_pending = self.fits.details, None
+        if details and basis and basis.scale is not None:
+            was_pending = self.pending[run.start : run.stop].copy()
         declined = not backend().fit_windows(X, Y, weights, windows, system, self._outputs())
         if declined and dependence is None:
+            self.check_finite()
+            if len(run) == len(self.pending):
+                self._count_rows(self.fits)
             self._attempt_in_numpy(Dataset(X, Y, weights), windows, system)
 
-        was_pending = self.pending[run.start : run.stop]
         is_pending = windows.pending[run.start - rows.start :]
-        details = self.fits.details
-        if details and basis and basis.scale is not None:
+        if was_pending is not None and details and basis:
             assert details.scale is not None and details.shift is not None
             solved = self.series.places(run.start + np.flatnonzero(was_pending & ~is_pending))
             details.scale[solved], details.shift[solved] = basis.scale, basis.shift
@@ -249,7 +280,7 @@ class _Rolling:
         bounds = series.grouping.bounds if is_all else np.array([0, size])
         in_place = is_all and series.slots is None
         places = series.grouping.order if in_place else series.places(np.r_[rows])
-        pending = self.pending[rows].copy()
+        pending = self.pending if is_all else self.pending[rows].copy()
         pending[: run.start - rows.start] = False
         return Windows(
             bounds=np.ascontiguousarray(bounds, np.int64),
@@ -363,7 +394,7 @@ class _Rolling:
         """What the pass leaves out of the details of the fits that it has solved."""
         if (details := self.fits.details) is None:
             return
-        solved = np.flatnonzero(self.wanted & ~self.pending)
+        solved = np.flatnonzero(self.wanted() & ~self.pending)
         places = self.series.places(solved)
         is_short = self.fits.rank[places] < details.roots.shape[1]
         move_idle_last(details.roots, places[is_short])
@@ -371,16 +402,13 @@ class _Rolling:
             as_the_dual(self.fits, details, self.options)
 
 
-def _in_order(data: Dataset, span: Span | None, grouping: Grouping) -> Dataset:
-    """The rows of the groups, as dense columns. Dummies take less room than their coefficients."""
-    (X, Y, weights), (bounds, order) = data.arrays, grouping
+def _dense(data: Dataset, span: Span | None) -> Dataset:
+    """Dummies take less room than their coefficients."""
+    X, Y, weights = data.arrays
     if isinstance(X, DesignMatrix):
         dense = View.of(X.block()) if span is None else with_dummies(X, span.dummies)
         dense.eps, X = X.noise(), dense
-    if not all(backend().all_finite(View.of(part)) for part in (*stored_numbers(X), Y)):
-        raise NotFinite
-    rows = slice(bounds[-1]) if order is None else order[: bounds[-1]]
-    return Dataset(X, Y, weights).take_rows(rows)
+    return Dataset(X, Y, weights)
 
 
 def _expand(X: View, basis: Basis) -> View:
