@@ -54,8 +54,12 @@ INLINE TwoDouble<double> sum(TwoDoubleVec v) {
   }
 }
 
-void compensated_gradient(ColumnTile x, TwoDoubleLinear f, const double* y, const double* weights,
-                          double* sums, double* work, PrefetchCursor ahead) {
+// For r = start - y + X w, adds X' weights r to `slopes`, and the sums of weights r and weights r^2
+// to `totals`. `work` is left with weights r: a vector of high parts, one of low parts, and so on.
+template <class Start>
+INLINE void add_compensated_sums(ColumnTile x, TwoDoubleLinear f, Start start, const double* y,
+                                 const double* weights, double* slopes, double* totals,
+                                 double* work, PrefetchCursor ahead) {
   const Index n = x.cols;
   const auto residual = [work](Index i) INLINED {
     return TwoDoubleVec{load(work + 2 * i), load(work + 2 * i + W)};
@@ -64,12 +68,10 @@ void compensated_gradient(ColumnTile x, TwoDoubleLinear f, const double* y, cons
     store(work + 2 * i, r.high);
     store(work + 2 * i + W, r.low);
   };
-  const auto add_to_sum = [sums](Index j, TwoDoubleVec v)
-                              INLINED { accumulate(sums + 2 * j, sums + 2 * j + 1, sum(v)); };
+  const auto add_to = [](double* to, TwoDoubleVec v) INLINED { accumulate(to, to + 1, sum(v)); };
 
-  // r = b - y + X w
   each_vector(x.rows, [&](Index i, auto rows) INLINED {
-    TwoDoubleVec r{splat(f.high[n]), splat(f.low[n])};
+    TwoDoubleVec r = start(i, rows);
     r.add(-load(y + i, rows));
     set_residual(i, r);
   });
@@ -98,8 +100,8 @@ void compensated_gradient(ColumnTile x, TwoDoubleLinear f, const double* y, cons
     squares.high = fma(weighted.high, r.high, squares.high);
     set_residual(i, weighted);
   });
-  add_to_sum(n, total);
-  add_to_sum(n + 1, squares);
+  add_to(totals, total);
+  add_to(totals + 2, squares);
 
   // X'r
   each_column_group(n, [&](Index j, auto count) INLINED {
@@ -111,8 +113,15 @@ void compensated_gradient(ColumnTile x, TwoDoubleLinear f, const double* y, cons
       const TwoDoubleVec r = residual(i);
       UNROLL for (int k = 0; k < N; ++k) add_times(dots[k], group.at(i, k, rows), r);
     });
-    UNROLL for (int k = 0; k < N; ++k) add_to_sum(j + k, dots[k]);
+    UNROLL for (int k = 0; k < N; ++k) add_to(slopes + 2 * (j + k), dots[k]);
   });
+}
+
+void compensated_gradient(ColumnTile x, TwoDoubleLinear f, const double* y, const double* weights,
+                          double* sums, double* work, PrefetchCursor ahead) {
+  const TwoDoubleVec b{splat(f.high[x.cols]), splat(f.low[x.cols])};
+  const auto start = [b](Index, auto) INLINED { return b; };
+  add_compensated_sums(x, f, start, y, weights, sums, sums + 2 * x.cols, work, ahead);
 }
 
 constexpr CompensatedKernels compensated_kernels{

@@ -12,6 +12,7 @@
 
 #include "passes/gram/panels.hpp"
 #include "passes/gram/wide_gram.hpp"
+#include "passes/sparse/sparse_tiles.hpp"
 #include "tiles/loader.hpp"
 #include "tiles/sweep.hpp"
 
@@ -69,17 +70,33 @@ class CrossPass {
     preconditioner_.emplace(lanes_, stride_, p_, offset, order, T);
   }
 
+  // Makes a pass in panels add each packed row to the sums of its columns in S too.
+  void add_sparse_products(const SparseView& S, SparseCheck* check) {
+    S_ = &S;
+    check_ = check;
+    sparse_size_ = S.cols * panels_ * lanes_;
+    totals_ = Buffer(size_ + sparse_size_);
+  }
+
+  void write_sparse_products(double* out) const {
+    for (Index j = 0; j < S_->cols; ++j) {
+      std::copy_n(totals_.data() + size_ + j * panels_ * lanes_, p_ + 1, out + j * (p_ + 1));
+    }
+  }
+
   void run(const double* shift) {
     const Buffer padded(round_up(p_ + 1, line_doubles));
     pad_shift(shift, p_, padded.data());
     const Buffer target_shift = Buffer::padded(shift + p_, apart_);
     const Index multiplies = form_ == Form::dots ? size_ / lanes_ : size_;
     const Index products = multiplies / tuning::products_per_work * (preconditioner_ ? 2 : 1);
-    Sweep sweep(context_, X_.rows, rows_, row_work(X_) + products, size_);
+    const Index scattered = S_ ? entries_per_row(*S_) * (sparse_entry_work + panels_ * lanes_) : 0;
+    const Index size = size_ + sparse_size_;
+    Sweep sweep(context_, X_.rows, rows_, row_work(X_) + products + scattered, size);
     auto workspaces = per_thread<Workspace>(sweep, *this);
     const Prefetcher prefetcher(X_, x_tiling_), target_prefetcher(Y_, y_tiling_);
     double* const totals = totals_.data();
-    std::fill_n(totals, size_, 0.0);
+    std::fill_n(totals, size, 0.0);
     sweep.run(
         [&](const Tile& tile) {
           Workspace& workspace = workspaces[tile.thread_id];
@@ -97,13 +114,18 @@ class CrossPass {
             z = preconditioner_->apply(kernels_, z, z.data + panels_ * stride_, ahead);
           }
           kernels_.of<GramKernels>().cross(z, tile.sums, ahead);
+          if (S_) {
+            kernels_.of<SparseKernels>().packed_products(workspace.S->load(tile.begin, tile.rows),
+                                                         z, workspace.sqrt_weights.data(),
+                                                         tile.sums + size_);
+          }
           if (apart_) {
             add_targets(workspace, tile, z, target_shift.data(),
                         target_prefetcher.after(tile.begin));
           }
         },
         [&](const double* sums) {
-          for (Index k = 0; k < size_; ++k) totals[k] += sums[k];
+          for (Index k = 0; k < size; ++k) totals[k] += sums[k];
         });
   }
 
@@ -140,8 +162,11 @@ class CrossPass {
           packed(pass.panels_ * pass.stride_ * (pass.preconditioner_ ? 2 : 1)),
           targets(pass.apart_ ? tuning::packed_targets / pass.lanes_ * pass.stride_ : 0),
           sqrt_weights(pass.weights_ ? pass.rows_ : 0),
-          columns(pass.x_tiling_.orientation == Orientation::columns ? pass.p_ : 0) {}
+          columns(pass.x_tiling_.orientation == Orientation::columns ? pass.p_ : 0) {
+      if (pass.S_) S.emplace(pass.kernels_, *pass.S_, pass.rows_, pass.check_);
+    }
     Loader X, Y;
+    std::optional<SparseTiles> S;
     Buffer packed, targets, sqrt_weights;
     std::vector<const void*> columns;
   };
@@ -222,7 +247,32 @@ class CrossPass {
   Tiling x_tiling_, y_tiling_;
   Buffer totals_;
   std::optional<Preconditioner> preconditioner_;
+  const SparseView* S_ = nullptr;
+  SparseCheck* check_ = nullptr;
+  Index sparse_size_ = 0;  // of the sums of S, which come after the others
 };
+
+// Runs the pass until its shifts are near the means. False if rows of no weight must be muted.
+bool run_centred(CrossPass& pass, const Kernels& kernels, const View& X, const View& Y,
+                 const double* weights, double* shift, double* offset, double* out,
+                 double* corner) {
+  const Index p = X.cols + Y.cols;
+  sample_shifts(kernels, X, weights, shift);
+  sample_shifts(kernels, Y, weights, shift + X.cols);
+  for (int tries = centring_tries;;) {
+    pass.run(shift);
+    pass.centre(offset, out, corner);
+    if (!all_finite(offset, p) && can_mute(X, weights)) return false;
+    const double weight = pass.weight();
+    bool far_from_mean = false;
+    for (Index j = 0; j < p; ++j) {
+      const double squares = corner && j >= X.cols ? corner[j - X.cols] : out[j * (p + 1)];
+      far_from_mean |= weight * offset[j] * offset[j] > max_offset_sq_ratio * squares;
+    }
+    if (!far_from_mean || !--tries) return true;
+    for (Index j = 0; j < p; ++j) shift[j] += offset[j];
+  }
+}
 
 }  // namespace
 
@@ -231,26 +281,33 @@ double cross_products(Context& context, const View& X, const View& Y, const doub
   if (is_wide(X, Y, !corner)) {
     return wide_cross_products(context, X, Y, weights, shift, offset, out, corner);
   }
-  const Index p = X.cols + Y.cols;
-  sample_shifts(*context.kernels, X, weights, shift);
-  sample_shifts(*context.kernels, Y, weights, shift + X.cols);
   CrossPass pass(context, X, Y, weights, form_for(X, Y, !corner));
-  for (int tries = centring_tries;;) {
-    pass.run(shift);
-    pass.centre(offset, out, corner);
-    if (!all_finite(offset, p) && can_mute(X, weights)) {
-      return cross_products(context, muted(X, weights), muted(Y, weights), weights, shift, offset,
-                            out, corner);
-    }
-    const double weight = pass.weight();
-    bool far_from_mean = false;
-    for (Index j = 0; j < p; ++j) {
-      const double squares = corner && j >= X.cols ? corner[j - X.cols] : out[j * (p + 1)];
-      far_from_mean |= weight * offset[j] * offset[j] > max_offset_sq_ratio * squares;
-    }
-    if (!far_from_mean || !--tries) return weight;
-    for (Index j = 0; j < p; ++j) shift[j] += offset[j];
+  if (run_centred(pass, *context.kernels, X, Y, weights, shift, offset, out, corner)) {
+    return pass.weight();
   }
+  return cross_products(context, muted(X, weights), muted(Y, weights), weights, shift, offset, out,
+                        corner);
+}
+
+double cross_products(Context& context, const View& X, const View& Y, const double* weights,
+                      double* shift, double* offset, double* out, double* corner,
+                      const SparseView& S, double* sparse_out) {
+  const Index sums = S.cols * round_up(X.cols + Y.cols + 1, line_doubles);
+  if (is_wide(X, Y, false) || form_for(X, Y, false) == Form::apart || sums > max_joined_sums) {
+    const double weight = cross_products(context, X, Y, weights, shift, offset, out, corner);
+    sparse_products(context, S, X, Y, shift, weights, sparse_out);
+    return weight;
+  }
+  SparseCheck check(S);
+  CrossPass pass(context, X, Y, weights, Form::panels);
+  pass.add_sparse_products(S, &check);
+  if (!run_centred(pass, *context.kernels, X, Y, weights, shift, offset, out, corner)) {
+    return cross_products(context, muted(X, weights), muted(Y, weights), weights, shift, offset,
+                          out, corner, S, sparse_out);
+  }
+  check.throw_if_malformed();
+  pass.write_sparse_products(sparse_out);
+  return pass.weight();
 }
 
 void transformed_cross_products(Context& context, const View& X, const View& Y,

@@ -11,6 +11,13 @@ namespace steepest {
 double cross_products(Context&, const View& X, const View& Y, const double* weights, double* shift,
                       double* offset, double* out, double* corner = nullptr);
 
+// The same with a corner, and also what `sparse_products` gives for these shifts. Unless X is wide
+// or S has very many columns, both come from one read.
+struct SparseView;
+double cross_products(Context&, const View& X, const View& Y, const double* weights, double* shift,
+                      double* offset, double* out, double* corner, const SparseView& S,
+                      double* sparse_out);
+
 // The centred cross-products of ([X Y] - shift - offset)[:, order] T, for upper triangular T.
 void transformed_cross_products(Context&, const View& X, const View& Y, const double* weights,
                                 const double* shift, const double* offset, const Index* order,

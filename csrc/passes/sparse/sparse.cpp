@@ -148,7 +148,8 @@ void sparse_compensated_gradient(Context& context, const SparseView& S, const Vi
   Sweep sweep(context, S.rows, rows, work, 2 * (n + 2));
   auto tiles = per_thread<SparseTiles>(sweep, kernels, S, rows, &check);
   auto dense = per_thread<DenseTiles>(sweep, kernels, std::vector{&X, &y}, rows);
-  auto scratch = per_thread<Buffer>(sweep, 2 * rows);
+  auto scratch = per_thread<Buffer>(sweep, 4 * rows);
+  const Prefetcher prefetcher(X.cols ? X : y, {Orientation::columns, rows});
   std::fill_n(out, 2 * (n + 2), 0.0);
   sweep.run(
       [&](const Tile& tile) {
@@ -157,7 +158,7 @@ void sparse_compensated_gradient(Context& context, const SparseView& S, const Vi
         kernels.of<SparseKernels>().compensated_gradient(
             tiles[id].load(tile.begin, tile.rows), {z.columns, z.rows, X.cols}, n, high, low,
             doubles(z, X.cols), weights ? weights + tile.begin : nullptr, tile.sums,
-            scratch[id].data());
+            scratch[id].data(), prefetcher.after(tile.begin));
       },
       [&](const double* sums) {
         for (Index j = 0; j < 2 * (n + 2); j += 2) {

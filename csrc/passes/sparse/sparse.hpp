@@ -32,11 +32,14 @@ struct SparseKernels {
   // The stride is a whole number of vectors. `work` holds that many numbers per row of the tile.
   void (*products)(const SparseTile&, ColumnTile z, const double* shift, const double* weights,
                    Index stride, double* sums, double* work);
+  // sums[j] += x * roots[i] * row i of z for each entry x of column j, in rows of whole vectors.
+  // Null roots are ones.
+  void (*packed_products)(const SparseTile&, Panels z, const double* roots, double* sums);
   // Adds the sums of weight * r * [x S 1], and of weight * r^2, as (high, low) pairs, where
-  // r = [x S 1] (high + low) - y has n + 1 terms. `work` holds two numbers per row.
+  // r = [x S 1] (high + low) - y has n + 1 terms. `work` holds four numbers per row.
   void (*compensated_gradient)(const SparseTile&, ColumnTile x, Index n, const double* high,
                                const double* low, const double* y, const double* weights,
-                               double* sums, double* work);
+                               double* sums, double* work, PrefetchCursor);
 
   static const SparseKernels baseline, avx2, avx512;
 };
@@ -46,6 +49,11 @@ namespace {
 __attribute__((always_inline)) inline void report_malformed(const SparseTile& tile) {
   __atomic_store_n(tile.malformed, true, __ATOMIC_RELAXED);
 }
+
+// A dummy's value, as a type, so that nothing need multiply by it.
+struct One {
+  constexpr operator double() const { return 1; }
+};
 
 // CSR is fetched so many entries before it is read.
 constexpr Index entries_ahead = 512;
@@ -57,7 +65,7 @@ __attribute__((always_inline)) inline void each_row(const SparseTile& tile, Inde
                                                     Finish finish) {
   const SparseBlock block = tile.blocks[b];
   const Index begin = tile.begin, rows = tile.rows;
-  const auto checked = [&](Index i, Index j, double x) __attribute__((always_inline)) {
+  const auto checked = [&](Index i, Index j, auto x) __attribute__((always_inline)) {
     if (__builtin_expect(std::uint64_t(j) < std::uint64_t(block.cols), 1)) {
       visit(i, block.first + j, x);
     } else {
@@ -67,8 +75,15 @@ __attribute__((always_inline)) inline void each_row(const SparseTile& tile, Inde
   if (!block.indptr) {
     const std::int32_t* const codes = static_cast<const std::int32_t*>(block.indices) + begin;
     const double* const values = tile.values[b];
+    if (!values) {
+      for (Index i = 0; i < rows; ++i) {
+        if (codes[i] >= 0) checked(i, codes[i], One{});
+        finish(i);
+      }
+      return;
+    }
     for (Index i = 0; i < rows; ++i) {
-      const double x = values ? values[i] : 1;
+      const double x = values[i];
       if (codes[i] >= 0) {
         checked(i, codes[i], x);
       } else if (!__builtin_isfinite(x)) {

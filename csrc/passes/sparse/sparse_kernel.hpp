@@ -8,6 +8,33 @@
 namespace steepest {
 namespace {
 
+// sums[j] += x * factor(i) * row(i, ·) for each entry, where row(i, k) is the vector from column k.
+template <class Row, class Factor>
+INLINE void scatter(const SparseTile& tile, Index stride, Row row, Factor factor, double* sums) {
+  const auto add_rows = [&](Index width) INLINED {
+    each_entry(tile, [=](Index i, Index j, double x) INLINED {
+      const Vec scale = splat(x * factor(i));
+      for (Index k = 0; k < width; k += W) {
+        double* const to = sums + j * width + k;
+        store(to, fma(scale, row(i, k), load(to)));
+      }
+    });
+  };
+  // Short rows get code without the inner loop.
+  if (stride == W) return add_rows(W);
+  if (stride == 2 * W) return add_rows(2 * W);
+  add_rows(stride);
+}
+
+void packed_products(const SparseTile& tile, Panels z, const double* roots, double* sums) {
+  const auto row = [=](Index i, Index k) INLINED {
+    return load(z.data + Index(std::uint64_t(k) / W) * z.stride + i * W);
+  };
+  const Index stride = (z.cols + W - 1) / W * W;
+  if (roots) return scatter(tile, stride, row, [=](Index i) INLINED { return roots[i]; }, sums);
+  scatter(tile, stride, row, [](Index) INLINED { return 1.0; }, sums);
+}
+
 void sparse_products(const SparseTile& tile, ColumnTile z, const double* shift,
                      const double* weights, Index stride, double* sums, double* work) {
   each_vector(tile.rows, [&](Index i, auto count) INLINED {
@@ -28,18 +55,8 @@ void sparse_products(const SparseTile& tile, ColumnTile z, const double* shift,
       }
     }
   });
-  const auto add_rows = [&](Index width) INLINED {
-    each_entry(tile, [=](Index i, Index j, double x) INLINED {
-      for (Index k = 0; k < width; k += W) {
-        double* const to = sums + j * width + k;
-        store(to, fma(splat(x), load(work + i * width + k), load(to)));
-      }
-    });
-  };
-  // Short rows get code without the inner loop.
-  if (stride == W) return add_rows(W);
-  if (stride == 2 * W) return add_rows(2 * W);
-  add_rows(stride);
+  const auto row = [=](Index i, Index k) INLINED { return load(work + i * stride + k); };
+  scatter(tile, stride, row, [](Index) INLINED { return 1.0; }, sums);
 }
 
 // (*high, *low) += a * (b_high + b_low)
@@ -48,53 +65,34 @@ INLINE void add_product(double* high, double* low, double a, double b_high, doub
   accumulate(high, low, {product.high[0], product.low[0]});
 }
 
+INLINE void add_product(double* high, double* low, One, double b_high, double b_low) {
+  accumulate(high, low, {b_high, b_low});
+}
+
+// The blocks start the residuals, and the dense kernel finishes them.
 void sparse_compensated_gradient(const SparseTile& tile, ColumnTile x, Index n, const double* high,
                                  const double* low, const double* y, const double* weights,
-                                 double* sums, double* work) {
+                                 double* sums, double* work, PrefetchCursor ahead) {
   double *const r_high = work, *const r_low = work + tile.rows;
-  const auto column = [&](Index j) INLINED { return static_cast<const double*>(x.columns[j]); };
-  const auto add_to_sum = [&](Index j, TwoDoubleVec v)
-                              INLINED { accumulate(sums + 2 * j, sums + 2 * j + 1, sum(v)); };
-
-  for (Index i = 0; i < tile.rows; ++i) r_high[i] = high[n], r_low[i] = low[n];
-  each_entry(tile, [=](Index i, Index j, double value) INLINED {
+  const double b_high = high[n], b_low = low[n];
+  for (Index i = 0; i < tile.rows; ++i) r_high[i] = b_high, r_low[i] = b_low;
+  each_entry(tile, [=](Index i, Index j, auto value) INLINED {
     add_product(r_high + i, r_low + i, value, high[x.cols + j], low[x.cols + j]);
   });
-  TwoDoubleVec total{}, squares{};
-  each_vector(tile.rows, [&](Index i, auto count) INLINED {
-    TwoDoubleVec r{load(r_high + i, count), load(r_low + i, count)};
-    r.add(-load(y + i, count));
-    for (Index j = 0; j < x.cols; ++j) {
-      __builtin_prefetch(column(j) + i + tile.rows);
-      add_times(r, load(column(j) + i, count), {splat(high[j]), splat(low[j])});
-    }
-    TwoDoubleVec weighted{r.high, Vec{}};
-    weighted.add(r.low);
-    const Vec rounded = weighted.high;
-    if (weights) weighted = times(load(weights + i, count), weighted);
-    store(r_high + i, weighted.high, count);
-    store(r_low + i, weighted.low, count);
-    total.add(weighted);
-    squares.add(weighted.high * rounded);
-  });
-  add_to_sum(n, total);
-  add_to_sum(n + 1, squares);
-
-  for (Index j = 0; j < x.cols; ++j) {
-    TwoDoubleVec slope{};
-    each_vector(tile.rows, [&](Index i, auto count) INLINED {
-      const TwoDoubleVec r{load(r_high + i, count), load(r_low + i, count)};
-      add_times(slope, load(column(j) + i, count), r);
-    });
-    add_to_sum(j, slope);
-  }
-  each_entry(tile, [=](Index i, Index j, double value) INLINED {
+  const auto start = [=](Index i, auto rows) INLINED {
+    return TwoDoubleVec{load(r_high + i, rows), load(r_low + i, rows)};
+  };
+  double* const weighted = work + 2 * tile.rows;
+  add_compensated_sums(x, {high, low}, start, y, weights, sums, sums + 2 * n, weighted, ahead);
+  each_entry(tile, [=](Index i, Index j, auto value) INLINED {
+    const double* const r = weighted + i + (i & -W);
     double* const to = sums + 2 * (x.cols + j);
-    add_product(to, to + 1, value, r_high[i], r_low[i]);
+    add_product(to, to + 1, value, r[0], r[W]);
   });
 }
 
-constexpr SparseKernels sparse_kernels{sparse_products, sparse_compensated_gradient};
+constexpr SparseKernels sparse_kernels{sparse_products, packed_products,
+                                       sparse_compensated_gradient};
 
 }  // namespace
 

@@ -158,6 +158,8 @@ class DesignPasses(Backend):
 
     def cross_products(self, X: View, Y: Numbers, weights: Array | None) -> CrossProducts:
         assert isinstance(X, DesignMatrix)
+        if not X.sparse:
+            return self._reordered_cross_products(X, Y, weights)
         found = weight, _, offset, cross, _ = self._centred_by_algebra(X, Y, weights)
         squares = cross.diagonal()
         if must_mute(X, weights, np.append(squares, offset)):
@@ -169,6 +171,13 @@ class DesignPasses(Backend):
         del found, cross, squares
         return self.cross_products(X.with_dense(np.flatnonzero(far)), Y, weights)
 
+    def _reordered_cross_products(
+        self, X: DesignMatrix, Y: Numbers, weights: Array | None
+    ) -> CrossProducts:
+        weight, shift, offset, cross, corner = self.passes.cross_products(X.dense, Y, weights)
+        cross = cross if X.columns is None else X.to_features(cross[X.columns])
+        return weight, X.to_features(shift), X.to_features(offset), cross, corner
+
     def _centred_by_algebra(
         self, X: DesignMatrix, Y: Numbers, weights: Array | None
     ) -> CrossProducts:
@@ -176,30 +185,29 @@ class DesignPasses(Backend):
         n, d = X.cols, X.dense.cols
         Y = Y.reshape(X.rows, -1)
         p = n + Y.shape[1]
-        places = (
-            np.arange(p) if X.columns is None else np.append(np.argsort(X.columns), range(n, p))
-        )
-        places = places.astype(np.int64)
-        dense, sparse = np.delete(places, slice(d, n)), places[d:n]
+        places = np.append(X.stored_features(), np.arange(n, p))
+        dense, sparse = np.append(places[:d], places[n:]), places[d:n]
 
         beside = X.dense if d else View.of(Y[:, :1])  # the dense pass needs a column
-        weight, *means, dense_cross, corner = self.passes.cross_products(beside, Y, weights)
+        found, sums = self.passes.sparse_cross_products(X, beside, Y, weights)
+        weight, dense_shift, dense_offset, dense_cross, corner = found
+        own = slice(beside.cols - d, None)
+        products, totals = sums[:, own][:, :-1], sums[:, -1]
         shift, offset = np.zeros(p), np.zeros(p)
-        shift[dense], offset[dense] = (mean[beside.cols - d :] for mean in means)
+        shift[dense], offset[dense] = dense_shift[own], dense_offset[own]
         with np.errstate(all="ignore"):
-            if X.sparse:
-                sums = self.passes.sparse_products(X, X.dense, Y, shift[dense], weights)
-                offset[sparse] = sums[:, -1] / weight
-                scaled = offset * math.sqrt(weight)
-                cross = np.einsum("i,j->ij", -scaled[:n], scaled)
-                self.passes.sparse_gram(X, weights, sparse, cross)
-                mixed = sums[:, :-1] - sums[:, -1:] * offset[dense]
-                cross[np.ix_(sparse, dense)] = mixed
-                cross[np.ix_(dense[:d], sparse)] = mixed[:, :d].T
+            offset[sparse] = totals / weight
+            scaled = offset * math.sqrt(weight)
+            cross = np.einsum("i,j->ij", -scaled[:n], scaled)
+            if _is_one_category(X):  # a dummy is its own square, and no two share a row
+                cross[sparse, sparse] += totals
             else:
-                cross = np.empty((n, p))
+                self.passes.sparse_gram(X, weights, sparse, cross)
+            mixed = products - totals[:, None] * offset[dense]
+        cross[sparse[:, None], dense] = mixed
         if d:
-            cross[np.ix_(dense[:d], dense)] = dense_cross
+            cross[dense[:d, None], sparse] = mixed[:, :d].T
+            cross[dense[:d, None], dense] = dense_cross
         return weight, shift, offset, cross, corner
 
     def _sparse_statistics(self, X: DesignMatrix, weights: Array | None, skip_nan: bool) -> Array:
@@ -235,6 +243,11 @@ def _cancels(mean: Array, variance: Array) -> Numbers:
     """Where centring by algebra loses over a digit: only in columns that are eight ninths full."""
     with np.errstate(all="ignore"):
         return np.asarray(mean**2 > MAX_OFFSET_SQ_RATIO * variance)
+
+
+def _is_one_category(X: DesignMatrix) -> bool:
+    first, *others = X.sparse
+    return not others and isinstance(first, Categorical) and first.values is None
 
 
 def _dense_views(X: DesignMatrix) -> list[View]:

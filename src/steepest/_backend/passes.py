@@ -35,6 +35,7 @@ from steepest._backend.reference.small import fit_small
 from steepest._backend.reference.sorting import factorize, factorize_text, group_rows, recode
 from steepest._backend.reference.sparse import (
     sparse_compensated_gradient,
+    sparse_cross_products,
     sparse_gradient,
     sparse_gram,
     sparse_moments,
@@ -100,6 +101,7 @@ class Backend:
     sparse_gradient = staticmethod(sparse_gradient)
     sparse_conjugate_steps = staticmethod(sparse_conjugate_steps)
     sparse_products = staticmethod(sparse_products)
+    sparse_cross_products = staticmethod(sparse_cross_products)
     sparse_moments = staticmethod(sparse_moments)
     sparse_gram = staticmethod(sparse_gram)
     sparse_compensated_gradient = staticmethod(sparse_compensated_gradient)

@@ -1451,6 +1451,28 @@ def sparse_conjugate_steps(
     return x, log[:steps]
 
 
+def sparse_cross_products(Settings settings, X, dense, Y, weights):
+    cdef Call call = settings.start_once(dense, Y, weights)
+    cdef SparseView S
+    read_blocks(&S, X)
+    cdef Index p = call.X.cols + call.Y.cols
+    if call.X.rows != S.rows:
+        raise ValueError(f"expected {S.rows} rows")
+    shift, offset, sums = empty(p), empty(p), empty((S.cols, p + 1))
+    out, corner = empty((call.X.cols, p)), empty(call.Y.cols)
+    cdef double* shifts = output_pointer(shift, p)
+    cdef double* offsets = output_pointer(offset, p)
+    cdef double* to = output_pointer(out, call.X.cols * p)
+    cdef double* squares = output_pointer(corner, call.Y.cols)
+    cdef double* mixed = output_pointer(sums, S.cols * (p + 1))
+    cdef double weight
+    with nogil:
+        weight = native_cross_products(
+            call.context, call.X, call.Y, call.weights, shifts, offsets, to, squares, S, mixed
+        )
+    return (weight, shift, offset, out, corner), sums
+
+
 def sparse_products(Settings settings, X, dense, Y, shift, weights):
     cdef Call call = settings.start_once(dense, Y, weights)
     cdef SparseView S

@@ -13,6 +13,7 @@ from steepest._backend.blocks import part_of
 from steepest._backend.design_matrix import DesignMatrix, Sparse
 from steepest._backend.double_double import compensated_sum, extract, two_product, weigh
 from steepest._backend.matrix import Array, Numbers, View
+from steepest._backend.reference.gram import cross_products
 from steepest._progress import Progress
 
 _SIGNIFICAND_BITS = 53
@@ -47,6 +48,14 @@ def sparse_products(
             z[:, :-1] -= shift
             total += S.T @ (z if weights is None else z * weights[rows, None])
     return total
+
+
+def sparse_cross_products(
+    X: DesignMatrix, dense: View, Y: Numbers, weights: Array | None
+) -> tuple[tuple[float, Array, Array, Array, Array], Array]:
+    """The `cross_products` of [dense Y], and the `sparse_products` about the shifts of those."""
+    found = cross_products(dense, Y, weights)
+    return found, sparse_products(X, dense, Y, found[1], weights)
 
 
 def sparse_moments(X: DesignMatrix, weights: Array | None, skip_nan: bool) -> Array:
