@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steepest._backend import Array, Numbers, backend
+from steepest._backend import Array, Numbers, View, backend
 from steepest._backend.reference.coordinate import PathLimits, PenalisedQuadratic
 from steepest._solvers.active_set.face import power_of_two
 from steepest._solvers.algebra import can_multiply, column_norms, product
@@ -65,9 +65,7 @@ class ScaledProducts(NamedTuple):
             matrix = matrix + mean[:n, None] * mean
         units = power_of_two(norms)
         unit, sizes = units[:n], units[n:]
-        G, cross = matrix[:, :n] / unit, matrix[:, n:].T / sizes[:, None] / unit
-        G /= unit[:, None]
-        G = G if G.flags.c_contiguous else np.ascontiguousarray(G.T)
+        G, cross = _divided(matrix[:, :n], unit), matrix[:, n:].T / sizes[:, None] / unit
         scale = deviations if options.standardize else 1.0
         return cls(G, cross, unit, sizes, norms[n:], scale, gram.weight, *limits(options, n))
 
@@ -100,3 +98,13 @@ class ScaledProducts(NamedTuple):
             lost = ~np.isfinite(coef).all(axis=1)
             coef[lost], exact[lost] = self.origin, False
         return coef, exact
+
+
+def _divided(A: Array, unit: Array) -> Array:
+    """A symmetric matrix over unit unit', in C order. The pool divides its columns, then rows."""
+    n = len(A)
+    out, shift = np.empty((n, n)), np.zeros(n)
+    if n:
+        backend().affine(View((A,), n, n), out, shift, unit)
+        backend().affine(View((out.T,), n, n), out.T, shift, unit)
+    return out
