@@ -1,14 +1,19 @@
 """Tables as users bring them, each beside the same call on the plain numbers."""
 
 from collections.abc import Iterator
+from copy import copy
 from dataclasses import replace
+from functools import partial
 
+import steepest
 from bench import ours
-from bench.case import Case, Contender, Yardstick
+from bench.case import Call, Case, Contender, Yardstick
 from bench.data import Problem, Spec
 
 NUMBERS = Spec(2_000_000, 8, "pandas", correlation="none", scaled=False)
 CONTAINERS = ("C", "F", "pandas", "polars")
+# How a category is held, and how many times as long as the numbers alone its fit may take.
+LABELS = {"categorical": 2.5, "pandas": 5, "polars": 5, "arrow": 5, "objects": 10}
 
 
 def on_clean_numbers(call: Contender, within: float) -> Yardstick:
@@ -32,6 +37,54 @@ def gaps_and_weights() -> Iterator[Case]:
             yield Case(f"weights.{name}.{container}", weighted, calls[name], [clean])
 
 
+def _with_labels(p: Problem, kind: str) -> Problem:
+    """The same problem, with its category as text in one of `LABELS`."""
+    import pandas as pd
+    import polars as pl
+    import pyarrow as pa
+
+    names = [f"town {level}" for level in range(p.spec.levels[0])]
+    labelled = copy(p)
+    labelled.X = p.X.assign(g0=pd.Categorical.from_codes(p.codes[0], names))
+    if kind == "objects":
+        labelled.X = labelled.X.astype({"g0": object})
+    elif kind != "categorical":
+        labelled.X = labelled.X.astype({"g0": "string[pyarrow]"})
+    if kind in ("polars", "arrow"):
+        labelled.X = (pl.from_pandas if kind == "polars" else pa.table)(labelled.X)
+    return labelled
+
+
+def _by_category(p: Problem) -> Call:
+    return Call(partial(steepest.fit_groups, p.X, p.y, by="g0"), lambda fits: fits.coef[..., 0])
+
+
+def _labelled(call: Contender, kind: str) -> Contender:
+    return lambda p: call(_with_labels(p, kind))
+
+
+def _on_numbers_alone(call: Contender, within: float | None) -> Yardstick:
+    return Yardstick(
+        "numbers alone", lambda p: call(Problem(replace(p.spec, levels=()))), within=within
+    )
+
+
+def text_and_categories() -> Iterator[Case]:
+    spec = replace(NUMBERS, levels=(200,))
+    for kind, within in LABELS.items():
+        for name, call in {"fit": ours.fit(), "predict": ours.predict}.items():
+            alone = _on_numbers_alone(call, within if name == "fit" else None)
+            yield Case(f"text.{name}.{kind}", spec, _labelled(call, kind), [alone])
+        by_integers = Yardstick("a categorical of integers", _by_category)
+        yield Case(f"text.groups.{kind}", spec, _labelled(_by_category, kind), [by_integers])
+    alone = _on_numbers_alone(ours.stream, None)
+    yield Case(
+        "text.stream", replace(spec, levels=(50,)), _labelled(ours.stream, "polars"), [alone]
+    )
+
+
 CASES = [
-    replace(case, name=f"table.{case.name}") for kind in (gaps_and_weights,) for case in kind()
+    replace(case, name=f"table.{case.name}")
+    for kind in (gaps_and_weights, text_and_categories)
+    for case in kind()
 ]

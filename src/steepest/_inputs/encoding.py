@@ -173,7 +173,7 @@ class Design:
         column = read_key(column, item.name)
         names = tuple(column.names())
         if names == item.levels and column.codes.min(initial=0) >= 0:
-            return np.subtract(column.codes, int(item.reference), dtype=np.int32), None, None
+            return column.counted_from(int(item.reference)), None, None
         index = {level: k for k, level in enumerate(item.levels)}
         places = [index.get(name, -1) for name in names]
         if -1 in places:  # the same value may have another name, as in another time zone

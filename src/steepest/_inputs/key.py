@@ -108,6 +108,12 @@ class Key(NamedTuple):
         levels, places = _levels.ranks(self.levels)
         return self._replace(levels=levels, codes=_recoded(self.codes, places))
 
+    def counted_from(self, first: int) -> Numbers:
+        """The codes less `first`, if no row is missing."""
+        if len(self.codes) <= _RUN_ROWS:
+            return np.subtract(self.codes, first, dtype=np.int32)
+        return _recoded(self.codes, np.arange(len(self.levels)) - first)
+
     def places_in(self, other: "Key") -> Numbers:
         """Each level's index among the levels of another key, -1 where it has none."""
         return _levels.find(self.levels, self.zone, other.levels, other.zone, self.name)
@@ -356,6 +362,8 @@ def _from_pandas(column: Any) -> Key:
 
 def _from_names(codes: Numbers, names: Sequence[str]) -> Key:
     """A categorical type that lists distinct text."""
+    if len(codes) > _RUN_ROWS:
+        codes = _recoded(codes, np.arange(len(names)))  # widens them on the pool
     return Key("", _levels.as_objects(names), codes.astype(np.int32, copy=False), declared=True)
 
 
@@ -382,8 +390,11 @@ def _from_polars(column: Any) -> Key:
 
 def _physical_codes(column: Any) -> Numbers:
     """Of a categorical type of Polars, with -1 for a null."""
-    codes: Numbers = column.to_physical().cast(sys.modules["polars"].Int32).fill_null(-1).to_numpy()
-    return codes
+    physical = column.to_physical()
+    if physical.null_count():
+        physical = physical.cast(sys.modules["polars"].Int32).fill_null(-1)
+    codes: Numbers = physical.to_numpy()
+    return codes.view(np.int32) if codes.itemsize == 4 else codes.astype(np.int32)
 
 
 def _a_row_of_each(key: Key) -> Numbers:
