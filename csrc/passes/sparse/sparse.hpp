@@ -55,8 +55,9 @@ struct One {
   constexpr operator double() const { return 1; }
 };
 
-// CSR is fetched so many entries before it is read.
+// A block is fetched so many entries before it is read.
 constexpr Index entries_ahead = 512;
+constexpr Index codes_in_line = tuning::cache_line_bytes / sizeof(std::int32_t);
 
 // Calls visit(row in the tile, column among all, value) for each entry of one block, row by row,
 // and finish(row) after each row's entries.
@@ -75,7 +76,9 @@ __attribute__((always_inline)) inline void each_row(const SparseTile& tile, Inde
   if (!block.indptr) {
     const std::int32_t* const codes = static_cast<const std::int32_t*>(block.indices) + begin;
     const double* const values = tile.values[b];
+    for (Index i = 0; i < rows; i += codes_in_line) __builtin_prefetch(codes + i + entries_ahead);
     if (!values) {
+#pragma GCC unroll 2
       for (Index i = 0; i < rows; ++i) {
         if (codes[i] >= 0) checked(i, codes[i], One{});
         finish(i);

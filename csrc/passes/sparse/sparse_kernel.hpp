@@ -74,13 +74,21 @@ void sparse_compensated_gradient(const SparseTile& tile, ColumnTile x, Index n, 
                                  const double* low, const double* y, const double* weights,
                                  double* sums, double* work, PrefetchCursor ahead) {
   double *const r_high = work, *const r_low = work + tile.rows;
-  const double b_high = high[n], b_low = low[n];
-  for (Index i = 0; i < tile.rows; ++i) r_high[i] = b_high, r_low[i] = b_low;
-  each_entry(tile, [=](Index i, Index j, auto value) INLINED {
-    add_product(r_high + i, r_low + i, value, high[x.cols + j], low[x.cols + j]);
+  for (Index i = 0; i < 2 * tile.rows; ++i) work[i] = 0;
+  const double *const w_high = high + x.cols, *const w_low = low + x.cols;
+  const auto add = [=](Index i, Index j, auto value)
+                       INLINED { add_product(r_high + i, r_low + i, value, w_high[j], w_low[j]); };
+  each_entry(tile, 0, [=](Index i, Index j, auto value) INLINED {
+    if constexpr (!std::is_same_v<decltype(value), One>) return add(i, j, value);
+    r_high[i] = w_high[j], r_low[i] = w_low[j];  // a row's first term needs no sum
   });
+  for (Index b = 1; b < tile.count; ++b) each_entry(tile, b, add);
+  const TwoDoubleVec intercept{splat(high[n]), splat(low[n])};
   const auto start = [=](Index i, auto rows) INLINED {
-    return TwoDoubleVec{load(r_high + i, rows), load(r_low + i, rows)};
+    __builtin_prefetch(y + i + 2 * x.rows);
+    TwoDoubleVec r{load(r_high + i, rows), load(r_low + i, rows)};
+    r.add(intercept);
+    return r;
   };
   double* const weighted = work + 2 * tile.rows;
   add_compensated_sums(x, {high, low}, start, y, weights, sums, sums + 2 * n, weighted, ahead);
