@@ -1,9 +1,10 @@
-"""The passes that group rows, against numpy's stable sort."""
+"""The passes that number labels and group rows, against sorting."""
 
 import numpy as np
 import pytest
 
 from steepest._backend import backend as passes
+from steepest._inputs.key import read_key
 
 
 @pytest.mark.parametrize("rows", [0, 1, 65, 140_000])
@@ -99,3 +100,21 @@ def test_recode(backend, rng, kind):
     codes = rng.integers(-1, 100, 200_000).astype(kind)[::2]
     places = rng.integers(-2, 1000, 101, np.int32)
     assert np.array_equal(passes().recode(codes, places), places[codes])
+
+
+@pytest.mark.parametrize("other", [None, np.nan, 7, "\ud800"])
+def test_text_beside_other_objects(backend, other):
+    key = read_key(np.array(["b", other, "a", "b"], object))
+    is_gap = other is None or other != other
+    assert key.column().tolist() == ["b", None if is_gap else other, "a", "b"]
+    assert len(key.levels) == 3 - is_gap
+
+
+@pytest.mark.parametrize("gap", [[], [None]])
+@pytest.mark.parametrize("kind", ["Categorical", "Enum"])
+def test_long_categories_of_polars(backend, rng, kind, gap):
+    pl = pytest.importorskip("polars")
+    names = [f"level {k}" for k in range(200)]
+    items = [*rng.choice(names[1:], 40_000).tolist(), *gap, names[0]]
+    key = read_key(pl.Series(items, dtype=pl.Enum(names) if kind == "Enum" else pl.Categorical))
+    assert key.column().tolist() == items

@@ -121,3 +121,21 @@ def test_a_chunk_that_takes_a_norm_out_of_range_is_refused(backend, x_size, y_si
     with pytest.raises(OverflowError, match="too large for float64"):
         stream.update(*scaled(3e307))
     np.testing.assert_array_equal(stream.fit().coef, before)
+
+
+@pytest.mark.parametrize("numbers", [0, 3])
+@pytest.mark.parametrize("near", [None, "feature", "target"])
+def test_condition_beside_many_levels(rng, numbers, near):
+    """The category is taken out by algebra. A column that its levels nearly give needs a root."""
+    m, levels = 4000, 80
+    g, h = rng.integers(levels - 1, size=m), rng.integers(3, size=m)  # the last level is absent
+    X, y = rng.normal(size=(m, numbers)), rng.normal(size=m)
+    if near == "feature" and numbers:
+        X[:, 0] = np.sin(g) + 1e-4 * X[:, 0]
+    elif near:
+        y = np.sin(g) + 1e-4 * y
+    columns = [X, np.eye(levels)[g], np.eye(3)[h]][: 3 if numbers else 2]
+    blocks = np.repeat(np.arange(len(columns)), [each.shape[1] for each in columns])
+    null = np.array([blocks == k for k in range(1, len(columns))], float)
+    gram = chunk_gram(Dataset(View.of(*columns), y, rng.uniform(0.5, 2, m)), null)
+    assert gram.is_root == (near is not None)

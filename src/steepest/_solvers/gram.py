@@ -27,6 +27,8 @@ from steepest._solvers.tolerances import (
     STREAM_VIF,
 )
 
+_MANY_LEVELS = 64  # fewer dummies are factored as quickly as they are taken out
+
 
 @dataclass(slots=True)
 class Gram:
@@ -99,19 +101,25 @@ class Gram:
 
         What is `null` by construction does not count, since no digits are needed to know it.
         """
-        n = self.features
-        A, squares = self.matrix[:, :n], self.matrix.diagonal()
-        if self.null is not None:
+        matrix, squares, null, between, level_means = _without_largest_category(self)
+        n = len(matrix)
+        A = matrix[:, :n]
+        if null is not None and len(null):
             # This adds 1 to the unit-scaled cross-products along each null vector.
-            rows = self.null * np.maximum(squares, 0)
-            lengths = np.sqrt(np.einsum("ij,ij->i", rows, self.null))
+            rows = null * np.maximum(squares, 0)
+            lengths = np.sqrt(np.einsum("ij,ij->i", rows, null))
             rows /= np.where(lengths > 0, lengths, 1)[:, None]
             A = A + product(rows.T, rows)
         diagonal = A.diagonal() + (squares == 0)  # a constant column has no digits to lose
         factor = certain_cholesky(A.T, squares, STREAM_VIF, diagonal=diagonal)
         if factor is None:
             return False
-        explained = np.square(product(self.matrix[:, n:].T, factor.inverse_root)).sum(axis=1)
+        explained = np.square(product(matrix[:, n:].T, factor.inverse_root)).sum(axis=1)
+        if level_means is not None:
+            explained += between
+            dummy_vif = 1 + np.square(product(level_means, factor.inverse_root)).sum(axis=1)
+            if not dummy_vif.max() < STREAM_VIF:
+                return False
         return bool((explained <= self.corner * (1 - 1 / STREAM_VIF)).all())
 
     @np.errstate(over="ignore", invalid="ignore")
@@ -200,6 +208,34 @@ def from_square(matrix: Array, features: int, is_root: bool) -> tuple[Array, Arr
     if is_root:
         return reduce_rows(matrix, features)
     return matrix[:features], matrix.diagonal()[features:].copy()
+
+
+def _without_largest_category(
+    gram: Gram,
+) -> tuple[Array, Array, Array | None, Array | None, Array | None]:
+    """The other columns' products within its levels, which spares factoring its dummies.
+
+    Also the other features' squares and null vectors, the targets' squares between the levels, and
+    each level's mean features times the root of its weight. Without a category those two are None.
+    """
+    matrix, squares, null, n = gram.matrix, gram.matrix.diagonal(), gram.null, gram.features
+    if null is None or n < _MANY_LEVELS:
+        return matrix, squares, null, None, None
+    # A null vector of ones lists dummies of which each row has exactly one.
+    is_shared = np.count_nonzero(null, axis=0) > 1
+    sizes = null.sum(axis=1) * ((null == 0) | ((null == 1) & ~is_shared)).all(axis=1)
+    if sizes.max(initial=0) < _MANY_LEVELS:
+        return matrix, squares, null, None, None
+    largest = sizes.argmax()
+    levels, others = np.flatnonzero(null[largest]), np.flatnonzero(null[largest] == 0)
+    columns = np.append(others, np.arange(n, len(gram.shift)))
+    level_weights = gram.weight * (gram.shift + gram.offset)[levels]
+    roots = np.sqrt(np.where(level_weights > 0, level_weights, np.inf))
+    means = matrix[levels[:, None], columns] / roots[:, None]
+    of_features, of_targets = means[:, : len(others)], means[:, len(others) :]
+    within = matrix[others[:, None], columns] - product(of_features.T, means)
+    null = np.delete(null, largest, axis=0)[:, others]
+    return within, squares[others], null, np.square(of_targets).sum(axis=0), of_features
 
 
 def _reweighted(gram: Gram, heaviest: float) -> Gram:
