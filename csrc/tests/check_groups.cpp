@@ -45,7 +45,7 @@ void check_fits(const Kernels& kernels, Index n, bool by_rows, bool reversed, Ed
   const auto each = [&](Index size) { return memory.doubles(g * size); };
   const GroupMoments moments{each(1), each(n + 1), each(n + 1)};
   const GroupFits fits{certain.data(), rows.data(), rank.data(), each(n + 1),
-                       each(1),        each(1),     each(n * n)};
+                       each(1),        each(1),     each(n * n), each(n + 1)};
   Context context;
   context.kernels = &kernels;
   fit_groups(context, data, groups, options, {{4e-15, 1e-22, 1e-9, 4}, 1e-11, 2e-10}, moments,

@@ -1,8 +1,10 @@
 // Each group is summed, solved and refined by one thread while its rows are in cache.
 //
-// Short groups go side by side, one in each lane. A long one has a pooled batch to itself, and is
-// read in tiles. Which groups share a batch depends on the bounds alone.
+// Short groups of like length go side by side, one in each lane. A long one has a pooled batch to
+// itself, and is read in tiles. Which groups share a batch depends on the bounds alone.
 #include "passes/groups/groups.hpp"
+
+#include <numeric>
 
 #include "passes/groups/groups_loader.hpp"
 #include "passes/small/bundles.hpp"
@@ -44,11 +46,48 @@ struct Task {
   }
 };
 
+// The batches of some neighbouring groups. A batch waits for its longest, so the short groups are
+// sorted by length. The long ones follow.
+class BatchQueue {
+ public:
+  BatchQueue(const Task& task, Index most_groups) : task_(task), groups_(most_groups) {}
+
+  void fill(Index begin, Index end) {
+    const auto rank_of = [&](Index i) { return std::min(task_.rows_of(i), too_long); };
+    size_ = end - begin, taken_ = 0;
+    std::iota(groups_.begin(), groups_.begin() + size_, begin);
+    const auto is_shorter = [&](Index a, Index b) { return rank_of(a) < rank_of(b); };
+    if (std::is_sorted(groups_.begin(), groups_.begin() + size_, is_shorter)) return;
+    Index places[too_long + 2] = {};
+    for (Index i = begin; i < end; ++i) ++places[rank_of(i) + 1];
+    std::partial_sum(places, places + too_long + 1, places);
+    for (Index i = begin; i < end; ++i) groups_[places[rank_of(i)]++] = i;
+  }
+
+  Members front() const {
+    Members next{groups_.data() + taken_, std::min(task_.kernels.lanes, size_ - taken_)};
+    while (next.count > 1 && task_.rows_of(next.groups[next.count - 1]) >= too_long) --next.count;
+    return next;
+  }
+
+  Members pop() {
+    const Members next = front();
+    taken_ += next.count;
+    return next;
+  }
+
+ private:
+  static constexpr Index too_long = tuning::short_group_rows + 1;
+
+  const Task& task_;
+  std::vector<Index> groups_;
+  Index size_ = 0, taken_ = 0;
+};
+
 // One per thread.
 class BatchSolver {
  public:
-  BatchSolver(const Task& task, Index most_depth, const Prefetcher& of_batches,
-              const Prefetcher& of_tiles)
+  BatchSolver(const Task& task, Index most_depth, Index most_groups, const Prefetcher& of_tiles)
       : task_(task),
         kernels_(task.kernels.of<GroupsKernels>()),
         lanes_(task.kernels.lanes),
@@ -59,7 +98,7 @@ class BatchSolver {
         targets_(data_.columns.parts[part_of_targets(data_)]),
         loader_(task.kernels, data_, task.bundles.size() > 1 ? &targets_ : nullptr, task.groups,
                 most_depth),
-        of_batches_(of_batches),
+        queue_(task, most_groups),
         of_tiles_(of_tiles),
         penalty_(task.groups.penalty ? room(n_ * n_) : nullptr),
         batch_{.features = n_,
@@ -79,7 +118,8 @@ class BatchSolver {
                .low = room(k_ * (n_ + 1)),
                .gradients = room(k_ * (n_ + 2) * 2),
                .work = room((p_ + 1) * most_depth)},
-        summary_{room(1), room(k_), room(k_)},
+        summary_{room(1), room(k_), room(k_),
+                 task.fitting && task.fitting->fits.errors ? room(k_ * (n_ + 1)) : nullptr},
         refinement_{.grams = {n_, k_, batch_.weight, batch_.mean, batch_.cross},
                     .solved = batch_.solved,
                     .limits = task.fitting ? task.fitting->limits.refinement : RefinementLimits{},
@@ -96,14 +136,9 @@ class BatchSolver {
         with_target_(n_ + 1) {}
 
   void fit(Index begin, Index end) {
-    const auto is_short = [&](Index i) { return task_.rows_of(i) <= tuning::short_group_rows; };
-    for (first_ = begin; first_ < end; first_ += count_) {
-      count_ = 1;
-      while (count_ < lanes_ && first_ + count_ < end && is_short(first_) &&
-             is_short(first_ + count_)) {
-        ++count_;
-      }
-      batch_.pooled = count_ == 1 && task_.rows_of(first_) > 0;
+    queue_.fill(begin, end);
+    for (members_ = queue_.pop(); members_.count; members_ = queue_.pop()) {
+      batch_.pooled = members_.count == 1 && task_.rows_of(members_.groups[0]) > 0;
       for (const Bundle& bundle : task_.bundles) {
         turn_to(bundle);
         const unsigned centred = find_grams();
@@ -128,21 +163,25 @@ class BatchSolver {
   // Calls visit(tile, whether it is the first, the lines to come).
   template <class Visit>
   void each_tile(Visit visit) {
-    const Index begin = task_.groups.bounds[first_], end = task_.groups.bounds[first_ + count_];
-    if (!batch_.pooled) return visit(tile_, true, loader_.not_asked_for(of_batches_.after(begin)));
+    if (!batch_.pooled) return visit(tile_, true, lookahead_.take(lookahead_.size() / 2));
+    const Index* const bounds = task_.groups.bounds + members_.groups[0];
+    const Index begin = bounds[0], end = bounds[1];
     for (Index row = begin; row < end; row += tuning::group_tile_rows) {
       const Index rows = std::min(tuning::group_tile_rows, end - row);
       if (row != loaded_) tile_ = loader_.pooled(loaded_ = row, rows);
-      visit(tile_, row == begin, of_tiles_.after(row));
+      const bool is_last = row + rows == end;
+      visit(tile_, row == begin,
+            is_last ? lookahead_.take(lookahead_.size()) : of_tiles_.after(row));
     }
   }
 
   // Returns the lanes that hold a group whose Gram is well centred.
   unsigned find_grams() {
-    loader_.set_bases(first_, count_);
-    if (!batch_.pooled) tile_ = loader_.side_by_side(first_, count_);
+    loader_.set_bases(members_);
+    loader_.look_ahead(queue_.front(), lookahead_);
+    if (!batch_.pooled) tile_ = loader_.side_by_side(members_, queue_.front(), lookahead_);
     for (Index s = 0; penalty_ && s < lanes_; ++s) {
-      const double* const own = task_.groups.penalty + (first_ + std::min(s, count_ - 1)) * n_ * n_;
+      const double* const own = task_.groups.penalty + members_.in_lane(s) * n_ * n_;
       for (Index e = 0; e < n_ * n_; ++e) penalty_[e * lanes_ + s] = own[e];
     }
 
@@ -154,7 +193,8 @@ class BatchSolver {
       });
       off_centre = kernels_.centre(batch_, max_offset_sq_ratio);
     }
-    return ~off_centre & ((1u << count_) - 1);
+    lookahead_.ask_for(lookahead_.size());  // the rest arrives during the solve
+    return ~off_centre & ((1u << members_.count) - 1);
   }
 
   // Returns those of the lanes that are beyond doubt.
@@ -230,10 +270,10 @@ class BatchSolver {
   // The entries of each lane go to its group's row of `to`, whose rows are `stride` apart.
   template <class Number>
   void copy(const double* from, Index size, Number* to, Index stride) const {
-    const Index lanes = lanes_, count = count_;
-    to += first_ * stride;
-    for (Index s = 0; s < count; ++s, to += stride) {
-      for (Index e = 0; e < size; ++e) to[e] = Number(from[e * lanes + s]);
+    const Index lanes = lanes_;
+    const auto [groups, count] = members_;
+    for (Index e = 0; e < size; ++e, from += lanes) {
+      for (Index s = 0; s < count; ++s) to[groups[s] * stride + e] = Number(from[s]);
     }
   }
 
@@ -255,26 +295,31 @@ class BatchSolver {
   }
 
   void write(const GroupFits& fits, unsigned certain) const {
-    const Index first = first_, count = count_, targets = task_.data.targets;
-    kernels_.sum_up(batch_, summary_);
+    const Index targets = task_.data.targets;
+    const auto [groups, count] = members_;
+    kernels_.sum_up(batch_, task_.fitting->options.intercept, summary_);
     copy_targets(batch_.solved.theta, n_ + 1, fits.theta, targets * (n_ + 1));
     copy_targets(summary_.residual_norm, 1, fits.residual_norm, targets);
     copy_targets(summary_.r2, 1, fits.r2, targets);
+    if (fits.errors) copy_targets(summary_.errors, n_ + 1, fits.errors, targets * (n_ + 1));
     if (!is_first_bundle()) {
-      for (Index s = 0; s < count; ++s) fits.certain[first + s] &= certain >> s & 1;
+      for (Index s = 0; s < count; ++s) fits.certain[groups[s]] &= certain >> s & 1;
       return;
     }
     copy(batch_.rows, 1, fits.rows, 1);
     copy(summary_.rank, 1, fits.rank, 1);
-    for (Index s = 0; s < count; ++s) fits.certain[first + s] = certain >> s & 1;
-    for (Index s = 0; fits.roots && s < count; ++s) {
-      write_roots(s, fits.rank[first + s], fits.roots + (first + s) * n_ * n_);
+    for (Index s = 0; s < count; ++s) fits.certain[groups[s]] = certain >> s & 1;
+    if (!fits.roots) return;
+    copy(batch_.solved.inverse_root, n_ * n_, fits.roots, n_ * n_);
+    for (Index s = 0; s < count; ++s) {
+      const Index rank = fits.rank[groups[s]];
+      if (rank < n_) write_short_roots(s, rank, fits.roots + groups[s] * n_ * n_);
     }
   }
 
   bool is_idle(Index j, Index lane) const { return batch_.solved.vif[j * lanes_ + lane] == 0; }
 
-  void write_roots(Index lane, Index rank, double* out) const {
+  void write_short_roots(Index lane, Index rank, double* out) const {
     const double* const T = batch_.solved.inverse_root + lane;
     for (Index j = 0, kept = 0, null = rank; j < n_; ++j) {
       const bool idle = is_idle(j, lane);
@@ -290,7 +335,9 @@ class BatchSolver {
   Part& targets_;
   Bundle bundle_{};
   BatchLoader loader_;
-  const Prefetcher &of_batches_, &of_tiles_;
+  BatchQueue queue_;
+  Lookahead lookahead_;
+  const Prefetcher& of_tiles_;
   std::vector<Buffer> buffers_;
   double* const penalty_;
   GroupBatch batch_;
@@ -301,8 +348,8 @@ class BatchSolver {
   const std::vector<double> zeros_;
   std::vector<const double*> with_target_;  // a tile's features, and then a column to fit
   GroupTile tile_{};
-  Index first_ = 0, count_ = 0;  // the batch's groups
-  Index loaded_ = -1;            // the first row of the last pooled tile
+  Members members_{};
+  Index loaded_ = -1;  // the first row of the last pooled tile
 };
 
 void run(Context& context, const Task& task) {
@@ -329,17 +376,19 @@ void run(Context& context, const Task& task) {
     return std::min(round_up(first, together), groups.count);
   };
   const Index work = row_work(data.columns) + p * p / 2 / tuning::products_per_work;
-  Sweep sweep(context, start_of(groups.count), ceil_div(tuning::group_task_rows, bundles),
-              work * bundles, 0);
+  // The first batch of a task is not prefetched, so tasks grow once there are enough of them.
+  constexpr Index enough_tasks = 256, most_growth = 8;
+  const Index least_rows = ceil_div(tuning::group_task_rows, bundles);
+  const Index task_rows = std::clamp(rows / enough_tasks, least_rows, least_rows * most_growth);
+  Sweep sweep(context, start_of(groups.count), task_rows, work * bundles, 0);
 
   const Index longest = std::min(task.longest(), tuning::short_group_rows);
   const Index most_depth = round_up(std::max(longest, tuning::group_tile_rows / lanes), lanes);
-  const Index batch_rows = std::clamp<Index>(ceil_div(rows, groups.count), 1, most_depth) * lanes;
-  const bool shuffled = groups.order;  // then the loader prefetches, and these do not
-  const Prefetcher of_batches(data.columns, {Orientation::columns, batch_rows, false, shuffled});
+  const Index most_groups = std::min(groups.count, task_rows / p + 1 + together);
+  const bool shuffled = groups.order;  // then the loader prefetches, and this does not
   const Prefetcher of_tiles(data.columns,
                             {Orientation::columns, tuning::group_tile_rows, false, shuffled});
-  auto solvers = per_thread<BatchSolver>(sweep, task, most_depth, of_batches, of_tiles);
+  auto solvers = per_thread<BatchSolver>(sweep, task, most_depth, most_groups, of_tiles);
   sweep.run([&](const Tile& tile) {
     solvers[tile.thread_id].fit(first_from(tile.begin), first_from(tile.begin + tile.rows));
   });

@@ -45,6 +45,13 @@ struct GroupBatch {
 struct GroupSummary {
   double* rank;                // 1
   double *residual_norm, *r2;  // k each
+  double* errors;              // k x (n + 1), or null
+};
+
+// Lane s has counts[s] rows, from starts[s] on. The depth is the greatest count, and at least 1.
+struct LaneRuns {
+  static constexpr Index most_lanes = tuning::cache_line_bytes / sizeof(double);
+  Index starts[most_lanes], counts[most_lanes], depth;
 };
 
 // Some rows of an array, in any order. Steps are in bytes.
@@ -55,18 +62,19 @@ struct PickedRows {
   const Index* rows;
   Index count;          // a multiple of the lanes
   const Index* ahead;   // as many rows to prefetch, or null
-  const char* run;      // or else the first of half as many neighbouring rows to prefetch, or null
   bool has_neighbours;  // whether to prefetch as many columns beside these, too
 };
 
 // Each mask has bit s set for lane s.
 struct GroupsKernels {
-  // Lane s of column j, at out + j * stride, gets counts[s] rows from starts[s] on, and then zeros.
-  // It writes `depth` vectors, rounded up to a multiple of the lanes.
-  void (*interleave)(ColumnTile, const Index* starts, const Index* counts, Index depth, double* out,
-                     Index stride);
+  // x has rows of `cols` doubles with no gaps. Entry e of the runs, padded with zeros, goes to
+  // out + places[e]. It writes depth * cols vectors, rounded up to a multiple of the lanes.
+  void (*interleave)(const double* x, Index cols, const LaneRuns&, const Index* places, double* out,
+                     PrefetchCursor);
+  // The runs' rows, interleaved. A run is padded with its last row, and an empty one with row 0.
+  void (*list_rows)(const LaneRuns&, Index* out);
   // Column j of the rows goes to out + j * stride.
-  void (*pick)(const PickedRows&, double* out, Index stride);
+  void (*pick)(const PickedRows&, double* out, Index stride, PrefetchCursor);
   // Lane s gets counts[s] of the weights, or ones if those are null, and then zeros.
   void (*pad_weights)(const double* weights, const Index* counts, Index depth, double* out);
   // out = x * scale - shift, by lanes, but 1 for a finite x of weight 0.
@@ -89,7 +97,7 @@ struct GroupsKernels {
   void (*centre_gradients)(const GroupBatch&, bool intercept, double* out);
 
   // R^2 is about the mean, and NaN for a constant target.
-  void (*sum_up)(const GroupBatch&, const GroupSummary&);
+  void (*sum_up)(const GroupBatch&, bool intercept, const GroupSummary&);
 
   static const GroupsKernels baseline, avx2, avx512;
 };
@@ -116,6 +124,7 @@ struct GroupFits {
   double* theta;               // k x (n + 1), the intercepts last
   double *residual_norm, *r2;  // k. R^2 is about the mean, and NaN for a constant target.
   double* roots;               // n x n, or null: the inverse root, then the null vectors
+  double* errors;  // as theta, or null: the standard errors, if the rank is full and the ridge 0
 };
 
 // `columns` has the inputs of X, then a part for the targets, and perhaps one for the weights. The

@@ -32,32 +32,41 @@ void find_shift(const GroupBatch& batch, const GroupTile& tile) {
   }
 }
 
-INLINE void note_variation(const GroupBatch& batch, Index j, Bits seen) {
-  store(batch.varies + j * W, load(batch.varies + j * W) + where(Vec(seen) != Vec{}, splat(1)));
+// A column varies if its squares are not 0. Only if they are, its rows must show whether they have
+// underflowed.
+INLINE void note_variation(const GroupBatch& batch, const GroupTile& tile, const double* roots,
+                           Index j) {
+  Bits seen = load(batch.sums + j * (j + 3) / 2 * W) != Vec{};
+  if (lane_mask(~seen & (load(batch.rows) > Vec{}))) {
+    const Vec shift = load(batch.shift + j * W);
+    for (Index i = 0; i < tile.depth * W; i += W) {
+      seen |= (load(tile.columns[j] + i) - shift) * load(roots + i) != Vec{};
+    }
+  }
+  store(batch.varies + j * W, load(batch.varies + j * W) + where(seen, splat(1)));
 }
 
 // What `add_wide_products` does, in one loop and with no copy of the tile.
-template <int P>
+template <int P, bool UnitWeights>
 INLINE void add_narrow_products(const GroupBatch& batch, const GroupTile tile, const double* roots,
                                 PrefetchCursor next) {
-  PacedPrefetch ahead(next, P * tile.depth);
+  PacedPrefetch ahead(next, (P + 1) / 2 * tile.depth);
   Vec dots[P + 1][P + 1] = {};
-  Bits seen[P] = {};
   for (Index i = 0; i < tile.depth * W; i += W) {
-    Vec z[P + 1];
-    z[P] = load(roots + i);
-    UNROLL for (int j = 0; j <= P; ++j) {
-      if (j < P) {
-        ahead.step();
-        z[j] = (load(tile.columns[j] + i) - load(batch.shift + j * W)) * z[P];
-        seen[j] |= Bits(z[j]);
-      }
+    UNROLL for (int j = 0; j < P; j += 2) ahead.step();
+    const Vec root = load(roots + i);
+    const Bits counts = root > Vec{};
+    Vec z[P];
+    UNROLL for (int j = 0; j < P; ++j) {
+      const Vec shifted = load(tile.columns[j] + i) - load(batch.shift + j * W);
+      z[j] = UnitWeights ? (counts ? shifted : Vec{}) : shifted * root;
+      dots[P][j] = UnitWeights ? dots[P][j] + z[j] : fma(root, z[j], dots[P][j]);
       UNROLL for (int l = 0; l <= j; ++l) dots[j][l] = fma(z[j], z[l], dots[j][l]);
     }
+    dots[P][P] = fma(root, root, dots[P][P]);
   }
   double* sums = batch.sums;
   UNROLL for (int j = 0; j <= P; ++j) {
-    if (j < P) note_variation(batch, j, seen[j]);
     UNROLL for (int l = 0; l <= j; ++l, sums += W) store(sums, load(sums) + dots[j][l]);
   }
 }
@@ -71,14 +80,10 @@ INLINE void add_wide_products(const GroupBatch& batch, const GroupTile& tile, co
   for (Index j = 0; j < p; ++j) {
     const double* const x = tile.columns[j];
     const Vec shift = load(batch.shift + j * W);
-    Bits seen{};
     for (Index i = 0; i < stride; i += W) {
       ahead.step();
-      const Vec v = (load(x + i) - shift) * load(roots + i);
-      seen |= Bits(v);
-      store(z + j * stride + i, v);
+      store(z + j * stride + i, (load(x + i) - shift) * load(roots + i));
     }
-    note_variation(batch, j, seen);
   }
 
   for (Index top = 0; top <= p; top += side) {
@@ -100,20 +105,27 @@ void add_products(const GroupBatch& batch, const GroupTile& tile, bool first, Pr
     for (Index e = 0; e < (p + 1) * (p + 2) / 2; ++e) store(batch.sums + e * W, Vec{});
     for (Index j = 0; j < p; ++j) store(batch.varies + j * W, Vec{});
   }
-  double* const roots = batch.work + p * stride;
+  double* const room = batch.work + p * stride;
+  const double* const roots = tile.unit_weights ? tile.weights : room;
   Vec rows = first ? Vec{} : load(batch.rows);
   for (Index i = 0; i < stride; i += W) {
     const Vec weight = load(tile.weights + i);
     rows += where(weight > Vec{}, splat(1));
-    store(roots + i, tile.unit_weights ? weight : root_of(weight));
+    if (!tile.unit_weights) store(room + i, root_of(weight));
   }
   store(batch.rows, rows);
 
   constexpr int narrow = tuning::narrow_group_columns<W>;
-  if (p > narrow) return add_wide_products(batch, tile, roots, next);
-  with_count<narrow>(p, [&](auto count) INLINED {
-    add_narrow_products<decltype(count)::value>(batch, tile, roots, next);
-  });
+  if (p > narrow) {
+    add_wide_products(batch, tile, roots, next);
+  } else {
+    with_count<narrow>(p, [&](auto count) INLINED {
+      constexpr int P = decltype(count)::value;
+      if (tile.unit_weights) return add_narrow_products<P, true>(batch, tile, roots, next);
+      add_narrow_products<P, false>(batch, tile, roots, next);
+    });
+  }
+  for (Index j = 0; j < p; ++j) note_variation(batch, tile, roots, j);
 }
 
 unsigned centre_products(const GroupBatch& batch, double max_offset_sq_ratio) {
@@ -154,7 +166,27 @@ unsigned centre_products(const GroupBatch& batch, double max_offset_sq_ratio) {
   return lanes;
 }
 
-void sum_up(const GroupBatch& batch, const GroupSummary& out) {
+// As _inference/many_statistics.py has them, for a full rank.
+INLINE void find_errors(const GroupBatch& batch, bool intercept, const GroupSummary& out) {
+  const Index n = batch.features;
+  const InverseRoot root{{batch.solved.inverse_root}, n};
+  const Entries spreads{batch.work}, errors{out.errors};
+  const Vec unknown = splat(__builtin_nan("")), weight = load(batch.weight);
+  root.whiten(ConstEntries{batch.mean}, spreads);
+  const Vec of_intercept =
+      root_of(fma(spreads.dot(spreads, n), weight, splat(1))) / root_of(weight);
+  spreads.set(n, intercept ? of_intercept : unknown);
+  for (Index j = 0; j < n; ++j) spreads.set(j, root_of(root.variance(j)));
+
+  const Vec divisor = load(batch.rows) - double(n + intercept);
+  const Vec root_divisor = divisor > Vec{} ? root_of(divisor) : unknown;
+  for (Index t = 0; t < batch.targets; ++t) {
+    const Vec sigma = load(out.residual_norm + t * W) / root_divisor;
+    for (Index j = 0; j <= n; ++j) errors.set(t * (n + 1) + j, sigma * spreads[j]);
+  }
+}
+
+void sum_up(const GroupBatch& batch, bool intercept, const GroupSummary& out) {
   store(out.rank, Conditioning(batch.solved.vif, batch.features).rank);
   for (Index t = 0; t < batch.targets; ++t) {
     const Index y = batch.features + t;
@@ -164,10 +196,12 @@ void sum_up(const GroupBatch& batch, const GroupSummary& out) {
     store(out.residual_norm + t * W, fit.residual_norm);
     store(out.r2 + t * W, fit.r2);
   }
+  if (out.errors) find_errors(batch, intercept, out);
 }
 
 constexpr GroupsKernels groups_kernels{
     .interleave = interleave,
+    .list_rows = list_rows,
     .pick = pick_rows,
     .pad_weights = pad_weights,
     .rescale = rescale_by_lanes,

@@ -4,9 +4,19 @@
 #include <utility>
 
 #include "passes/groups/groups.hpp"
+#include "passes/groups/groups_lookahead.hpp"
 #include "tiles/loader.hpp"
 
 namespace steepest {
+
+// The groups of a batch.
+struct Members {
+  const Index* groups;
+  Index count;
+
+  // The last one fills the spare lanes.
+  Index in_lane(Index s) const { return groups[std::min(s, count - 1)]; }
+};
 
 class BatchLoader {
  public:
@@ -26,13 +36,22 @@ class BatchLoader {
         memory_((stored_ + 1 + data.expansion.operations) * stride_),
         bases_(2 * inputs_ * lanes_),
         rows_(most_depth * lanes_),
+        next_rows_(groups.order ? rows_.size() : 0),
         slots_(stored_ + data.expansion.operations),
-        columns_(data.features + data.targets) {}
+        columns_(data.features + data.targets) {
+    for (const Part& part : data.columns.parts) {
+      const Index cols = interleaved_columns(part);
+      std::vector<Index>& places = places_.emplace_back(most_depth * cols);
+      for (Index i = 0; i < most_depth; ++i) {
+        for (Index j = 0; j < cols; ++j) places[i * cols + j] = j * stride_ + i * lanes_;
+      }
+    }
+  }
 
-  // Of the groups from `first` on, for the next tiles. The last one fills the spare lanes.
-  void set_bases(Index first, Index count) {
+  // For the next tiles.
+  void set_bases(Members members) {
     for (Index s = 0; groups_.scale && s < lanes_; ++s) {
-      const Index at = (first + std::min(s, count - 1)) * inputs_;
+      const Index at = members.in_lane(s) * inputs_;
       for (Index j = 0; j < inputs_; ++j) {
         bases_[2 * j * lanes_ + s] = groups_.scale[at + j];
         bases_[(2 * j + 1) * lanes_ + s] = groups_.shift[at + j];
@@ -40,30 +59,43 @@ class BatchLoader {
     }
   }
 
-  GroupTile side_by_side(Index first, Index count) {
-    const Index* const bounds = groups_.bounds + first;
-    Index starts[most_lanes] = {}, counts[most_lanes] = {}, depth = 1;
-    for (Index s = 0; s < count; ++s) {
-      starts[s] = bounds[s];
-      counts[s] = bounds[s + 1] - bounds[s];
-      depth = std::max(depth, counts[s]);
+  void look_ahead(Members next, Lookahead& lookahead) const {
+    lookahead.clear();
+    if (groups_.order) return;
+    const LaneRuns runs = runs_of(next);
+    for (const Part& part : data_.columns.parts) lookahead.add(part, runs, next.count);
+  }
+
+  // It asks for a third of the lines in `lookahead` or, if the rows are scattered, for all of them.
+  GroupTile side_by_side(Members members, Members next, Lookahead& lookahead) {
+    const LaneRuns runs = runs_of(members);
+    const Index* ahead = nullptr;
+    if (groups_.order) {
+      LaneRuns to_come = runs_of(next);
+      to_come.depth = runs.depth;
+      ahead = list_rows(to_come, next_rows_);
     }
+
     Index j = 0;
     bool listed = false;
+    const Index lines_per_column = lookahead.size() / (3 * stored_);
+    const std::vector<Index>* places = places_.data();
     for (const Part& part : data_.columns.parts) {
-      if (!groups_.order && columns_readable_in_place(part, false)) {
-        for (Index l = 0; l < part.cols; ++l) slots_[j + l] = column_in(part, l);
-        const auto columns = reinterpret_cast<const void* const*>(slots_.data() + j);
-        kernels_.interleave({columns, 0, part.cols}, starts, counts, depth, column(j), stride_);
-        prefetch_odd_part(part, bounds[count], bounds[count] - bounds[0]);
+      if (const Index cols = interleaved_columns(part)) {
+        for (Index l = 0; l < part.cols; l += cols) {
+          kernels_.interleave(column_in(part, l), cols, runs, places->data(), column(j + l),
+                              lookahead.take(cols * lines_per_column));
+        }
       } else {
-        if (!std::exchange(listed, true)) list_rows(starts, counts, depth);
-        pick(part, depth, bounds[count], j);
+        if (!std::exchange(listed, true)) list_rows(runs, rows_);
+        const Index lines = is_paced(part) ? part.cols * lines_per_column : 0;
+        pick(part, runs.depth, ahead, lookahead.take(lines), j);
       }
+      ++places;
       j += part.cols;
     }
     for (j = 0; j < stored_; ++j) slots_[j] = column(j);
-    return finish(counts, depth);
+    return finish(runs.counts, runs.depth);
   }
 
   GroupTile pooled(Index begin, Index count) {
@@ -74,71 +106,68 @@ class BatchLoader {
       for (Index j = 0; j < stored_; ++j) slots_[j] = doubles(tile, j);
     } else {
       for (Index i = 0; i < depth * lanes_; ++i) rows_[i] = row_at(begin + std::min(i, count - 1));
+      const bool has_more = begin + count + depth * lanes_ <= groups_.bounds[groups_.count];
+      const Index* const ahead =
+          has_more && groups_.order ? groups_.order + begin + count : nullptr;
       Index j = 0;
       for (const Part& part : data_.columns.parts) {
-        pick(part, depth, begin + count, j);
+        pick(part, depth, ahead, {}, j);
         j += part.cols;
       }
       for (j = 0; j < stored_; ++j) slots_[j] = column(j);
     }
-    Index counts[most_lanes];
+    Index counts[LaneRuns::most_lanes];
     for (Index s = 0; s < lanes_; ++s) counts[s] = ceil_div(count - s, lanes_);
     return finish(counts, depth);
   }
 
-  // `pick` asks for the first half of the next batch's rows, and leaves the kernels the second.
-  // Memory is then busy during both.
-  PrefetchCursor not_asked_for(PrefetchCursor lines) const {
-    const Part& first = data_.columns.parts[0];
-    if (first.cols > 1 && is_dense(first)) lines.next += (lines.end - lines.next) / 2;
-    return lines;
-  }
-
  private:
-  static constexpr Index most_lanes = line_doubles;
+  static constexpr Index most_rows = std::max(tuning::short_group_rows, tuning::group_tile_rows);
 
   static const double* column_in(const Part& part, Index j) {
     return reinterpret_cast<const double*>(part.data + j * part.col_step);
   }
-  bool is_dense(const Part& part) const {
-    return !groups_.order && part.row_step == part.cols * part.col_step;
+  // Whether `pick` asks for the lines that it is given.
+  static bool is_paced(const Part& part) {
+    return part.cols > 1 && part.col_step == (part.type == Type::f32 ? 4 : 8);
+  }
+  // How many of them `interleave` takes at a time, or 0 if the rows must be picked.
+  Index interleaved_columns(const Part& part) const {
+    constexpr Index size = sizeof(double);
+    if (groups_.order || part.type != Type::f64) return 0;
+    if (part.row_step == size) return 1;
+    return part.col_step == size && part.row_step == part.cols * size ? part.cols : 0;
   }
   double* column(Index j) const { return memory_.data() + j * stride_; }
   Index row_at(Index place) const { return groups_.order ? groups_.order[place] : place; }
 
-  // A `Prefetcher` knows only the parts that have the first one's step.
-  // GCC drops the calls to a function that only prefetches, unless it is inlined.
-  __attribute__((always_inline)) void prefetch_odd_part(const Part& part, Index begin,
-                                                        Index count) const {
-    if (part.row_step == data_.columns.parts[0].row_step) return;
-    const Index end = std::min(begin + count, data_.columns.rows);
-    for (Index j = 0; j < part.cols; ++j) {
-      for (Index i = begin; i < end; i += line_doubles)
-        __builtin_prefetch(column_in(part, j) + i, 0, 2);
+  // Of a long group, only the first tile.
+  LaneRuns runs_of(Members members) const {
+    LaneRuns runs;
+    runs.depth = 1;
+    for (Index s = 0; s < LaneRuns::most_lanes; ++s) {
+      const Index* const bounds = groups_.bounds + (s < members.count ? members.groups[s] : 0);
+      runs.starts[s] = bounds[0];
+      runs.counts[s] = s < members.count ? std::min(bounds[1] - bounds[0], most_rows) : 0;
+      runs.depth = std::max(runs.depth, runs.counts[s]);
     }
+    return runs;
   }
 
-  // A group is padded with its last row, and an empty lane with any.
-  void list_rows(const Index* starts, const Index* counts, Index depth) {
-    const Index lanes = lanes_, *const order = groups_.order;
-    for (Index s = 0; s < lanes; ++s) {
-      const Index start = starts[s], count = counts[s];
-      Index* const out = rows_.data() + s;
-      for (Index i = 0; i < count; ++i) out[i * lanes] = order ? order[start + i] : start + i;
-      const Index last = count ? out[(count - 1) * lanes] : 0;
-      for (Index i = count; i < depth; ++i) out[i * lanes] = last;
-    }
+  const Index* list_rows(const LaneRuns& runs, std::vector<Index>& list) const {
+    Index* const rows = list.data();
+    const Index *const order = groups_.order, count = runs.depth * lanes_;
+    kernels_.list_rows(runs, rows);
+    if (!order || !groups_.bounds[groups_.count]) return rows;
+    for (Index i = 0; i < count; ++i) rows[i] = order[rows[i]];
+    return rows;
   }
 
-  // The listed rows, into the columns from j on. The rows from `next` on are asked for.
-  void pick(const Part& part, Index depth, Index next, Index j) {
-    const Index count = depth * lanes_;
-    const bool has_more = next + count <= groups_.bounds[groups_.count];
-    kernels_.pick(
-        {part.data, part.type, part.cols, part.row_step, part.col_step, rows_.data(), count,
-         has_more && groups_.order ? groups_.order + next : nullptr,
-         has_more && is_dense(part) ? part.data + next * part.row_step : nullptr, &part == bundle_},
-        column(j), stride_);
+  // The listed rows, into the columns from j on.
+  void pick(const Part& part, Index depth, const Index* ahead, PrefetchCursor lines, Index j) {
+    kernels_.pick({part.data, part.type, part.cols, part.row_step, part.col_step, rows_.data(),
+                   depth * lanes_, ahead, &part == bundle_},
+                  column(j), stride_, lines);
   }
 
   GroupTile finish(const Index* counts, Index depth) {
@@ -170,7 +199,8 @@ class BatchLoader {
   const Index lanes_, stored_, inputs_, stride_;
   Loader loader_;
   Buffer memory_, bases_;
-  std::vector<Index> rows_;
+  std::vector<Index> rows_, next_rows_;
+  std::vector<std::vector<Index>> places_;  // for `interleave`, by part
   std::vector<const double*> slots_, columns_;
 };
 

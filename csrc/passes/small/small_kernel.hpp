@@ -1,6 +1,7 @@
 // Many small least-squares systems, one in each lane: X'X + ridge I = L L', T = L'^-1, w = T T'X'y.
 #pragma once
 
+#include "passes/gram/gram_kernel.hpp"
 #include "passes/small/lanes_kernel.hpp"
 #include "passes/small/null_space_kernel.hpp"
 #include "passes/small/refinement_kernel.hpp"
@@ -109,13 +110,27 @@ class SmallBatch {
   const Index n_, p_;
 };
 
-unsigned solve_small(const SmallGrams& grams, const SmallOptions& options,
-                     const SmallSolutions& out) {
+INLINE unsigned solve_batch(const SmallGrams& grams, const SmallOptions& options,
+                            const SmallSolutions& out) {
   const SmallBatch batch(grams, options, out);
   batch.factor();
   batch.invert();
   for (Index target = 0; target < grams.targets; ++target) batch.solve(target);
   return lane_mask(batch.has_ordinary_squares() & batch.has_full_rank());
+}
+
+// With few features, the loops would cost more than their arithmetic unless they were unrolled.
+unsigned solve_small(const SmallGrams& grams, const SmallOptions& options,
+                     const SmallSolutions& out) {
+  constexpr int few = 6;
+  if (grams.features < 1 || grams.features > few) return solve_batch(grams, options, out);
+  unsigned certain = 0;
+  with_count<few>(grams.features, [&](auto count) INLINED {
+    SmallGrams known = grams;
+    known.features = decltype(count)::value;
+    certain = solve_batch(known, options, out);
+  });
+  return certain;
 }
 
 constexpr SmallSystemKernels small_kernels{

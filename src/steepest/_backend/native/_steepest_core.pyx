@@ -1634,6 +1634,7 @@ cdef extern from "passes/groups/groups.hpp" namespace "steepest" nogil:
         double* residual_norm
         double* r2
         double* roots
+        double* errors
 
     struct GroupMoments:
         double* weight
@@ -1718,6 +1719,7 @@ def fit_groups(Settings settings, X, Y, weights, groups, double ridge, bint inte
         <Index*>address(out.rank, g, True, PyBUF_WRITABLE),
         output_pointer(out.theta, g * k * (n + 1)), output_pointer(out.residual_norm, g * k),
         output_pointer(out.r2, g * k), output_pointer(out.roots, g * n * n),
+        output_pointer(out.stderr, g * k * (n + 1)),
     )
     with nogil:
         native_fit_groups(call.context, data, each, options, own, moments, fits)

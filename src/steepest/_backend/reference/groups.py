@@ -51,6 +51,7 @@ class GroupFits(NamedTuple):
     mean: Array | None = None
     norms: Array | None = None
     roots: Array | None = None
+    stderr: Array | None = None  # it means something only at full rank, with no ridge or penalty
 
 
 @np.errstate(all="ignore")
@@ -104,6 +105,10 @@ def _write(
     if out.roots is not None:
         out.roots[chosen] = solved.inverse_root
         move_idle_last(out.roots, chosen[solved.rank < n])
+    if out.stderr is not None:
+        divisor = out.rows[chosen, None] - n - stack.intercept
+        sigma = np.sqrt(left) / np.sqrt(np.where(divisor > 0, divisor, np.nan))
+        out.stderr[chosen, targets] = sigma[..., None] * stack.spreads(solved.inverse_root)[:, None]
 
 
 @np.errstate(all="ignore")
@@ -212,6 +217,15 @@ class _Stack:
             at = at[~(accurate & (change <= small.unchecked_step))]
         solved.certain[at] = False
         return solved
+
+    def spreads(self, T: Array) -> Array:
+        """The standard errors for residuals of variance 1. An intercept that is absent has NaN."""
+        spreads = np.full((len(T), self.n + 1), np.nan)
+        spreads[:, :-1] = np.sqrt(np.einsum("gij,gij->gi", T, T))
+        if self.intercept:
+            distance = np.square(self.mean[:, None, : self.n] @ T).sum(axis=(1, 2))
+            spreads[:, -1] = np.sqrt(1 + self.weight * distance) / np.sqrt(self.weight)
+        return spreads
 
     def _are_exact(
         self, solved: SmallSolutions, squares: Array, error: Array, limits: GroupLimits

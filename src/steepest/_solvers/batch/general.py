@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import fields
-from typing import Literal, TypeAlias
+from itertools import accumulate, pairwise
+from typing import Any, Literal, TypeAlias, TypeVar
 
 import numpy as np
 
-from steepest._backend import Array
+from steepest._backend import Array, Numbers
 from steepest._backend.reference.small import SmallDependence
 from steepest._inputs.dataset import Dataset
 from steepest._solvers import tolerances
@@ -27,6 +28,7 @@ from steepest._solvers.span import Span
 
 # "roots" are the details without the errors, and "details" are both.
 Want: TypeAlias = Literal["coef", "stderr", "roots", "details"]
+_Stacked = TypeVar("_Stacked", bound=Solutions | Factors)
 
 _RUN_NUMBERS = 1 << 18  # in the roots of the fits whose statistics are found together
 
@@ -69,12 +71,18 @@ def empty_solutions(
     """
     unknown = _unknown if filled else lambda *shape: np.empty(shape)
     n, k = data.X.cols if span is None else len(span), data.targets
+    # One block is given huge pages, where several would each fault on many small ones.
+    widths = [k * (n + 1), k, k, 1, 1]
+    ends = list(accumulate(count * width for width in widths))
+    block = unknown(ends[-1])
+    block[ends[-3] :] = 0
+    theta, r2, residual_norm, rows, rank = (block[a:b] for a, b in pairwise([0, *ends]))
     return Solutions(
-        theta=unknown(count, k, n + 1),
-        rows=np.zeros(count, np.int64),
-        rank=np.zeros(count, np.int64),
-        r2=unknown(count, k),
-        residual_norm=unknown(count, k),
+        theta=theta.reshape(count, k, n + 1),
+        rows=rows.view(np.int64),
+        rank=rank.view(np.int64),
+        r2=r2.reshape(count, k),
+        residual_norm=residual_norm.reshape(count, k),
         weight_unit=weight_unit,
         plain=np.zeros(count, bool),
         stderr=unknown(count, k, n + 1) if want in ("stderr", "details") else None,
@@ -103,16 +111,17 @@ def empty_details(
     )
 
 
-def part(solutions: Solutions, fits: slice) -> Solutions:
-    """Some of the fits, in the same memory."""
-
-    def cut(whole: Solutions | Details) -> dict[str, Array]:
-        values = ((field.name, getattr(whole, field.name)) for field in fields(whole))
-        return {name: v[fits] if isinstance(v, np.ndarray) else v for name, v in values}
-
-    found = Solutions(**cut(solutions))  # type: ignore[arg-type]
-    found.details = solutions.details and Details(**cut(solutions.details))
+def part(solutions: Solutions, fits: slice | Numbers) -> Solutions:
+    """Some of the fits. Those of a slice are in the same memory."""
+    found = of_fits(solutions, fits)
+    found.details = solutions.details and of_fits(solutions.details, fits)
     return found
+
+
+def of_fits(whole: _Stacked, fits: slice | Numbers) -> _Stacked:
+    values = ((field.name, getattr(whole, field.name)) for field in fields(whole))
+    cut: dict[str, Any] = {name: v[fits] if isinstance(v, np.ndarray) else v for name, v in values}
+    return type(whole)(**cut)
 
 
 def in_runs(

@@ -26,6 +26,7 @@ from steepest._solvers.batch.general import (
     cap_ranks,
     dependence_of,
     empty_solutions,
+    of_fits,
     part,
     put,
     solve_one,
@@ -257,8 +258,16 @@ class _GroupsJob:
             return
         if not self.options.intercept:  # the pass's R² is about the mean
             fits.r2[:] = self.statistics.r2(fits, factors, M)
-        if fits.stderr is not None:
-            fits.stderr[:] = self.statistics.stderr(fits, factors, M)
+        if fits.stderr is None:
+            return
+        assert fits.plain is not None
+        rest: slice | Numbers = slice(None)
+        if (
+            not self.options.ridge
+            and (by_the_pass := fits.plain & (fits.rank == fits.features)).any()
+        ):
+            rest = np.flatnonzero(~by_the_pass)
+        fits.stderr[rest] = self.statistics.stderr(of_fits(fits, rest), of_fits(factors, rest), M)
 
     def _for_the_pass(self, begin: int, end: int, unit: float) -> tuple[Dataset, GroupRuns]:
         bounds, order = self.grouping
@@ -325,6 +334,7 @@ def _room_for_the_pass(fits: Solutions, factors: Factors | None) -> GroupFits:
         theta=fits.theta,
         residual_norm=fits.residual_norm,
         r2=fits.r2,
+        stderr=fits.stderr,
     )
     if factors is None:
         return room
