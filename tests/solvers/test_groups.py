@@ -46,6 +46,8 @@ def solve(X, y, sizes, want="details", order=None, min_rows=1, **named):
 
 def check(X, y, sizes=SIZES, order=None, **named):
     found, span = solve(X, y, sizes, order=order, **named)
+    errors, _ = solve(X, y, sizes, "stderr", order, **named)
+    np.testing.assert_array_equal(errors.stderr, found.stderr)
     plain, _ = solve(X, y, sizes, "coef", order, **named)
     np.testing.assert_array_equal(plain.theta, found.theta)
     np.testing.assert_array_equal(plain.r2, found.r2)
@@ -93,6 +95,21 @@ def test_options(backend, intercept, ridge, degree, weighted):
     X, y = sample()
     weights = np.random.default_rng(1).integers(0, 4, len(y)) / 3 if weighted else None
     check(X + 1, y, intercept=intercept, ridge=ridge, degree=degree, weights=weights)
+
+
+@pytest.mark.parametrize("layout", ["rows", "columns", "gaps", "float32", "shuffled"])
+@pytest.mark.parametrize("n", [2, 5, 11])
+def test_uneven_groups_are_batched_by_length(backend, layout, n):
+    rng = np.random.default_rng(2)
+    sizes = rng.permutation([*rng.integers(n + 3, 70, 16), 0, 256, 257]).tolist()
+    X, y = sample(sizes, n)
+    X[: sizes[0], 0] = 3  # so that one batch has a short rank, and the others have not
+    X = {
+        "columns": np.asfortranarray(X),
+        "gaps": np.column_stack([X, y])[:, :n],
+        "float32": X.astype(np.float32),
+    }.get(layout, X)
+    check(X, y, sizes, rng.permutation(len(y)) if layout == "shuffled" else None)
 
 
 @pytest.mark.parametrize("noise", [1, 1e-6, 0])

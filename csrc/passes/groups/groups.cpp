@@ -142,8 +142,11 @@ class BatchSolver {
       for (const Bundle& bundle : task_.bundles) {
         turn_to(bundle);
         const unsigned centred = find_grams();
-        if (task_.moments.weight) write(task_.moments);
-        if (task_.fitting) write(task_.fitting->fits, solve(*task_.fitting, centred));
+        if (task_.fitting) {
+          write(task_.fitting->fits, solve(*task_.fitting, centred));
+        } else {
+          write(task_.moments);
+        }
       }
     }
   }
@@ -302,6 +305,8 @@ class BatchSolver {
     copy_targets(summary_.residual_norm, 1, fits.residual_norm, targets);
     copy_targets(summary_.r2, 1, fits.r2, targets);
     if (fits.errors) copy_targets(summary_.errors, n_ + 1, fits.errors, targets * (n_ + 1));
+    const bool has_factors = (task_.moments.weight || fits.roots) && !spares_factors(certain);
+    if (has_factors && task_.moments.weight) write(task_.moments);
     if (!is_first_bundle()) {
       for (Index s = 0; s < count; ++s) fits.certain[groups[s]] &= certain >> s & 1;
       return;
@@ -309,12 +314,19 @@ class BatchSolver {
     copy(batch_.rows, 1, fits.rows, 1);
     copy(summary_.rank, 1, fits.rank, 1);
     for (Index s = 0; s < count; ++s) fits.certain[groups[s]] = certain >> s & 1;
-    if (!fits.roots) return;
+    if (!has_factors || !fits.roots) return;
     copy(batch_.solved.inverse_root, n_ * n_, fits.roots, n_ * n_);
     for (Index s = 0; s < count; ++s) {
       const Index rank = fits.rank[groups[s]];
       if (rank < n_) write_short_roots(s, rank, fits.roots + groups[s] * n_ * n_);
     }
+  }
+
+  bool spares_factors(unsigned certain) const {
+    const auto is_full = [&](double rank) { return rank == double(n_); };
+    return task_.fitting->limits.spares_factors && task_.bundles.size() == 1 &&
+           certain == (1u << members_.count) - 1 &&
+           std::all_of(summary_.rank, summary_.rank + members_.count, is_full);
   }
 
   bool is_idle(Index j, Index lane) const { return batch_.solved.vif[j * lanes_ + lane] == 0; }

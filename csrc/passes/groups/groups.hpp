@@ -22,7 +22,8 @@ struct GroupTile {
 struct GroupLimits {
   RefinementLimits refinement;
   double promised_error, squares_error;
-  double refined_vif = 0;  // from `most_vif` up to here, the inverse root is refined too
+  double refined_vif = 0;       // from `most_vif` up to here, the inverse root is refined too
+  bool spares_factors = false;  // whether certain fits of full rank need no moments or roots
 };
 
 // With n features, k targets and p = n + k.

@@ -105,17 +105,19 @@ void add_products(const GroupBatch& batch, const GroupTile& tile, bool first, Pr
     for (Index e = 0; e < (p + 1) * (p + 2) / 2; ++e) store(batch.sums + e * W, Vec{});
     for (Index j = 0; j < p; ++j) store(batch.varies + j * W, Vec{});
   }
+  constexpr int narrow = tuning::narrow_group_columns<W>;
+  // The wide products take the roots as the column after the others.
+  const bool in_place = tile.unit_weights && p <= narrow;
   double* const room = batch.work + p * stride;
-  const double* const roots = tile.unit_weights ? tile.weights : room;
+  const double* const roots = in_place ? tile.weights : room;
   Vec rows = first ? Vec{} : load(batch.rows);
   for (Index i = 0; i < stride; i += W) {
     const Vec weight = load(tile.weights + i);
     rows += where(weight > Vec{}, splat(1));
-    if (!tile.unit_weights) store(room + i, root_of(weight));
+    if (!in_place) store(room + i, tile.unit_weights ? weight : root_of(weight));
   }
   store(batch.rows, rows);
 
-  constexpr int narrow = tuning::narrow_group_columns<W>;
   if (p > narrow) {
     add_wide_products(batch, tile, roots, next);
   } else {

@@ -58,6 +58,7 @@ class Lookahead {
     const Index count = Index((address % line + bytes + line - 1) / line);
     if (size_ + count >= Index(lines_.size())) return;
     std::uintptr_t* const out = lines_.data() + size_;
+#pragma GCC unroll 4
     for (Index i = 0; i < count; ++i, address += line) out[i] = address;
     size_ += count;
   }

@@ -1611,6 +1611,7 @@ cdef extern from "passes/groups/groups.hpp" namespace "steepest" nogil:
     struct GroupLimits:
         RefinementLimits refinement
         double promised_error, squares_error, refined_vif
+        bint spares_factors
 
     cppclass GroupData:
         core.View columns
@@ -1708,7 +1709,8 @@ def fit_groups(Settings settings, X, Y, weights, groups, double ridge, bint inte
     cdef SmallDependence dependence
     set_dependence(&options, &dependence, limits.dependence, n)
     cdef GroupLimits own = GroupLimits(
-        refinement, limits.promised_error, limits.squares_error, limits.refined_vif
+        refinement, limits.promised_error, limits.squares_error, limits.refined_vif,
+        limits.spares_factors,
     )
 
     cdef GroupMoments moments = as_group_moments(out.weight, out.mean, out.norms, g, n + k)

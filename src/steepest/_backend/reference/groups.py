@@ -37,6 +37,8 @@ class GroupLimits(NamedTuple):
     refined_vif: float = 0.0
     # Only with no ridge or penalty, no promised error, and no refined VIF.
     dependence: SmallDependence | None = None
+    # Whether a backend may leave the moments and roots of certain fits of full rank unwritten.
+    spares_factors: bool = False
 
 
 class GroupFits(NamedTuple):

@@ -193,7 +193,9 @@ class _GroupsJob:
         """Returns the fits that are beyond doubt."""
         ridge, intercept = self._ridge(fits.weight_unit), self.options.intercept
         room = _room_for_the_pass(fits, factors)
-        certain = backend().fit_groups(*data.arrays, groups, ridge, intercept, _FOR_FEATURES, room)
+        only_errors = fits.details is None and intercept and not ridge  # would read the factors
+        limits = _FOR_FEATURES._replace(spares_factors=only_errors)
+        certain = backend().fit_groups(*data.arrays, groups, ridge, intercept, limits, room)
         assert fits.plain is not None
         fits.plain[:] = certain
         if not ridge and data.X.cols and not certain.all():
@@ -261,13 +263,12 @@ class _GroupsJob:
         if fits.stderr is None:
             return
         assert fits.plain is not None
-        rest: slice | Numbers = slice(None)
-        if (
-            not self.options.ridge
-            and (by_the_pass := fits.plain & (fits.rank == fits.features)).any()
-        ):
-            rest = np.flatnonzero(~by_the_pass)
-        fits.stderr[rest] = self.statistics.stderr(of_fits(fits, rest), of_fits(factors, rest), M)
+        # The pass has found the errors of plain fits of full rank. Fits with terms are not plain.
+        done = fits.plain & (fits.rank == fits.features) & (not self.options.ridge)
+        if not done.all():
+            rest = np.flatnonzero(~done) if done.any() else slice(None)
+            some = of_fits(fits, rest), of_fits(factors, rest)
+            fits.stderr[rest] = self.statistics.stderr(*some, M)
 
     def _for_the_pass(self, begin: int, end: int, unit: float) -> tuple[Dataset, GroupRuns]:
         bounds, order = self.grouping
