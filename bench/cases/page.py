@@ -154,6 +154,8 @@ def many_fits() -> Iterator[Case]:
     peers = [compiled.ROLLING, packages.POLARS_ROLLING]
     for span in (25, 250, 25_000):
         yield Case(f"rolling.{span}", Spec(1_000_000, 5, span=span, **PLAIN), ours.rolling, peers)
+    line = Spec(2_000_000, 1, span=250, **PLAIN)
+    yield Case("rolling.slope", line, ours.rolling, [packages.POLARS_SLOPE], 2)
 
 
 def crossover_and_scale() -> Iterator[Case]:

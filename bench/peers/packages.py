@@ -288,6 +288,14 @@ def _polars_rolling(p: Problem) -> Call:
     return Call(run, lambda found: found.to_series().struct["coeffs"][span - 1 :].list[0])
 
 
+def _polars_slope(p: Problem) -> Call:
+    import polars as pl
+
+    (table, (x,)), span = _polars_table(p), p.spec.span
+    slope = pl.rolling_cov(x, "y", window_size=span) / pl.col(x).rolling_var(span)
+    return Call(partial(table.select, slope), lambda found: found.to_series()[span - 1 :])
+
+
 SKGLM = Peer("skglm", _skglm, True, True, lambda spec: _has_one_target(spec) and not spec.weighted)
 ADELIE = Peer("adelie", _adelie_search, iterates=True, suits=_has_one_target)
 PRODUCTS = Peer(SKLEARN, _products)
@@ -298,4 +306,5 @@ FEREG = Peer("fereg", partial(_feols, "fereg"), iterates=True)
 PYFIXEST = Peer("pyfixest", partial(_feols, "pyfixest"), iterates=True)
 STDERR = Peer("statsmodels", _stderr)
 POLARS_GROUPS = Peer("polars-ds", _polars_groups, suits=_is_plain)
+POLARS_SLOPE = Peer("Polars", _polars_slope, suits=_is_plain)
 POLARS_ROLLING = Peer("polars-ds", _polars_rolling, suits=_is_plain)

@@ -34,7 +34,8 @@ void check_moments(const Kernels& kernels, Index n, bool intercept, Edge edge) {
       .weight = memory.doubles(m, [](Index i) { return 1 + i % 6; }),
       .weight_unit = memory.doubles(m, [](Index i) { return 1 + i % 2; }),
       .moments = memory.doubles(m * q * q, [&](Index) { return untouched; }),
-      .errors = memory.doubles(m * q),
+      .variances = memory.doubles(m * q),
+      .summaries = memory.doubles(m * 4),
   };
   Context context{.kernels = &kernels, .threads = 3};
   const Windows windows{bounds, groups, m, half_life, nullptr, pending.data()};
@@ -56,6 +57,7 @@ void check_moments(const Kernels& kernels, Index n, bool intercept, Edge edge) {
       continue;
     }
     const Index first = *(std::upper_bound(bounds, bounds + groups, fit) - 1);
+    double trace = 0;
     for (Index j = 0; j < q; ++j) {
       for (Index l = 0; l < q; ++l) {
         long double sum = 0;
@@ -65,10 +67,12 @@ void check_moments(const Kernels& kernels, Index n, bool intercept, Edge edge) {
         }
         expect_near(moments[j * q + l], double(sum), "moment", 100);
       }
-      const double error = fits.errors[fit * q + j];
-      expect(error >= 0.99 * fits.rounding * moments[j * q + j], "the bound covers the rounding");
-      expect(error < 1e-9, "the bound is small");
+      trace += moments[j * q + j];
     }
+    const double* const summary = fits.summaries + fit * 4;
+    expect_near(summary[0], trace, "trace");
+    expect(summary[2] >= 0.99 * fits.rounding * trace, "the bound covers the rounding");
+    expect(summary[2] < 1e-9 * double(q), "the bound is small");
   }
 }
 

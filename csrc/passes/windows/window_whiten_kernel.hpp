@@ -11,8 +11,9 @@ namespace rolling {
 // where m is the z of the Gram's mean.
 class WindowWhitener {
  public:
-  INLINE WindowWhitener(const WindowMoments& fits, double* scratch)
+  INLINE WindowWhitener(Index features, const WindowMoments& fits, double* scratch)
       : fits_(fits),
+        n_(features),
         T_{scratch},
         moments_(T_.from(n_ * n_)),
         mean_(moments_.from(q_ * q_)),
@@ -20,7 +21,9 @@ class WindowWhitener {
         gap_(errors_.from(q_)),
         norms_(gap_.from(n_)),
         centre_(norms_.from(n_)),
-        column_(centre_.from(n_)) {}
+        column_(centre_.from(n_)),
+        summary_(column_.from(q_)),
+        variances_(summary_.from(summary_entries)) {}
 
   INLINE void whiten(const LaneGram<Vec> gram, unsigned lanes, const Index* places) const {
     read_fits(lanes, places);
@@ -50,11 +53,45 @@ class WindowWhitener {
         moments_.set(j * q_ + l, total), moments_.set(l * q_ + j, total);
       }
     }
+    summarise();
+    scatter(summary_, summary_entries, lanes, places, fits_.summaries, summary_entries);
+    if (!fits_.moments) return;
+    find_variances();
     scatter(moments_, q_ * q_, lanes, places, fits_.moments, q_ * q_);
-    scatter(errors_, q_, lanes, places, fits_.errors, q_);
+    scatter(variances_, q_, lanes, places, fits_.variances, q_);
   }
 
  private:
+  static constexpr Index summary_entries = 4;
+
+  INLINE void summarise() const {
+    Vec trace{}, squares{}, error{}, worst{};
+    for (Index j = 0; j < q_; ++j) {
+      const Entries row = moments_.from(j * q_);
+      trace += row[j], squares += row.dot(row, q_), error += errors_[j];
+      worst = larger(errors_[j] / larger(row[j], Vec{}), worst);
+    }
+    summary_.set(0, trace), summary_.set(1, squares);
+    summary_.set(2, error), summary_.set(3, worst);
+  }
+
+  // b' moments b, where b takes the whitened coefficients to a slope or to the intercept.
+  INLINE void find_variances() const {
+    const auto form = [this](Entries b, Index size) INLINED {
+      Vec total{};
+      for (Index j = 0; j < size; ++j) total = fma(b[j], moments_.from(j * q_).dot(b, size), total);
+      return total;
+    };
+    for (Index j = 0; j < n_; ++j) {
+      variances_.set(j, form(T_.from(j * n_), n_));
+      Vec total{};
+      for (Index i = 0; i < n_; ++i) total = fma(centre_[i], T_[i * n_ + j], total);
+      column_.set(j, -total);
+    }
+    column_.set(n_, mean_[n_]);
+    variances_.set(n_, form(column_, q_));
+  }
+
   // T, the centre and the last entry of z, for the weights as they are given.
   INLINE void read_fits(unsigned lanes, const Index* places) const {
     clear(T_.data, n_ * n_), clear(centre_.data, n_), mean_.set(n_, Vec{});
@@ -81,15 +118,15 @@ class WindowWhitener {
   }
 
   const WindowMoments fits_;
-  const Index n_ = fits_.features, q_ = n_ + 1;
-  const Entries T_, moments_, mean_, errors_, gap_, norms_, centre_, column_;
+  const Index n_, q_ = n_ + 1;
+  const Entries T_, moments_, mean_, errors_, gap_, norms_, centre_, column_, summary_, variances_;
 };
 
 // For windows that decay, which have no tail.
-void whiten_runs(const WindowRuns& runs, const WindowMoments& fits, double* scratch) {
-  const Index p = fits.features + runs.bundle.size;
-  const GramLayout at{fits.features, p};
-  const WindowWhitener whitener(fits, scratch + at.size * W);
+INLINE void whiten_runs_of(GramLayout at, const WindowRuns& runs, const WindowMoments& fits,
+                           double* scratch) {
+  const Index p = at.p;
+  const WindowWhitener whitener(at.n, fits, scratch + at.size * W);
   for (Index t = 0; t < runs.fits; ++t) {
     const LaneRow<Vec> row{runs.head + t * (p + 1) * W, p};
     merge<Vec>({t ? scratch : runs.core, at}, splat(runs.decay), row, scratch);

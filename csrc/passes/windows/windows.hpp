@@ -52,7 +52,8 @@ struct WindowMoments {
   double rounding;
   const Index* rank;
   const double *roots, *mean, *weight, *weight_unit;
-  double *moments, *errors;
+  double *moments, *variances;  // both may be null
+  double* summaries;
 };
 
 // Fit t has the rows of `tail` from t on, those in `core`, and those of `head` up to t.

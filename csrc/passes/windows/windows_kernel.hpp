@@ -142,6 +142,11 @@ void fit_runs(const WindowSystem& system, const WindowRuns& runs, const WindowFi
   if (wants_precision) fit_runs_in<TwoDoubleVec, false>(at, system, runs, fits, scratch);
 }
 
+void whiten_runs(const WindowRuns& runs, const WindowMoments& fits, double* scratch) {
+  const GramLayout at{fits.features, fits.features + runs.bundle.size};
+  with_layout(at, [&](auto layout) INLINED { whiten_runs_of(layout, runs, fits, scratch); });
+}
+
 }  // namespace rolling
 
 constexpr WindowsKernels windows_kernels{.interleave = rolling::interleave,

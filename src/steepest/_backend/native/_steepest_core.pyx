@@ -1770,7 +1770,8 @@ cdef extern from "passes/windows/windows.hpp" namespace "steepest" nogil:
         const double* weight
         const double* weight_unit
         double* moments
-        double* errors
+        double* variances
+        double* summaries
 
     void native_fit_windows "steepest::fit_windows"(...) except +
     void native_whiten_windows "steepest::whiten_windows"(...) except +
@@ -1838,7 +1839,7 @@ def whiten_windows(Settings settings, X, Y, weights, windows, fits):
         input_pointer(fits.roots, g * n * n), input_pointer(fits.mean, g * means),
         input_pointer(fits.weight, g), input_pointer(fits.weight_unit, g),
         output_pointer(fits.moments, g * (n + 1) * (n + 1)),
-        output_pointer(fits.errors, g * (n + 1)),
+        output_pointer(fits.variances, g * (n + 1)), output_pointer(fits.summaries, g * 4),
     )
     with nogil:
         native_whiten_windows(call.context, call.X, call.Y, call.weights, cut, out)

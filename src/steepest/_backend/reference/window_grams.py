@@ -115,12 +115,21 @@ def whiten_windows(X: View, weights: Array | None, windows: Windows, fits: Windo
         gap = np.column_stack([mean[0].T - centre + mean[1].T, np.ones(len(last))])
         G = (weight[0, :, None] * gap)[:, :, None] * gap[:, None]
         G[:, :-1, :-1] += cross[0].T
-        fits.moments[places] = V.swapaxes(1, 2) @ G @ V
+        S = V.swapaxes(1, 2) @ G @ V
         # Each entry of a Gram is rounded relative to its columns' norms, and the centre to itself.
         norms = np.sqrt(np.einsum("gjj->gj", G))
         reach = np.einsum("gi,gij->gj", norms, np.abs(V))
         of_centre = np.einsum("gi,gij->gj", np.abs(centre) * norms[:, -1:], np.abs(V[:, :-1]))
-        fits.errors[places] = (fits.rounding * reach + EPS * of_centre) * reach
+        errors, diagonal = (
+            (fits.rounding * reach + EPS * of_centre) * reach,
+            np.einsum("gjj->gj", S),
+        )
+        worst = np.fmax.reduce(errors / np.where(diagonal > 0, diagonal, 0), axis=1, initial=0)
+        sums = diagonal.sum(axis=1), np.square(S).sum(axis=(1, 2)), errors.sum(axis=1)
+        fits.summaries[places] = np.column_stack([*sums, worst])
+        if fits.moments is not None and fits.variances is not None:
+            V[:, -1] -= np.einsum("gi,gij->gj", centre, V[:, :-1])
+            fits.moments[places], fits.variances[places] = S, np.einsum("gij,gij->gi", V @ S, V)
 
 
 class _Blocks:

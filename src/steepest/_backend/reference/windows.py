@@ -70,8 +70,13 @@ class WindowMoments(NamedTuple):
     mean: Array
     weight: Array
     weight_unit: Array
-    moments: Array  # (g, n + 1, n + 1): Σ weight z z'
-    errors: Array  # (g, n + 1): bounds on the rounding of its diagonal
+    moments: Array | None  # (g, n + 1, n + 1): S = Σ weight z z'
+    # (g, n + 1), with the moments: the diagonal of B S B', where B takes the coefficients of z to
+    # the slopes and the intercept.
+    variances: Array | None
+    # (g, 4): tr S, tr S², a bound on the rounding of tr S, and the largest such bound for an entry
+    # of the diagonal, relative to that entry.
+    summaries: Array
 
     def axes(self, places: Numbers) -> tuple[Array, Array]:
         """These fits' V and centres, with z = [x - centre, 1] V for the weights as given."""

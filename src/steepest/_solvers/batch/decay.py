@@ -22,25 +22,32 @@ from steepest._backend.reference.window_grams import whiten_windows
 from steepest._backend.reference.windows import WindowMoments, Windows
 from steepest._progress import Progress
 from steepest._solvers import tolerances
-from steepest._solvers.batch.solutions import Solutions
+from steepest._solvers.batch.general import in_runs
+from steepest._solvers.batch.solutions import FitStatistics, Solutions
 from steepest._solvers.batch.window_rows import Series
 from steepest._solvers.shifted_basis import Basis
 from steepest._solvers.span import Span
 
 _RUN_ROWS = 64  # the fits that end within so many rows share a root of the rows before them
 _ROOT_NUMBERS = 1 << 16  # that join such a root at a time
-_CHECKED_FITS = 1 << 12  # at a time, so that their moments stay in the cache
+_CHECKED_FITS = 1 << 14  # at a time, so that their sums stay in the cache
 
 
 @np.errstate(all="ignore")
 def add_decay(
     series: Series, span: Span | None, intercept: bool, positions: Numbers, fits: Solutions
-) -> None:
-    """Give `meat` and `decay_counts` to the details of the fits that end at these positions."""
+) -> Array:
+    """Give `meat` and `decay_counts` to the details of the fits that end at these positions.
+
+    Returns the variances of their own coefficients per σ², where the pass has found them.
+    """
     details = fits.details
     assert details is not None
     count, _, size = fits.theta.shape
-    details.meat = np.full((count, size, size), np.nan)
+    details.meat, variances = np.empty((count, size, size)), np.empty((count, size))
+    others = np.ones(count, bool)
+    others[series.places(positions)] = False
+    details.meat[others] = variances[others] = np.nan
     details.decay_counts = np.full((count, 3), np.nan)
     room = WindowMoments(
         intercept=intercept,
@@ -51,11 +58,13 @@ def add_decay(
         weight=details.weight,
         weight_unit=details.weight_unit,
         moments=details.meat,
-        errors=np.empty((count, size)),
+        variances=variances,
+        summaries=np.empty((count, 4)),
     )
     job = _DecayJob(
         series=series,
         fits=room,
+        meat=details.meat,
         rows=fits.rows,
         counts=details.decay_counts,
         decays=series.decayed_counts(1),
@@ -65,8 +74,31 @@ def add_decay(
         for alike, basis in _by_basis(series, span, positions, fits):
             if size > 1:
                 alike = job.from_grams(alike, basis)
+            variances[series.places(alike)] = np.nan
             for done in job.from_rows(alike, basis):
                 progress.update(done / series.data.X.rows)
+    return variances
+
+
+@np.errstate(all="ignore")
+def add_decayed_errors(
+    fits: Solutions, variances: Array, span: Span | None, intercept: bool, statistics: FitStatistics
+) -> None:
+    """The variances serve the fits of full rank and ordinary size that have no terms."""
+    assert fits.details is not None and fits.details.decay_counts is not None
+    _, divisor, df = fits.details.decay_counts.T
+    fits.stderr, fits.df = np.empty(fits.theta.shape), df.copy()
+    least, most = tolerances.SMALLEST_NORM**2, tolerances.LARGEST_NORM**2
+    for run, some, details, M in in_runs(fits, span):
+        own, errors = variances[run], fits.stderr[run]
+        sigma = some.residual_norm * (fits.weight_unit / np.sqrt(divisor[run, None]))
+        np.multiply(sigma[:, :, None], np.sqrt(own)[:, None], out=errors)
+        left = (some.rank < fits.features) | (span is not None)
+        if not intercept:
+            own, errors[..., -1] = own[:, :-1], np.nan
+        left[np.flatnonzero(~((own > least) & (own < most))) // max(own.shape[1], 1)] = True
+        if (left := left & ~np.isnan(divisor[run])).any():
+            errors[left] = statistics.stderr(some, details, M)[left]
 
 
 def _by_basis(
@@ -89,23 +121,27 @@ def _by_basis(
 
 class _DecayJob(NamedTuple):
     series: Series
-    fits: WindowMoments  # whose moments end up as S₂
+    fits: WindowMoments
+    meat: Array  # their moments, which are S₂
     rows: Numbers  # that count in each fit
     counts: Array  # the `decay_counts` to fill in
     decays: Array  # Σ d at each position
     squared_decays: Array
 
-    def _write_counts(self, positions: Numbers, trace_of_S3: Array, rounding: Array) -> None:
-        """Once S₂ is written. `rounding` is that of the traces, relative to the sums of decays."""
+    def _write_counts(
+        self, positions: Numbers, traces: tuple[Array, Array, Array], rounding: Array
+    ) -> None:
+        """From the traces of S₂, S₂² and S₃, and their rounding relative to the sums of decays."""
         places, most = self.series.places(positions), self._spare_rows(positions)
-        S2 = self.fits.moments[places]
+        trace_of_S2, trace_of_square, trace_of_S3 = traces
         rows, squares = self.decays[positions], self.squared_decays[positions]
-        divisor = rows - np.einsum("gjj->g", S2)
+        divisor = rows - trace_of_S2
         known = (most > 0) & (divisor * tolerances.DECAY_DIVISOR_ERROR > rounding * rows)
         divisor = np.where(known & (squares > tolerances.SMALLEST_NORM**2), divisor, np.nan)
-        spread = squares - 2 * trace_of_S3 + np.einsum("gij,gij->g", S2, S2)
+        spread = squares - 2 * trace_of_S3 + trace_of_square
         df = np.clip(divisor**2 / np.maximum(spread, rounding * squares), 1, most)
-        self.counts[places] = np.column_stack([rows, divisor, df])
+        for column, values in zip(self.counts.T, (rows, divisor, df), strict=True):
+            column[places] = values
 
     def from_grams(self, positions: Numbers, basis: Basis | None) -> Numbers:
         """Returns the positions at which the rounding of the Grams would show."""
@@ -120,26 +156,25 @@ class _DecayJob(NamedTuple):
         bounds = np.unique(series.grouping.bounds.clip(begin, end)) - begin
         places = series.places(np.arange(begin, end, dtype=np.int64))
 
-        def whiten(power: int) -> None:
+        def whiten(power: int, fits: WindowMoments) -> None:
             windows = Windows(bounds, series.reach, half_life / power, places, pending)
             if not backend().whiten_windows(
                 X, Y if Y.ndim == 1 else Y[:, 0], weights, windows, fits
             ):
                 whiten_windows(X, weights, windows, fits)
 
-        # One array holds S₃, of which only the trace is kept, and then S₂.
-        whiten(power=3)
-        traces = np.einsum("gjj->gj", fits.moments)[places[pending]].sum(axis=1)
-        whiten(power=2)
+        whiten(3, fits._replace(moments=None, variances=None))
+        traces = fits.summaries[:, 0][series.places(positions)]
+        whiten(2, fits)
         runs = [slice(i, i + _CHECKED_FITS) for i in range(0, len(positions), _CHECKED_FITS)]
         return np.concatenate([self._count_or_doubt(positions[run], traces[run]) for run in runs])
 
     def _count_or_doubt(self, positions: Numbers, trace_of_S3: Array) -> Numbers:
         fits, places, decays = self.fits, self.series.places(positions), self.decays[positions]
-        variances, errors = np.einsum("gjj->gj", fits.moments)[places], fits.errors[places]
-        error, divisor = np.einsum("gj->g", errors), decays - np.einsum("gj->g", variances)
-        self._write_counts(positions, trace_of_S3, error / decays)
-        good = (errors <= tolerances.DECAY_ERROR * variances).all(axis=1)
+        trace, trace_of_square, error, worst = fits.summaries.take(places, axis=0).T
+        self._write_counts(positions, (trace, trace_of_square, trace_of_S3), error / decays)
+        divisor = decays - trace
+        good = worst <= tolerances.DECAY_ERROR
         good &= error < tolerances.DECAY_ERROR * divisor * np.fmin(divisor, 1)
         least_weight = fits.weight[places] * (fits.weight_unit[places] * np.fmin(decays, 1)) ** 2
         good &= least_weight > tolerances.SMALLEST_NORM
@@ -176,8 +211,9 @@ class _DecayJob(NamedTuple):
             unity = np.square(first @ V).sum(axis=1)
             off = np.abs(unity - (unity > 0)).max(axis=1)
             rounding = off + tolerances.GRAM_ROUNDING
-            self.fits.moments[series.places(run)] = z.swapaxes(1, 2) @ z
-            self._write_counts(run, trace, rounding)
+            self.meat[series.places(run)] = S2 = z.swapaxes(1, 2) @ z
+            traces = np.einsum("gjj->g", S2), np.einsum("gij,gij->g", S2, S2), trace
+            self._write_counts(run, traces, rounding)
             yield begin
 
     def _spare_rows(self, positions: Numbers) -> Numbers:

@@ -20,14 +20,13 @@ from steepest._errors import NotFinite
 from steepest._inputs.dataset import Dataset
 from steepest._progress import Progress
 from steepest._solvers import tolerances
-from steepest._solvers.batch.decay import add_decay
+from steepest._solvers.batch.decay import add_decay, add_decayed_errors
 from steepest._solvers.batch.doubtful_windows import solve_doubtful
 from steepest._solvers.batch.general import (
     Want,
     as_the_dual,
     dependence_of,
     empty_solutions,
-    in_runs,
     put,
     solve_one,
     take,
@@ -130,11 +129,12 @@ def solve_windows(
         doubtful = np.flatnonzero(rolling.pending)
     rolling.finish_details()
     solve_doubtful(series, span, options, statistics, doubtful, rolling.fits)
-    if rolling.fits.details is not None:
+    if want in ("roots", "details"):
         _describe_weights(series, np.flatnonzero(rolling.wanted()), rolling.fits)
     if decays:
-        add_decay(series, span, options.intercept, np.flatnonzero(rolling.wanted()), rolling.fits)
-        _add_decayed_errors(rolling.fits, span, statistics)
+        positions = np.flatnonzero(rolling.wanted())
+        variances = add_decay(series, span, options.intercept, positions, rolling.fits)
+        add_decayed_errors(rolling.fits, variances, span, options.intercept, statistics)
     return rolling.fits
 
 
@@ -143,13 +143,6 @@ def _describe_weights(series: Series, positions: Numbers, fits: Solutions) -> No
     places, (logs, uniform) = series.places(positions), series.weight_tallies(series.counts())
     fits.details.log_weights[places] = logs[positions]
     fits.details.uniform_weights[places] = uniform[positions]
-
-
-def _add_decayed_errors(fits: Solutions, span: Span | None, statistics: FitStatistics) -> None:
-    assert fits.details is not None and fits.details.decay_counts is not None
-    fits.stderr, fits.df = np.empty(fits.theta.shape), fits.details.decay_counts[:, 2].copy()
-    for run, some, details, M in in_runs(fits, span):
-        fits.stderr[run] = statistics.stderr(some, details, M)
 
 
 class _Rolling:
