@@ -4,11 +4,13 @@ import numpy as np
 
 from steepest._backend import Numbers
 from steepest._backend.reference.sorting import Grouping
+from steepest._solvers.batch.window_rows import leading_positions
 
 
 def first_rows(grouping: Grouping, count: int) -> Numbers:
     """The indexes of the first so many rows of each group."""
-    return np.flatnonzero(earlier_rows(grouping, count) < 0)
+    positions, _ = leading_positions(grouping.bounds, count)
+    return positions if grouping.order is None else np.sort(grouping.order[positions])
 
 
 def group_of_rows(grouping: Grouping) -> Numbers:

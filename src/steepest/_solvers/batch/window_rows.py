@@ -27,6 +27,13 @@ class Window(NamedTuple):
         return max(1, min(self.rows or longest, longest))
 
 
+def leading_positions(bounds: Numbers, count: int) -> tuple[Numbers, Numbers]:
+    """The first so many of each group, and how many precede each in its group."""
+    sizes = np.minimum(np.diff(bounds), min(count, bounds[-1]))
+    earlier = np.arange(sizes.sum()) - np.repeat(sizes.cumsum() - sizes, sizes)
+    return np.repeat(bounds[:-1], sizes) + earlier, earlier
+
+
 class Series(NamedTuple):
     """Rows in the order of their groups. A position is an index into that order."""
 
@@ -112,9 +119,8 @@ class Series(NamedTuple):
         if not self.all_count or least > self.reach:
             positions = np.flatnonzero((counts := self.counts()) < least)
             return positions, counts[positions]
-        sizes = np.minimum(np.diff(bounds), least - 1)
-        earlier = np.arange(sizes.sum()) - np.repeat(sizes.cumsum() - sizes, sizes)
-        return np.repeat(bounds[:-1], sizes) + earlier, earlier + 1
+        positions, earlier = leading_positions(bounds, least - 1)
+        return positions, earlier + 1
 
     def decayed_counts(self, power: int) -> Array:
         """At each position, the sum of this power of the decays of the rows that count."""

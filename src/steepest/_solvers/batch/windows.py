@@ -158,9 +158,9 @@ class _Rolling:
         only: Numbers | None,
     ) -> None:
         data, unit = series.data.ordinary, series.data.unit
-        (bounds, order), dense = series.grouping, _dense(data, span)
+        bounds, dense = series.grouping.bounds, _dense(data, span)
         self.series, self.unchecked = series, [*stored_numbers(dense.X), dense.Y]
-        self.data = dense.take_rows(slice(bounds[-1]) if order is None else order[: bounds[-1]])
+        self.data = _in_order(dense, series.grouping, copied=span is not None)
         self.options = options._replace(ridge=min(options.ridge / unit / unit, sys.float_info.max))
         self.statistics = statistics
         self.only = only
@@ -223,7 +223,8 @@ class _Rolling:
         """Solve the pending fits that are beyond doubt, of all rows or of a run in one group."""
         rows = slice(self.series.first(run.start), run.stop)  # all that those fits read
         X, Y, weights = self.data.arrays
-        X, Y, weights = X.take_rows(rows), Y[rows], None if weights is None else weights[rows]
+        if len(run) < X.rows:
+            X, Y, weights = X.take_rows(rows), Y[rows], None if weights is None else weights[rows]
         if basis is not None:
             X = _expand(X, basis)
         windows, system = self._windows(run, rows), self._system(X.cols, basis)
@@ -402,6 +403,17 @@ def _dense(data: Dataset, span: Span | None) -> Dataset:
         dense = View.of(X.block()) if span is None else with_dummies(X, span.dummies)
         dense.eps, X = X.noise(), dense
     return Dataset(X, Y, weights)
+
+
+def _in_order(data: Dataset, grouping: Grouping, copied: bool) -> Dataset:
+    """The rows of the groups. Unless X is `copied`, the pass's threads gather it."""
+    (X, Y, weights), (bounds, order) = data.arrays, grouping
+    if order is None:
+        return data.take_rows(slice(bounds[-1]))
+    rows = order[: bounds[-1]]
+    if copied:
+        return data.take_rows(rows)
+    return Dataset(X.rows_at(rows), Y[rows], None if weights is None else weights[rows])
 
 
 def _expand(X: View, basis: Basis) -> View:
