@@ -39,6 +39,7 @@ void check_level_sums(Context& context, Panel& panel, Index width) {
   const double* const shift = wave(panel.memory, width);
   const double* const effects = wave(panel.memory, levels * width);
   double* const out = panel.memory.doubles((levels + 1) * width);
+  std::fill_n(out, (levels + 1) * width, 0.0);
   level_sums(context, by_rows(x, m, n), by_rows(y, m, 1), panel.weights, shift,
              {{panel.worker, Panel::workers}, {panel.firm, Panel::firms}}, effects, out);
 

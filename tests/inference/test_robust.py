@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import steepest
 from steepest._inference import newey_west, scores
-from steepest._inference.clusters import with_intersection
+from steepest._inference.clusters import intersection
 from tests.inference.problems import CASES, ROWS, problem
 
 
@@ -59,12 +59,12 @@ def test_clusters(backend, rng, case):
 
 
 @pytest.mark.parametrize("count", [50, 2**30])
-def test_pairs_of_clusters_are_ranked_however_many_could_occur(rng, count):
+def test_pairs_of_clusters_are_numbered_however_many_could_occur(rng, count):
     first, second = rng.integers(count - 20, count, (2, 300), np.int32)
-    codes, found = with_intersection([(first, count), (second, count)])[-1]
-    distinct, expected = np.unique(np.c_[first, second], axis=0, return_inverse=True)
-    assert found == len(distinct)
-    assert_array_equal(codes, expected.ravel())
+    codes, found = intersection((first, count), (second, count))
+    assert found == len(np.unique(np.c_[first, second], axis=0))
+    assert found == len(np.unique(np.c_[first, second, codes], axis=0))
+    assert_array_equal(np.unique(codes), np.arange(found))
 
 
 @pytest.mark.parametrize("case", ["category", "weights missing category targets"])

@@ -219,7 +219,7 @@ def test_the_two_forms_of_the_passes_agree(rng, width):
             passes = _backend.backend()
             arrays = passes.crosstab(first, [second], weights)
             table = sparse.csr_array(arrays, (first.count, second.count))
-            system = table, totals, *np.split(effects, [first.count])
+            system = table, totals, *np.split(effects.copy(), [first.count])
             sums = passes.level_sums(X, None, weights, shift, categories, effects)
             solves = passes.eliminate(*system), passes.back_substitute(*system)
             found.append([*sums, *solves, table.toarray()])

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "passes/effects/in_order.hpp"
+#include "passes/scores/cluster_sums.hpp"
 #include "tiles/loader.hpp"
 #include "tiles/sweep.hpp"
 
@@ -13,29 +14,104 @@ const LevelKernels& level_kernels(const Context& context, Index width) {
   return context.kernels->of<EffectsKernels>().by_width[width - 1];
 }
 
+// The work of summing a row by level, for each number and each category. The blocks' tables then
+// take at most 5% of the numbers, and 4 bytes a row for each category.
+constexpr Index work_per_number = 6, work_per_category = 64;
+// Where there is no room for two tables, the threads share out the levels instead.
+constexpr TableLimits level_tables{INT64_MAX, 2};
+// Rows are sifted by their codes this many at a time.
+constexpr Index sifted_rows = 1024;
+
+// The levels of a category in ranges, each with one thread, which takes their rows in order.
+// So the number of ranges changes no bit.
+class LevelRanges {
+ public:
+  LevelRanges(Context& context, Index rows, Levels levels, Index most_ranges)
+      : context_(context), rows_(rows), levels_(levels) {
+    const Index useful = rows * tuning::scattered_work / tuning::work_per_thread;
+    count = std::clamp<Index>(std::min({useful, most_ranges, levels.count}), 1, context.threads);
+  }
+
+  Index first_level(Index range) const { return levels_.count * range / count; }
+
+  // Calls visit(range, its first level, the level after its last).
+  template <class Visit>
+  void each(Index work, Visit visit) const {
+    Sweep(context_, count, 1, work / count + 1, 0).run([&](const Tile& tile) {
+      visit(tile.begin, first_level(tile.begin), first_level(tile.begin + 1));
+    });
+  }
+
+  // Calls visit(row, its level). Ctrl-C is heeded between runs of the rows.
+  template <class Visit>
+  void each_row(Visit visit) const {
+    for (Index start = 0; start < rows_; start += tuning::work_between_clocks) {
+      const Index stop = std::min(rows_, start + tuning::work_between_clocks);
+      each((stop - start) * tuning::scattered_work, [&](Index, Index first, Index end) {
+        const std::int32_t* const codes = levels_.codes;
+        for (Index begin = start; begin < stop; begin += sifted_rows) {
+          Index kept[sifted_rows], found = 0;
+          for (Index i = begin; i < std::min(stop, begin + sifted_rows); ++i) {
+            kept[found] = i;
+            found += std::uint64_t(codes[i] - first) < std::uint64_t(end - first);
+          }
+          for (Index at = 0; at < found; ++at) visit(kept[at], Index{codes[kept[at]]});
+        }
+      });
+    }
+  }
+
+  Index count;
+
+ private:
+  Context& context_;
+  Index rows_;
+  Levels levels_;
+};
+
+// Each range's entries begin at `begins`, and `starts` has where each of its rows ends.
+void close_gaps(const LevelRanges& ranges, const std::vector<Index>& begins, const Crosstab& out) {
+  out.starts[0] = 0;
+  for (Index range = 1; range < ranges.count; ++range) {
+    const Index first = ranges.first_level(range), end = ranges.first_level(range + 1);
+    const Index from = begins[range], to = out.starts[first], last = out.starts[end];
+    if (from == to) continue;
+    std::copy(out.weights + from, out.weights + last, out.weights + to);
+    std::copy(out.columns + from, out.columns + last, out.columns + to);
+    for (Index i = first; i < end; ++i) out.starts[i + 1] -= std::int32_t(from - to);
+  }
+}
+
 // For a table with no more cells than there is room for entries. They are summed in place.
 void crosstab_by_cells(Context& context, Index rows, const std::int32_t* row_codes,
                        const std::vector<Levels>& others, const double* weights,
                        const Crosstab& out) {
-  std::fill_n(out.weights, out.rows * out.cols, 0.0);
+  const LevelRanges ranges(context, rows, {row_codes, out.rows}, out.rows);
+  const Index cols = out.cols;
+  ranges.each(out.rows * cols, [&](Index, Index first, Index end) {
+    std::fill(out.weights + first * cols, out.weights + end * cols, 0.0);
+  });
   double* cells = out.weights;
   for (const auto [codes, count] : others) {
-    in_order(context, rows, [=, codes = codes](Index i) {
-      cells[row_codes[i] * out.cols + codes[i]] += weights ? weights[i] : 1;
+    ranges.each_row([=, codes = codes](Index i, Index level) {
+      cells[level * cols + codes[i]] += weights ? weights[i] : 1;
     });
     cells += count;
   }
-  std::int32_t size = out.starts[0] = 0;
-  in_order(context, out.rows, [&](Index i) {
-    std::int32_t end = size;
-    for (std::int32_t j = 0; j < out.cols; ++j) {
-      const double weight = out.weights[i * out.cols + j];
-      out.columns[end] = j;
-      out.weights[end] = weight;
-      end += weight > 0;
+  std::vector<Index> begins(ranges.count);
+  ranges.each(out.rows * cols, [&](Index range, Index first, Index end) {
+    Index size = begins[range] = first * cols;
+    for (Index i = first; i < end; ++i) {
+      for (std::int32_t j = 0; j < cols; ++j) {
+        const double weight = out.weights[i * cols + j];
+        out.columns[size] = j;
+        out.weights[size] = weight;
+        size += weight > 0;
+      }
+      out.starts[i + 1] = std::int32_t(size);
     }
-    out.starts[i + 1] = size = end;
   });
+  close_gaps(ranges, begins, out);
 }
 
 }  // namespace
@@ -43,43 +119,53 @@ void crosstab_by_cells(Context& context, Index rows, const std::int32_t* row_cod
 void level_sums(Context& context, const View& X, const View& Y, const double* weights,
                 const double* shift, const std::vector<Levels>& categories, const double* effects,
                 double* out) {
+  if (X.rows == 0) return;
   const Index width = X.cols + Y.cols;
   const LevelKernels& kernels = level_kernels(context, width);
-  Index size = width;
-  for (const Levels& levels : categories) size += levels.count * width;
+  std::vector<Clustering> ways;
+  for (const auto [codes, count] : categories) {
+    ways.push_back({codes, count, out});
+    out += count * width;
+  }
   const Tiling tiling{Orientation::columns, tuning::effect_tile_rows};
-  // A number is fetched from its level's place, and then added there.
-  const Index row_work = 2 * tuning::scattered_work * width;
-  Sweep sweep(context, X.rows, tiling.rows, row_work, size);
+  const Index row_work = work_per_number * width + work_per_category * Index(ways.size());
+  ClusterSums levels(context, ways, X.rows, tiling.rows, width, row_work, kernels.add,
+                     level_tables);
+  const Index round_rows = levels.round_rows();
+  Sweep sweep(context, round_rows, tiling.rows, row_work, width + levels.block_sums(),
+              ceil_div(X.rows, round_rows));
+  levels.make_room(sweep.threads());
   auto x_loaders = per_thread<Loader>(sweep, *context.kernels, X, tiling);
   auto y_loaders = per_thread<Loader>(sweep, *context.kernels, Y, tiling);
-  std::fill_n(out, size, 0.0);
-  sweep.run(
-      [&](const Tile& tile) {
-        const ColumnTile x = x_loaders[tile.thread_id].columns(tile.begin, tile.rows);
-        const ColumnTile y = y_loaders[tile.thread_id].columns(tile.begin, tile.rows);
-        const double* columns[tuning::effect_columns];
-        for (Index j = 0; j < X.cols; ++j) columns[j] = doubles(x, j);
-        for (Index j = 0; j < Y.cols; ++j) columns[X.cols + j] = doubles(y, j);
-        double values[tuning::effect_tile_rows * tuning::effect_columns];
-        kernels.shifted_rows(columns, shift, tile.rows, values);
-        if (const double* effect = effects) {
-          for (const Levels& levels : categories) {
-            kernels.subtract(effect, levels.codes + tile.begin, tile.rows, values);
-            effect += levels.count * width;
-          }
-        }
-        kernels.weigh(weights ? weights + tile.begin : nullptr, tile.rows, values,
-                      tile.sums + size - width);
-        double* sums = tile.sums;
-        for (const Levels& levels : categories) {
-          kernels.add(values, levels.codes + tile.begin, tile.rows, sums);
-          sums += levels.count * width;
-        }
-      },
-      [&](const double* sums) {
-        for (Index k = 0; k < size; ++k) out[k] += sums[k];
-      });
+
+  Index round_begin = 0;
+  const auto visit = [&](Tile tile) {
+    double* const values = levels.scores_of(tile);
+    const Index begin = tile.begin += round_begin;
+    const Index rows = tile.rows = std::min(tile.rows, X.rows - begin);
+    if (rows <= 0) return;
+    const ColumnTile x = x_loaders[tile.thread_id].columns(begin, rows);
+    const ColumnTile y = y_loaders[tile.thread_id].columns(begin, rows);
+    const double* columns[tuning::effect_columns];
+    for (Index j = 0; j < X.cols; ++j) columns[j] = doubles(x, j);
+    for (Index j = 0; j < Y.cols; ++j) columns[X.cols + j] = doubles(y, j);
+    kernels.shifted_rows(columns, shift, rows, values);
+    if (const double* effect = effects) {
+      for (const auto [codes, count] : categories) {
+        kernels.subtract(effect, codes + begin, rows, values);
+        effect += count * width;
+      }
+    }
+    kernels.weigh(weights ? weights + begin : nullptr, rows, values, tile.sums);
+    levels.add(tile, values, tile.sums + width);
+  };
+  for (; round_begin < X.rows; round_begin += round_rows) {
+    sweep.run(visit, [&](const double* block) {
+      for (Index j = 0; j < width; ++j) out[j] += block[j];
+      levels.merge(block + width);
+    });
+    levels.finish_round(round_begin);
+  }
 }
 
 void crosstab(Context& context, Index rows, const std::int32_t* row_codes,
@@ -88,14 +174,15 @@ void crosstab(Context& context, Index rows, const std::int32_t* row_codes,
   if (out.rows * out.cols <= rows * ways) {
     return crosstab_by_cells(context, rows, row_codes, others, weights, out);
   }
-  // A counting sort by the row's level.
+  // A counting sort by the row's level. Each range will need a place for every column.
+  const LevelRanges ranges(context, rows, {row_codes, out.rows}, rows / (2 * out.cols));
   const auto counts = [weights](Index i) { return !weights || weights[i] > 0; };
   std::vector<std::int32_t> ends(out.rows + 1);
-  in_order(context, rows, [&](Index i) { ends[row_codes[i] + 1] += counts(i); });
+  ranges.each_row([&](Index i, Index level) { ends[level + 1] += counts(i); });
   std::partial_sum(ends.begin(), ends.end(), ends.begin());
-  in_order(context, rows, [&](Index i) {
+  ranges.each_row([&](Index i, Index level) {
     if (!counts(i)) return;
-    Index k = ways * ends[row_codes[i]]++, start = 0;
+    Index k = ways * ends[level]++, start = 0;
     for (const auto [codes, count] : others) {
       if (weights) out.weights[k] = weights[i];
       out.columns[k++] = std::int32_t(start + codes[i]);
@@ -104,24 +191,29 @@ void crosstab(Context& context, Index rows, const std::int32_t* row_codes,
   });
 
   // Entries of one pair are added up, in place.
-  std::vector<std::int32_t> places(out.cols, -1);
-  out.starts[0] = 0;
-  in_order(context, out.rows, [&](Index i) {
-    const std::int32_t start = out.starts[i];
-    std::int32_t size = start;
-    for (Index k = i ? ways * ends[i - 1] : 0, end = ways * ends[i]; k < end; ++k) {
-      const std::int32_t column = out.columns[k];
-      const double weight = weights ? out.weights[k] : 1;
-      if (places[column] >= start) {
-        out.weights[places[column]] += weight;
-      } else {
-        out.columns[size] = column;
-        out.weights[size] = weight;
-        places[column] = size++;
+  std::vector<std::int32_t> all_places(ranges.count * out.cols, -1);
+  std::vector<Index> begins(ranges.count);
+  ranges.each(rows * ways * tuning::scattered_work, [&](Index range, Index first, Index end) {
+    std::int32_t* const places = all_places.data() + range * out.cols;
+    Index k = begins[range] = first ? ways * ends[first - 1] : 0;
+    auto size = std::int32_t(k);
+    for (Index i = first; i < end; ++i) {
+      const std::int32_t start = size;
+      for (const Index last = ways * ends[i]; k < last; ++k) {
+        const std::int32_t column = out.columns[k];
+        const double weight = weights ? out.weights[k] : 1;
+        if (places[column] >= start) {
+          out.weights[places[column]] += weight;
+        } else {
+          out.columns[size] = column;
+          out.weights[size] = weight;
+          places[column] = size++;
+        }
       }
+      out.starts[i + 1] = size;
     }
-    out.starts[i + 1] = size;
   });
+  close_gaps(ranges, begins, out);
 }
 
 void eliminate(Context& context, const Elimination& elimination, Index width, double* out) {
@@ -130,7 +222,7 @@ void eliminate(Context& context, const Elimination& elimination, Index width, do
   const Index size = out ? table.cols * width : 0;
   const Index entries = table.starts[table.rows] / table.rows + 1;
   Sweep sweep(context, table.rows, tuning::eliminated_levels,
-              tuning::scattered_work * entries * width, size);
+              entries * (work_per_number * width + work_per_category), size);
   std::fill_n(out, size, 0.0);
   sweep.run(
       [&](const Tile& tile) {

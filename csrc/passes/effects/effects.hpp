@@ -1,6 +1,7 @@
 // Passes that absorb categories as fixed effects. _backend/reference/effects.py has the formulas.
 #pragma once
 
+#include "passes/scores/scores.hpp"
 #include "tiles/view.hpp"
 
 namespace steepest {
@@ -29,8 +30,7 @@ struct LevelKernels {
   void (*subtract)(const double* effects, const std::int32_t* codes, Index rows, double* values);
   // values *= weights, unless those are null, and sizes += the sums of |values|.
   void (*weigh)(const double* weights, Index rows, double* values, double* sizes);
-  // sums[codes] += values.
-  void (*add)(const double* values, const std::int32_t* codes, Index rows, double* sums);
+  AddByCode add;
   // For these rows of the table C: means = (sums - C others) / totals, and out += C' means.
   void (*eliminate)(const Elimination&, Index begin, Index end, double* out);
 };
@@ -47,7 +47,7 @@ struct Levels {
 };
 
 // [X Y] has from 1 to tuning::effect_columns columns. `effects`, which may be null, has a row for
-// each level of each category in turn. So has `out`, and then one for the sizes.
+// each level of each category in turn. So has `out`, which is added to, and then one for the sizes.
 void level_sums(Context&, const View& X, const View& Y, const double* weights, const double* shift,
                 const std::vector<Levels>&, const double* effects, double* out);
 

@@ -77,11 +77,32 @@ struct LevelRows {
     Row::load(sizes).plus(1, size).store(sizes);
   }
 
-  static void add(const double* values, const std::int32_t* codes, Index rows, double* sums) {
+  static void add_all(const double* values, Index rows, const int* codes, double* sums) {
     for (Index i = 0; i < rows; ++i, values += Width) {
       fetch(sums, codes, i, rows);
       double* const sum = sums + Index{codes[i]} * Width;
       Row::load(sum).plus(1, Row::load(values)).store(sum);
+    }
+  }
+
+  // No code is negative.
+  static void add(const double* values, Index rows, Index, const int* codes, Index first, Index end,
+                  double* sums) {
+    if (end == every_code) return add_all(values, rows, codes, sums);
+    constexpr Index sifted_rows = 1024, ahead = tuning::level_prefetch_rows;
+    for (Index begin = 0; begin < rows; begin += sifted_rows) {
+      Index kept[sifted_rows], found = 0;
+      for (Index i = begin; i < min_index(rows, begin + sifted_rows); ++i) {
+        kept[found] = i;
+        found += std::uint64_t(codes[i] - first) < std::uint64_t(end - first);
+      }
+      const auto place = [&](Index at) { return sums + (codes[kept[at]] - first) * Width; };
+      for (Index at = 0; at < found; ++at) {
+        const double* const next = place(min_index(at + ahead, found - 1));
+        __builtin_prefetch(next, 1);
+        __builtin_prefetch(next + Width - 1, 1);
+        Row::load(place(at)).plus(1, Row::load(values + kept[at] * Width)).store(place(at));
+      }
     }
   }
 

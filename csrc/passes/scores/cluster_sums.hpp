@@ -8,13 +8,19 @@
 
 namespace steepest {
 
+// A way has a table in each block if it has no more sums than this, and there are so many blocks.
+struct TableLimits {
+  Index most_sums, fewest_blocks;
+};
+
 class ClusterSums {
  public:
-  // Each row has `width` numbers, which took `row_work` to find.
+  // Each row has `width` numbers, which took `row_work` to find. The blocks' tables together hold
+  // at most row_work / tuning::block_work_per_sum numbers a row, however many threads there are.
   ClusterSums(Context& context, const std::vector<Clustering>& ways, Index rows, Index tile_rows,
-              Index width, Index row_work)
+              Index width, Index row_work, AddByCode add_by_code, TableLimits tables)
       : context_(context),
-        kernel_(context.kernels->of<ScoresKernels>()),
+        add_by_code_(add_by_code),
         rows_(rows),
         tile_rows_(tile_rows),
         width_(width) {
@@ -24,11 +30,13 @@ class ClusterSums {
       if (in_range && std::is_sorted(way.codes, way.codes + rows)) {
         sorted_.push_back(way);
       } else {
-        (way.count * width <= most_tabled ? tabled_ : scattered_).push_back(way);
+        (way.count * width <= tables.most_sums ? tabled_ : scattered_).push_back(way);
       }
     }
     const Index most_rows = std::max(waiting_scores / (width + 1), waiting_tiles * tile_rows);
-    if (!scattered_.empty() || block_sums() * tuning::block_work_per_sum > rows * row_work) {
+    const Index block_work = block_sums() * tuning::block_work_per_sum;
+    if (scattered_.empty() ? block_work * tables.fewest_blocks > rows * row_work
+                           : block_work * tuning::planned_threads > most_rows * row_work) {
       // Tables would leave a round too few blocks to share among the threads.
       scattered_.insert(scattered_.end(), tabled_.begin(), tabled_.end());
       tabled_.clear();
@@ -61,7 +69,7 @@ class ClusterSums {
   // Here the tile begins at its place among all the rows.
   void add(const Tile& tile, const double* scores, double* block) const {
     for (const Clustering& way : tabled_) {
-      add_range(way, scores, tile.begin, tile.rows, 0, way.count, block);
+      add_range(way, scores, tile.begin, tile.rows, 0, every_code, block);
       block += way.count * width_;
     }
     double* carried = carried_by(tile.begin);
@@ -96,8 +104,6 @@ class ClusterSums {
   }
 
  private:
-  // A block's table of so many sums stays in the level 2 cache.
-  static constexpr Index most_tabled = 1 << 16;
   // The scores that wait to be added to their clusters: few enough for the last level of cache.
   static constexpr Index waiting_scores = 1 << 18;
   // So many tiles wait at least, to keep the threads busy on wide data.
@@ -113,7 +119,7 @@ class ClusterSums {
 
   void add_range(const Clustering& way, const double* scores, Index begin, Index rows, Index first,
                  Index end, double* out) const {
-    kernel_.add_by_code(scores, rows, width_, way.codes + begin, first, end, out);
+    add_by_code_(scores, rows, width_, way.codes + begin, first, end, out);
   }
 
   // Each thread owns a range of clusters and takes their rows in order, so the ranges change no
@@ -134,7 +140,7 @@ class ClusterSums {
   }
 
   Context& context_;
-  const ScoresKernels& kernel_;
+  AddByCode add_by_code_;
   Index rows_, tile_rows_, width_, round_rows_;
   bool has_ways_;
   // A sorted way's cluster is summed in place by the tile where it starts, and later tiles carry

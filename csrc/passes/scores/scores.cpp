@@ -11,6 +11,8 @@ namespace {
 
 // Each product of two columns ends in a sum across a vector, which a shorter tile does not repay.
 constexpr Index meat_tile_rows = 256;
+// A block's table of so many sums stays in the level 2 cache.
+constexpr TableLimits cluster_tables{1 << 16, 1};
 
 // The sizes of the pass, and where each sum starts among a block's.
 struct Layout {
@@ -147,7 +149,8 @@ void add_scores(Context& context, const View& X, const View& Y, const double* we
   const Index entries = S.cols ? entries_per_row(S) : 0;
   const Index work = row_work(X) + 2 * width + products / tuning::products_per_work +
                      entries * (sparse_entry_work + entries + q + k * at.terms);
-  ClusterSums clusters(context, ways, X.rows, tiling.rows, width, work);
+  ClusterSums clusters(context, ways, X.rows, tiling.rows, width, work, kernel.add_by_code,
+                       cluster_tables);
   const Index round_rows = clusters.round_rows();
   Sweep sweep(context, round_rows, tiling.rows, work, at.end + clusters.block_sums(),
               ceil_div(X.rows, round_rows));

@@ -16,6 +16,11 @@ struct RowEntries {
   const double* values;
 };
 
+// out[codes[i] - first] += rows[i], for the rows of `width` numbers with first <= code < end.
+constexpr Index every_code = INT32_MAX;  // as an end
+using AddByCode = void (*)(const double* rows, Index count, Index width, const int* codes,
+                           Index first, Index end, double* out);
+
 // Plain arrays here hold whole strips. `roots` are those of the weights, and zeros at the end.
 struct ScoresKernels {
   // Multiplies each row by its root. A row whose root is zero becomes zero, whatever it held.
@@ -35,9 +40,7 @@ struct ScoresKernels {
                      Strips out);
   // sums += entries' diag(factors) terms, for a single column of factors.
   void (*add_by_column)(RowEntries, Strips terms, Strips factors, Index stride, double* sums);
-  // out[codes[i] - first] += rows[i], for the rows of `width` numbers with first <= code < end.
-  void (*add_by_code)(const double* rows, Index count, Index width, const int* codes, Index first,
-                      Index end, double* out);
+  AddByCode add_by_code;
   // For each row in turn: total += entering - leaving, and then leaving = total.
   void (*moving_sums)(const double* entering, double* leaving, Index rows, Index width,
                       double* total);
@@ -80,6 +83,14 @@ void add_scores(Context&, const View& X, const View& Y, const double* weights, c
 void lagged_products(Context&, const SparseView& S, const double* factors, const double* scores,
                      Index width, const Index* places, Index window, Index first, Index end,
                      double* smoothed, double* out);
+
+struct PairCounts {
+  Index numbered, distinct;
+};
+
+// `cells` is the product of the two numbers of codes, and `across` the second of them.
+PairCounts number_pairs(Context&, Index rows, const std::int32_t* first, const std::int32_t* second,
+                        Index across, Index cells, Index most, std::int32_t* out);
 
 void moving_sums(const Kernels&, const double* entering, double* leaving, Index rows, Index width,
                  double* total);

@@ -30,7 +30,12 @@ from steepest._backend.reference.quadratic import descend_quadratic
 from steepest._backend.reference.rmatvec import rmatvec
 from steepest._backend.reference.scan import all_finite, nan_rows, skip_rows, tally_weights
 from steepest._backend.reference.schur import partial_factor, shared_weights, solve_factored
-from steepest._backend.reference.scores import add_scores, moving_sums, sparse_lagged_products
+from steepest._backend.reference.scores import (
+    add_scores,
+    moving_sums,
+    number_pairs,
+    sparse_lagged_products,
+)
 from steepest._backend.reference.small import fit_small
 from steepest._backend.reference.sorting import factorize, factorize_text, group_rows, recode
 from steepest._backend.reference.sparse import (
@@ -91,6 +96,7 @@ class Backend:
     all_finite = staticmethod(all_finite)
     add_scores = staticmethod(add_scores)
     sparse_lagged_products = staticmethod(sparse_lagged_products)
+    number_pairs = staticmethod(number_pairs)
     moving_sums = staticmethod(moving_sums)
     fit_small = staticmethod(fit_small)
     group_rows = staticmethod(group_rows)

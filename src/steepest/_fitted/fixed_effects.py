@@ -10,13 +10,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from steepest._backend import EPS, Array, Numbers, View, backend
+from steepest._backend import EPS, Array, Numbers, View
 from steepest._backend.machine import memory
 from steepest._fitted.connections import Connections, gather
 from steepest._inference.absorbed import Absorbed
 from steepest._inputs.dataset import Dataset
 from steepest._inputs.encoding import UNSEEN_HINT
 from steepest._inputs.key import Key
+from steepest._inputs.within_rows import WithinRows
 from steepest._solvers.absorb.plain import within
 from steepest._solvers.absorb.projection import Levels, Projection, project
 from steepest._solvers.algebra import check_memory, product
@@ -153,9 +154,8 @@ def _category_r2(projection: Projection, norms: Array) -> Array:
 def _within(data: Dataset, categories: Sequence[Levels], effects: Sequence[Array]) -> Dataset:
     n = data.X.cols
     X = within(data.X, categories, [each[:, :n] for each in effects]) if n else data.X
-    Y = np.empty((data.X.rows, data.targets))
-    backend().affine(within(View.of(data.Y), categories, [each[:, n:] for each in effects]), Y)
-    return data.with_features(X).with_targets(Y.reshape(data.Y.shape))
+    Y = within(View.of(data.Y), categories, [each[:, n:] for each in effects])
+    return WithinRows.of(data, X, Y)
 
 
 def _with_rounding(problem: Problem, raw: Dataset) -> tuple[Problem, Array, tuple[Array, Array]]:

@@ -1,6 +1,6 @@
 """What the statistics must know of categories that were absorbed as fixed effects."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +8,8 @@ import numpy as np
 from steepest._backend import Array, Numbers
 from steepest._inference.clusters import Coded, sizes
 from steepest._solvers.absorb.projection import grouping
+
+_RUN_ROWS = 1 << 15  # numpy copies the codes that it indexes by, and so many stay in the cache
 
 
 class Absorbed(NamedTuple):
@@ -38,22 +40,28 @@ def singletons(categories: Sequence[Coded]) -> Singletons | None:
     alone = np.zeros(len(categories[0][0]), bool)
     for count, (codes, _) in zip(counts, categories, strict=True):
         if (single := count == 1).any():
-            alone |= single.take(codes)
-    rows = np.flatnonzero(alone)
-    for count, (codes, size) in zip(counts, categories, strict=True):
-        count -= np.bincount(codes[rows], minlength=size)
+            for rows in _runs(len(alone)):
+                alone[rows] |= single.take(codes[rows])
+    found = np.flatnonzero(alone)
+    for count, (codes, _) in zip(counts, categories, strict=True):
+        np.subtract.at(count, codes[found], 1.0)
     if any((each == 1).any() for each in counts):
         _peel(categories, counts, alone)
     return Singletons(alone, [int(np.count_nonzero(each)) for each in counts])
 
 
+def _runs(rows: int) -> Iterator[slice]:
+    return (slice(begin, min(begin + _RUN_ROWS, rows)) for begin in range(0, rows, _RUN_ROWS))
+
+
 def _peel(categories: Sequence[Coded], counts: Sequence[Array], alone: Numbers) -> None:
     """Move rows from the `counts` of their levels to `alone`, until no level has just one."""
-    numbers = np.where(alone, 0, np.arange(len(alone)))
     # Where one row is left in a level, the sum of its rows' numbers is that row's.
     sums = [np.zeros(count, np.int64) for _, count in categories]
-    for total, (codes, _) in zip(sums, categories, strict=True):
-        np.add.at(total, codes, numbers)
+    for run in _runs(len(alone)):
+        numbers = np.where(alone[run], 0, np.arange(run.start, run.stop))
+        for total, (codes, _) in zip(sums, categories, strict=True):
+            np.add.at(total, codes[run], numbers)
     found = [total[count == 1] for total, count in zip(sums, counts, strict=True)]
     while (rows := np.unique(np.concatenate(found))).size:
         alone[rows], found = True, []
@@ -84,5 +92,5 @@ def _is_nested(category: Coded, cluster: Coded, alone: Numbers | None) -> bool:
         return False
     if np.array_equal(levels, codes):
         return True
-    rows = slice(None) if alone is None else ~alone
-    return grouping(levels[rows], int(levels.max()) + 1, codes[rows]) is not None
+    counted = None if alone is None else ~alone
+    return grouping(levels, int(levels.max()) + 1, codes, counted) is not None

@@ -3,22 +3,24 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from steepest._backend import EPS, Array, DesignMatrix, View, backend
+from steepest._backend import EPS, Array, DesignMatrix, Numbers, View, backend
 from steepest._backend.dummies import categorical_blocks, dummies
 from steepest._backend.machine import memory
 from steepest._backend.reference.scores import ScoreSums, WhitenedFit
 from steepest._backend.within_matrix import WithinMatrix
 from steepest._errors import NotFinite
+from steepest._inference.cluster_ranges import add_by_ranges, needs_ranges
 from steepest._inference.clusters import Coded
 from steepest._inference.outer_products import outer_products
 from steepest._inference.split import Split
 from steepest._inference.whitening import Whitening
 from steepest._inference.within_scores import sums_by_entries, sums_suffice
 from steepest._inputs.dataset import Dataset
+from steepest._inputs.within_rows import targets_to_read
 from steepest._solvers import tolerances
 from steepest._solvers.algebra import column_norms, product
 from steepest._solvers.result import Solution
@@ -104,27 +106,28 @@ def read_scores(
 
     If they are a part of the rows, clusters keep their sums. Otherwise they have their meats.
     """
-    X, Y, weights = data.arrays
-    Y = Y.reshape(X.rows, len(fit.unit))
+    X, Y, weights, shape = data.X, targets_to_read(data), data.weights, (data.X.rows, len(fit.unit))
+    Y = Y if isinstance(Y, View) else Y.reshape(shape)
     if isinstance(X, WithinMatrix) and not per_row and sums_suffice(fit, X, weights, power):
         check_room(fit)
         sums, of_ways = sums_by_entries(fit, X, Y, weights, power, clusters)
         return Scores(sums, lone_rows(fit, data, sums), cluster_meats=of_ways)
     if split is None and isinstance(X, DesignMatrix) and not _has_few_dummies(X):
         split = Split.of(fit, X)
+    if not (split or per_row or is_part) and needs_ranges(fit, X, clusters):
+        check_room(fit)
+        sums, of_ways = add_by_ranges(_add_rows, fit, X, Y, weights, power, clusters)
+        return Scores(sums, lone_rows(fit, data, sums), cluster_meats=of_ways)
     read, counts = split.dense if split else fit, [count for _, count in clusters]
     if power is not None or clusters:
         check_room(fit, sum(counts), fit.size if is_part else read.size)
     sums = ScoreSums.zeros(read, power, counts)
     codes = [np.ascontiguousarray(each, np.int32) for each, _ in clusters]
-    e = np.empty(Y.shape) if per_row or (split and clusters) else None
+    e = np.empty(shape) if per_row or (split and clusters) else None
     h = np.empty(X.rows) if per_row else None
     meats: tuple[Array, ...] = ()
     if split is None:
-        for rows, part in dense_parts(X):
-            w, *outputs = (None if a is None else a[rows] for a in (weights, e, h))
-            own = [each[rows] for each in codes]
-            backend().add_scores(part, Y[rows], w, fit, sums, power, own, outputs[0], outputs[1])
+        _add_rows(X, Y, weights, fit, sums, power, codes, e, h)
         meats = () if is_part else tuple(map(outer_products, sums.by_cluster))
     else:
         blocks = split.blocks(split.X, power)
@@ -141,12 +144,30 @@ def read_scores(
     return Scores(sums, lone_rows(fit, data, sums, h, split), e, h, meats)
 
 
+def _add_rows(
+    X: View,
+    Y: Any,
+    weights: Array | None,
+    fit: WhitenedFit,
+    sums: ScoreSums,
+    power: int | None,
+    codes: Sequence[Numbers],
+    residuals: Array | None = None,
+    leverages: Array | None = None,
+) -> None:
+    """`add_scores`, for any kind of X. Only a plain one comes with a `View` for Y."""
+    for rows, part in dense_parts(X):
+        w, e, h = (None if a is None else a[rows] for a in (weights, residuals, leverages))
+        own = [each[rows] for each in codes]
+        backend().add_scores(part, Y if part is X else Y[rows], w, fit, sums, power, own, e, h)
+
+
 def in_batches(read: Callable[..., Scores], fit: WhitenedFit, data: Dataset) -> Scores:
     """`read(fit, data)` for a few targets at a time, so that none waits with its rows' scores.
 
     Only the meats of the clusters are kept. Each batch repays whitening the rows again.
     """
-    (k, n), Y = fit.slopes.shape, data.Y
+    k, n = fit.slopes.shape
     step = max(1, n, _BATCH_SCORES // max(1, fit.size))
     if k <= step:
         return read(fit, data)
@@ -154,7 +175,7 @@ def in_batches(read: Callable[..., Scores], fit: WhitenedFit, data: Dataset) -> 
     parts = []
     for first in range(0, k, step):
         batch = slice(first, first + step)
-        found = read(fit.of_targets(batch), data.with_targets(Y[:, batch]))
+        found = read(fit.of_targets(batch), data.with_targets(data.Y[:, batch]))
         parts.append(found._replace(sums=replace(found.sums, by_cluster=())))
     sums = [part.sums for part in parts]
     names = "squares", "gradient", "g", "meat"
@@ -223,7 +244,7 @@ def lone_rows(
         return np.zeros((fit.size, 0))
     if leverages is None:
         return read_scores(fit, data, per_row=True, split=split).lone
-    X, _, weights = data.arrays
+    X, weights = data.X, data.weights
     rows = np.flatnonzero(1 - leverages <= fit.leverage_error)
     centred = X.take_rows(rows).block() - fit.shift[: X.cols] - fit.offset[: X.cols]
     z = np.full((fit.size, len(rows)), fit.constant)

@@ -20,9 +20,9 @@ from steepest._inference.clusters import (
     Coded,
     count_clusters,
     count_without,
-    with_intersection,
+    intersection,
+    shared_pairs,
     without_rows,
-    without_singletons,
 )
 from steepest._inference.inference import Inference
 from steepest._inference.newey_west import Timeline
@@ -70,7 +70,7 @@ class Cells:
 
 
 def _cells(keys: Sequence[Key]) -> Coded:
-    return with_intersection([key.coded for key in keys])[-1]
+    return reduce(intersection, [key.coded for key in keys])
 
 
 def _add_up(rows: Array, way: Coded) -> Array:
@@ -271,10 +271,11 @@ def by_clusters(
 
     `counted` is how many clusters count each way, if not all do.
     """
-    ways = with_intersection(clusters)
-    counts, power = count_clusters(ways, data.weights), None
-    if len(ways) > 1 and 2 * counts[-1] > data.rows:  # as in a panel, with a row for most pairs
-        ways[-1], power = without_singletons(ways[-1]), 0
+    ways, counts, power = list(clusters), count_clusters(clusters, data.weights), None
+    if len(ways) > 1:
+        pairs, count = shared_pairs(ways[0], ways[1], data.weights)
+        ways, counts = [*ways, pairs], (*counts, count)
+        power = 0 if pairs[1] < count else None  # for the rows that are a pair by themselves
     read_all = partial(in_batches, partial(read_scores, power=power, clusters=ways), data=data)
     return _of_scores(fit, "cluster", read_all, (*counted, *counts[len(counted) :]), nested, alone)
 
@@ -305,7 +306,7 @@ def _timeline(data: Dataset, lags: int, alone: Numbers | None) -> Timeline:
     units: Numbers | int = 0
     if has_units := "by" in data.keys:
         ways = [key.coded for key in _complete_keys(data, "by", "a unit")]
-        units, _ = without_rows(reduce(lambda *two: with_intersection(two)[-1], ways), alone)
+        units, _ = without_rows(reduce(intersection, ways), alone)
     timeline = Timeline.of((ranks, periods), units, lags)
     if alone is not None:
         timeline = timeline._replace(rows=np.flatnonzero(~alone)[timeline.rows])

@@ -10,6 +10,7 @@ from steepest._backend import EPS, Array, Numbers, View, backend
 from steepest._backend.reference.grouped import Preconditioner
 from steepest._errors import NotFinite
 from steepest._inputs.dataset import Dataset
+from steepest._inputs.within_rows import targets_to_read
 from steepest._solvers.algebra import (
     QR_MATRICES,
     check_memory,
@@ -32,11 +33,11 @@ from steepest._solvers.tolerances import (
 
 def form_gram(data: Dataset) -> Gram:
     """One pass. Raises NotFinite if the data hold NaN or infinity."""
-    X, Y, weights = data.arrays
+    X, weights = data.X, data.weights
     n = X.cols
     check_memory(n)
     if not n:
-        weight, mean, deviation, _, _ = column_statistics(View.of(Y), weights)
+        weight, mean, deviation, _, _ = column_statistics(View.of(data.Y), weights)
         norms, matrix = deviation * np.sqrt(weight), np.zeros((0, len(mean)))
         return Gram(0, data.rows, float(weight[0]), mean, 0 * mean, matrix, norms, True, EPS)
 
@@ -44,7 +45,8 @@ def form_gram(data: Dataset) -> Gram:
     if is_in_range(gram):
         return gram
     squares = gram.squares()
-    _, mean, deviation, _, _ = np.hstack([column_statistics(v, weights) for v in (X, View.of(Y))])
+    both = X, View.of(data.Y)
+    _, mean, deviation, _, _ = np.hstack([column_statistics(each, weights) for each in both])
     if squares.max() < LARGEST_SQUARE and not deviation[squares <= SMALLEST_SQUARE].any():
         return gram
     return _blockwise_qr(gram, data, mean)
@@ -61,7 +63,7 @@ def is_in_range(gram: Gram) -> bool:
 
 
 def _cross_products(data: Dataset) -> Gram:
-    X, Y, weights = data.arrays
+    X, Y, weights = data.X, targets_to_read(data), data.weights
     weight, shift, offset, cross, corner = backend().cross_products(X, Y, weights)
     return Gram(X.cols, data.rows, weight, shift, offset, cross, corner, False, X.noise())
 

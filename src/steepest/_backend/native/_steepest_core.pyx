@@ -882,7 +882,7 @@ def level_sums(Settings settings, X, Y, weights, shift, categories, effects):
     cdef vector[Levels] levels = as_levels(categories, call.X.rows)
     for _, count in categories:
         size += count
-    out = empty((size + 1, width))
+    out = numpy.zeros((size + 1, width))
     cdef const double* shifts = input_pointer(shift, width)
     cdef const double* known = input_pointer(effects, size * width)
     cdef double* to = output_pointer(out, (size + 1) * width)
@@ -973,7 +973,7 @@ cdef run_elimination(Settings settings, table, totals, sums, others, bint wants_
     cdef Index rows = table.shape[0], cols = table.shape[1]
     cdef Index width = (others if sums is None else sums).shape[1]
     check_effect_columns(width)
-    out = empty((rows if wants_means else cols, width))
+    out = sums if wants_means else empty((cols, width))
     cdef double* means = output_pointer(out if wants_means else None, rows * width)
     cdef double* to = output_pointer(None if wants_means else out, cols * width)
     cdef Elimination elimination = Elimination(
@@ -1093,6 +1093,24 @@ cdef extern from "passes/scores/scores.hpp" namespace "steepest" nogil:
     void native_lagged_products "steepest::lagged_products"(...) except +
     void native_add_scores "steepest::add_scores"(...) except +
     void native_moving_sums "steepest::moving_sums"(...) except +
+
+    struct PairCounts:
+        Index numbered, distinct
+
+    PairCounts native_number_pairs "steepest::number_pairs"(...) except +
+
+
+def number_pairs(Settings settings, first, second, Index most):
+    cdef Call call = settings.start(None)
+    cdef Index m = len(first.codes), across = second.count, cells = first.count * second.count
+    codes = empty(m, numpy.int32)
+    cdef const int32_t* firsts = int32_pointer(first.codes, m)
+    cdef const int32_t* seconds = int32_pointer(second.codes, m)
+    cdef int32_t* to = int32_pointer(codes, m)
+    cdef PairCounts counts
+    with nogil:
+        counts = native_number_pairs(call.context, m, firsts, seconds, across, cells, most, to)
+    return codes, counts.numbered, counts.distinct
 
 
 def add_scores(

@@ -81,5 +81,7 @@ def eliminate(table: Table, totals: Array, sums: Array | None, others: Array | N
 
 
 def back_substitute(table: Table, totals: Array, sums: Array, others: Array) -> Array:
-    """(sums - table others) / totals, with a total for each row."""
-    return np.asarray((sums - table @ others) / totals[:, None])
+    """Overwrites `sums` with (sums - table others) / totals, and returns it."""
+    sums -= table @ others
+    sums /= totals[:, None]
+    return sums

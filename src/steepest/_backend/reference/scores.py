@@ -8,6 +8,7 @@ import numpy as np
 
 from steepest._backend.design_matrix import DesignMatrix
 from steepest._backend.matrix import Array, Numbers, View
+from steepest._backend.reference.effects import Levels
 from steepest._backend.reference.leverage import centred_blocks
 
 
@@ -161,6 +162,19 @@ def add_scores(
                 leverages[rows] = h
             if scores is not None:
                 np.multiply(e.T[:, :, None], z.T[:, None], out=scores[rows])
+
+
+def number_pairs(first: Levels, second: Levels, most: int) -> tuple[Numbers, int, int]:
+    """A code for each row's pair of levels, the number of codes, and that of distinct pairs.
+
+    The order of the codes depends on the data alone. If there are more than `most` pairs, one that
+    has a single row gets no number, and that row has the code -1.
+    """
+    pairs = np.multiply(first.codes, second.count, dtype=np.int64) + second.codes
+    _, places, rows = np.unique(pairs, return_inverse=True, return_counts=True)
+    numbered = (rows > 1) | (len(rows) <= most)
+    numbers = np.cumsum(numbered, dtype=np.int32) * numbered - 1
+    return numbers[places], int(np.count_nonzero(numbered)), len(rows)
 
 
 def moving_sums(entering: Array, leaving: Array, total: Array) -> None:

@@ -20,13 +20,17 @@ def within(X: View, categories: Sequence[Levels], effects: Sequence[Array]) -> V
     The first category goes first, so a large constant cancels before anything is rounded.
     """
     subtracted = tuple(
-        Effects(np.ascontiguousarray(levels.codes), np.ascontiguousarray(values[:, : X.cols]))
+        Effects(np.ascontiguousarray(levels.codes), _with_contiguous_rows(values[:, : X.cols]))
         for levels, values in zip(categories, effects, strict=True)
     )
     if isinstance(X, DesignMatrix) and _stays_sparse(X):
-        return WithinMatrix(X, subtracted)
+        return WithinMatrix(X, tuple(Effects(c, np.ascontiguousarray(v)) for c, v in subtracted))
     X = as_plain(X)
     return View(X.parts, X.rows, X.cols, X.expansion, X.eps, X.muting, X.effects + subtracted)
+
+
+def _with_contiguous_rows(values: Array) -> Array:
+    return values if values.strides[1] == values.itemsize else np.ascontiguousarray(values)
 
 
 def _stays_sparse(X: DesignMatrix) -> bool:

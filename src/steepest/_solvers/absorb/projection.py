@@ -4,17 +4,17 @@ By Frisch-Waugh-Lovell, a fit to what is left has the slopes and residuals of th
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from steepest._backend import EPS, Array, Numbers, View, backend, mute
-from steepest._backend.conjugate_gradients import dots
 from steepest._backend.reference.effects import EFFECT_COLUMNS, Levels
 from steepest._errors import NotFinite
 from steepest._inputs.dataset import Dataset
 from steepest._solvers.absorb.plain import as_plain, level_means
-from steepest._solvers.absorb.reduced import ReducedSystem, not_converged
+from steepest._solvers.absorb.reduced import ReducedSystem, not_converged, weighted_squares
 from steepest._solvers.tolerances import (
     EFFECTS_ROUNDING,
     EFFECTS_SOLVE_TOL,
@@ -29,8 +29,10 @@ __all__ = ["Levels", "Projection", "grouping", "level_weights", "project"]
 _MAX_ROUNDS = 20
 # The rows whose median shifts a column. They only need to land among the data.
 _SAMPLE_ROWS = 15
-# The rows that are compared first, which show most categories not to be nested.
-_NESTING_ROWS = 4096
+# The rows that are compared at a time. The first show most categories not to be nested.
+_NESTING_ROWS = 1 << 14
+# Columns within so many powers of two of 1 need no unit of their own.
+_ORDINARY_BITS = 64
 # Cross-tabulations have 32-bit indices.
 _MAX_ENTRIES = 2**31 - 1
 
@@ -66,12 +68,18 @@ def project(data: Dataset, categories: Sequence[Levels]) -> Projection:
         settled[:n] = level_means(data.X, categories[0], data.weights, dummies.totals, out)
     for columns, X, Y in _column_groups(data, settled):
         shift = _typical_row(X, Y, data.weights)
-        found, sums = dummies.effects(X, Y, shift)
+        found, sums = dummies.effects(X, Y, shift, max(0, n - columns.start))
         for i, values in zip(needed, dummies.split(found), strict=True):
-            effects[i][:, columns] = values
+            if values.shape == effects[i].shape:
+                effects[i] = values
+            else:
+                effects[i][:, columns] = values
         effects[0][:, columns] += shift
-        sums_of_targets.append(sums[:, max(0, n - columns.start) :])
-    centred = dummies.centre(np.hstack(sums_of_targets))
+        sums_of_targets.append(sums)
+        del found, values  # before the next are made
+    centred = np.hstack(sums_of_targets)
+    sums_of_targets.clear()
+    dummies.centre(centred)
     totals = dict(zip(needed, dummies.split(dummies.totals), strict=True))
     target_sums = dict(zip(needed, dummies.split(centred), strict=True))
     explained = sum(np.einsum("li,lj->ij", effects[i][:, :n], target_sums[i]) for i in needed)
@@ -134,51 +142,57 @@ class _Dummies:
         """Values for all the levels, by category."""
         return np.split(values, self.starts[1:-1])
 
-    def centre(self, sums: Array) -> Array:
-        """Columns' sums by level, had the columns a mean of zero."""
+    def centre(self, sums: Array) -> None:
+        """Make columns' sums by level what they would be if the columns had a mean of zero."""
         first = slice(self.starts[1])
         means = np.einsum("ij->j", sums[first]) / self.totals[first].sum()
-        centred: Array = sums - self.totals[:, None] * means
-        return centred
+        sums -= self.totals[:, None] * means
 
     def _solve(self, sums: Array) -> Array:
-        if self.system is None:
-            return sums / self.totals[:, None]
-        return self.system.solve(sums, EFFECTS_SOLVE_TOL)
+        """Overwrites the sums with their effects e, and returns each column's ‖√W D e‖."""
+        if self.system is not None:
+            return np.sqrt(self.system.solve(sums, EFFECTS_SOLVE_TOL))
+        sums /= self.totals[:, None]
+        return np.sqrt(weighted_squares(sums, self.totals))
 
-    def effects(self, X: View, Y: Numbers | None, shift: Array) -> tuple[Array, Array]:
-        """Those of [X Y] - shift, and its sums by level.
+    def effects(self, X: View, Y: Numbers | None, shift: Array, first: int) -> tuple[Array, Array]:
+        """Those of [X Y] - shift, and the sums by level of its columns from the `first` on.
 
         They are found by iterative refinement on residuals taken from the data.
         """
         weight = self.totals[: self.starts[1]].sum()
-        raw_sums, sizes = backend().level_sums(X, Y, self.weights, shift, self.categories, None)
+        sums_left = partial(backend().level_sums, X, Y, self.weights, shift, self.categories)
+        effects, sizes = sums_left(None)
         if not np.isfinite(sizes).all():
             if backend().all_finite(X) and (Y is None or np.isfinite(Y).all()):
                 raise OverflowError("the data are too large for float64; scale them first")
             raise NotFinite
+        sums = effects[:, first:].copy()
         # In units of each column's mean size no square overflows, and its norm is about √weight.
-        unit = np.ldexp(1.0, np.frexp(sizes / weight)[1] - 1)
-        sums = raw_sums / unit
-        effects = self._solve(sums)
-        previous = np.sqrt(np.abs(dots(effects, sums)))
-        norm = np.sqrt(weight + np.einsum("i,ij,ij->j", self.totals, effects, effects))
-        effects *= unit
+        size = np.ldexp(1.0, np.frexp(sizes / weight)[1] - 1)
+        unit = None if np.abs(np.log2(size)).max() < _ORDINARY_BITS else size
+        size = size if unit is None else size / unit
+        previous = self._solve(_scaled(effects, unit, np.divide))
+        norm = np.sqrt(weight * size**2 + weighted_squares(effects, self.totals))
+        _scaled(effects, unit, np.multiply)
         done = np.zeros(len(shift), bool)
         for _ in range(_MAX_ROUNDS):
-            sums = backend().level_sums(X, Y, self.weights, shift, self.categories, effects)[0]
-            sums /= unit
-            correction = self._solve(sums)
-            change = np.sqrt(np.abs(dots(correction, sums)))  # ‖√W D correction‖
-            correction *= unit
-            effects += correction
+            correction = sums_left(effects)[0]
+            change = self._solve(_scaled(correction, unit, np.divide))
+            effects += _scaled(correction, unit, np.multiply)
+            del correction  # before the next is made
             done |= change <= (EFFECTS_ROUNDING if self.even else SMALL_EFFECTS_CHANGE) * norm
             if self.even:  # the next change would be about change² / previous
                 done |= change**2 <= EPS * norm * previous
             if done.all():
-                return effects, raw_sums
+                return effects, sums
             previous = change
         raise not_converged()
+
+
+def _scaled(values: Array, unit: Array | None, operation: np.ufunc) -> Array:
+    """In place."""
+    return values if unit is None else operation(values, unit, out=values)
 
 
 def level_weights(levels: Levels, weights: Array | None) -> Array:
@@ -186,12 +200,22 @@ def level_weights(levels: Levels, weights: Array | None) -> Array:
     return backend().level_sums(ones, None, weights, np.zeros(1), [levels], None)[0][:, 0]
 
 
-def grouping(fine: Numbers, count: int, coarse: Numbers) -> Numbers | None:
-    """The coarse code of each of the `count` fine ones, or None if any has several."""
-    group = np.empty(count, coarse.dtype)
-    for rows in (slice(_NESTING_ROWS), slice(None)):
-        group[fine[rows]] = coarse[rows]
-        if not np.array_equal(group[fine[rows]], coarse[rows]):
+def grouping(
+    fine: Numbers, count: int, coarse: Numbers, counted: Numbers | None = None
+) -> Numbers | None:
+    """The coarse code of each of the `count` fine ones, or None if any has several.
+
+    Only the rows in which `counted` is not zero are looked at.
+    """
+    group = np.full(count, -1, coarse.dtype)
+    for begin in range(0, len(fine), _NESTING_ROWS):
+        rows = slice(begin, begin + _NESTING_ROWS)
+        kept = slice(None) if counted is None else counted[rows] != 0
+        levels, groups = fine[rows][kept].astype(np.intp), coarse[rows][kept]
+        if (is_new := (known := group.take(levels)) < 0).any():
+            group[levels[is_new]] = groups[is_new]
+            known = group.take(levels)
+        if not np.array_equal(known, groups):
             return None
     return group
 
@@ -200,14 +224,13 @@ def _needed(
     categories: Sequence[Levels], weights: Array | None
 ) -> tuple[list[int], dict[int, _Coarse]]:
     """The categories to solve for, largest first, and those that only group one of these."""
-    counted = slice(None) if weights is None or weights.all() else weights > 0
-    codes = [levels.codes[counted] for levels in categories]
+    codes = [levels.codes for levels in categories]
     needed: list[int] = []
     coarse: dict[int, _Coarse] = {}
     for i in sorted(range(len(categories)), key=lambda i: -categories[i].count):
         # Grouping the largest needs no search: each level is then a connected group of its own.
         for j in needed[1:]:
-            if (group := grouping(codes[j], categories[j].count, codes[i])) is not None:
+            if (group := grouping(codes[j], categories[j].count, codes[i], weights)) is not None:
                 coarse[i] = _Coarse(j, group)
                 break
         else:

@@ -12,7 +12,7 @@ from itertools import pairwise
 import numpy as np
 from scipy import sparse
 
-from steepest._backend import Array, Numbers, backend
+from steepest._backend import Array, Numbers, View, backend
 from steepest._backend.conjugate_gradients import ConjugateGradients, dots
 from steepest._backend.reference.effects import EFFECT_COLUMNS, Levels, Table
 from steepest._solvers.absorb.complement import Schur
@@ -37,6 +37,8 @@ _PROBE_ROUNDS = 3
 _PROBE_MARGIN = 0.1
 # So many probes that find nothing new leave a chance of about NULL_SIZE⁴ that something is left.
 _SPARE_PROBES = 4
+# numpy sums so many in the time that a pass takes to start.
+_FEW_NUMBERS = 1 << 12
 
 
 def not_converged() -> ValueError:
@@ -45,6 +47,14 @@ def not_converged() -> ValueError:
         "weights too far apart, for float64; absorb fewer categories, or drop the rows of "
         "negligible weight"
     )
+
+
+def weighted_squares(values: Array, weights: Array) -> Array:
+    """For each column, Σ weight value², on the pool unless there are few."""
+    if values.size <= _FEW_NUMBERS:
+        return np.asarray(np.einsum("i,ij,ij->j", weights, values, values))
+    weight, mean, variance = backend().statistics(View.of(values), weights, False)[:3]
+    return weight * (variance + mean * mean)
 
 
 class ReducedSystem:
@@ -66,12 +76,14 @@ class ReducedSystem:
         self.rank = int(np.count_nonzero(self._solver.free))  # beyond the first category's
 
     def solve(self, sums: Array, tol: float) -> Array:
-        """Effects with D'WD effects = sums, for all the categories."""
+        """Overwrites `sums` with the effects e that have D'WD e = sums. Returns each e'D'WD e."""
         C, totals = self._S.C, self._S.first_totals
-        first = sums[: len(totals)]
-        right = sums[len(totals) :] - backend().eliminate(C, totals, first, None)
-        others = self._solver.solve(right, tol)
-        return np.concatenate([backend().back_substitute(C, totals, first, others), others])
+        first, others = sums[: len(totals)], sums[len(totals) :]
+        right = others - backend().eliminate(C, totals, first, None)
+        others[:] = self._solver.solve(right, tol)
+        squares = weighted_squares(first, 1 / totals) + np.abs(dots(others, right))
+        backend().back_substitute(C, totals, first, others)
+        return np.asarray(squares)
 
     def null_effects(self, random: np.random.Generator) -> Array:
         """(all levels, NULL_PROBES): random effects that add up to zero in every row."""
