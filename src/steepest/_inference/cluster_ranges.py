@@ -50,7 +50,7 @@ def add_by_ranges(
     for way in (*earlier, last):
         codes, count = clusters[way]
         ways = [i for i in range(len(clusters)) if i not in earlier] if way == last else [way]
-        ranges = -(-count // most)
+        ranges = -(-2 * count // most)  # half the room is for listing and gathering the rows
         step, own_power = -(-count // ranges), power if way == last else None
         sums = ScoreSums.zeros(fit, own_power, [step if i == way else clusters[i][1] for i in ways])
         table, meats[way] = sums.by_cluster[ways.index(way)], np.zeros((k, q, q))
