@@ -107,7 +107,8 @@ def read_scores(
     If they are a part of the rows, clusters keep their sums. Otherwise they have their meats.
     """
     X, Y, weights, shape = data.X, targets_to_read(data), data.weights, (data.X.rows, len(fit.unit))
-    Y = Y if isinstance(Y, View) else Y.reshape(shape)
+    if isinstance(Y, np.ndarray):
+        Y = Y.reshape(shape)
     if isinstance(X, WithinMatrix) and not per_row and sums_suffice(fit, X, weights, power):
         check_room(fit)
         sums, of_ways = sums_by_entries(fit, X, Y, weights, power, clusters)

@@ -29,7 +29,7 @@ class WithinRows(Dataset):
         return rows
 
     @cached_property
-    def Y(self) -> Array:  # type: ignore[override]
+    def Y(self) -> Array:
         Y = np.empty((self._view.rows, self._view.cols))
         backend().affine(self._view, Y)
         return Y.reshape(self._shape)

@@ -54,7 +54,7 @@ def weighted_squares(values: Array, weights: Array) -> Array:
     if values.size <= _FEW_NUMBERS:
         return np.asarray(np.einsum("i,ij,ij->j", weights, values, values))
     weight, mean, variance = backend().statistics(View.of(values), weights, False)[:3]
-    return weight * (variance + mean * mean)
+    return np.asarray(weight * (variance + mean * mean))
 
 
 class ReducedSystem:
