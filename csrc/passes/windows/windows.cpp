@@ -243,10 +243,10 @@ class RollingFit {
   double gather_core(const Scratch& scratch, const Block& block, double* older,
                      double* newer) const {
     const Index before = (block.begin - block.first) / plan_.rows, size = plan_.core_blocks;
-    const Index in_chunk = size ? before % size : 0;
+    const Index in_chunk = before % size;
     to_lane(slots_of(scratch, suffixes_), in_chunk && before > size ? block.slot - size : -1,
             older);
-    to_lane(slots_of(scratch, prefixes_), size && before ? block.slot - 1 : -1, newer);
+    to_lane(slots_of(scratch, prefixes_), before ? block.slot - 1 : -1, newer);
     return decay(in_chunk * plan_.rows);
   }
 
@@ -282,9 +282,15 @@ class RollingFit {
     if (std::count(pending, pending + fits, 0u) == fits) return;
 
     const auto block_of = [=](Index s) { return s < count ? blocks[s] : Block{}; };
-    double factors[most_lanes];
-    for (Index s = 0; s < lanes; ++s) {
-      factors[s] = gather_core(scratch, block_of(s), &scratch.part[s], &scratch.total[s]);
+    double* const core = scratch.total.data();
+    if (plan_.core_blocks) {
+      double factors[most_lanes];
+      for (Index s = 0; s < lanes; ++s) {
+        factors[s] = gather_core(scratch, block_of(s), &scratch.part[s], core + s);
+      }
+      kernels_.merge(layout_, scratch.part.data(), factors, core, core);
+    } else {
+      std::fill_n(core, size_ * lanes, 0.0);
     }
     interleave(scratch, fits, scratch.head, [&](Index s) {
       return Stretch{block_of(s).begin, block_of(s).begin, block_of(s).end};
@@ -293,8 +299,6 @@ class RollingFit {
       const Index end = block_of(s).begin - skipped, origin = end - tail_rows;
       return Stretch{origin, std::max(origin, block_of(s).first), end};
     });
-    double* const core = scratch.total.data();
-    kernels_.merge(layout_, scratch.part.data(), factors, core, core);
     const WindowRuns runs{bundles_[scratch.bundle],
                           fits,
                           tail_rows,
