@@ -52,6 +52,8 @@ _GIANT_NUMBERS = 1 << 21
 # Of a run: the numbers in its rows, those if its rows are copied, and those in its Grams. A run
 # outweighs the calls on it, yet is short enough for the progress bar and small beside the data.
 _RUN_NUMBERS, _COPIED_NUMBERS, _GRAM_NUMBERS = 1 << 26, 1 << 21, 1 << 20
+# Where only dummies are copied, each takes a byte and not a double.
+_LONGER_RUNS = 4
 
 _LIMITS = GroupLimits(
     LIMITS._replace(most_vif=tolerances.GROUP_VIF),
@@ -121,6 +123,8 @@ class _GroupsJob:
         copied = not self.reads_in_place
         most_rows = (_COPIED_NUMBERS if copied else _RUN_NUMBERS) // width
         most_groups = _GRAM_NUMBERS // ((n + 2) * (n + 2 + bundles(n, self.data.targets)[0].stop))
+        if self.span is None and self._copies_only_dummies():
+            most_rows, most_groups = _LONGER_RUNS * most_rows, _LONGER_RUNS * most_groups
         begin = 0
         while begin < count:
             end = int(np.searchsorted(bounds, bounds[begin] + most_rows, "right")) - 1
@@ -130,6 +134,9 @@ class _GroupsJob:
                 end = begin + max(1, int(giant.argmax()))
             yield begin, end, not giant[0] and bounds[end] > bounds[begin]
             begin = end
+
+    def _copies_only_dummies(self) -> bool:
+        return self.grouping.order is None and _has_only_categories(self.data.X)
 
     def rows(self, begin: int, end: int) -> Dataset:
         """Of these groups."""
@@ -304,11 +311,16 @@ def _check_finite(group: Dataset) -> None:
         raise NotFinite
 
 
+def _has_only_categories(X: View) -> bool:
+    """Whether it has blocks beside its dense columns, and none of them is sparse."""
+    return isinstance(X, DesignMatrix) and 0 < len(categorical_blocks(X)) == len(X.sparse)
+
+
 def _written_out(X: View) -> View:
     """With dummies as bytes, and sparse rows in full."""
     if not isinstance(X, DesignMatrix):
         return X
-    if not X.sparse or len(categorical_blocks(X)) < len(X.sparse):
+    if not _has_only_categories(X):
         return View((X.block(),), X.rows, X.cols, eps=X.noise())
     places = np.arange(X.cols) if X.columns is None else np.argsort(X.columns)
     return with_dummies(
