@@ -172,17 +172,19 @@ class BatchSolver {
     for (Index row = begin; row < end; row += tuning::group_tile_rows) {
       const Index rows = std::min(tuning::group_tile_rows, end - row);
       if (row != loaded_) tile_ = loader_.pooled(loaded_ = row, rows);
-      const bool is_last = row + rows == end;
-      visit(tile_, row == begin,
-            is_last ? lookahead_.take(lookahead_.size()) : of_tiles_.after(row));
+      const bool jumps = row + rows == end && lookahead_.size();
+      visit(tile_, row == begin, jumps ? lookahead_.take(lookahead_.size()) : of_tiles_.after(row));
     }
   }
 
   // Returns the lanes that hold a group whose Gram is well centred.
   unsigned find_grams() {
     loader_.set_bases(members_);
-    loader_.look_ahead(queue_.front(), lookahead_);
-    if (!batch_.pooled) tile_ = loader_.side_by_side(members_, queue_.front(), lookahead_);
+    // After a long group, the tiles' own prefetches run on into its neighbour.
+    const Members next = queue_.front();
+    const bool runs_on = batch_.pooled && next.count && next.groups[0] == members_.groups[0] + 1;
+    loader_.look_ahead(runs_on ? Members{} : next, lookahead_);
+    if (!batch_.pooled) tile_ = loader_.side_by_side(members_, next, lookahead_);
     for (Index s = 0; penalty_ && s < lanes_; ++s) {
       const double* const own = task_.groups.penalty + members_.in_lane(s) * n_ * n_;
       for (Index e = 0; e < n_ * n_; ++e) penalty_[e * lanes_ + s] = own[e];

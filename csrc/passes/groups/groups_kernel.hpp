@@ -50,10 +50,15 @@ INLINE void note_variation(const GroupBatch& batch, const GroupTile& tile, const
 template <int P, bool UnitWeights>
 INLINE void add_narrow_products(const GroupBatch& batch, const GroupTile tile, const double* roots,
                                 PrefetchCursor next) {
-  PacedPrefetch ahead(next, (P + 1) / 2 * tile.depth);
+  // A pooled tile has no other stage to share the next one's lines with.
+  const bool asks_twice = batch.pooled;
+  PacedPrefetch ahead(next, (P + 1) / 2 * tile.depth << asks_twice);
   Vec dots[P + 1][P + 1] = {};
   for (Index i = 0; i < tile.depth * W; i += W) {
     UNROLL for (int j = 0; j < P; j += 2) ahead.step();
+    if (asks_twice) {
+      UNROLL for (int j = 0; j < P; j += 2) ahead.step();
+    }
     const Vec root = load(roots + i);
     const Bits counts = root > Vec{};
     Vec z[P];
