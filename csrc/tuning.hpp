@@ -40,7 +40,7 @@ constexpr Range cached_column_rows{512, 1024};
 // Memory that need not stay in cache goes in long runs, which the hardware prefetches best.
 constexpr Size streamed_rows = 8192;
 // Columns that are read in place and prefetched: shorter runs waste the lines at their ends.
-constexpr Range strip_rows{64, 1024};
+constexpr Range strip_rows{64, 4096};
 // A strip that is read twice stays in the level 2 cache, beside the start of the next.
 constexpr Size strip_numbers = 1 << 15;
 // A strip that is copied holds l2_numbers, within this range of rows.
@@ -59,9 +59,14 @@ constexpr Size min_prefetch_numbers = 1 << 16;
 constexpr Size prefetch_numbers = 1536;
 // The hardware prefetches runs of a column that are this long.
 constexpr Size hardware_prefetch_rows = 512;
-// A walk over columns asks for the runs this far ahead, unless they have more rows than this.
+// A walk over rows asks for lines this far past those that it needs next, which is more than memory
+// delivers in its latency. All that it has asked for must stay in level 1 until it is read.
+constexpr Size row_prefetch_bytes = 6 << 10, max_row_prefetch_bytes = 24 << 10;
+// Smaller tiles are cut from data that fit in level 2, which prefetching only slows.
+constexpr Size min_prefetched_tile = 1 << 14;
+// A walk over columns asks for the runs this far ahead, unless they are longer than this.
 constexpr Size column_prefetch_bytes = 1 << 13;
-constexpr Size max_prefetched_run = 1024;
+constexpr Size max_prefetched_run_bytes = 1 << 13;
 // The most lines that a kernel asks for at once, and so the padding of the table.
 constexpr Size max_prefetch_lines = 8;
 // How far ahead the rows that an index names are prefetched, and how much of each.

@@ -22,12 +22,65 @@ INLINE Vec centred(Vec x, Vec shift) {
   return Shifted ? x - shift : x;
 }
 
+// W rows, which a kernel walks across `Walks` times. Each step of each walk prefetches its share of
+// the memory that starts `lead` bytes after the first row, or without a lead, of the cursor's
+// lines.
+template <class T, int Walks>
+class RowWalk : public RowGroup<T> {
+ public:
+  INLINE RowWalk(const RowGroup<T>& group, Index cols, Index lead, PrefetchCursor& ahead)
+      : RowGroup<T>(group),
+        cols_(cols),
+        next_(lead ? reinterpret_cast<std::uintptr_t>(group.row[0]) + lead : 0),
+        ahead_(ahead) {}
+
+  // Calls body(j, count) over the columns.
+  template <class Body>
+  INLINE void across(Body body) {
+    each_vector(cols_, [&](Index j, auto cols) INLINED {
+      if (next_) {
+        UNROLL for (int k = 0; k < lines; ++k) {
+          __builtin_prefetch(reinterpret_cast<const void*>(next_ + k * tuning::cache_line_bytes));
+        }
+        next_ += cols * (W * sizeof(T) / Walks);
+      } else {
+        prefetch<lines>(ahead_);
+      }
+      body(j, cols);
+    });
+  }
+
+ private:
+  static constexpr int lines = lines_in<T>(W / Walks);
+  Index cols_;
+  std::uintptr_t next_;  // an address, since it may lie past the end of the data
+  PrefetchCursor& ahead_;
+};
+
+// Calls body(first, rows, RowWalk) over the rows.
+//
+// The hardware cannot foresee loads that hop among short rows, and it asks for nothing during a
+// second walk. So short rows go in order, behind a steady stream of prefetches. Long rows would
+// push those lines out of level 1, and are spaced, so that the hardware follows each as a stream.
+template <class T, int Walks, class Body>
+INLINE void each_row_walk(const RowTile& x, PrefetchCursor& ahead, Body body) {
+  const Index step = x.stride * Index(sizeof(T)), unused = step - x.cols * Index(sizeof(T));
+  const Index distance = tuning::row_prefetch_bytes + W * step / Walks;
+  const bool in_order = !ahead.next && 0 <= unused && unused < tuning::cache_line_bytes &&
+                        distance <= tuning::max_row_prefetch_bytes &&
+                        x.rows * x.cols >= tuning::min_prefetched_tile;
+  const auto walk = [&](Index first, auto rows) INLINED {
+    RowWalk<T, Walks> group({x, first, rows}, x.cols, in_order ? distance : 0, ahead);
+    body(first, rows, group);
+  };
+  each_row_group(x.rows, walk, !in_order);
+}
+
 // f of W rows, one per lane.
-template <bool Shifted, int Lines, class T>
-INLINE Vec predict_group(const RowGroup<T>& x, Index n, const Linear& f, PrefetchCursor& ahead) {
+template <bool Shifted, class Group>
+INLINE Vec predict_group(Group& x, const Linear& f) {
   Vec dots[W] = {};
-  each_vector(n, [&](Index j, auto cols) INLINED {
-    prefetch<Lines>(ahead);
+  x.across([&](Index j, auto cols) INLINED {
     const Vec w = load(f.w + j, cols), shift = Shifted ? load(f.shift + j, cols) : Vec{};
     UNROLL for (int i = 0; i < W; ++i) {
       dots[i] = fma(centred<Shifted>(load(x.row[i] + j, cols), shift), w, dots[i]);
@@ -37,13 +90,11 @@ INLINE Vec predict_group(const RowGroup<T>& x, Index n, const Linear& f, Prefetc
 }
 
 // sums += (X - shift)'v for W rows, with one entry of v per lane.
-template <bool Shifted, int Lines, class T>
-INLINE void add_scaled_rows(const RowGroup<T>& x, Index n, const double* shifts, Vec v,
-                            double* sums, PrefetchCursor& ahead) {
+template <bool Shifted, class Group>
+INLINE void add_scaled_rows(Group& x, const double* shifts, Vec v, double* sums) {
   Vec factor[W];
   UNROLL for (int i = 0; i < W; ++i) factor[i] = splat(v[i]);
-  each_vector(n, [&](Index j, auto cols) INLINED {
-    prefetch<Lines>(ahead);
+  x.across([&](Index j, auto cols) INLINED {
     const Vec shift = Shifted ? load(shifts + j, cols) : Vec{};
     Vec part[2] = {};  // two chains hide the latency of the FMA
     UNROLL for (int i = 0; i < W; ++i) {
@@ -83,8 +134,9 @@ struct ColumnGroup {
 // How many columns ahead a walk prefetches, or zero if it leaves that to the hardware.
 template <class T>
 INLINE Index columns_ahead(const ColumnTile& x) {
-  const Index distance = (tuning::column_prefetch_bytes / (4 * x.rows * Index(sizeof(T))) + 1) * 4;
-  return x.rows <= tuning::max_prefetched_run && distance + 4 <= x.cols ? distance : 0;
+  const Index run = x.rows * Index(sizeof(T));
+  const Index distance = (tuning::column_prefetch_bytes / (4 * run) + 1) * 4;
+  return run <= tuning::max_prefetched_run_bytes && distance + 4 <= x.cols ? distance : 0;
 }
 
 // Calls body(i, count) over the rows, and meanwhile prefetches as many rows of N other columns.

@@ -11,17 +11,21 @@ namespace {
 template <class T, bool Shifted>
 void gradient_of_rows(RowTile x, Linear f, const double* y, const double* weights, bool slopes,
                       double* sums, PrefetchCursor ahead) {
-  constexpr int lines = lines_in<T>(W / 2);
   Vec total{}, squares{};
-  each_row_group(x.rows, [&](Index first, auto rows) INLINED {
-    const RowGroup<T> group(x, first, rows);
-    const Vec values = predict_group<Shifted, lines>(group, x.cols, f, ahead);
-    const Vec r = zero_tail(values - load(y + first, rows), rows);
+  const auto add_residuals = [&](Index first, auto rows, auto& group) INLINED {
+    const Vec r = zero_tail(predict_group<Shifted>(group, f) - load(y + first, rows), rows);
     const Vec weighted = weights ? r * load(weights + first, rows) : r;
     total += weighted;
     squares = fma(weighted, r, squares);
-    if (slopes) add_scaled_rows<Shifted, lines>(group, x.cols, f.shift, weighted, sums, ahead);
-  });
+    return weighted;
+  };
+  if (slopes) {
+    each_row_walk<T, 2>(x, ahead, [&](Index first, auto rows, auto& group) INLINED {
+      add_scaled_rows<Shifted>(group, f.shift, add_residuals(first, rows, group), sums);
+    });
+  } else {
+    each_row_walk<T, 1>(x, ahead, add_residuals);
+  }
   sums[x.cols] += sum(total);
   sums[x.cols + 1] += sum(squares);
 }

@@ -10,9 +10,8 @@ namespace {
 template <class T, bool Shifted>
 bool predict_rows_of(RowTile x, Linear f, double* out, PrefetchCursor ahead) {
   FiniteCheck check;
-  each_row_group(x.rows, [&](Index i, auto rows) INLINED {
-    const Vec values =
-        predict_group<Shifted, lines_in<T>(W)>(RowGroup<T>(x, i, rows), x.cols, f, ahead);
+  each_row_walk<T, 1>(x, ahead, [&](Index i, auto rows, auto& group) INLINED {
+    const Vec values = predict_group<Shifted>(group, f);
     check.add(values);
     store(out + i, values, rows);
   });

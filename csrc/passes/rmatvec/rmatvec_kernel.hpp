@@ -10,10 +10,8 @@ namespace {
 template <class T, bool Shifted>
 void rmatvec_of_rows(RowTile x, const double* shift, const double* v, double* sums,
                      PrefetchCursor ahead) {
-  each_row_group(x.rows, [&](Index first, auto rows) INLINED {
-    const RowGroup<T> group(x, first, rows);
-    add_scaled_rows<Shifted, lines_in<T>(W)>(group, x.cols, shift, load(v + first, rows), sums,
-                                             ahead);
+  each_row_walk<T, 1>(x, ahead, [&](Index first, auto rows, auto& group) INLINED {
+    add_scaled_rows<Shifted>(group, shift, load(v + first, rows), sums);
   });
 }
 
