@@ -109,6 +109,10 @@ constexpr Size shift_sample_rows = 15;
 constexpr int moments_unroll = 8;
 // How many rows ahead a column is prefetched, since one stream of loads leaves the memory idle.
 constexpr Size moments_prefetch_rows = 512;
+// Wide data are measured so many columns at a time, whose sums stay in the level 1 cache.
+constexpr Size moments_slab_columns = 256;
+// The work of a column beside its rows: its shift, and the divisions at the end.
+constexpr Size moments_column_work = 128;
 
 // ---- Scaling
 

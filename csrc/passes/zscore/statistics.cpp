@@ -3,7 +3,9 @@
 // With d = x - shift: mean = shift + E[d], and variance = E[d^2] - E[d]^2. This is the corrected
 // two-pass algorithm of Chan, Golub and LeVeque, with a sample in place of the first pass.
 #include <cmath>
+#include <exception>
 #include <limits>
+#include <utility>
 
 #include "passes/zscore/zscore.hpp"
 #include "tiles/loader.hpp"
@@ -14,6 +16,9 @@ namespace steepest {
 namespace {
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
+constexpr Index statistics_count = 5;
+constexpr Index slab_columns = tuning::moments_slab_columns;
+constexpr Index column_work = tuning::moments_column_work;
 
 Moments lay_out(double* p, Index size) {
   return {
@@ -89,10 +94,9 @@ bool statistics_about(Context& context, const View& X, const double* weights, bo
   return write_statistics(all, shift, n, out);
 }
 
-}  // namespace
-
-void statistics(Context& context, const View& X, const double* weights, bool skip_nan,
-                double* out) {
+// Threads share the rows.
+void statistics_by_rows(Context& context, const View& X, const double* weights, bool skip_nan,
+                        double* out) {
   const Buffer shift(X.cols);
   sample_shifts(*context.kernels, X, weights, shift.data());
   int tries = centring_tries;
@@ -100,8 +104,61 @@ void statistics(Context& context, const View& X, const double* weights, bool ski
     std::copy_n(out + X.cols, X.cols, shift.data());
   }
   if (!all_finite(out, 3 * X.cols) && can_mute(X, weights)) {
-    statistics(context, muted(X, weights), weights, skip_nan, out);
+    statistics_by_rows(context, muted(X, weights), weights, skip_nan, out);
   }
+}
+
+// The view, cut into slabs of `slab_columns`.
+std::vector<View> slabs_of(View X) {
+  const std::vector<Part> parts = std::exchange(X.parts, {});
+  X.cols = 0;
+  std::vector<View> slabs{X};
+  for (const Part& part : parts) {
+    for (Index j = 0; j < part.cols; j += slabs.back().parts.back().cols) {
+      if (slabs.back().cols == slab_columns) slabs.push_back(X);
+      Part piece = part;
+      piece.data += j * part.col_step;
+      piece.cols = std::min(part.cols - j, slab_columns - slabs.back().cols);
+      slabs.back().parts.push_back(piece);
+      slabs.back().cols += piece.cols;
+    }
+  }
+  return slabs;
+}
+
+// Each thread takes all the rows of a slab, so that no sums are merged between threads.
+void statistics_by_slabs(Context& context, const View& X, const double* weights, bool skip_nan,
+                         double* out) {
+  const std::vector<View> slabs = slabs_of(X);
+  Sweep sweep(context, X.cols, slab_columns, X.rows + column_work, 0);
+  std::vector<std::exception_ptr> failures(sweep.threads());
+  sweep.run([&](const Tile& tile) {
+    Context alone{context.kernels};
+    double found[statistics_count * slab_columns];
+    try {
+      statistics_by_rows(alone, slabs[tile.begin / slab_columns], weights, skip_nan, found);
+    } catch (...) {
+      failures[tile.thread_id] = std::current_exception();
+      return;
+    }
+    for (Index k = 0; k < statistics_count; ++k) {
+      std::copy_n(found + k * tile.rows, tile.rows, out + k * X.cols + tile.begin);
+    }
+  });
+  for (const std::exception_ptr& failure : failures) {
+    if (failure) std::rethrow_exception(failure);
+  }
+}
+
+}  // namespace
+
+void statistics(Context& context, const View& X, const double* weights, bool skip_nan,
+                double* out) {
+  // The rows that repay a block of sums of their own.
+  constexpr Index block_rows = 8 * tuning::block_work_per_sum;
+  const bool is_wide = X.cols / slab_columns > std::max<Index>(1, X.rows / block_rows);
+  const auto pass = is_wide && is_as_stored(X) ? statistics_by_slabs : statistics_by_rows;
+  pass(context, X, weights, skip_nan, out);
 }
 
 }  // namespace steepest
