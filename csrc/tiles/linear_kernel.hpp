@@ -22,42 +22,23 @@ INLINE Vec centred(Vec x, Vec shift) {
   return Shifted ? x - shift : x;
 }
 
-// W rows, which a kernel walks across `Walks` times. Each step of each walk prefetches its share of
-// the memory that starts `lead` bytes after the first row, or without a lead, of the cursor's
-// lines.
-template <class T, int Walks>
-class RowWalk : public RowGroup<T> {
- public:
-  INLINE RowWalk(const RowGroup<T>& group, Index cols, Index lead, PrefetchCursor& ahead)
-      : RowGroup<T>(group),
-        cols_(cols),
-        next_(lead ? reinterpret_cast<std::uintptr_t>(group.row[0]) + lead : 0),
-        ahead_(ahead) {}
+// W rows, which a kernel walks across. Before each step, it calls fetch(count of columns).
+template <class T, class Fetch>
+struct RowWalk : RowGroup<T> {
+  Index cols;
+  Fetch fetch;
 
   // Calls body(j, count) over the columns.
   template <class Body>
   INLINE void across(Body body) {
-    each_vector(cols_, [&](Index j, auto cols) INLINED {
-      if (next_) {
-        UNROLL for (int k = 0; k < lines; ++k) {
-          __builtin_prefetch(reinterpret_cast<const void*>(next_ + k * tuning::cache_line_bytes));
-        }
-        next_ += cols * (W * sizeof(T) / Walks);
-      } else {
-        prefetch<lines>(ahead_);
-      }
-      body(j, cols);
+    each_vector(cols, [&](Index j, auto count) INLINED {
+      fetch(count);
+      body(j, count);
     });
   }
-
- private:
-  static constexpr int lines = lines_in<T>(W / Walks);
-  Index cols_;
-  std::uintptr_t next_;  // an address, since it may lie past the end of the data
-  PrefetchCursor& ahead_;
 };
 
-// Calls body(first, rows, RowWalk) over the rows.
+// Calls body(first, rows, RowWalk) over the rows. The body walks across them `Walks` times.
 //
 // The hardware cannot foresee loads that hop among short rows, and it asks for nothing during a
 // second walk. So short rows go in order, behind a steady stream of prefetches. Long rows would
@@ -69,11 +50,25 @@ INLINE void each_row_walk(const RowTile& x, PrefetchCursor& ahead, Body body) {
   const bool in_order = !ahead.next && 0 <= unused && unused < tuning::cache_line_bytes &&
                         distance <= tuning::max_row_prefetch_bytes &&
                         x.rows * x.cols >= tuning::min_prefetched_tile;
-  const auto walk = [&](Index first, auto rows) INLINED {
-    RowWalk<T, Walks> group({x, first, rows}, x.cols, in_order ? distance : 0, ahead);
+  constexpr int lines = lines_in<T>(W / Walks);
+  const auto walk = [&](Index first, auto rows, auto fetch) INLINED {
+    RowWalk<T, decltype(fetch)> group{{x, first, rows}, x.cols, fetch};
     body(first, rows, group);
   };
-  each_row_group(x.rows, walk, !in_order);
+  Index done = 0;
+  for (; in_order && done + W <= x.rows; done += W) {
+    // An address, since it may lie past the end of the data.
+    std::uintptr_t next = reinterpret_cast<std::uintptr_t>(row_of<T>(x, done)) + distance;
+    walk(done, whole, [&](Index cols) INLINED {
+      UNROLL for (int k = 0; k < lines; ++k) {
+        __builtin_prefetch(reinterpret_cast<const void*>(next + k * tuning::cache_line_bytes));
+      }
+      next += cols * (W * sizeof(T) / Walks);
+    });
+  }
+  each_row_group(x.rows - done, [&](Index first, auto rows) INLINED {
+    walk(done + first, rows, [&](Index) INLINED { prefetch<lines>(ahead); });
+  });
 }
 
 // f of W rows, one per lane.

@@ -236,12 +236,12 @@ INLINE void store(double* p, Vec v, Spaced lanes) {
 }
 INLINE Vec zero_tail(Vec v, Spaced) { return v; }
 
-// Calls body(first, rows) over [0, size): groups of W rows, spaced or in order, then the rest.
+// Calls body(first, rows) over [0, size): spaced groups of W rows, then what is left over.
 template <class Body>
-INLINE void each_row_group(Index size, Body body, bool spaced = true) {
-  const Index gap = spaced ? gap_between(W, size) : 0, done = gap * W;
+INLINE void each_row_group(Index size, Body body) {
+  const Index gap = gap_between(W, size);
   for (Index i = 0; i < gap; ++i) body(i, Spaced{gap});
-  each_vector(size - done, [&](Index i, auto rows) INLINED { body(done + i, rows); });
+  for (Index i = gap * W; i < size; i += W) body(i, min_index(W, size - i));
 }
 
 // Pointers to W rows from `first` on. Past the tile's end the last row repeats.
