@@ -10,6 +10,7 @@
 #include <numeric>
 #include <optional>
 
+#include "passes/gram/gap_finder.hpp"
 #include "passes/gram/panels.hpp"
 #include "passes/gram/wide_gram.hpp"
 #include "passes/sparse/sparse_tiles.hpp"
@@ -84,6 +85,9 @@ class CrossPass {
     }
   }
 
+  // Makes the pass flag the rows that hold a NaN, and leave out all that are flagged.
+  void leave_out_gaps(std::uint8_t* flags) { flags_ = flags; }
+
   void run(const double* shift) {
     const Buffer padded(round_up(p_ + 1, line_doubles));
     pad_shift(shift, p_, padded.data());
@@ -104,10 +108,11 @@ class CrossPass {
           if (weights_) {
             kernels_.power(weights_ + tile.begin, tile.rows, 0.5, workspace.sqrt_weights.data());
           }
+          if (flags_) workspace.gaps->start(tile.begin, tile.rows, weights_);
           if (form_ == Form::dots) {
             return kernels_.of<GramKernels>().cross_columns(
                 columns(workspace, tile), padded.data(), workspace.sqrt_weights.data(),
-                workspace.packed.data(), tile.sums, ahead);
+                flags_ ? flags_ + tile.begin : nullptr, workspace.packed.data(), tile.sums, ahead);
           }
           Panels z = pack(workspace, tile, padded.data());
           if (preconditioner_) {
@@ -154,6 +159,17 @@ class CrossPass {
     }
   }
 
+  // Given what `centre` wrote: whether some shift lay so far off that digits were lost.
+  bool is_far_from_mean(const double* offset, const double* out, const double* corner) const {
+    const Index p = p_ + apart_;
+    const double total_weight = weight();
+    for (Index j = 0; j < p; ++j) {
+      const double squares = corner && j >= X_.cols ? corner[j - X_.cols] : out[j * (p + 1)];
+      if (total_weight * offset[j] * offset[j] > max_offset_sq_ratio * squares) return true;
+    }
+    return false;
+  }
+
  private:
   struct Workspace {
     explicit Workspace(const CrossPass& pass)
@@ -163,13 +179,21 @@ class CrossPass {
           targets(pass.apart_ ? tuning::packed_targets / pass.lanes_ * pass.stride_ : 0),
           sqrt_weights(pass.weights_ ? pass.rows_ : 0),
           columns(pass.x_tiling_.orientation == Orientation::columns ? pass.p_ : 0) {
+      if (pass.flags_) gaps.emplace(pass.kernels_, pass.rows_, pass.flags_);
       if (pass.S_) S.emplace(pass.kernels_, *pass.S_, pass.rows_, pass.check_);
     }
     Loader X, Y;
+    std::optional<GapFinder> gaps;
     std::optional<SparseTiles> S;
     Buffer packed, targets, sqrt_weights;
     std::vector<const void*> columns;
   };
+
+  template <class Numbers>
+  Numbers searched(Workspace& workspace, const Numbers& tile) const {
+    if (flags_) workspace.gaps->search(tile);
+    return tile;
+  }
 
   ColumnTile joined_targets(Workspace& workspace, const Tile& tile) const {
     return apart_ ? ColumnTile{} : workspace.Y.columns(tile.begin, tile.rows);
@@ -179,18 +203,20 @@ class CrossPass {
     const ColumnTile x = workspace.X.columns(tile.begin, tile.rows);
     const ColumnTile y = joined_targets(workspace, tile);
     std::copy_n(y.columns, y.cols, std::copy_n(x.columns, x.cols, workspace.columns.data()));
-    return {workspace.columns.data(), tile.rows, p_};
+    return searched(workspace, ColumnTile{workspace.columns.data(), tile.rows, p_});
   }
 
   Panels pack(Workspace& workspace, const Tile& tile, const double* shift) const {
     const Panels z{workspace.packed.data(), tile.rows, p_ + 1, stride_};
     const double* const roots = workspace.sqrt_weights.data();
     if (x_tiling_.orientation == Orientation::rows) {
-      const RowTile x = workspace.X.rows(tile.begin, tile.rows);
-      kernels_.of<GramKernels>().pack_rows(x, joined_targets(workspace, tile), shift, roots, z);
+      const RowTile x = searched(workspace, workspace.X.rows(tile.begin, tile.rows));
+      const ColumnTile y = searched(workspace, joined_targets(workspace, tile));
+      kernels_.of<GramKernels>().pack_rows(x, y, shift, roots, z);
     } else {
       kernels_.of<GramKernels>().pack_columns(columns(workspace, tile), shift, roots, z);
     }
+    if (flags_) workspace.gaps->clear_rows(z);
     return z;
   }
 
@@ -247,6 +273,7 @@ class CrossPass {
   Tiling x_tiling_, y_tiling_;
   Buffer totals_;
   std::optional<Preconditioner> preconditioner_;
+  std::uint8_t* flags_ = nullptr;
   const SparseView* S_ = nullptr;
   SparseCheck* check_ = nullptr;
   Index sparse_size_ = 0;  // of the sums of S, which come after the others
@@ -263,13 +290,7 @@ bool run_centred(CrossPass& pass, const Kernels& kernels, const View& X, const V
     pass.run(shift);
     pass.centre(offset, out, corner);
     if (!all_finite(offset, p) && can_mute(X, weights)) return false;
-    const double weight = pass.weight();
-    bool far_from_mean = false;
-    for (Index j = 0; j < p; ++j) {
-      const double squares = corner && j >= X.cols ? corner[j - X.cols] : out[j * (p + 1)];
-      far_from_mean |= weight * offset[j] * offset[j] > max_offset_sq_ratio * squares;
-    }
-    if (!far_from_mean || !--tries) return true;
+    if (!pass.is_far_from_mean(offset, out, corner) || !--tries) return true;
     for (Index j = 0; j < p; ++j) shift[j] += offset[j];
   }
 }
@@ -308,6 +329,21 @@ double cross_products(Context& context, const View& X, const View& Y, const doub
   check.throw_if_malformed();
   pass.write_sparse_products(sparse_out);
   return pass.weight();
+}
+
+double complete_cross_products(Context& context, const View& X, const View& Y,
+                               const double* weights, double* shift, double* offset, double* out,
+                               double* corner, std::uint8_t* flags) {
+  sample_shifts(*context.kernels, X, weights, shift);
+  sample_shifts(*context.kernels, Y, weights, shift + X.cols);
+  CrossPass pass(context, X, Y, weights, form_for(X, Y, true));
+  pass.leave_out_gaps(flags);
+  pass.run(shift);
+  pass.centre(offset, out, corner);
+  const Index p = X.cols + Y.cols;
+  const bool finite =
+      all_finite(offset, p) && all_finite(out, X.cols * p) && all_finite(corner, Y.cols);
+  return finite && !pass.is_far_from_mean(offset, out, corner) ? pass.weight() : 0;
 }
 
 void transformed_cross_products(Context& context, const View& X, const View& Y,

@@ -18,6 +18,12 @@ double cross_products(Context&, const View& X, const View& Y, const double* weig
                       double* offset, double* out, double* corner, const SparseView& S,
                       double* sparse_out);
 
+// The same with a corner, of the rows that hold no NaN in X, Y or the weights and whose flag is 0.
+// It sets the others' flags to 1. It reads once, and returns 0 if that gave no sound sums.
+double complete_cross_products(Context&, const View& X, const View& Y, const double* weights,
+                               double* shift, double* offset, double* out, double* corner,
+                               std::uint8_t* flags);
+
 // The centred cross-products of ([X Y] - shift - offset)[:, order] T, for upper triangular T.
 void transformed_cross_products(Context&, const View& X, const View& Y, const double* weights,
                                 const double* shift, const double* offset, const Index* order,
@@ -46,8 +52,9 @@ struct GramKernels {
   void (*add_squares)(Panels Y, double* squares);
   // Packs and multiplies a few columns, with no transposition. Each entry of the lower triangle,
   // row after row, is a vector of partial sums. `work` has room for Z, in whole vectors.
+  // Unless `gaps` is null, the rows where it is 1 are zeros, whatever they hold.
   void (*cross_columns)(ColumnTile xy, const double* shift, const double* sqrt_weights,
-                        double* work, double* sums, PrefetchCursor);
+                        const std::uint8_t* gaps, double* work, double* sums, PrefetchCursor);
 
   static const GramKernels baseline, avx2, avx512;
 };

@@ -246,16 +246,26 @@ INLINE void dot_block(const double* z, Index depth, Index top, Index left, doubl
   }
 }
 
-void cross_columns(ColumnTile x, const double* shift, const double* sqrt_weights, double* z,
-                   double* sums, PrefetchCursor next) {
+INLINE void mask_rows(const std::uint8_t* __restrict gaps, Index rows, double* __restrict out) {
+  for (Index i = 0; i < rows; ++i) {
+    const std::int64_t bits = std::int64_t{gaps[i]} - 1;
+    __builtin_memcpy(out + i, &bits, sizeof bits);
+  }
+}
+
+void cross_columns(ColumnTile x, const double* shift, const double* sqrt_weights,
+                   const std::uint8_t* gaps, double* z, double* sums, PrefetchCursor next) {
   constexpr int side = tuning::gram_blocks<W>.dot_columns;
   const Index stride = (x.rows + W - 1) / W * W, sides = x.cols / side + 1;
   PacedPrefetch ahead(next, (x.cols + 1 + sides * (sides + 1) / 2) * stride / W);
+  // The last column's place first holds zeros for the gaps, and set bits for the other rows.
+  double* const kept = z + x.cols * stride;
+  if (gaps) mask_rows(gaps, x.rows, kept);
   const auto put = [&](Index j, auto value) INLINED {
     each_vector(x.rows, [&](Index i, auto n) INLINED {
       ahead.step();
       const Vec v = sqrt_weights ? value(i, n) * load(sqrt_weights + i, n) : value(i, n);
-      store(z + j * stride + i, zero_tail(v, n));
+      store(z + j * stride + i, gaps ? Vec(Bits(v) & Bits(load(kept + i, n))) : zero_tail(v, n));
     });
   };
   for (Index j = 0; j < x.cols; ++j) {

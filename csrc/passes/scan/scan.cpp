@@ -26,9 +26,7 @@ bool scan(Context& context, const View& X, Sought sought, std::uint8_t* flags) {
                                    loader.columns(tile.begin, tile.rows), sought, marks, ahead);
     if (!in_tile) return;
     if (!found) found = true;  // reading first keeps the cache line shared
-    if (!flags) return;
-    std::transform(marks, marks + tile.rows, flags + tile.begin,
-                   [](double mark) { return std::isnan(mark); });
+    if (flags) kernels.of<ScanKernels>().flag_marked(marks, tile.rows, flags + tile.begin);
   });
   return found;
 }

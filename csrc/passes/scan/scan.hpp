@@ -35,6 +35,8 @@ struct ScanKernels {
   // out[i] is NaN exactly if row i holds what is sought. True if any row does.
   bool (*scan_rows)(RowTile, Sought, double* out, PrefetchCursor);
   bool (*scan_columns)(ColumnTile, Sought, double* out, PrefetchCursor);
+  // flags[i] becomes 1 where marks[i] is NaN.
+  void (*flag_marked)(const double* marks, Index rows, std::uint8_t* flags);
   TileTally (*tally)(const double* weights, Index rows);  // of at most `tally_rows`
 
   static const ScanKernels baseline, avx2, avx512;

@@ -64,6 +64,10 @@ bool scan_columns(ColumnTile x, Sought sought, double* out, PrefetchCursor ahead
   return SCAN(scan_columns_of, x, sought)(x, out, ahead);
 }
 
+void flag_marked(const double* __restrict marks, Index rows, std::uint8_t* __restrict flags) {
+  for (Index i = 0; i < rows; ++i) flags[i] |= marks[i] != marks[i];
+}
+
 TileTally tally(const double* weights, Index rows) {
   constexpr int fraction_bits = 52, bias = 1023, lift = 64;
   const Bits fraction = Bits{} + ((std::int64_t{1} << fraction_bits) - 1), one = Bits(splat(1));
@@ -96,6 +100,7 @@ TileTally tally(const double* weights, Index rows) {
 constexpr ScanKernels scan_kernels{
     .scan_rows = scan_rows,
     .scan_columns = scan_columns,
+    .flag_marked = flag_marked,
     .tally = tally,
 };
 

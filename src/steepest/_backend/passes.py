@@ -17,6 +17,7 @@ from steepest._backend.reference.dense_algebra import (
 from steepest._backend.reference.effects import back_substitute, crosstab, eliminate, level_sums
 from steepest._backend.reference.gradient import cost, descend, gradient, step
 from steepest._backend.reference.gram import (
+    complete_cross_products,
     cross_products,
     residual_products,
     transformed_cross_products,
@@ -81,6 +82,7 @@ class Backend:
     step = staticmethod(step)
     descend = staticmethod(descend)
     cross_products = staticmethod(cross_products)
+    complete_cross_products = staticmethod(complete_cross_products)
     residual_products = staticmethod(residual_products)
     transformed_cross_products = staticmethod(transformed_cross_products)
     grouped_products = staticmethod(grouped_products)

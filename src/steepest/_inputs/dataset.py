@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Self, TypeAlias
 
 import numpy as np
 
@@ -24,6 +24,9 @@ if TYPE_CHECKING:  # the lab's functions need none of these, and `import steepes
 # Between these the largest weight leaves room for the squares. Beyond, the weights are rescaled.
 _SMALLEST_WEIGHT, _LARGEST_WEIGHT = 1e-30, 1e30
 _TARGETS_PER_PASS = 64  # a pass also multiplies its targets with each other, to no purpose
+
+
+Sums: TypeAlias = tuple[float, Array, Array, Array, Array]
 
 
 def weight_unit(heaviest: float) -> float:
@@ -46,6 +49,23 @@ class _Tally(NamedTuple):
     logs: float  # Σ log w over those
 
 
+class Summed:
+    """The complete rows, with the `cross_products` that the search for their gaps took on its way.
+
+    A fit that needs no more than those never copies the targets.
+    """
+
+    def __init__(
+        self, X: View, targets: View, shape: tuple[int, ...], weights: Array | None, products: Sums
+    ) -> None:
+        self.X, self.targets, self.shape = X, targets, shape
+        self.weights, self.products = weights, products
+
+    @cached_property
+    def Y(self) -> Numbers:
+        return self.targets.parts[0].reshape(self.targets.rows, *self.shape)
+
+
 class Dataset:
     """X, the targets and the weights of the complete rows, and what `read` knows of their origin.
 
@@ -66,10 +86,48 @@ class Dataset:
     # Raises the error that accounts for a NaN or infinity, if the user's data do.
     explain: Callable[[], None] = staticmethod(_unexplained)
 
+    _summed: Summed | None = None
     _is_scaled = False  # whether `weights` are those given over the square of `unit`
 
     def __init__(self, X: View, Y: Numbers, weights: Array | None = None) -> None:
         self.X, self.Y, self.weights = X, Y, weights
+
+    def take_summed(self, summed: Summed) -> None:
+        """Its targets become Y."""
+        self._summed = summed
+        del self.__dict__["Y"]
+
+    @cached_property
+    def Y(self) -> Numbers:
+        assert self._summed is not None
+        return self._summed.Y
+
+    @property
+    def _of_targets(self) -> Summed | None:
+        """Unless other targets have taken the place of its own."""
+        summed = self._summed
+        if summed is None or "Y" not in self.__dict__:
+            return summed
+        return summed if self.Y is summed.__dict__.get("Y") else None
+
+    @property
+    def target_view(self) -> View:
+        """Y, with no copy made."""
+        return View.of(self.Y) if (summed := self._of_targets) is None else summed.targets
+
+    @property
+    def target_shape(self) -> tuple[int, ...]:
+        return (
+            self.Y.shape[1:] if self._summed is None or "Y" in self.__dict__ else self._summed.shape
+        )
+
+    def known_products(self) -> Sums | None:
+        """What `cross_products` would give, if reading has taken these very sums."""
+        summed = self._of_targets
+        if summed is None or summed.X is not self.X or summed.weights is not self.weights:
+            return None
+        weight, shift, offset, cross, corner = summed.products
+        return weight, shift.copy(), offset.copy(), cross.copy(), corner.copy()
 
     @property
     def arrays(self) -> tuple[View, Numbers, Array | None]:
@@ -83,7 +141,7 @@ class Dataset:
 
     @property
     def targets(self) -> int:
-        return 1 if self.Y.ndim == 1 else math.prod(self.Y.shape[1:])
+        return math.prod(self.target_shape)
 
     def target_groups(self) -> list[tuple[slice, Numbers]]:
         """The indexes and the values of the targets of each pass."""

@@ -245,6 +245,8 @@ def read(column: Any, label: str) -> Numbers | Key:
         if (plain := _number_type(kind)) is not None and not column.array.isna().any():
             return as_real_array(column.to_numpy(plain), label)
     elif (name := str(kind)) in _PLAIN or (name in _PLAIN_IF_COMPLETE and not _nulls_in(column)):
+        if name.startswith("Float") and _nulls_in(column):  # Polars fills them quicker by itself
+            column = column.fill_null(np.nan)
         return as_real_array(column.to_numpy(), label)
 
     series = nw.from_native(column, series_only=True)

@@ -125,9 +125,10 @@ class SchemaReader(TableReader):
         outline, places = self._choose(table, candidates, spelling, settings, reserved)
         inputs, choice = candidates.select(places), _ColumnChoice(candidates, places, outline)
         labels = list(map(outline.name, range(inputs.width))) if self.missing == "drop" else None
-        return Columns(
-            table, inputs, values, weights, keys, y, names, labels, choice, self.is_chunk
-        )
+        found = Columns(table, inputs, values, weights, keys, y, names, labels, choice)
+        found.is_chunk = self.is_chunk
+        found.is_linear = outline.chosen is None and settings.degree == 1
+        return found
 
     def _spelling(
         self, table: InputTable, formula: str | None, y: Any, weights: Any, reserved: list[str]
@@ -194,10 +195,11 @@ class SchemaReader(TableReader):
             if inputs.rows:
                 raise ValueError(_NO_WEIGHT)
             raise data.gaps.no_rows_left() if data.gaps.rows else ValueError("X has no rows")
-        schema = self._learn(found, inputs, data.Y)
+        schema = self._learn(found, inputs, data)
         if (known := self.known) is not None:
             order = known.locate_targets(schema.target_names, schema.target_shape)
-            data.Y = data.Y if order == sorted(order) else data.Y[:, order]
+            if order != sorted(order):
+                data.Y = data.Y[:, order]
             if self.missing == "raise":
                 _check_values(known, inputs)
             schema = known.merge(schema)
@@ -209,7 +211,7 @@ class SchemaReader(TableReader):
         y = found.given_y if data.design.spelling.targets else found.y
         data.explain = partial(_explain, data.design, found.table.source, y)
 
-    def _learn(self, found: Columns, inputs: InputTable, Y: Numbers) -> Schema:
+    def _learn(self, found: Columns, inputs: InputTable, data: Dataset) -> Schema:
         """What the complete rows show of each column in use."""
         choice: _ColumnChoice = found.choice
         candidates, outline, names = choice.candidates, choice.outline, choice.candidates.names
@@ -225,9 +227,9 @@ class SchemaReader(TableReader):
             pairs = zip(columns, choice.places, strict=True)
             columns = [column._replace(boolean=booleans[j]) for column, j in pairs]
         if names and inputs.width and not outline.spelling.targets:
-            for j in copies_of_targets(inputs, Y):
+            for j in copies_of_targets(inputs, data.target_view):
                 columns[j] = columns[j]._replace(is_target=True)
-        schema = outline.with_columns(tuple(columns), found.target_names, Y.shape[1:])
+        schema = outline.with_columns(tuple(columns), found.target_names, data.target_shape)
         for j in schema.categories if inputs.view is None else ():
             levels, declared = columns[j].levels or (), columns[j].declared
             if not declared and len(levels) == inputs.rows > _MOST_UNIQUE_ROWS:

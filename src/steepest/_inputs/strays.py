@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
-from steepest._backend import Numbers
+from steepest._backend import View
 from steepest._inputs.input_table import InputTable
 from steepest._inputs.key import Key
 
@@ -36,25 +37,30 @@ def _holds_row_numbers(table: InputTable, name: str) -> bool:
     return bool(name) or (position == 0 and len(np.unique(column)) == table.rows)
 
 
-def copies_of_targets(table: InputTable, Y: Numbers) -> list[int]:
+def copies_of_targets(table: InputTable, Y: View) -> list[int]:
     """The columns that have the values of a column of Y. The first row rules out nearly all."""
-    Y = Y.reshape(len(Y), -1)
     if table.view is None:
         first = [None if isinstance(c, Key) else float(c[0]) for c in table.columns()]
     else:
-        first = [
-            value for part in table.view.take_rows(slice(1)).parts for value in part[0].tolist()
-        ]
-    first_of_targets = set(Y[0].tolist())
-    suspects = [j for j, value in enumerate(first) if value in first_of_targets]
+        first = _first_row(table.view)
+    of_targets = _first_row(Y)
+    distinct = set(of_targets)
     return [
         j
-        for j in suspects
-        if any(_is_same(table, j, Y[:, k]) for k in np.flatnonzero(Y[0] == first[j]))
+        for j, value in enumerate(first)
+        if value in distinct
+        and any(
+            _is_same(table.column(j), Y.take_columns(k, k + 1))
+            for k in np.flatnonzero(np.equal(of_targets, value))
+        )
     ]
 
 
-def _is_same(table: InputTable, j: int, values: Numbers) -> bool:
-    column = table.column(j)
-    head = column.take_rows(slice(100)).parts[0][:, 0]
-    return np.array_equal(head, values[:100]) and np.array_equal(column.parts[0][:, 0], values)
+def _first_row(view: View) -> list[Any]:
+    parts = view.parts if view.skips is None else view.take_rows(slice(1)).parts
+    return [value for part in parts for value in part[0].tolist()]
+
+
+def _is_same(a: View, b: View) -> bool:
+    runs = slice(100), slice(None)
+    return all(np.array_equal(a.take_rows(run).parts[0], b.take_rows(run).parts[0]) for run in runs)

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from steepest._backend import Array, Numbers, View, backend
-from steepest._backend.skipping import skips_of
+from steepest._backend.skipping import skipping, skips_of
 from steepest._inputs import arrays
-from steepest._inputs.dataset import Dataset
+from steepest._inputs.dataset import Dataset, Summed, Sums
 from steepest._inputs.gaps import SOME_TARGETS, Gaps
 from steepest._inputs.input_table import InputTable
 from steepest._inputs.key import Key
@@ -23,6 +23,9 @@ from steepest._inputs.values import Names
 _NO_FEATURES, _NO_TARGETS = View.of(np.empty((0, 0))), np.empty((0, 0))
 # A row that lacks one of these keys is incomplete. The others only describe rows that were fitted.
 _NEEDED_ROLES = ("absorb", "folds")
+# The search for gaps also takes the cross-products of so few columns, which adds little to the
+# read. It leaves those of small data to the fit, which has a quicker way.
+_MOST_SUMMED_COLUMNS, _FEWEST_SUMMED_NUMBERS = 64, 1 << 17
 
 
 @dataclass(slots=True)
@@ -39,6 +42,7 @@ class Columns:
     input_names: Sequence[str] | None = None  # if their gaps are to be counted
     choice: Any = None  # whatever else the reader's `find` has to tell its `encode`
     is_chunk: bool = False
+    is_linear: bool = False  # whether the inputs are to be fitted as they are, with no terms
 
 
 class TableReader(Reader[Dataset]):
@@ -111,41 +115,64 @@ def _read_complete_rows(
 def _leave_out_gaps(
     found: Columns, weights: Numbers | None, unlabelled: Numbers | None, data: Dataset
 ) -> InputTable:
-    """The targets and the weights of the complete rows are copied, but not their inputs."""
-    inputs, Y, passes = found.inputs, data.Y, backend()
-    unusable = inputs.incomplete()  # for any target
+    """The weights of the complete rows are copied, and their targets if need be."""
+    inputs, Y = found.inputs, data.Y
+    weights = None if weights is None else np.ascontiguousarray(weights, np.float64)
+    incomplete, products = _find_gaps(found, Y, weights)
     if unlabelled is not None:
-        unusable |= unlabelled
-    if weights is not None:
-        unusable |= passes.nan_rows(View.of(weights))
-    incomplete = passes.nan_rows(View.of(Y))
-    incomplete |= unusable
-    dropped = np.flatnonzero(incomplete)
+        incomplete |= unlabelled
+    dropped, targets = np.flatnonzero(incomplete), View.of(Y)
     if not len(dropped):
         if weights is not None:
             data.weigh(weights, inputs.rows)
-        return inputs
-    data.kept, skips = np.logical_not(incomplete, out=incomplete), skips_of(dropped)
-    unusable = unusable[dropped]
-    data.Y, inputs = passes.skip_rows(Y, skips), inputs.keeping(data.kept, skips)
-    if weights is not None:
-        try:
-            data.weigh(passes.skip_rows(weights, skips), inputs.rows)
-        except ValueError:  # name the row as the user counts
-            arrays.refuse_weights(np.where(data.kept, weights, 0.0))
-    fitted = inputs.rows if weights is None else data.rows
-    # The counts serve only the warnings, and a chunk cannot tell whether those will be due.
-    if found.input_names is not None and (found.is_chunk or Y.ndim == 2 or len(dropped) > fitted):
-        data.gaps = _count_gaps(found, Y, weights, dropped, unusable)
     else:
+        data.kept, skips = np.logical_not(incomplete, out=incomplete), skips_of(dropped)
+        inputs, targets = inputs.keeping(data.kept, skips), skipping(targets, skips)
+        if weights is not None:
+            try:
+                data.weigh(backend().skip_rows(weights, skips), inputs.rows)
+            except ValueError:  # name the row as the user counts
+                arrays.refuse_weights(np.where(data.kept, weights, 0.0))
+        if products is None:
+            data.Y = backend().skip_rows(Y, skips)
         data.gaps = Gaps(len(dropped))
+        fitted = inputs.rows if weights is None else data.rows
+        # The counts serve only the warnings, and a chunk cannot tell whether those will be due.
+        if found.input_names is not None and (
+            found.is_chunk or Y.ndim == 2 or len(dropped) > fitted
+        ):
+            data.gaps = _count_gaps(found, Y, weights, dropped, unlabelled)
+    if products is not None and inputs.view is not None:
+        data.take_summed(Summed(inputs.view, targets, Y.shape[1:], data.weights, products))
     return inputs
 
 
+def _find_gaps(found: Columns, Y: Numbers, weights: Array | None) -> tuple[Numbers, Sums | None]:
+    """A mask of the incomplete rows, and the others' cross-products if a fit gets them cheaply."""
+    inputs, targets = found.inputs, View.of(Y)
+    is_plain = found.is_linear and not found.keys and inputs.width and not inputs.is_sparse
+    if is_plain and inputs.view is not None:
+        is_large = inputs.rows * inputs.width > _FEWEST_SUMMED_NUMBERS
+        if is_large and inputs.width + targets.cols <= _MOST_SUMMED_COLUMNS:
+            incomplete = np.zeros(inputs.rows, bool)
+            return incomplete, backend().complete_cross_products(
+                inputs.view, Y, weights, incomplete
+            )
+    incomplete = inputs.incomplete()
+    incomplete |= backend().nan_rows(targets)
+    if weights is not None:
+        incomplete |= backend().nan_rows(View.of(weights))
+    return incomplete, None
+
+
 def _count_gaps(
-    found: Columns, Y: Numbers, weights: Numbers | None, dropped: Numbers, unusable: Numbers
+    found: Columns,
+    Y: Numbers,
+    weights: Numbers | None,
+    dropped: Numbers,
+    unlabelled: Numbers | None,
 ) -> Gaps:
-    """How many values each column lacks. `unusable` has an entry for each row that was dropped."""
+    """How many values each column lacks."""
     lacks_target = np.isnan(Y[dropped].reshape(len(dropped), -1))
     of_targets, of_inputs = lacks_target.sum(axis=0).tolist(), found.inputs.count_missing(dropped)
     targets, inputs = found.target_names or (), found.input_names or ()
@@ -157,9 +184,15 @@ def _count_gaps(
     counts = Counter(dict(zip(labels, of_targets + of_inputs, strict=True)))
     if weights is not None:
         counts["weights"] = int(np.isnan(weights[dropped]).sum())
-        unusable = unusable | (weights[dropped] == 0)
-    if Y.ndim == 2:
-        counts[SOME_TARGETS] = int((~unusable & ~lacks_target.all(axis=1)).sum())
+    lacks_some = lacks_target.any(axis=1) & ~lacks_target.all(axis=1)
+    if lacks_some.any():
+        rows = dropped[lacks_some]
+        usable = ~found.inputs.incomplete()[rows]  # for the other targets
+        if unlabelled is not None:
+            usable &= ~unlabelled[rows]
+        if weights is not None:
+            usable &= (weights[rows] != 0) & ~np.isnan(weights[rows])
+        counts[SOME_TARGETS] = int(usable.sum())
     return Gaps.of(len(dropped), counts)
 
 

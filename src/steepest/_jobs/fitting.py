@@ -43,7 +43,7 @@ class Outline:
     @classmethod
     def of(cls, data: Dataset, basis: Basis | None) -> "Outline":
         intercept = data.schema.settings.intercept
-        return cls(data.design, basis, intercept, data.Y.ndim == 1, data.gaps.rows)
+        return cls(data.design, basis, intercept, not data.target_shape, data.gaps.rows)
 
     def options(self, penalty: Penalty) -> SolverOptions:
         names = self.design.feature_names if penalty.bounds else ()

@@ -368,6 +368,7 @@ def take_columns(Settings settings, part, columns):
 cdef extern from "passes/gram/gram.hpp" namespace "steepest" nogil:
     void native_residual_products "steepest::residual_products"(...) except +
     double native_cross_products "steepest::cross_products"(...) except +
+    double native_complete_cross_products "steepest::complete_cross_products"(...) except +
     void native_transformed_cross_products "steepest::transformed_cross_products"(...) except +
 
 
@@ -386,6 +387,25 @@ def cross_products(Settings settings, X, Y, weights):
             call.context, call.X, call.Y, call.weights, shifts, offsets, to, squares
         )
     return weight, shift, offset, out, corner
+
+
+def complete_cross_products(Settings settings, X, Y, weights, incomplete):
+    cdef Call call = settings.start_once(X, Y, weights)
+    cdef Index p = call.X.cols + call.Y.cols
+    shift, offset = empty(p), empty(p)
+    out, corner = empty((call.X.cols, p)), empty(call.Y.cols)
+    cdef double* shifts = output_pointer(shift, p)
+    cdef double* offsets = output_pointer(offset, p)
+    cdef double* to = output_pointer(out, call.X.cols * p)
+    cdef double* squares = output_pointer(corner, call.Y.cols)
+    cdef int access = PyBUF_WRITABLE | PyBUF_C_CONTIGUOUS
+    cdef uint8_t* flags = <uint8_t*>as_part(incomplete, call.X.rows, access).data
+    cdef double weight
+    with nogil:
+        weight = native_complete_cross_products(
+            call.context, call.X, call.Y, call.weights, shifts, offsets, to, squares, flags
+        )
+    return (weight, shift, offset, out, corner) if weight > 0 else None
 
 
 def residual_products(Settings settings, X, Y, weights, shift, theta):

@@ -6,6 +6,7 @@ from steepest._backend import tuning
 from steepest._backend.blocks import must_mute
 from steepest._backend.centred import about_the_mean, sample_shifts
 from steepest._backend.matrix import Array, Numbers, View, mute
+from steepest._backend.reference.scan import nan_rows
 
 
 def cross_products(
@@ -24,6 +25,19 @@ def cross_products(
     with np.errstate(all="ignore"):
         centres = np.append(sample_shifts(X, weights), sample_shifts(View.of(Y), weights))
         return about_the_mean(measure, centres)[0]
+
+
+def complete_cross_products(
+    X: View, Y: Numbers, weights: Array | None, incomplete: Numbers
+) -> tuple[float, Array, Array, Array, Array] | None:
+    """Add to the mask the rows where X, Y or the weights hold a NaN.
+
+    It may also give the `cross_products` of the other rows, if they are finite and came from the
+    same read. In numpy they would cost a read of their own.
+    """
+    for view in X, View.of(Y), *([] if weights is None else [View.of(weights)]):
+        incomplete |= nan_rows(view)
+    return None
 
 
 @np.errstate(all="ignore")

@@ -1,0 +1,83 @@
+"""On a long table too, missing="drop" gives the answer of the complete rows, and copies none."""
+
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_allclose
+
+import steepest
+
+pytestmark = pytest.mark.usefixtures("backend")
+
+HOLDERS = {
+    "rows": np.asarray,
+    "columns": np.asfortranarray,
+    "nullable": lambda X: pd.DataFrame(X).astype("Float64"),
+    "polars": lambda X: pl.DataFrame(X).fill_nan(None),
+    "arrow": lambda X: pa.table(
+        {f"x{j}": pa.array(x, from_pandas=True) for j, x in enumerate(X.T)}
+    ),
+}
+
+
+def with_gaps(rng, rows, width):
+    """The rows that lack a value hold infinities and huge numbers too."""
+    X, weights = rng.normal(5, 1, (rows, width)), rng.uniform(1, 2, rows)
+    y = X.sum(axis=1) + rng.normal(size=rows)
+    gap = rng.integers(100, size=rows)
+    X[gap == 0, 0], y[gap == 1], X[gap == 2, -1], weights[gap == 2] = (np.nan,) * 4
+    X[gap == 0, 1], X[gap == 1, 1], y[gap == 2] = np.inf, 1e300, -np.inf
+    return X, y, weights, gap > 2
+
+
+@pytest.mark.parametrize("holder", HOLDERS)
+@pytest.mark.parametrize("shape", [(50_001, 3), (6001, 27), (2001, 70)])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_the_answer_is_that_of_the_complete_rows(rng, holder, shape, weighted):
+    X, y, weights, kept = with_gaps(rng, *shape)
+    roots = np.sqrt(weights[kept]) if weighted else np.ones(kept.sum())
+    A = np.c_[X[kept], np.ones(len(roots))] * roots[:, None]
+    theta, squares, *_ = np.linalg.lstsq(A, y[kept] * roots)
+    table, weights = HOLDERS[holder](X), weights if weighted else None
+    fitted = steepest.fit(table, y, weights=weights, missing="drop")
+    streamed = steepest.Accumulator(missing="drop").update(table, y, weights).fit()
+    for model in fitted, streamed:
+        assert model.n_dropped == np.sum(~kept)
+        assert_allclose(np.append(model.coef, model.intercept), theta, 0, 1e-10)
+        assert_allclose(model.sigma**2, squares[0] / (len(A) - len(theta)), 1e-10)
+
+
+@pytest.mark.parametrize("options", [{}, {"lasso": 0.01}, {"method": "cg"}, {"degree": 2}])
+def test_other_solvers_and_refinement_skip_the_same_rows(rng, options):
+    X, y, _, kept = with_gaps(rng, 50_000, 3)
+    X[kept, 2] = X[kept, 0] + 0.03 * X[kept, 2]
+    X[y != y, 2] = 0
+    Y = np.c_[y, 2 * y]
+    ours = steepest.fit(X, Y, missing="drop", **options)
+    expected = steepest.fit(X[kept], Y[kept], **options)
+    assert_allclose(ours.predict(X[kept]), expected.predict(X[kept]), 1e-8)
+
+
+def test_errors_name_the_row_as_the_user_counts(rng):
+    X, y, weights, kept = with_gaps(rng, 50_000, 3)
+    row = np.flatnonzero(kept)[-7]
+    weights[row] = -1
+    with pytest.raises(ValueError, match=f"row {row} has -1"):
+        steepest.fit(X, y, weights=weights, missing="drop")
+    weights[row], X[row, 1] = 0, np.inf
+    with pytest.raises(ValueError, match=f"inf in row {row}"):
+        steepest.fit(X, y, weights=np.nan_to_num(weights), missing="drop")
+
+
+def test_the_rows_are_not_copied(rng):
+    X, y, _, _ = with_gaps(rng, 200_000, 16)
+    steepest.fit(X, y, missing="drop")
+    tracemalloc.start()
+    steepest.fit(X, y, missing="drop")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < X.nbytes / 3
