@@ -81,3 +81,16 @@ def test_the_rows_are_not_copied(rng):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < X.nbytes / 3
+
+
+@pytest.mark.parametrize("formula", ["y ~ a + b + g", "y ~ a * g + b", "y ~ a + b | g", "y ~ g"])
+def test_numbers_beside_a_category_keep_in_step(rng, formula):
+    X, y, _, _ = with_gaps(rng, 20_000, 3)
+    labels = pd.Categorical.from_codes(rng.integers(-1, 12, len(y)), list("abcdefghijkl"))
+    table = pd.DataFrame({"a": X[:, 0], "b": X[:, 2], "g": labels, "y": np.where(y < 0, np.nan, y)})
+    complete = table.dropna(subset=[name for name in table if name in formula])
+    ours = steepest.fit(formula, table, missing="drop")
+    expected = steepest.fit(formula, complete)
+    assert_allclose(ours.coef, expected.coef, 0, 1e-10)
+    assert_allclose(ours.score(table, "y"), expected.score(complete, "y"), 0, 1e-10)
+    assert_allclose(ours.robust(table, "y").stderr, expected.robust(complete, "y").stderr, 1e-9)

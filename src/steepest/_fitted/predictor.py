@@ -187,7 +187,10 @@ def _predict_rows(data: Dataset, basis: Basis | None, slopes: Array, intercepts:
     if finite:
         return values
     if data.design.missing == "drop":
-        suspects = columns.take_rows(np.flatnonzero(~np.isfinite(values).all(axis=1)))
+        is_finite = (
+            np.isfinite(values[:, 0]) if len(slopes) == 1 else np.isfinite(values).all(axis=1)
+        )
+        suspects = columns.rows_at(np.flatnonzero(~is_finite))
         if backend().nan_rows(suspects).all():
             return values
     data.explain()

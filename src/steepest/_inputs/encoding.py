@@ -11,6 +11,7 @@ import numpy as np
 from steepest._backend import Numbers, Term, View, backend
 from steepest._backend.design_matrix import Categorical
 from steepest._backend.dummies import FEW_DUMMIES, assemble, dummies, places_of_numbers
+from steepest._backend.skipping import skipping
 from steepest._cached import cached_property
 from steepest._inputs.categories import require_numbers
 from steepest._inputs.formula import AS_VALUES, Formula, Spelling
@@ -133,7 +134,16 @@ class Design:
         numbers: dict[int, Numbers] = {}
         blocks: dict[int, Categorical] = {}
         gaps: list[Numbers] = []
-        for j, (item, column) in enumerate(zip(self.all_inputs, table.columns(), strict=True)):
+        # Few dummies go between the numbers, and a category that reads as numbers needs its rows.
+        pairs = zip(self.all_inputs, table.stored_columns(), strict=True)
+        count = sum(len(item.levels) - item.reference for item in self.all_inputs if item.levels)
+        are_few = table.rows * count <= FEW_DUMMIES
+        must_copy = table.skips is not None and (
+            are_few or any(item.levels and not isinstance(c, Key) for item, c in pairs)
+        )
+        columns = table.columns() if must_copy else table.stored_columns()
+        skips = table.skips
+        for j, (item, column) in enumerate(zip(self.all_inputs, columns, strict=True)):
             if item.levels is None:
                 numbers[j] = self.numbers(table, j) if isinstance(column, Key) else column
                 continue
@@ -147,14 +157,17 @@ class Design:
             first = min(blocks)
             values = View.of(np.where(np.logical_or.reduce(gaps), np.nan, 1.0))
             blocks[first] = replace(blocks[first], values=values)
-        if table.rows * sum(block.cols for block in blocks.values()) <= FEW_DUMMIES:
+        if are_few:
             inputs, parts = list(numbers), list(numbers.values())
             for j in reversed(blocks):
                 at = bisect_left(inputs, j)
                 parts[at:at] = dummies(blocks[j])
             return side_by_side(parts, table.rows)
         places = [*self.places_of_numbers, *(j for columns, _ in self.dummies for j in columns)]
-        return assemble(side_by_side([*numbers.values()], table.rows), [*blocks.values()], places)
+        dense = side_by_side([*numbers.values()], table.rows)
+        if skips is not None and numbers:
+            dense = skipping(dense, skips)
+        return assemble(dense, [*blocks.values()], places)
 
     def numbers(self, table: InputTable, j: int) -> Numbers:
         """Of input j, which is no category."""

@@ -35,6 +35,7 @@ class InputTable:
     unread: list[Any] | None = None
     read: list[Numbers | Key] | None = None
     source: Any = None  # what the user gave, if this is all of it
+    skips: Numbers | None = None  # rows that the numbers in `read` still hold, but the keys do not
 
     @classmethod
     def of(cls, columns: list[Numbers | Key], names: Names, rows: int) -> "InputTable":
@@ -92,6 +93,14 @@ class InputTable:
         return InputTable(names, self.rows, len(kept), unread=[columns[j] for j in kept])
 
     def columns(self) -> list[Numbers | Key]:
+        if (skips := self.skips) is not None:
+            stored, skip = self.stored_columns(), backend().skip_rows
+            self.read = [c if isinstance(c, Key) else skip(c, skips) for c in stored]
+            self.skips = None
+        return self.stored_columns()
+
+    def stored_columns(self) -> list[Numbers | Key]:
+        """Beside categories, the numbers are not copied, and so still hold the rows of `skips`."""
         if self.read is not None:
             return self.read
         assert self.view is not None
@@ -103,9 +112,9 @@ class InputTable:
         """One that holds numbers."""
         if self.view is not None:
             return self.view.take_columns(j, j + 1)
-        column = self.columns()[j]
+        column = self.stored_columns()[j]
         assert not isinstance(column, Key)
-        return View.of(column)
+        return View.of(column) if self.skips is None else skipping(View.of(column), self.skips)
 
     def incomplete(self) -> Numbers:
         """A mask of the rows that have a missing value."""
@@ -138,11 +147,8 @@ class InputTable:
             return InputTable(self.names, rows, self.width, self.view.take_rows(kept))
         if self.view is not None:
             return InputTable(self.names, rows, self.width, skipping(self.view, skips))
-        columns = [
-            c.take_rows(kept) if isinstance(c, Key) else backend().skip_rows(c, skips)
-            for c in self.columns()
-        ]
-        return InputTable.of(columns, self.names, rows)
+        columns = [c.take_rows(kept) if isinstance(c, Key) else c for c in self.columns()]
+        return InputTable(self.names, rows, self.width, read=columns, skips=skips)
 
 
 def find_by_name(owner: str, wanted: Sequence[str], names: Sequence[str]) -> list[int]:

@@ -217,7 +217,7 @@ class SchemaReader(TableReader):
         candidates, outline, names = choice.candidates, choice.outline, choice.candidates.names
         columns = [NUMBERS] * inputs.width
         if inputs.view is None:
-            columns = list(map(_describe, inputs.columns()))
+            columns = list(map(_describe, inputs.stored_columns()))
         has_powers = outline.chosen is not None or outline.settings.degree > 1
         if has_powers and not outline.spelling.formula:
             booleans = boolean_columns(found.table.source, found.table)

@@ -40,7 +40,8 @@ def _holds_row_numbers(table: InputTable, name: str) -> bool:
 def copies_of_targets(table: InputTable, Y: View) -> list[int]:
     """The columns that have the values of a column of Y. The first row rules out nearly all."""
     if table.view is None:
-        first = [None if isinstance(c, Key) else float(c[0]) for c in table.columns()]
+        columns = enumerate(table.stored_columns())
+        first = [None if isinstance(c, Key) else _first_row(table.column(j))[0] for j, c in columns]
     else:
         first = _first_row(table.view)
     of_targets = _first_row(Y)
