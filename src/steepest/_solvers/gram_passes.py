@@ -63,8 +63,10 @@ def is_in_range(gram: Gram) -> bool:
 
 
 def _cross_products(data: Dataset) -> Gram:
-    X, Y, weights = data.X, targets_to_read(data), data.weights
-    weight, shift, offset, cross, corner = backend().cross_products(X, Y, weights)
+    X, sums = data.X, data.known_products()
+    if sums is None:
+        sums = backend().cross_products(X, targets_to_read(data), data.weights)
+    weight, shift, offset, cross, corner = sums
     return Gram(X.cols, data.rows, weight, shift, offset, cross, corner, False, X.noise())
 
 
