@@ -22,6 +22,7 @@ SHAPES = {
     "square": Spec(20_000, 2_000),
 }
 BY_COLUMN = {f"{n}.F": replace(SHAPES[n], container="F") for n in ("tall", "broad", "square")}
+SHORT_ROWS = {"odd": Spec(700_001, 37), "slim": Spec(2_000_000, 16)}
 TALL, ANALYSED = SHAPES["tall"], Spec(150_000, 33)
 PLAIN = {"correlation": "none", "scaled": False}
 FORMULA = "np.log(price) ~ size * town + age + I(age**2) + np.log(lot) + C(zip)"
@@ -31,7 +32,7 @@ def descent_and_scaling() -> Iterator[Case]:
     shapes = SHAPES | {"flat": Spec(2_000, 20_000)}
     for (name, data), target in zip(shapes.items(), (4, 3, 2, 4, 30), strict=True):
         yield Case(f"descent.{name}", data, ours.descent, descent.DESCENT, target)
-    for name, data in (SHAPES | BY_COLUMN).items():
+    for name, data in (SHAPES | BY_COLUMN | SHORT_ROWS).items():
         yield Case(f"step.{name}", data, ours.step, descent.STEP)
     yield Case("sgd", replace(TALL, scaled=False), *races.SGD, 4)
     yield Case("zscore", TALL, ours.zscore, descent.ZSCORE, 2)
