@@ -52,7 +52,8 @@ def copies_of_targets(table: InputTable, Y: View) -> list[int]:
         if value in distinct
         and any(
             _is_same(table.column(j), Y.take_columns(k, k + 1))
-            for k in np.flatnonzero(np.equal(of_targets, value))
+            for k, target in enumerate(of_targets)
+            if target == value
         )
     ]
 
