@@ -232,7 +232,7 @@ def test_the_weights_logarithms_are_saved_or_else_known_if_equal(df, weight):
     model = fit(df, "price", weights=weights)
     for each in (model, Accumulator().update(df, "price", weights)):
         state = each.__getstate__()
-        state["header"] = state["header"].replace('"version": 3', '"version": 2')
+        state["header"] = state["header"].replace('"version": 4', '"version": 2')
         saved = state["arrays"].pop("log_weights")
         assert saved == pytest.approx(np.log(df.w if weight == "w" else [weight or 1] * 120).sum())
         older = object.__new__(type(each))

@@ -79,7 +79,7 @@ def test_tables_and_summaries_come_back():
 def test_a_pickle_of_a_newer_version_is_refused():
     stream = steepest.Accumulator().update(X, y)
     for thing in stream, stream.fit(), IncrementalLinearRegression().fit(X, y):
-        newer = pickle.dumps(thing).replace(b'"version": 3', b'"version": 9')
+        newer = pickle.dumps(thing).replace(b'"version": 4', b'"version": 9')
         with pytest.raises(ValueError, match=r"format version 9.*upgrade"):
             pickle.loads(newer)
 

@@ -241,7 +241,7 @@ def test_foreign_files(model, path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 4, "kind": "forest"}, "format version 4.*upgrade"),
+        ({"version": 5, "kind": "forest"}, "format version 5.*upgrade"),
         ({"version": "one"}, "damaged"),
         ({"kind": "forest"}, "damaged"),
         ({"terms": [[[99, 1]]]}, "damaged: 99 is out of range"),

@@ -8,7 +8,7 @@ import numpy as np
 
 from steepest._backend import Array
 
-VERSION = 3
+VERSION = 4
 
 Header: TypeAlias = dict[str, Any]
 

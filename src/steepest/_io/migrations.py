@@ -21,6 +21,11 @@ def upgrade(fields: Fields) -> Fields:
     return fields
 
 
+def _from_3_to_4(old: Fields) -> Fields:
+    """Version 4 only added fields."""
+    return Fields(old.header | {"version": 4}, old.arrays)
+
+
 def _from_2_to_3(old: Fields) -> Fields:
     header: Header = old.header | {"version": 3}
     arrays: dict[str, object] = dict(old.arrays)
@@ -111,4 +116,4 @@ def _gram_from_1_to_2(old: Fields) -> dict[str, object]:
     }
 
 
-_STEPS = {1: _from_1_to_2, 2: _from_2_to_3}  # each leads from its version to the next
+_STEPS = {1: _from_1_to_2, 2: _from_2_to_3, 3: _from_3_to_4}  # by the version they start from
