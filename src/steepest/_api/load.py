@@ -1,6 +1,5 @@
 """`load`, for every kind of saved file."""
 
-import os
 from collections.abc import Callable
 from typing import Any
 
@@ -21,12 +20,13 @@ _READERS: dict[str, Callable[[Fields], Any]] = {
 }
 
 
-def load(path: str | os.PathLike[str]) -> Any:
+def load(path: archive.File) -> Any:
     """Read what the `save` of a `Model`, `Accumulator` or `Fits` wrote. Nothing in it is executed.
 
     Parameters
     ----------
-    path : str or path-like
+    path : str, path-like or binary file object
+        A file object is read from where it stands to its end, and left open. It need not seek.
 
     Returns
     -------
