@@ -1,6 +1,5 @@
 """A fitted linear model, with its statistics."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
@@ -678,12 +677,13 @@ class Model:
         columns = diagnostics.influence(self._fitted, X, y, weights, absorb)
         return Table(self._targets.stack_rows(columns))
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: archive.File) -> None:
         """Write the model to a file that `steepest.load` reads. It holds none of the rows.
 
         Parameters
         ----------
-        path : str or path-like
+        path : str, path-like or binary file object
+            A file object is left open, and need not seek.
 
         Examples
         --------
