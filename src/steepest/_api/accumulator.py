@@ -191,12 +191,13 @@ class Accumulator:
         penalty = Penalty.checked(ridge, lasso, bounds, standardize)
         return model_of(FitJob(self._settings, penalty).finish(self._state))
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: archive.File) -> None:
         """Write a file that `load` reads. If that fails, a file already there is untouched.
 
         Parameters
         ----------
-        path : str or path-like
+        path : str, path-like or binary file object
+            A file object is left open, and need not seek.
 
         Examples
         --------
