@@ -1,24 +1,20 @@
 """Many fits of the same features, held as arrays."""
 
-import operator
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
 
 import numpy as np
-import scipy  # which loads scipy.special on first use
 from numpy.typing import ArrayLike
 
 from steepest._api.model import Model
 from steepest._backend import Array, Numbers
 from steepest._cached import cached_property
-from steepest._fitted.fits_predictions import Equations, predict
-from steepest._fitted.fitted import Fitted
-from steepest._fitted.penalty import Penalty
+from steepest._fitted.fits_predictions import Equations, equations_of, predict
 from steepest._fitted.sources import Live, Saved, where_determined
 from steepest._fitted.subject import Subject
-from steepest._inference.estimable import NullSpaces
+from steepest._inference.many_statistics import ManyStatistics
 from steepest._inputs.arrays import as_count, as_level
 from steepest._io import archive, pickles
 from steepest._io.fits_fields import fits_fields, read_fits
@@ -76,6 +72,10 @@ class Fits:
     _found: Solutions
     _source: Live | Saved
 
+    @property
+    def _statistics(self) -> ManyStatistics:
+        return ManyStatistics(self.has_intercept, self.ridge)
+
     def _per_target(self, values: Array) -> Array:
         return _read_only(values[:, 0] if self._subject.one_target else values)
 
@@ -105,10 +105,7 @@ class Fits:
 
     @cached_property
     def rank(self) -> Numbers:
-        rank = self._found.rank
-        if self.ridge:  # the solver gives that of the penalised system
-            rank = np.clip(self.n_rows - self.has_intercept, 0, rank)
-        return _read_only(rank)
+        return _read_only(self._statistics.rank(self._found))
 
     @cached_property
     def keys(self) -> Numbers:
@@ -161,32 +158,17 @@ class Fits:
 
     def __contains__(self, key: Any) -> bool:
         try:
-            self._index(key)
+            self._subject.index_of(key)
         except (LookupError, TypeError):
             return False
         return True
 
-    def _index(self, key: Any) -> int:
-        if self._subject.keys is not None and not self.is_rolling:
-            fields = getattr(getattr(key, "dtype", None), "names", None)  # of an item of `keys`
-            return self._subject.keys.find(tuple(key) if fields else key)
-        if not hasattr(key, "__index__"):
-            raise TypeError(f"a rolling fit is chosen by its row's position, not by {key!r:.60}")
-        if not -len(self) <= (row := operator.index(key)) < len(self):
-            raise IndexError(f"there is no row {row} among {len(self):,}")
-        return row % len(self)
-
     def __getitem__(self, key: Any) -> Model:
-        i, subject = self._index(key), self._subject
+        i = self._subject.index_of(key)
         if np.isnan(self._found.theta[i, 0, -1]):
             rows = counted(int(self.n_rows[i]), "row")
             raise ValueError(f"there is no fit for {key!s:.60}, which had only {rows} to fit")
-        solution, basis = self._source.one(i)
-        dropped = 0 if subject.dropped is None else int(subject.dropped[i])
-        penalty, one_target = Penalty(self.ridge), subject.one_target
-        return Model(
-            Fitted(subject.design, basis, solution, penalty, subject.intercept, one_target, dropped)
-        )
+        return Model(self._subject.fitted(i, *self._source.one(i)))
 
     def conf_int(self, level: float = 0.95) -> Array:
         """Compute a confidence interval for each of `coef`.
@@ -206,29 +188,14 @@ class Fits:
         >>> steepest.fit_rolling([0, 1, 2, 3, 4], [1, 4, 4, 8, 9]).conf_int()[-1].round(2)
         array([[1.03, 2.97]])
         """
-        tail, df = (1 - as_level(level)) / 2, self._source.errors.df
-        df = self.n_rows - self.rank - self.has_intercept if df is None else df
-        df, which = np.unique(df, return_inverse=True)
-        t = -scipy.special.stdtrit(np.where(df > 0, df, np.nan), tail)
-        margin = (self.stderr.T * t[which]).T
+        level, errors = as_level(level), self._source.errors
+        margins = self._statistics.margins(self._found, errors.stderr, errors.df, level)
+        margin = self._per_target(margins[..., :-1])
         return np.stack([self.coef - margin, self.coef + margin], axis=-1)
 
     @cached_property
     def _equations(self) -> Equations:
-        found = self._found
-        is_short = (found.rank < len(self.feature_names)) & ~np.isnan(found.theta[:, 0, -1])
-        is_short &= found.undetermined is not None
-        if self._subject.design.terms is None and not is_short.any():
-            return Equations(found.theta)
-        detailed = self._source.detailed("roots")
-        details = detailed.details
-        assert details is not None
-        theta = np.where(np.isnan(found.theta), np.nan, details.theta)
-        if not is_short.any():
-            return Equations(theta, details.scale, details.shift)
-        spaces = NullSpaces.among(detailed, np.flatnonzero(is_short))
-        places = np.where(is_short, is_short.cumsum() - 1, -1)
-        return Equations(theta, details.scale, details.shift, spaces, places)
+        return equations_of(self._subject, self._found, self._source)
 
     def predict(
         self,

@@ -6,6 +6,7 @@ import numpy as np
 
 from steepest._backend import EPS, Array, Expansion, Numbers, View
 from steepest._fitted.positions import earlier_rows, group_of_rows
+from steepest._fitted.sources import Live, Saved
 from steepest._fitted.subject import Subject
 from steepest._inference.estimable import NullSpaces
 from steepest._inputs.dataset import Dataset
@@ -15,6 +16,7 @@ from steepest._inputs.row_groups import GroupKeys, RowGroups
 from steepest._inputs.stacks import as_stack, unstacked
 from steepest._inputs.terms import listing
 from steepest._inputs.values import check_not_empty
+from steepest._solvers.batch.solutions import Solutions
 
 _COMPARED_ROWS = 256  # if so many, evenly spread, are where they were fitted, none has moved
 
@@ -27,6 +29,23 @@ class Equations(NamedTuple):
     shift: Array | None = None
     null_spaces: NullSpaces | None = None  # of the fits of short rank
     places: Numbers | None = None  # (g,): each fit's index among those, or -1
+
+
+def equations_of(subject: Subject, found: Solutions, source: Live | Saved) -> Equations:
+    """The source is asked for details only if there are terms, or fits of short rank."""
+    is_short = (found.rank < len(subject.design.feature_names)) & ~np.isnan(found.theta[:, 0, -1])
+    is_short &= found.undetermined is not None
+    if subject.design.terms is None and not is_short.any():
+        return Equations(found.theta)
+    detailed = source.detailed("roots")
+    details = detailed.details
+    assert details is not None
+    theta = np.where(np.isnan(found.theta), np.nan, details.theta)
+    if not is_short.any():
+        return Equations(theta, details.scale, details.shift)
+    spaces = NullSpaces.among(detailed, np.flatnonzero(is_short))
+    places = np.where(is_short, is_short.cumsum() - 1, -1)
+    return Equations(theta, details.scale, details.shift, spaces, places)
 
 
 def predict(

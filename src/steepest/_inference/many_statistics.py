@@ -1,9 +1,10 @@
-"""R² and standard errors of `Solutions`, by the formulas that a `Model` uses."""
+"""R², ranks, standard errors and intervals of `Solutions`, by the formulas that a `Model` uses."""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
+import scipy  # which loads scipy.special on first use
 
 from steepest._backend import Array, Numbers
 from steepest._inference.constant import Features, constant_combinations, spans_all_rows
@@ -53,6 +54,19 @@ class ManyStatistics(NamedTuple):
         root_divisor = np.sqrt(np.where(divisor > 0, divisor, np.nan))
         sigma = _residual_norm(fits, factors) / root_divisor[:, None]
         return standard_errors(sigma, spreads[:, None], self.intercept)
+
+    def rank(self, fits: Solutions) -> Numbers:
+        """Under a ridge, the solver gives that of the penalised system."""
+        return np.clip(fits.rows - self.intercept, 0, fits.rank) if self.ridge else fits.rank
+
+    def margins(self, fits: Solutions, stderr: Array, df: Array | None, level: float) -> Array:
+        """Half of each confidence interval. `df` is as in `Solutions`."""
+        if df is None:
+            df = fits.rows - self.rank(fits) - self.intercept
+        distinct, which = np.unique(df, return_inverse=True)
+        t = -scipy.special.stdtrit(np.where(distinct > 0, distinct, np.nan), (1 - level) / 2)
+        margins: Array = stderr * t[which, None, None]
+        return margins
 
     def _have_constants(self, fits: Solutions, factors: Factors, M: Array | None) -> Numbers:
         n = fits.features
