@@ -35,7 +35,11 @@ def as_window(case):
 
 @pytest.mark.parametrize("seed", SEEDS if "STEEPEST_SEEDS" in os.environ else SEEDS[:36])
 def test_both_calls_agree_with_the_oracle(seed):
-    case, route = draw(seed), ROUTES["fit"]
+    check_many(draw(seed))
+
+
+def check_many(case):
+    route = ROUTES["fit"]
     if case.flaw:
         for send in as_group, as_window:
             check_refusal(case, Route(send))
