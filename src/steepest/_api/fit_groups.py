@@ -10,7 +10,7 @@ from steepest._api.fits import Fits
 from steepest._api.many import check_in_memory, read_many, solved, subject_of
 from steepest._backend import backend_info
 from steepest._backend.reference.sorting import Grouping
-from steepest._fitted.sources import Batch
+from steepest._fitted.deferred import Batch
 from steepest._inputs.arrays import as_count, as_nonnegative
 from steepest._inputs.dataset import Dataset
 from steepest._inputs.key import Key

@@ -10,8 +10,8 @@ from steepest._api.fits import Fits
 from steepest._api.many import check_in_memory, read_many, solved, subject_of
 from steepest._backend import backend_info
 from steepest._backend.reference.sorting import Grouping
+from steepest._fitted.deferred import Batch
 from steepest._fitted.positions import first_rows, running_count
-from steepest._fitted.sources import Batch
 from steepest._fitted.subject import Rolling
 from steepest._inputs.arrays import as_count, as_nonnegative, as_number
 from steepest._inputs.dataset import Dataset

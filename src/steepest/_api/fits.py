@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 from steepest._api.model import Model
 from steepest._backend import Array, Numbers
 from steepest._cached import cached_property
+from steepest._fitted.deferred import Live, Saved, where_determined
 from steepest._fitted.fits_predictions import Equations, equations_of, predict
-from steepest._fitted.sources import Live, Saved, where_determined
 from steepest._fitted.subject import Subject
 from steepest._inference.many_statistics import ManyStatistics
 from steepest._inputs.arrays import as_count, as_level

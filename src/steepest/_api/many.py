@@ -6,7 +6,7 @@ import numpy as np
 
 from steepest._api.fits import Fits
 from steepest._backend import Numbers
-from steepest._fitted.sources import Batch, Live
+from steepest._fitted.deferred import Batch, Live
 from steepest._fitted.subject import Rolling, Subject
 from steepest._inputs.dataset import Dataset
 from steepest._inputs.read import read

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from steepest._backend import EPS, Array, Expansion, Numbers, View
+from steepest._fitted.deferred import Live, Saved
 from steepest._fitted.positions import earlier_rows, group_of_rows
-from steepest._fitted.sources import Live, Saved
 from steepest._fitted.subject import Subject
 from steepest._inference.estimable import NullSpaces
 from steepest._inputs.dataset import Dataset

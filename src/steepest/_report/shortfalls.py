@@ -4,8 +4,8 @@ import numpy as np
 
 from steepest._backend import Numbers
 from steepest._errors import RankWarning, warn
+from steepest._fitted.deferred import Batch
 from steepest._fitted.positions import running_count
-from steepest._fitted.sources import Batch
 from steepest._fitted.subject import Subject
 from steepest._report.listing import as_records
 from steepest._report.table import counted
