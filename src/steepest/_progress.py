@@ -31,6 +31,14 @@ class Progress:
             self._bar = _new_bar(self._label, fraction)
             _showing.set(True)
 
+    def count(self, rows: int) -> None:
+        """Say how many rows are done, where their total is unknown."""
+        if self._bar is not None:
+            self._bar.update(rows - self._bar.n)
+        elif monotonic() >= self._due and _is_wanted():
+            self._bar = _new_bar(self._label, rows, total=None)
+            _showing.set(True)
+
     def print(self, line: str) -> None:
         """Print without tearing the bar."""
         (print if self._bar is None else self._bar.write)(line)
@@ -64,13 +72,15 @@ class _NotebookLine:
         self._output.update({"text/plain": text.strip()}, raw=True)
 
 
-def _new_bar(label: str, fraction: float) -> Any:
+def _new_bar(label: str, done: float, total: float | None = 1.0) -> Any:
     from tqdm import tqdm
 
     layout = "{desc} {percentage:3.0f}%|{bar}| {remaining} left"
+    if total is None:
+        layout = "{desc} {n:,} rows in {elapsed}"
     place = {"file": _NotebookLine(), "ncols": 70, "position": 0} if _in_notebook() else {}
     return tqdm(
-        desc=label, total=1.0, initial=fraction, miniters=0, leave=False, bar_format=layout, **place
+        desc=label, total=total, initial=done, miniters=0, leave=False, bar_format=layout, **place
     )
 
 

@@ -1,0 +1,89 @@
+"""How each engine is asked for its columns' names, and for some of its columns in batches.
+
+A `Projection` says of each column of the batches, in order, whether it is read or left blank.
+"""
+
+import sys
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from contextlib import closing
+from typing import Any, NamedTuple, TypeAlias
+
+Projection: TypeAlias = Mapping[str, bool]
+Batches: TypeAlias = Generator[Any, None, None]
+
+
+class Engine(NamedTuple):
+    names: Callable[[Any], Sequence[str]]
+    batches: Callable[[Any, Projection, int], Batches]  # of about so many rows
+    is_repeatable: bool = True
+
+
+def engine_of(kind: type) -> Engine | None:
+    """No library is imported: whoever has one of its objects has done that."""
+    for (module, name), engine in _ENGINES.items():
+        if issubclass(kind, getattr(sys.modules.get(module), name, ())):
+            return engine
+    return None
+
+
+def _polars_batches(frame: Any, projection: Projection, rows: int) -> Batches:
+    polars = sys.modules["polars"]
+    if not hasattr(frame, "collect_batches"):
+        raise ImportError("a LazyFrame needs Polars 1.34 or later: pip install -U polars")
+    # By place, since Polars takes some names for patterns.
+    place = {name: j for j, name in enumerate(frame.collect_schema().names())}
+    columns = [
+        polars.nth(place[name]) if is_read else polars.lit(False).alias(name)
+        for name, is_read in projection.items()
+    ]
+    yield from frame.select(columns).collect_batches(chunk_size=rows, engine="streaming")
+
+
+def _duckdb_batches(relation: Any, projection: Projection, rows: int) -> Batches:
+    quoted = {name: '"' + name.replace('"', '""') + '"' for name in projection}
+    columns = [
+        quoted[name] if read else f"false AS {quoted[name]}" for name, read in projection.items()
+    ]
+    with closing(relation.project(", ".join(columns)).to_arrow_reader(rows)) as reader:
+        yield from _joined(reader, rows)
+
+
+def _dataset_batches(dataset: Any, projection: Projection, rows: int) -> Batches:
+    arrow = sys.modules["pyarrow.dataset"]
+    columns = {
+        name: arrow.field(name) if is_read else arrow.scalar(False)
+        for name, is_read in projection.items()
+    }
+    yield from _scanner_batches(dataset.scanner(columns=columns, batch_size=rows), projection, rows)
+
+
+def _scanner_batches(scanner: Any, projection: Projection, rows: int) -> Batches:
+    """Its maker has chosen what it reads."""
+    yield from _joined(scanner.to_batches(), rows)
+
+
+def _reader_batches(reader: Any, projection: Projection, rows: int) -> Batches:
+    yield from _joined(reader, rows)
+
+
+def _joined(batches: Iterable[Any], rows: int) -> Batches:
+    """Record batches as tables, with no copy. Short ones go together, as each table has a cost."""
+    table = sys.modules["pyarrow"].Table.from_batches
+    held, count = [], 0
+    for batch in batches:
+        held.append(batch)
+        count += len(batch)
+        if 2 * count > rows:
+            yield table(held)
+            held, count = [], 0
+    if held:
+        yield table(held)
+
+
+_ENGINES = {
+    ("polars", "LazyFrame"): Engine(lambda frame: frame.collect_schema().names(), _polars_batches),
+    ("duckdb", "DuckDBPyRelation"): Engine(lambda relation: relation.columns, _duckdb_batches),
+    ("pyarrow.dataset", "Dataset"): Engine(lambda dataset: dataset.schema.names, _dataset_batches),
+    ("pyarrow.dataset", "Scanner"): Engine(lambda s: s.projected_schema.names, _scanner_batches),
+    ("pyarrow", "RecordBatchReader"): Engine(lambda r: r.schema.names, _reader_batches, False),
+}
