@@ -1,5 +1,6 @@
 """Predictions in which each row has a fit of its own."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from steepest._inputs.design_reader import DesignReader
 from steepest._inputs.read import read
 from steepest._inputs.row_groups import GroupKeys, RowGroups
 from steepest._inputs.stacks import as_stack, unstacked
+from steepest._inputs.structs import is_struct, predict_struct
 from steepest._inputs.terms import listing
 from steepest._inputs.values import check_not_empty
 from steepest._solvers.batch.solutions import Solutions
@@ -61,6 +63,11 @@ def predict(
 
     `fitted` are the rows that were fitted, unless the fits were loaded.
     """
+    if is_struct(X):
+        of_table = partial(
+            predict, subject, equations, fitted, by=by, lag=lag, allow_unseen=allow_unseen
+        )
+        return predict_struct(of_table, X, equations.theta.shape[1])
     design, count, stack = subject.design, len(equations.theta), as_stack(X)
     if subject.rolling and stack is not None:
         raise ValueError("a rolling fit predicts rows by position, so it takes no stack")

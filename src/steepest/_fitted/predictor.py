@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
@@ -10,6 +11,7 @@ from steepest._backend import Array, Numbers, View, backend
 from steepest._backend.dummies import stored_numbers
 from steepest._cached import cached_property
 from steepest._fitted.fixed_effects import FixedEffects
+from steepest._fitted.r_squared import mean_r2
 from steepest._inference.estimable import open_rows
 from steepest._inference.inference import Inference
 from steepest._inputs.arrays import as_level
@@ -19,11 +21,10 @@ from steepest._inputs.encoding import Design, column_ranges
 from steepest._inputs.key_columns import Recalled, missing_rows
 from steepest._inputs.read import NO_TARGET, read
 from steepest._inputs.stored_product import product_as_stored
+from steepest._inputs.structs import is_struct, predict_struct
 from steepest._inputs.values import check_not_empty, is_sparse
-from steepest._solvers.moments import column_statistics
 from steepest._solvers.result import Solution
 from steepest._solvers.shifted_basis import Basis
-from steepest._solvers.tolerances import CONSTANT_TARGET_ERROR
 
 Unseen: TypeAlias = Literal["raise", "nan", "average"]
 
@@ -126,6 +127,9 @@ class Predictor:
         return values
 
     def predict(self, X: Any, unseen: Unseen, absorb: Any) -> Array:
+        if is_struct(X):
+            predict = partial(self.predict, unseen=unseen, absorb=absorb)
+            return predict_struct(predict, X, len(self.solution.theta))
         if is_sparse(X) and self._is_a_product and unseen == "raise" and absorb is None:
             values = product_as_stored(X, *self._linear)
             if values is not None:
@@ -140,7 +144,7 @@ class Predictor:
             elif self.solution.undetermined is not None and np.isnan(residuals).any():
                 return np.nan
             residuals -= data.Y
-            return _mean_r2(data, residuals)
+            return mean_r2(data, residuals)
 
     def interval(
         self, fit: Inference, X: Any, level: float, kind: str, weights: Any, unseen: Unseen
@@ -212,18 +216,6 @@ def rows_that_count(data: Dataset, targets: int) -> Dataset:
     if not all(np.isfinite(part[~counts]).all() for part in (*stored_numbers(data.X), data.Y)):
         data.fail()
     return data.keeping(counts)
-
-
-def _mean_r2(data: Dataset, residuals: Array) -> float:
-    """R² = 1 − mean(residual²) / var(y), averaged over the targets. May raise `NotFinite`."""
-    data = data.ordinary
-    target = column_statistics(View.of(data.Y), data.weights)
-    error = column_statistics(View.of(residuals), data.weights)
-    rms_error = np.hypot(error.mean, error.deviation)
-    deviation = np.where(target.constant, np.inf, target.deviation)
-    unexplained = (rms_error / deviation) ** 2
-    missed = rms_error > CONSTANT_TARGET_ERROR * np.abs(target.mean)
-    return float(1 - np.where(target.constant, missed, unexplained).mean())
 
 
 def where_predicted(data: Dataset, predicted: Array, purpose: str = "") -> tuple[Dataset, Array]:

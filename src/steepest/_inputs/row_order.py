@@ -1,0 +1,50 @@
+"""Whether an engine gives a query's rows in the same order each time, judged by its plan.
+
+A step that is not known to keep the order counts as one that does not.
+"""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+_QUOTED = re.compile(r'"[^"\n]*"')
+_POLARS_IN_ORDER = re.compile(
+    r"\w+ SCAN|DF \[|(SIMPLE )?(PROJECT|π)|ESTIMATED|SELECT|FILTER|FROM|WITH_COLUMNS|SLICE|CACHE"
+    r"|ROW.INDEX|RENAME|DROP|UNNEST|EXPLODE|RECHUNK|HCONCAT|UNION$|PLAN \d|END |\["
+    r"|(UNION|UNIQUE|AGGREGATE|SORT BY) ?\[[^(]*maintain_order: true",
+    re.IGNORECASE,
+)
+_POLARS_SHUFFLES = re.compile(r"\.(unique|shuffle|sample\w*|mode|value_counts|(top|bottom)_k\w*)\(")
+_DUCKDB_IN_ORDER = re.compile(
+    r"\w+_SCAN|READ_\w+|RANGE|GENERATE_SERIES|EMPTY_RESULT"
+    r"|PROJECTION|FILTER|(STREAMING_)?LIMIT|STREAMING_WINDOW|UNNEST|UNION"
+)
+
+
+def why_polars_may_reorder(query: Any) -> str | None:
+    plan = _QUOTED.sub('""', query.explain(optimized=False))
+    if found := _POLARS_SHUFFLES.search(plan):
+        return f"it calls {found[1]}"
+    for step in filter(None, map(str.strip, plan.splitlines())):
+        if not _POLARS_IN_ORDER.match(step):
+            return f"it has the step {re.split(r'[:[]', step)[0].strip()}"
+    return None
+
+
+def why_duckdb_may_reorder(relation: Any) -> str | None:
+    def ask(sql: str) -> Any:
+        return relation.query("steepest_source", sql).fetchall()[0][-1]
+
+    if not ask("SELECT current_setting('preserve_insertion_order')"):
+        return "preserve_insertion_order is off"
+    for step in _steps(json.loads(ask("EXPLAIN (FORMAT JSON) FROM steepest_source"))):
+        if not _DUCKDB_IN_ORDER.fullmatch(step):
+            return f"it has the step {step}"
+    return None
+
+
+def _steps(nodes: list[dict[str, Any]]) -> Iterator[str]:
+    for node in nodes:
+        yield node["name"].strip()
+        yield from _steps(node["children"])
