@@ -1,6 +1,5 @@
 """Many fits of the same features, held as arrays."""
 
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self
@@ -272,12 +271,13 @@ class Fits:
         shown = replace(self._found, theta=self._theta)
         return listing.table(self._subject, shown, self.rank, errors, self._targets)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
+    def save(self, path: archive.File) -> None:
         """Write the fits to a file that `steepest.load` reads. It holds their sums, not the rows.
 
         Parameters
         ----------
-        path : str or path-like
+        path : str, path-like or binary file object
+            A file object is left open, and need not seek.
 
         Examples
         --------
