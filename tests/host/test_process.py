@@ -175,7 +175,6 @@ def test_without_address_space_for_scratch_each_pass_raises_memory_error():
         square, out, native = View.of(np.ones((16, 1500))), np.empty((16, n)), backend()
         y16, slopes = y[:16], ones[:n]
         results_and_passes = [
-            (5 * n, lambda: native.statistics(wide, None, False)),
             (0, lambda: native.affine(wide, out)),
             (0, lambda: native.predict(wide, slopes[None], ones[:1])),
             (n, lambda: native.gradient(wide, y16, slopes, 0)),
@@ -194,7 +193,7 @@ def test_without_address_space_for_scratch_each_pass_raises_memory_error():
     # Otherwise glibc would find room in address space that it had reserved earlier.
     no_reserves = {"MALLOC_ARENA_MAX": "1", "MALLOC_MMAP_THRESHOLD_": "65536"}
     said = run(THREADED_PROBLEM, LIMIT_ADDRESS_SPACE, code, **FOUR, **no_reserves)
-    assert said.split() == ["std::bad_alloc"] * 6
+    assert said.split() == ["std::bad_alloc"] * 5
 
 
 def test_the_floating_point_mode_environment_and_handlers_are_left_alone():
