@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -15,8 +16,10 @@ from steepest._fitted.fits_predictions import Equations, equations_of, predict
 from steepest._fitted.subject import Subject
 from steepest._inference.many_statistics import ManyStatistics
 from steepest._inputs.arrays import as_count, as_level
+from steepest._inputs.sources import is_source
 from steepest._io import archive, pickles
 from steepest._io.fits_fields import fits_fields, read_fits
+from steepest._jobs.on_sources import predict_by_key
 from steepest._report import listing
 from steepest._report.descriptions import Targets
 from steepest._report.table import Report, Table, counted
@@ -240,7 +243,9 @@ class Fits:
             raise ValueError(f"unseen must be 'raise' or 'nan' for many fits, not {unseen!r}")
         lag = as_count(lag, "lag")
         fitted = self._source.batch.data if isinstance(self._source, Live) else None
-        values = predict(self._subject, self._equations, fitted, X, by, lag, unseen == "nan")
+        options = {"by": by, "lag": lag, "allow_unseen": unseen == "nan"}
+        of_table = partial(predict, self._subject, self._equations, fitted, **options)
+        values = predict_by_key(of_table, self._subject, X, by) if is_source(X) else of_table(X)
         return values[..., 0] if self._subject.one_target else values
 
     def table(self, *, stderr: bool = False) -> Table:

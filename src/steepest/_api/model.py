@@ -11,11 +11,13 @@ from steepest._cached import cached_property
 from steepest._fitted import diagnostics
 from steepest._fitted.diagnostics import Observations
 from steepest._fitted.fitted import Fitted
-from steepest._fitted.predictor import Unseen
+from steepest._fitted.predictor import Predictor, Unseen
 from steepest._inference import likelihood
 from steepest._inputs.arrays import as_level
+from steepest._inputs.sources import is_source
 from steepest._io import archive, pickles
 from steepest._io.model_fields import model_fields, read_model
+from steepest._jobs import on_sources
 from steepest._jobs.robust_errors import measure
 from steepest._report.coefficients import CoefficientTable
 from steepest._report.descriptions import Targets, describe_model
@@ -187,9 +189,9 @@ class Model:
 
         Parameters
         ----------
-        X : array_like, data frame or dict of shape (m, n)
+        X : array_like, data frame, dict, Polars struct or lazy source of shape (m, n)
             Named columns are matched by name. 1-D input is a column if the model has one input,
-            else a row.
+            else a row. A lazy query is refused if the order of its rows may change.
         unseen : {"raise", "nan", "average"}, default "raise"
             What a level that the fit did not see gives: an error, NaN, or the mean effect of that
             category over the fitted rows. Absorbed levels that no fitted rows connect count as
@@ -208,7 +210,8 @@ class Model:
         >>> steepest.fit([0, 1, 2], [1, 3, 5]).predict([10, 20])
         array([21., 41.])
         """
-        return self._per_row(self._fitted.predictor.predict(X, unseen, absorb))
+        predict = on_sources.predict if is_source(X) else Predictor.predict
+        return self._per_row(predict(self._fitted.predictor, X, unseen, absorb))
 
     def _per_row(self, values: Array) -> Array:
         return values[:, 0] if self._fitted.one_target else values
@@ -226,7 +229,8 @@ class Model:
 
         Parameters
         ----------
-        X : array_like or data frame of shape (m, n)
+        X : array_like, data frame or lazy source of shape (m, n)
+            Beside a lazy source, the other data must be names of its columns.
         y : array_like of shape (m,) or (m, k), or a column's name, optional
             Several named columns are matched by name. By default, the model's own target is read
             from X.
@@ -246,7 +250,8 @@ class Model:
         >>> round(steepest.fit([0, 1, 2], [0, 2, 1]).score([0, 1, 2], [0, 2, 1]), 6)
         0.25
         """
-        return self._fitted.predictor.score(X, y, weights, unseen, absorb)
+        score = on_sources.score if is_source(X) else Predictor.score
+        return score(self._fitted.predictor, X, y, weights, unseen, absorb)
 
     def observations(
         self,
@@ -568,7 +573,8 @@ class Model:
         ----------
         X, y, weights : array_like or data frame
             The data that were fitted, in any order of rows. A model keeps no copy of them. y and
-            the weights may be left out if the fit took them from columns of X.
+            the weights may be left out if the fit took them from columns of X. X may be a lazy
+            source. With lags or absorbed categories, its columns in use are held in memory.
         kind : {"HC3", "HC2", "HC1", "HC0", "cluster", "HAC"}, optional
             HC3 corrects each residual for its row's leverage, and is the safest on few rows. It is
             the default, unless categories were absorbed: then HC1 is. `cluster` and `lags` imply
@@ -606,7 +612,10 @@ class Model:
         """
         fitted, weights = self._fitted, self._fitted.weights_or_own(weights)
         arguments = X, y, kind, cluster, lags, weights, absorb, on, by
-        found = measure(fitted.predictor, fitted.inference, *arguments)
+        if is_source(X):
+            found = on_sources.robust(fitted, *arguments)
+        else:
+            found = measure(fitted.predictor, fitted.inference, *arguments)
         return type(self)(replace(fitted, robust=found))
 
     def residuals(

@@ -127,7 +127,7 @@ class DesignReader(TableReader):
         if self.design.terms is not None or self.design.has_categories:
             table.require_dense("terms and categories")
         if self.design.names and table.names and table.names != self.design.names:
-            positions = find_by_name("X", self._wanted, table.names)
+            positions = find_by_name("X", self.wanted, table.names)
         elif table.width != self.design.width and len(positions):
             raise ValueError(
                 f"X has {table.width} columns, but the model was fitted on {self.design.width}"
@@ -146,17 +146,17 @@ class DesignReader(TableReader):
 
     def _named(self, table: InputTable) -> InputTable:
         """For a formula. Only a lone column that is used as it is needs no name."""
-        if not table.names and table.width == 1 and self.design.names == tuple(self._wanted[:1]):
+        if not table.names and table.width == 1 and self.design.names == tuple(self.wanted[:1]):
             return replace(table, names=self.design.names)
         return table
 
     @cached_property
     def _width(self) -> int:
         """Of a row without names."""
-        return len(self._wanted) if self.design.formula else self.design.width
+        return len(self.wanted) if self.design.formula else self.design.width
 
     @cached_property
-    def _wanted(self) -> list[str]:
+    def wanted(self) -> list[str]:
         """The names of the columns in use, if they had any."""
         if self.design.formula:
             return self.design.formula.sources
@@ -165,7 +165,7 @@ class DesignReader(TableReader):
     def _read(self, X: Any) -> InputTable:
         """A series is the one column in use if it has its name, or a row if it has its labels."""
         if self.design.names and is_frame(X) and not hasattr(type(X), "columns"):
-            if self._wanted == [str(getattr(X, "name", None))]:
+            if self.wanted == [str(getattr(X, "name", None))]:
                 return read_table(X)
             if self._is_labelled_row(X):
                 values = X.to_numpy()
@@ -185,5 +185,5 @@ class DesignReader(TableReader):
             return False
         by_text = index.inferred_type == "string"
         if self._width == 1:  # a column's row numbers may happen to hold an integer label
-            return bool(by_text and all(name in index for name in self._wanted))
-        return by_text or set(self._wanted) <= set(map(str, index.tolist()))
+            return bool(by_text and all(name in index for name in self.wanted))
+        return by_text or set(self.wanted) <= set(map(str, index.tolist()))

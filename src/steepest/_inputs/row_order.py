@@ -5,6 +5,7 @@ A step that is not known to keep the order counts as one that does not.
 
 import json
 import re
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -22,7 +23,16 @@ _DUCKDB_IN_ORDER = re.compile(
 )
 
 
-def why_polars_may_reorder(query: Any) -> str | None:
+def why_order_may_change(source: Any) -> str | None:
+    """pyarrow scans its files in turn, and an iterator has only one order."""
+    if isinstance(source, getattr(sys.modules.get("polars"), "LazyFrame", ())):
+        return _why_polars_may_reorder(source)
+    if isinstance(source, getattr(sys.modules.get("duckdb"), "DuckDBPyRelation", ())):
+        return _why_duckdb_may_reorder(source)
+    return None
+
+
+def _why_polars_may_reorder(query: Any) -> str | None:
     plan = _QUOTED.sub('""', query.explain(optimized=False))
     if found := _POLARS_SHUFFLES.search(plan):
         return f"it calls {found[1]}"
@@ -32,7 +42,7 @@ def why_polars_may_reorder(query: Any) -> str | None:
     return None
 
 
-def why_duckdb_may_reorder(relation: Any) -> str | None:
+def _why_duckdb_may_reorder(relation: Any) -> str | None:
     def ask(sql: str) -> Any:
         return relation.query("steepest_source", sql).fetchall()[0][-1]
 

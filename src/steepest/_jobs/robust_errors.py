@@ -181,6 +181,17 @@ def measure_in_parts(
         return _of_scores(fit, kind, read_all)
 
 
+def checked_request(
+    fit: Inference, kind: str | None, cluster: Any, lags: int | None, on: Any, by: Any
+) -> tuple[Inference, str, int | None]:
+    """The classical statistics, the kind of errors and the lags, before any row is read."""
+    kind = _robust_kind(kind, cluster, fit.absorbed is not None, lags)
+    lags = None if lags is None else as_count(lags, "lags")
+    fit = classical(fit, "robust errors are")
+    _check_time_arguments(lags, on, by, fit.absorbed is not None)
+    return fit, kind, lags
+
+
 def measure(
     predictor: Predictor,
     fit: Inference,
@@ -196,10 +207,7 @@ def measure(
 ) -> Robust:
     """From all the rows, in memory."""
     refuse_dask("use steepest.dask.robust(model, X, y)", X, y, weights, cluster, on, by)
-    kind = _robust_kind(kind, cluster, fit.absorbed is not None, lags)
-    lags = None if lags is None else as_count(lags, "lags")
-    fit = classical(fit, "robust errors are")
-    _check_time_arguments(lags, on, by, fit.absorbed is not None)
+    fit, kind, lags = checked_request(fit, kind, cluster, lags, on, by)
     given = predictor.read_observed(X, y, weights, absorb, cluster=cluster, on=on, by=by)
     with given, fitted_data():
         codes = predictor.codes(given)
