@@ -27,6 +27,10 @@ class NotFinite(ValueError):
     """A pass met NaN or infinity. The API function that knows the arguments' names says where."""
 
 
+class NotInMemory(TypeError):
+    """A lazy source was given to a call that needs its rows in memory."""
+
+
 @contextmanager
 def importing_extra(feature: str, package: str) -> Iterator[None]:
     """Say how to install a missing package. Its own name works wherever steepest came from."""

@@ -226,7 +226,7 @@ def test_what_is_not_a_feature(make, values, message):
 @pytest.mark.parametrize(
     ("frame", "message"),
     [
-        (pl.LazyFrame({"v": [1, 2]}), "lazy frame"),
+        (pl.LazyFrame({"v": [1, 2]}), "lazy source"),
         (pl.DataFrame({"v": [[1], [2]]}), "'v' of X holds lists"),
         (pd.DataFrame({"v": [1, "n/a"]}), "'v' of X must .* the text 'n/a' in row 1"),
         (pd.DataFrame({"v": [1j, 2]}), "'v' of X must .* not complex"),

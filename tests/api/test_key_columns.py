@@ -62,5 +62,5 @@ def test_an_interval_takes_weights_by_name(columns, frame):
 
 def test_a_lazy_table_is_not_blamed_on_its_key(columns):
     df = pl.DataFrame(columns)
-    with pytest.raises(TypeError, match="X is a lazy frame"):
+    with pytest.raises(TypeError, match="X is a lazy source"):
         steepest.fit(df.lazy(), "y", absorb=df["shop"])

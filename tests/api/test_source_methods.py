@@ -10,6 +10,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import steepest
+import steepest.plot
+import steepest.sklearn
 
 ROWS = 300
 rng = np.random.default_rng(0)
@@ -192,3 +194,24 @@ def test_queries_that_may_not_are_refused(files):
     ):
         with pytest.raises(ValueError, match="another order each time"):
             model.predict(query)
+
+
+IN_MEMORY_ONLY = {
+    "residuals": lambda X: MODELS["formula"]().residuals(X),
+    "influence": lambda X: MODELS["formula"]().influence(X),
+    "interval": lambda X: MODELS["formula"]().predict_interval(X),
+    "rolling": lambda X: steepest.fit_rolling("y ~ z", X, window=9),
+    "stream": lambda X: steepest.Accumulator().update(X, "y"),
+    "lab": steepest.zscore_normalize_features,
+    "plot": lambda X: steepest.plot.residuals(MODELS["formula"](), X),
+    "estimator": lambda X: steepest.sklearn.Ridge().fit(X, DATA["y"]),
+    "scaler": lambda X: steepest.sklearn.StandardScaler().fit(X),
+    "weights": lambda weights: steepest.fit("y ~ z", DATA, weights=weights),
+    "key": lambda key: steepest.fit_groups("y ~ z", DATA, by=key),
+}
+
+
+@pytest.mark.parametrize("call", IN_MEMORY_ONLY)
+def test_other_calls_say_how_to_load_a_source(lazy, call):
+    with pytest.raises(TypeError, match=r"needed in memory here\. (Call its|Join its)"):
+        IN_MEMORY_ONLY[call](lazy(DATA))

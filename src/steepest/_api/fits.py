@@ -16,7 +16,7 @@ from steepest._fitted.fits_predictions import Equations, equations_of, predict
 from steepest._fitted.subject import Subject
 from steepest._inference.many_statistics import ManyStatistics
 from steepest._inputs.arrays import as_count, as_level
-from steepest._inputs.sources import is_source
+from steepest._inputs.values import is_source
 from steepest._io import archive, pickles
 from steepest._io.fits_fields import fits_fields, read_fits
 from steepest._jobs.on_sources import predict_by_key

@@ -14,7 +14,7 @@ from steepest._fitted.fitted import Fitted
 from steepest._fitted.predictor import Predictor, Unseen
 from steepest._inference import likelihood
 from steepest._inputs.arrays import as_level
-from steepest._inputs.sources import is_source
+from steepest._inputs.values import is_source
 from steepest._io import archive, pickles
 from steepest._io.model_fields import model_fields, read_model
 from steepest._jobs import on_sources

@@ -19,6 +19,7 @@ from steepest._inputs.values import (
     date_advice,
     is_readable,
     may_be_rounded,
+    refuse_source,
 )
 
 Frame: TypeAlias = nw.DataFrame[Any]
@@ -39,6 +40,7 @@ _LEAST_SHARE = 2 / 3  # of the columns; to pick out each other one costs as much
 
 def as_frame(data: Any, name: str) -> Frame:
     """An eager frame; a series is its one column."""
+    refuse_source(data, name)
     if _is_arrow(data, "RecordBatch"):
         return nw.from_arrow(data, backend="pyarrow")
     try:
@@ -52,7 +54,7 @@ def as_frame(data: Any, name: str) -> Frame:
     if isinstance(frame, nw.Series):
         return (frame.alias(name) if frame.name in (None, "") else frame).to_frame()
     if not isinstance(frame, nw.DataFrame):
-        raise TypeError(f"{name} is a lazy frame; collect it first, or see steepest.Accumulator")
+        raise TypeError(f"{name} is a lazy frame; collect it first")
     return frame
 
 

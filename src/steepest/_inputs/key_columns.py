@@ -11,7 +11,7 @@ from steepest._inputs import arrays
 from steepest._inputs.input_table import InputTable, find_by_name
 from steepest._inputs.key import Key, as_series, read_key
 from steepest._inputs.terms import label_of, listing
-from steepest._inputs.values import is_frame, is_xarray
+from steepest._inputs.values import is_frame, is_xarray, refuse_source
 
 
 def is_name(value: Any) -> bool:
@@ -159,6 +159,7 @@ def _items(given: Any, table: InputTable) -> list[Any]:
 
 
 def _columns(given: Any) -> list[tuple[str | None, Any]]:
+    refuse_source(given, "a key")
     if isinstance(given, Mapping):
         return [(label_of(name), column) for name, column in given.items()]
     if not is_frame(given):

@@ -4,7 +4,7 @@ import datetime
 import math
 import numbers
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias, TypeGuard
@@ -12,11 +12,14 @@ from typing import Any, NamedTuple, TypeAlias, TypeGuard
 import numpy as np
 
 from steepest._backend import READABLE, Array, Numbers
+from steepest._errors import NotInMemory
+from steepest._inputs.engines import engine_of
 from steepest._inputs.times import ZonedTimes
 
 Names: TypeAlias = tuple[str, ...] | None
 
 _TIMES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64)
+_COLLECTING = ("collect", "to_arrow_table", "to_table", "read_all")  # each engine has one
 
 
 def is_readable(value: object) -> TypeGuard[Numbers]:
@@ -28,13 +31,16 @@ class _Kind(NamedTuple):
     frame: bool
     sparse: bool
     xarray: bool
+    source: bool
 
 
 def _find_kind(kind: type) -> _Kind:
     xarray = hasattr(kind, "coords") and hasattr(kind, "to_series")
     marks = ("columns", "to_frame", "__arrow_c_stream__", "num_chunks")  # the last for pyarrow 15
     frame = kind is not ZonedTimes and not xarray and any(hasattr(kind, name) for name in marks)
-    return _Kind(frame, hasattr(kind, "tocsr") and hasattr(kind, "toarray"), xarray)
+    is_iterator = issubclass(kind, Iterator) and kind is not np.flatiter
+    source = is_iterator or engine_of(kind) is not None
+    return _Kind(frame, hasattr(kind, "tocsr") and hasattr(kind, "toarray"), xarray, source)
 
 
 # A type is slow to say that it lacks an attribute, so it is asked only once.
@@ -53,6 +59,24 @@ def is_sparse(value: object) -> bool:
 
 def is_xarray(value: object) -> bool:
     return _kind_of(type(value)).xarray
+
+
+def is_source(value: object) -> bool:
+    """Whether this is a lazy query, a dataset of files or an iterator."""
+    return _kind_of(type(value)).source
+
+
+def refuse_source(value: object, name: str) -> None:
+    if not is_source(value):
+        return
+    calls = (f"Call its {method}()" for method in _COLLECTING if hasattr(type(value), method))
+    advice = next(calls, "Join its items into one array or table")
+    raise NotInMemory(
+        f"{name} is a lazy source ({type(value).__name__}), but is needed in memory here. "
+        f"{advice}, or work on a batch at a time. Only "
+        "the table of steepest.fit, cross_validate and fit_groups, and of a model's predict, "
+        "score and robust, may be lazy"
+    )
 
 
 def is_dask(value: object) -> bool:
@@ -74,6 +98,7 @@ def may_be_rounded(values: Numbers) -> bool:
 
 def as_real_array(value: Any, name: str) -> Numbers:
     """Anything but a frame, as an aligned array of a type that the passes read."""
+    refuse_source(value, name)
     if hasattr(value, "toarray"):
         raise TypeError(f"{name} is a sparse matrix; pass {name}.toarray()")
     try:

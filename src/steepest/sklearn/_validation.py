@@ -19,10 +19,11 @@ from sklearn.utils import assert_all_finite, check_array
 from sklearn.utils.validation import validate_data
 
 from steepest._backend import Array, DesignMatrix, Numbers, View
+from steepest._errors import NotInMemory
 from steepest._inputs import arrays, frames
 from steepest._inputs.matrix_reader import NO_VALUES, Matrix
 from steepest._inputs.read import NO_TARGET, Reader, read
-from steepest._inputs.values import Names, is_readable, is_sparse, unmasked
+from steepest._inputs.values import Names, is_readable, is_sparse, refuse_source, unmasked
 
 Result = TypeVar("Result")
 
@@ -54,6 +55,8 @@ def is_seed(value: Any) -> bool:
 def attempt(reading: Callable[..., Result], *arguments: Any) -> Result | None:
     try:
         return reading(*arguments)
+    except NotInMemory:  # which no parent takes, or explains
+        raise
     except (TypeError, ValueError):
         return None
 
@@ -132,6 +135,7 @@ def read_if_dense(estimator: Any, X: Any) -> Samples | None:
 
 
 def _read_dense(X: Any) -> tuple[View, np.dtype[Any], Names]:
+    refuse_source(X, "X")
     names = None
     if hasattr(type(X), "columns"):
         names = _feature_names(X)
