@@ -1275,7 +1275,7 @@ cdef object group_keys(Settings settings, keys, const Key* values):
 def factorize(Settings settings, items):
     cdef Call call = settings.start(None)
     cdef Index rows = len(items), width = items.itemsize, k
-    items, codes = numpy.require(items, None, "CA"), empty(rows, numpy.int32)
+    items, codes = numpy.require(items, None, ["C", "A"]), empty(rows, numpy.int32)
     cdef const char* start = bytes_of(items)
     cdef int32_t* to = int32_pointer(codes, rows)
     cdef vector[Index] values
@@ -1359,7 +1359,7 @@ cdef object factorize_objects(Settings settings, items):
 
 def recode(Settings settings, codes, places):
     cdef Call call = settings.start(None)
-    codes = numpy.require(codes, None if codes.itemsize < 4 else numpy.int32, "CA")
+    codes = numpy.require(codes, None if codes.itemsize < 4 else numpy.int32, ["C", "A"])
     cdef Index rows = len(codes), width = codes.itemsize, count = len(places)
     out = empty(rows, numpy.int32)
     cdef const char* start = bytes_of(codes)
