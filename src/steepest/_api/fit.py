@@ -13,13 +13,15 @@ from steepest._fitted.penalty import Bounds, Penalty
 from steepest._inputs.read import read
 from steepest._inputs.schema import DesignSettings
 from steepest._inputs.schema_reader import SchemaReader
-from steepest._jobs.fitting import FitJob
+from steepest._inputs.sources import Lazy, is_source
+from steepest._jobs.fitting import FitJob, for_chunks
+from steepest._jobs.source_route import open_source, sum_over_source
 from steepest._report.fit_warnings import warn_of_dependence, warn_unless_converged
 
 
 def fit(
-    X: ArrayLike | str,
-    y: ArrayLike | str | Sequence[str],
+    X: ArrayLike | str | Lazy,
+    y: ArrayLike | str | Sequence[str] | Lazy,
     *,
     method: Literal["exact", "descent", "cg"] = "exact",
     degree: int = 1,
@@ -44,7 +46,9 @@ def fit(
     Parameters
     ----------
     X : array_like or data frame of shape (m, n) or (m,), or a formula
-        Text and categorical columns of a frame become dummies against their first level.
+        Text and categorical columns of a frame become dummies against their first level. In place
+        of a frame may stand a Polars LazyFrame, a DuckDB relation, a pyarrow Dataset or an iterator
+        of tables. It is read a batch at a time, and y and the weights must then name its columns.
     y : array_like of shape (m,) or (m, k), a name or a list of names, or a formula's table
         If it names columns of X, the other columns are the features.
     method : {"exact", "descent", "cg"}, default "exact"
@@ -114,6 +118,10 @@ def fit(
     if iteration is not None and not penalty.is_plain:
         raise ValueError("lasso, bounds and a standardized ridge need method='exact'")
     settings = DesignSettings.checked(degree, terms, intercept, missing)
+    if is_source(y if isinstance(X, str) else X):
+        if iteration is not None:
+            raise ValueError("a lazy source is read only once, and so needs method='exact'")
+        return _fit_source(X, y, weights, absorb, settings, penalty)
     why_no_absorb = None if iteration is None else "absorb needs method='exact'"
     reader = SchemaReader(settings, why_no_absorb=why_no_absorb)
     with read(reader, X, y, weights, absorb=absorb) as data:
@@ -122,6 +130,15 @@ def fit(
     if iteration is not None and (fitted.solution.stalled or model.n_iter == iteration.max_iter):
         warn_unless_converged(fitted.solution, iteration)
     return model
+
+
+def _fit_source(
+    X: Any, y: Any, weights: Any, absorb: Any, settings: DesignSettings, penalty: Penalty
+) -> Model:
+    formula, X, y = (X, y, None) if isinstance(X, str) else (None, X, y)
+    job = FitJob(for_chunks(settings, formula, absorb), penalty)
+    source, columns = open_source(X, job.settings, y, weights)
+    return model_of(job.finish(sum_over_source(job, source, columns, y=y, weights=weights)))
 
 
 def model_of(fitted: Fitted) -> Model:

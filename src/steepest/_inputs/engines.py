@@ -4,7 +4,9 @@ A `Projection` says of each column of the batches, in order, whether it is read 
 """
 
 import sys
-from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from typing import Any, NamedTuple, TypeAlias
 
@@ -54,7 +56,50 @@ def _dataset_batches(dataset: Any, projection: Projection, rows: int) -> Batches
         name: arrow.field(name) if is_read else arrow.scalar(False)
         for name, is_read in projection.items()
     }
-    yield from _scanner_batches(dataset.scanner(columns=columns, batch_size=rows), projection, rows)
+    # A scan on several threads runs ahead of its reader without limit, so each gets only a piece.
+    if (files := _parquet_files(dataset)) is None:
+        scan = dataset.to_batches(
+            columns=columns, use_threads=False, batch_readahead=1, fragment_readahead=1
+        )
+        yield from _joined(scan, rows)
+        return
+
+    def read(groups: list[Any]) -> Any:
+        piece = arrow.FileSystemDataset(groups, dataset.schema, dataset.format, dataset.filesystem)
+        return piece.to_table(columns=columns, batch_size=2 * rows)
+
+    # Each scan shares its columns among the threads.
+    scans = 1 + -(-sys.modules["pyarrow"].cpu_count() // sum(projection.values()))
+    yield from _read_ahead(read, _row_groups(files, rows), scans)
+
+
+def _parquet_files(dataset: Any) -> Iterable[Any] | None:
+    """None unless the dataset is just those."""
+    if not isinstance(
+        getattr(dataset, "format", None), sys.modules["pyarrow.dataset"].ParquetFileFormat
+    ):
+        return None
+    try:
+        files: Iterable[Any] = dataset.get_fragments()
+    except ValueError:  # it has a filter, which it does not disclose
+        return None
+    return files
+
+
+def _row_groups(files: Iterable[Any], rows: int) -> Iterator[list[Any]]:
+    groups = (group for file in files for group in file.split_by_row_group())
+    return _runs(groups, lambda group: group.row_groups[0].num_rows, rows)
+
+
+def _read_ahead(read: Callable[[Any], Any], pieces: Iterable[Any], most: int) -> Batches:
+    started: deque[Future[Any]] = deque()
+    with ThreadPoolExecutor(most, "steepest") as threads:
+        for piece in pieces:
+            started.append(threads.submit(read, piece))
+            if len(started) == most:
+                yield started.popleft().result()
+        while started:
+            yield started.popleft().result()
 
 
 def _scanner_batches(scanner: Any, projection: Projection, rows: int) -> Batches:
@@ -68,16 +113,20 @@ def _reader_batches(reader: Any, projection: Projection, rows: int) -> Batches:
 
 def _joined(batches: Iterable[Any], rows: int) -> Batches:
     """Record batches as tables, with no copy. Short ones go together, as each table has a cost."""
-    table = sys.modules["pyarrow"].Table.from_batches
-    held, count = [], 0
-    for batch in batches:
-        held.append(batch)
-        count += len(batch)
+    yield from map(sys.modules["pyarrow"].Table.from_batches, _runs(batches, len, rows))
+
+
+def _runs(items: Iterable[Any], size: Callable[[Any], int], rows: int) -> Iterator[list[Any]]:
+    """Neighbours that together have over half so many rows."""
+    run, count = [], 0
+    for item in items:
+        run.append(item)
+        count += size(item)
         if 2 * count > rows:
-            yield table(held)
-            held, count = [], 0
-    if held:
-        yield table(held)
+            yield run
+            run, count = [], 0
+    if run:
+        yield run
 
 
 _ENGINES = {

@@ -5,7 +5,7 @@ import weakref
 from collections.abc import Iterator
 from contextlib import closing
 from functools import lru_cache
-from typing import Any
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
@@ -22,6 +22,13 @@ _END: Any = object()
 
 # By id, the iterators that a call began and did not finish. Most cannot tell that themselves.
 _begun: dict[int, Any] = {}
+
+
+class _Query(Protocol):
+    def explain(self) -> str: ...
+
+
+Lazy: TypeAlias = _Query | Iterator[Any]  # pyarrow has no annotations
 
 
 def is_source(value: Any) -> bool:

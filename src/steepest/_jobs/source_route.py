@@ -12,10 +12,27 @@ from contextvars import copy_context
 from typing import Any
 
 from steepest import _progress
+from steepest._backend import Numbers
+from steepest._inputs.content_folds import check_even, hashed_folds, with_dealt_folds
 from steepest._inputs.engines import Batches
-from steepest._inputs.in_use import InUse
+from steepest._inputs.in_use import InUse, columns_in_use
+from steepest._inputs.schema import DesignSettings
 from steepest._inputs.sources import LazySource, check_named, rows_in
+from steepest._jobs.cross_validation import CrossValidationJob, FoldPart
 from steepest._jobs.job import Job, PartT, reduce_chunk
+from steepest._solvers.selection.folds import check_rows_suffice
+
+
+def open_source(
+    given: Any, settings: DesignSettings, y: Any, weights: Any, **keys: Any
+) -> tuple[LazySource, InUse]:
+    """For a fit, with the columns that it needs. y is None if the settings have a formula."""
+    if y is None and settings.formula is None:
+        raise TypeError("pass a source and its target's name, or a formula and a source")
+    check_named(y=y, weights=weights, **keys)
+    source = LazySource(given)
+    columns = columns_in_use(source.names, settings.formula, settings.terms, y, weights, **keys)
+    return source, columns
 
 
 def sum_over_source(
@@ -33,7 +50,29 @@ def sum_over_source(
     return total
 
 
-def for_each_batch(work: Callable[[Any], object], batches: Batches) -> None:
+def sum_over_folds(
+    job: CrossValidationJob, source: LazySource, columns: InUse, count: int, **named: Any
+) -> FoldPart:
+    """The rows get labels for so many folds, which do not depend on the rows' order."""
+    total = job.empty
+
+    def add(item: tuple[Any, Numbers | None]) -> None:
+        nonlocal total
+        batch, folds = item
+        folds = hashed_folds(batch, columns.read, count) if folds is None else folds
+        total = total + reduce_chunk(job, batch, folds=folds, **named)
+
+    items = with_dealt_folds(source.batches(columns), columns.read, count)
+    for_each_batch(add, items, lambda item: rows_in(item[0]))
+    if total.states:
+        check_rows_suffice(count, total.rows)
+        check_even([state.gram.rows for state in total.states], count)
+    return total
+
+
+def for_each_batch(
+    work: Callable[[Any], object], batches: Batches, size: Callable[[Any], int] = rows_in
+) -> None:
     """In their order, one at a time. It leaves nothing running, however it ends."""
     context, rows = copy_context(), 0  # the context has the settings of `config`
     context.run(_progress.enabled.set, False)
@@ -47,7 +86,7 @@ def for_each_batch(work: Callable[[Any], object], batches: Batches) -> None:
             if running is not None:
                 running.result()
             running = worker.submit(context.run, _work_from_row, work, batch, rows)
-            rows += rows_in(batch)
+            rows += size(batch)
             progress.count(rows)
         if running is not None:
             running.result()

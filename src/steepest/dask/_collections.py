@@ -7,8 +7,7 @@ import dask.array
 import dask.core
 import numpy as np
 
-from steepest._inputs.formula import column_names
-from steepest._inputs.formula.parsing import parse
+from steepest._inputs import in_use
 from steepest._inputs.input_table import find_by_name
 
 _dask: Any = dask  # its annotations are partial
@@ -31,12 +30,9 @@ def columns_in_use(X: Any, formula: str, *others: Any) -> Any:
     if not (is_frame(X) and X.ndim == 2):
         raise TypeError("a formula needs a Dask frame beside it, as in fit('y ~ x', df)")
     names = list(map(str, X.columns))
-    parsed = parse(formula, names)
-    used = [*parsed.sources, *(n for o in others for n in column_names(o) or ())]
-    X = X[[X.columns[j] for j in sorted(set(find_by_name("the table", used, names)))]]
-    # A column that the formula removes must be there, but its values need not be read.
-    removed = sorted(set(parsed.named).intersection(names).difference(used))
-    for name in removed:
+    read, blank = in_use.columns_in_use(names, formula, **{str(j): o for j, o in enumerate(others)})
+    X = X[[X.columns[j] for j in find_by_name("the table", read, names)]]
+    for name in blank:
         X[name] = False
     return X
 

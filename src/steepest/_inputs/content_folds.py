@@ -1,0 +1,103 @@
+"""Folds that follow from what each row holds, for rows that may come in any order.
+
+A row's fold is a hash of its values, modulo the count. Chance would leave few rows in very uneven
+folds, so those are dealt in turn, in the order of their hashes.
+"""
+
+import math
+import zlib
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+
+from steepest._backend import Numbers
+from steepest._inputs.engines import Batches
+from steepest._inputs.input_table import InputTable, find_by_name, read_table
+from steepest._inputs.key import Key, read_key
+from steepest._inputs.sources import rows_in
+
+_MOST_DEALT = 1 << 16  # rows
+_RUN = 1 << 15  # rows whose hashes stay in cache
+_ODD = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ over the golden ratio
+_NOISY_BITS = 16  # of a number, since an engine's sums vary with the order of their terms
+_UNEVEN = 0.1  # a fold may differ from the mean size by this share, and by chance
+
+
+def with_dealt_folds(
+    batches: Batches, names: Sequence[str], count: int
+) -> Generator[tuple[Any, Numbers | None], None, None]:
+    """Each batch, with its rows' folds if the rows are few. Else `hashed_folds` gives those."""
+    with closing(batches):
+        head, is_all = _first_batches(batches)
+        if is_all:
+            hashes = [_hashes(batch, names) for batch in head]
+            ranks = np.concatenate(hashes).argsort().argsort()
+            ends = np.cumsum(list(map(len, hashes)))
+            yield from zip(head, np.split(ranks % count, ends[:-1]), strict=True)
+            return
+        while head:
+            yield head.pop(0), None
+        for batch in batches:
+            yield batch, None
+
+
+def hashed_folds(batch: Any, names: Sequence[str], count: int) -> Numbers:
+    high = _hashes(batch, names) >> 32
+    folds: Numbers = (high * np.uint64(count) >> 32).astype(np.int32)
+    return folds
+
+
+def check_even(sizes: Sequence[int], count: int) -> None:
+    """Of the folds that have rows. Equal rows share a fold, so a few common ones upset them."""
+    mean = sum(sizes) / count
+    slack = _UNEVEN * mean + 6 * math.sqrt(mean)
+    if len(sizes) < count or max(abs(size - mean) for size in sizes) > slack:
+        raise ValueError(
+            f"this source has too few different rows to fit for {count:,} even folds: its rows "
+            "may come in any order, so their values choose their folds. Give folds the name of "
+            "a column of labels, such as an identifier modulo the count"
+        )
+
+
+def _first_batches(batches: Iterator[Any]) -> tuple[list[Any], bool]:
+    """Those that show whether the rows are few, and whether they are."""
+    head, rows = [], 0
+    for batch in batches:
+        head.append(batch)
+        rows += rows_in(batch)
+        if rows > _MOST_DEALT:
+            return head, False
+    return head, True
+
+
+def _hashes(batch: Any, names: Sequence[str]) -> Numbers:
+    table = read_table(batch)
+    hashes = np.zeros(table.rows, np.uint64)
+    for j in find_by_name("the table", sorted(names), table.names or ()):
+        words = _words(_column(table, j))
+        for start in range(0, table.rows, _RUN):
+            run = hashes[start : start + _RUN]
+            run ^= (words[start : start + _RUN] + (1 << _NOISY_BITS - 1)) >> _NOISY_BITS
+            run *= _ODD
+            run ^= run >> 32
+    hashes *= _ODD
+    return hashes
+
+
+def _column(table: InputTable, j: int) -> Numbers | Key:
+    try:
+        return table.select([j]).columns()[0]
+    except (TypeError, ValueError):  # dates or huge integers, which may yet serve as a category
+        assert table.unread is not None
+        return read_key(table.unread[j])
+
+
+def _words(column: Numbers | Key) -> Numbers:
+    """64 bits for each value, whatever type or code it has in this batch."""
+    if not isinstance(column, Key):
+        return column.astype(np.float64, copy=False).view(np.uint64)
+    checksums = [zlib.crc32(name.encode(errors="replace")) for name in column.names()]
+    words: Numbers = np.array([*checksums, np.nan]).view(np.uint64)[column.codes]
+    return words
