@@ -62,5 +62,5 @@ def test_an_interval_takes_weights_by_name(columns, frame):
 
 def test_a_lazy_table_is_not_blamed_on_its_key(columns):
     df = pl.DataFrame(columns)
-    with pytest.raises(TypeError, match="X is a lazy source"):
+    with pytest.raises(ValueError, match="absorb needs every row at once"):
         steepest.fit(df.lazy(), "y", absorb=df["shop"])

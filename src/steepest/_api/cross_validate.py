@@ -12,8 +12,8 @@ from steepest._inputs.formula.parsing import parse
 from steepest._inputs.read import read
 from steepest._inputs.schema import DesignSettings
 from steepest._inputs.schema_reader import SchemaReader
-from steepest._inputs.sources import Lazy, is_source
-from steepest._inputs.values import is_dask
+from steepest._inputs.sources import Lazy
+from steepest._inputs.values import is_dask, is_source
 from steepest._jobs.candidates import Candidates
 from steepest._jobs.cross_validation import Choice, CrossValidationJob
 from steepest._jobs.fitting import for_chunks

@@ -13,7 +13,8 @@ from steepest._fitted.penalty import Bounds, Penalty
 from steepest._inputs.read import read
 from steepest._inputs.schema import DesignSettings
 from steepest._inputs.schema_reader import SchemaReader
-from steepest._inputs.sources import Lazy, is_source
+from steepest._inputs.sources import Lazy
+from steepest._inputs.values import is_source
 from steepest._jobs.fitting import FitJob, for_chunks
 from steepest._jobs.source_route import open_source, sum_over_source
 from steepest._report.fit_warnings import warn_of_dependence, warn_unless_converged

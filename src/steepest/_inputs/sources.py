@@ -4,16 +4,13 @@ import inspect
 import weakref
 from collections.abc import Iterator
 from contextlib import closing
-from functools import lru_cache
 from typing import Any, Protocol, TypeAlias
-
-import numpy as np
 
 from steepest._inputs.engines import Batches, engine_of
 from steepest._inputs.formula import column_names
 from steepest._inputs.in_use import InUse
 from steepest._inputs.input_table import find_by_name, has_fields, read_table
-from steepest._inputs.values import is_frame
+from steepest._inputs.values import is_frame, is_source
 
 _BATCH_NUMBERS = 1 << 22  # 32 MB, beside which the fixed cost of a batch is slight
 _FEWEST_ROWS, _MOST_ROWS = 1 << 12, 1 << 19  # of a batch
@@ -29,16 +26,6 @@ class _Query(Protocol):
 
 
 Lazy: TypeAlias = _Query | Iterator[Any]  # pyarrow has no annotations
-
-
-def is_source(value: Any) -> bool:
-    return _is_source_type(type(value))  # type: ignore[arg-type]
-
-
-@lru_cache(maxsize=64)
-def _is_source_type(kind: type) -> bool:
-    is_iterator = issubclass(kind, Iterator) and kind is not np.flatiter
-    return is_iterator or engine_of(kind) is not None
 
 
 def check_named(**arguments: Any) -> None:

@@ -146,7 +146,7 @@ def for_chunks(settings: DesignSettings, formula: str | None, absorb: Any = None
     if absorb is not None or (parsed and parsed.absorbed):
         raise ValueError(
             "absorb needs every row at once, so streams and Dask do not take it; use "
-            "steepest.fit, or leave the category among the features"
+            "steepest.fit on a table in memory, or leave the category among the features"
         )
     if parsed is None:
         return settings
