@@ -43,12 +43,12 @@ def _why_polars_may_reorder(query: Any) -> str | None:
 
 
 def _why_duckdb_may_reorder(relation: Any) -> str | None:
-    def ask(sql: str) -> Any:
-        return relation.query("steepest_source", sql).fetchall()[0][-1]
-
-    if not ask("SELECT current_setting('preserve_insertion_order')"):
+    if int(sys.modules["duckdb"].__version__.partition(".")[0]) < 2:  # it only draws its plans
+        raise ImportError("to predict a relation needs DuckDB 2.0 or later: pip install -U duckdb")
+    setting = relation.query("source", "SELECT current_setting('preserve_insertion_order')")
+    if not setting.fetchone()[0]:
         return "preserve_insertion_order is off"
-    for step in _steps(json.loads(ask("EXPLAIN (FORMAT JSON) FROM steepest_source"))):
+    for step in _steps(json.loads(relation.explain(format="json"))):
         if not _DUCKDB_IN_ORDER.fullmatch(step):
             return f"it has the step {step}"
     return None
