@@ -46,7 +46,7 @@ def _why_duckdb_may_reorder(relation: Any) -> str | None:
     if int(sys.modules["duckdb"].__version__.partition(".")[0]) < 2:  # it only draws its plans
         raise ImportError("to predict a relation needs DuckDB 2.0 or later: pip install -U duckdb")
     setting = relation.query("source", "SELECT current_setting('preserve_insertion_order')")
-    if not setting.fetchone()[0]:
+    if not setting.fetchall()[0][0]:
         return "preserve_insertion_order is off"
     for step in _steps(json.loads(relation.explain(format="json"))):
         if not _DUCKDB_IN_ORDER.fullmatch(step):
