@@ -12,13 +12,18 @@ from unittest import mock
 import dask
 import dask.array
 import dask.dataframe
+import duckdb
 import numpy as np
+import polars as pl
+import pyarrow as pa
+import pyarrow.dataset
 import scipy.sparse
 
 import steepest
 import steepest.dask
 import steepest.sklearn
 from steepest._solvers.plan import Plan, Solver, plan
+from tests.differential.cases import CONTAINERS
 
 
 @dataclass
@@ -119,6 +124,49 @@ def on_dask(case):
         return steepest.dask.fit(
             X, y, weights=case.weights, ridge=case.ridge, **case.settings, **case.penalty
         )
+
+
+def from_source(case, lazy):
+    """`lazy` makes the source from the chunks, in which y and the weights are columns."""
+    targets = {f"y{k}": values for k, values in enumerate(case.y.reshape(case.rows, -1).T)}
+    weights = {} if case.weights is None else {"weight": case.weights}
+    table = case.table.assign(**targets, **weights)
+    return steepest.fit(
+        lazy([table[rows] for rows in case.chunks]),
+        list(targets) if case.targets else "y0",
+        weights="weight" if weights else None,
+        ridge=case.ridge,
+        **case.settings,
+        **case.penalty,
+    )
+
+
+@route(one_pass=True, takes=lambda case: case.container == "polars")
+def lazy_frame(case):
+    return from_source(case, lambda chunks: pl.concat(case.held(each).lazy() for each in chunks))
+
+
+@route(one_pass=True, takes=lambda case: case.container == "arrow")
+def arrow_dataset(case):
+    return from_source(case, lambda chunks: pyarrow.dataset.dataset(list(map(case.held, chunks))))
+
+
+@route(one_pass=True, takes=lambda case: case.container in ("pandas", "dict"))
+def iterator(case):
+    return from_source(case, lambda chunks: map(case.held, chunks))
+
+
+def suits_sql(case):
+    """DuckDB reads Arrow's dictionaries as plain values."""
+    return case.container != "array" and not {"declared", "integers"} & {*case.kinds.values()}
+
+
+@route(one_pass=True, takes=suits_sql)
+def duckdb_relation(case):
+    def relation(chunks):
+        return duckdb.from_arrow(pa.concat_tables(map(CONTAINERS["arrow"], chunks)))
+
+    return from_source(case, relation)
 
 
 estimator_route = functools.partial(route, on_matrix=True)

@@ -145,7 +145,7 @@ class Comparison:
 
 
 def check_refusal(case, route):
-    if not route.on_matrix:
+    if route.takes(case) and not route.on_matrix:
         cause = {"NaN in y": "NaN|missing", "infinity in y": "(?i)inf|NaN", "unknown column": "9"}
         with pytest.raises(ValueError, match=cause.get(case.flaw, "weight|NaN|missing")):
             route.send(case)
