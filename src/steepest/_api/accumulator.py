@@ -8,13 +8,17 @@ from typing import Any, Literal, Self
 from numpy.typing import ArrayLike
 
 from steepest._api.fit import model_of
-from steepest._api.model import Model
+from steepest._api.many import fits_of, key_columns_named
 from steepest._fitted.penalty import Bounds, Penalty
+from steepest._inputs.arrays import as_count
 from steepest._inputs.schema import DesignSettings
 from steepest._io import archive, pickles
 from steepest._io.stream_fields import accumulator_fields, read_accumulator
 from steepest._jobs.fitting import FitJob, FitPart, for_chunks
-from steepest._jobs.job import reduce_chunk
+from steepest._jobs.grouping import GroupsJob, GroupsPart
+from steepest._jobs.job import Job, reduce_chunk
+
+_DEFAULTS = DesignSettings(1, None, True, "raise")._asdict() | {"by": None}
 
 
 class Accumulator:
@@ -29,6 +33,9 @@ class Accumulator:
         As in `steepest.fit`, but with no ``|``, and ``poly`` only with ``raw=True``.
     degree, terms, intercept, missing
         As in `steepest.fit`.
+    by : str or list of str, optional
+        Columns of each chunk. `fit` then gives a fit for each key, as `steepest.fit_groups` does,
+        and the memory is O(p²) for each. A chunk may bring new keys.
     absorb : None
         Any other value is refused.
 
@@ -59,13 +66,20 @@ class Accumulator:
         terms: Sequence[Any] | None = None,
         intercept: bool = True,
         missing: Literal["raise", "drop"] = "raise",
+        by: str | Sequence[str] | None = None,
         absorb: None = None,
     ) -> None:
         settings = DesignSettings.checked(degree, terms, intercept, missing)
-        self._start(for_chunks(settings, formula, absorb), FitPart())
+        settings = for_chunks(settings, formula, absorb)
+        if by is None:
+            self._start(settings, FitPart())
+        else:
+            self._start(settings, GroupsPart(), key_columns_named(by))
 
-    def _start(self, settings: DesignSettings, state: FitPart) -> Self:
-        self._settings = settings
+    def _start(
+        self, settings: DesignSettings, state: FitPart | GroupsPart, by: tuple[str, ...] = ()
+    ) -> Self:
+        self._settings, self._by = settings, by
         self._state = state  # replaced whole, so that a chunk either counts or leaves no trace
         self._locks: dict[int, threading.Lock] = {}  # by process: a fork may inherit one held
         return self
@@ -78,11 +92,13 @@ class Accumulator:
 
     def __copy__(self) -> Self:
         """The state never changes in place, so a copy can share it."""
-        return object.__new__(type(self))._start(self._settings, self._state)
+        return object.__new__(type(self))._start(self._settings, self._state, self._by)
 
     @property
     def n_rows(self) -> int:
-        stream = self._state.stream
+        if isinstance(state := self._state, GroupsPart):
+            return state.rows
+        stream = state.stream
         return 0 if stream is None else stream.gram.rows
 
     @property
@@ -122,7 +138,11 @@ class Accumulator:
                 "update takes X and y, a table and its target's name, or a table alone after "
                 "Accumulator(formula=...)"
             )
-        job = FitJob(self._settings, earlier=self._state.stream)
+        job: Job[Any, Any]
+        if isinstance(state := self._state, GroupsPart):
+            job = GroupsJob(self._settings, self._by, earlier=state)
+        else:
+            job = FitJob(self._settings, earlier=state.stream)
         return self._add(reduce_chunk(job, X, y=y, weights=weights))
 
     def merge(self, other: "Accumulator") -> Self:
@@ -147,12 +167,17 @@ class Accumulator:
         """
         if not isinstance(other, Accumulator):
             raise TypeError(f"merge takes an Accumulator, not a {type(other).__name__}")
-        for name, a, b in zip(DesignSettings._fields, self._settings, other._settings, strict=True):
+        for name, a, b in zip(_DEFAULTS, self._arguments, other._arguments, strict=True):
             if a != b:
                 raise ValueError(f"the accumulators differ in {name}: {a!r:.200} and {b!r:.200}")
         return self._add(other._state)
 
-    def _add(self, part: FitPart) -> Self:
+    @property
+    def _arguments(self) -> tuple[Any, ...]:
+        return (*self._settings, self._by[0] if len(self._by) == 1 else list(self._by) or None)
+
+    def _add(self, part: Any) -> Self:
+        """The part is of the same kind as the state."""
         with self._locks.setdefault(os.getpid(), threading.Lock()):
             self._state += part
         return self
@@ -164,17 +189,21 @@ class Accumulator:
         lasso: float = 0.0,
         bounds: Bounds = None,
         standardize: bool = False,
-    ) -> Model:
+        min_rows: int = 1,
+    ) -> Any:
         """Fit the rows so far. More may follow.
 
         Parameters
         ----------
         ridge, lasso, bounds, standardize
-            As in `steepest.fit`.
+            As in `steepest.fit`. With `by`, only `ridge` is taken.
+        min_rows : int, default 1
+            With `by`, as in `steepest.fit_groups`.
 
         Returns
         -------
-        Model
+        Model or Fits
+            `Fits` if the accumulator has `by`.
 
         Warns
         -----
@@ -189,7 +218,17 @@ class Accumulator:
         (array([2.]), array([1.]))
         """
         penalty = Penalty.checked(ridge, lasso, bounds, standardize)
-        return model_of(FitJob(self._settings, penalty).finish(self._state))
+        min_rows = as_count(min_rows, "min_rows", least=1)
+        if not isinstance(state := self._state, GroupsPart):
+            if min_rows != 1:
+                raise ValueError("min_rows is for an accumulator that has `by`")
+            return model_of(FitJob(self._settings, penalty).finish(state))
+        if penalty.lasso or penalty.bounds is not None or standardize:
+            raise ValueError(
+                "fits by group take a ridge, but no lasso, bounds or standardize; for those, keep "
+                "an accumulator without `by` for each group"
+            )
+        return fits_of(GroupsJob(self._settings, self._by, penalty.ridge, min_rows), state)
 
     def save(self, path: archive.File) -> None:
         """Write a file that `load` reads. If that fails, a file already there is untouched.
@@ -209,10 +248,8 @@ class Accumulator:
         archive.write(path, accumulator_fields(self._settings, self._state))
 
     def __repr__(self) -> str:
-        pairs = zip(
-            DesignSettings._fields, self._settings, (1, None, True, "raise", None), strict=True
-        )
-        parts = [f"{name}={value!r}" for name, value, default in pairs if value != default]
+        pairs = zip(_DEFAULTS.items(), self._arguments, strict=True)
+        parts = [f"{name}={value!r}" for (name, default), value in pairs if value != default]
         parts.append(f"rows={self.n_rows}")
         if self.n_dropped:
             parts.append(f"dropped={self.n_dropped}")

@@ -7,16 +7,28 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from steepest._api.fits import Fits
-from steepest._api.many import check_in_memory, read_many, solved, subject_of
+from steepest._api.many import (
+    check_in_memory,
+    fits_of,
+    key_columns_named,
+    read_many,
+    solved,
+    subject_of,
+)
 from steepest._backend import backend_info
 from steepest._backend.reference.sorting import Grouping
 from steepest._fitted.deferred import Batch
 from steepest._inputs.arrays import as_count, as_nonnegative
 from steepest._inputs.dataset import Dataset
+from steepest._inputs.in_use import columns_in_use
 from steepest._inputs.key import Key
 from steepest._inputs.row_groups import RowGroups
 from steepest._inputs.schema import DesignSettings
+from steepest._inputs.sources import LazySource, is_source
 from steepest._inputs.stacks import as_stack, unstacked
+from steepest._jobs.fitting import for_chunks
+from steepest._jobs.grouping import GroupsJob
+from steepest._jobs.source_route import sum_over_source
 from steepest._report.shortfalls import warn_of_groups
 from steepest._solvers.options import SolverOptions
 
@@ -40,7 +52,8 @@ def fit_groups(
     ----------
     X, y
         As in `fit`, in any of its three spellings. Or, with no `by`, a stack: X of shape (g, m, n),
-        and y of shape (g, m) or (g, m, k).
+        and y of shape (g, m) or (g, m, k). A lazy source is read once, a batch at a time, and `by`
+        must then name its columns.
     by : str, array_like or a list of those
         The key, by column name or as a label for each row, of any type and in any order. With
         several, each combination that occurs is a group. A column so named is no feature.
@@ -70,6 +83,12 @@ def fit_groups(
     """
     settings = DesignSettings.checked(degree, terms, intercept, missing)
     ridge, min_rows = as_nonnegative(ridge, "ridge"), as_count(min_rows, "min_rows", least=1)
+    formula, table, target = (X, y, None) if isinstance(X, str) else (None, X, y)
+    if is_source(table):
+        job = GroupsJob(for_chunks(settings, formula), key_columns_named(by), ridge, min_rows)
+        source = LazySource(table)
+        columns = columns_in_use(source.names, formula, settings.terms, target, weights, by=by)
+        return fits_of(job, sum_over_source(job, source, columns, y=target, weights=weights))
     check_in_memory("fit_groups", X, y)
     stack = as_stack(X)
     if (stack is None) == (by is None):

@@ -70,6 +70,15 @@ def common_moves(whole: Solutions, span: Span | None, intercept: bool) -> Array:
     return moves
 
 
+def shorten_along(fits: Solutions, whole: Solutions, common: Array, intercept: bool) -> None:
+    """Make the user's slopes shortest along `common_moves`, for fits in the basis of `whole`."""
+    assert fits.details is not None
+    size = np.abs(common[:-1]).max(axis=0)
+    steps = fits.theta[..., :-1] @ np.linalg.pinv(common[:-1] / size).T
+    fits.theta[:] -= steps @ (common / size).T
+    fits.details.theta[:] -= steps @ (_moves(whole, intercept, None)[0] / size).T
+
+
 @np.errstate(all="ignore")
 def undetermined(fits: Solutions, span: Span | None, intercept: bool, common: Array) -> Numbers:
     """(g, n + 1), for fits with roots. `common` is from `common_moves`."""

@@ -10,7 +10,7 @@ from steepest._backend import Numbers, backend
 from steepest._backend.reference.sorting import Grouping
 from steepest._cached import cached_property
 from steepest._inputs.input_table import InputTable
-from steepest._inputs.key import Key, ordinals, plain_values, read_key
+from steepest._inputs.key import Key, joined, ordinals, plain_values, read_key
 from steepest._inputs.key_columns import key_columns
 from steepest._inputs.terms import listing
 from steepest._inputs.times import Zone
@@ -48,6 +48,34 @@ class GroupKeys:
             raise KeyError(key)
         return int(matches.argmax())
 
+    def take(self, which: Numbers) -> "GroupKeys":
+        return GroupKeys(self.names, tuple(key.take_rows(which).compact() for key in self.keys))
+
+    def union(self, other: "GroupKeys") -> tuple["GroupKeys", Numbers, Numbers]:
+        """The groups of both, and the places there of ours and of the other's."""
+        if self.names != other.names:
+            raise ValueError(
+                f"some rows are grouped by {listing(self.names)}, and others by "
+                f"{listing(other.names)}"
+            )
+        if all(map(_are_same, self.keys, other.keys)):
+            return self, np.arange(self.count), np.arange(self.count)
+        both = list(map(joined, self.keys, other.keys))
+        if len(both) == 1:  # its levels are the groups
+            keys, codes = [both[0].distinct()], both[0].codes
+        else:
+            bounds, order = grouping = _group([key.codes for key in both])
+            firsts = bounds[:-1] if order is None else order[bounds[:-1]]
+            keys, codes = [key.take_rows(firsts) for key in both], _codes(grouping)
+        return GroupKeys(self.names, tuple(keys)), codes[: self.count], codes[self.count :]
+
+    def in_order(self, orders: Sequence[Numbers | None]) -> tuple["GroupKeys", Numbers]:
+        """Sorted as `RowGroups` are, given its `orders`. Also the former place of each group."""
+        keys = list(map(_in_order, self.keys, orders))
+        order = _group([key.codes for key in keys]).order
+        order = np.arange(self.count) if order is None else order
+        return GroupKeys(self.names, tuple(key.take_rows(order) for key in keys)), order
+
     def match(self, new: "RowGroups") -> Numbers:
         """The group here of each of those rows, or -1 if its key is unseen or missing."""
         if len(new.names) != len(self.names):
@@ -73,6 +101,7 @@ class RowGroups(GroupKeys):
 
     grouping: Grouping
     lacking: Numbers | None = None  # a mask of the rows without a key, which are in no group
+    orders: tuple[Numbers | None, ...] = ()  # for each name, all the levels if its type has them
 
     @cached_property
     def codes(self) -> Numbers:
@@ -93,7 +122,7 @@ class RowGroups(GroupKeys):
             order = (np.cumsum(kept, dtype=np.int64) - 1)[order[stays]]
             if lacking is None and (order[1:] > order[:-1]).all():
                 order = None
-        return RowGroups(self.names, self.keys, Grouping(bounds, order), lacking)
+        return RowGroups(self.names, self.keys, Grouping(bounds, order), lacking, self.orders)
 
 
 class _Column(NamedTuple):
@@ -148,7 +177,23 @@ def read_groups(table: InputTable, by: Any, missing: str = "raise") -> RowGroups
         order = present if order is None else present[order]
     firsts = bounds[:-1] if order is None else order[bounds[:-1]]
     keys = tuple(each.at(firsts)._replace(name=name) for name, each in columns.items())
-    return RowGroups(tuple(columns), keys, Grouping(bounds, order), lacking)
+    orders = (
+        each.key.levels if each.key and each.key.declared else None for each in columns.values()
+    )
+    return RowGroups(tuple(columns), keys, Grouping(bounds, order), lacking, tuple(orders))
+
+
+def _are_same(a: Key, b: Key) -> bool:
+    if a.zone != b.zone or a.levels.dtype != b.levels.dtype:
+        return False
+    return np.array_equal(a.codes, b.codes) and np.array_equal(a.levels, b.levels)
+
+
+def _in_order(key: Key, order: Numbers | None) -> Key:
+    if order is None:
+        return key.in_order() if key.declared else key
+    places = key.places_in(Key.of_levels(key.name, order, key.zone))
+    return key.reordered(places.argsort())._replace(declared=True)
 
 
 def _group(columns: Sequence[Numbers]) -> Grouping:

@@ -158,7 +158,7 @@ def read_accumulator(fields: Fields) -> _Accumulated:
     return _Accumulated(settings, FitPart(stream, Gaps(**parts["gaps"])))
 
 
-def _stream_state(fields: Fields, settings: DesignSettings) -> StreamState:
+def _stream_state(fields: Fields, settings: DesignSettings) -> StreamState[Gram]:
     schema = _schema(fields, settings)
     n, has_terms = len(schema.columns), schema.stored.terms is not None
     sizes = {"inputs": n, "shifted": n if has_terms else None}

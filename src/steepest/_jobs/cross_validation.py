@@ -59,7 +59,7 @@ class Choice(NamedTuple):
 class FoldPart:
     job: "CrossValidationJob"
     labels: Key  # of the folds, sorted
-    states: tuple[StreamState, ...]  # for each label
+    states: tuple[StreamState[Gram], ...]  # for each label
     gaps: Gaps
 
     @property
@@ -74,7 +74,7 @@ class FoldPart:
             labels = _numbered((labels.levels + self.rows) % count)
         key, gram = joined(self.labels, labels), other.states[0].gram
         self.job.check_room(gram.features, len(gram.corner), len(key.levels))
-        merged: dict[int, StreamState] = {}
+        merged: dict[int, StreamState[Gram]] = {}
         for code, state in zip(key.codes.tolist(), self.states + other.states, strict=True):
             merged[code] = add(merged[code], state) if code in merged else state
         states = tuple(merged[code] for code in sorted(merged))
@@ -212,7 +212,7 @@ def _expanded(data: Dataset, basis: Basis | None) -> Dataset:
     return data if basis is None else basis.expand_rows(data)
 
 
-def _coded_like(fold: StreamState, total: StreamState, design: Design) -> Gram:
+def _coded_like(fold: StreamState[Gram], total: StreamState[Gram], design: Design) -> Gram:
     """A fold's Gram in the features of all the rows."""
     gram = converted(reordered(fold, total.schema), total.schema, total.variables)
     _, coded = replace(total, gram=gram).coded(design)

@@ -52,7 +52,7 @@ class Outline:
 
 @dataclass(frozen=True, slots=True)
 class FitPart:
-    stream: StreamState | None = None  # None until a row counts
+    stream: StreamState[Gram] | None = None  # None until a row counts
     gaps: Gaps = Gaps()  # noqa: RUF009 (a tuple)
 
     def __add__(self, other: "FitPart") -> "FitPart":
@@ -60,12 +60,10 @@ class FitPart:
         stream = add(ours, theirs) if ours and theirs else ours or theirs
         return FitPart(stream, self.gaps.merge(other.gaps))
 
-    def with_rows(self) -> StreamState:
-        if self.stream is not None:
-            return self.stream
-        if self.gaps.rows:
-            raise self.gaps.no_rows_left()
-        raise ValueError("there are no rows to fit yet, or none has weight")
+    def with_rows(self) -> StreamState[Gram]:
+        if self.stream is None:
+            raise no_rows(self.gaps)
+        return self.stream
 
     def to_fit(self) -> tuple[Outline, Gram]:
         """Takes these for all the rows, and so gives the errors and warnings that rest on all."""
@@ -87,7 +85,7 @@ class FitJob:
     iteration: IterationSettings | None = None
     callback: Callback | None = None
     # The rows before, if chunks come in turn. The next is then read and reduced to suit them.
-    earlier: StreamState | None = None
+    earlier: StreamState[Gram] | None = None
 
     @property
     def empty(self) -> FitPart:
@@ -116,6 +114,12 @@ class FitJob:
         span = shared_span(design.terms, data.schema.settings.intercept, design.dummies)
         basis = basis_for(data, span, self.penalty.ridge, exact=self.iteration is None)
         return Outline.of(data, basis), basis.expand_rows(data)
+
+
+def no_rows(gaps: Gaps) -> ValueError:
+    if gaps.rows:
+        return gaps.no_rows_left()
+    return ValueError("there are no rows to fit yet, or none has weight")
 
 
 def solve_outline(

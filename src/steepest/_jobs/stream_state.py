@@ -4,7 +4,7 @@ import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from steepest._inputs.formula.compiled import check_same_reading
 from steepest._inputs.schema import Schema
 from steepest._solvers.algebra import check_memory
 from steepest._solvers.gram import Gram
+from steepest._solvers.gram_stack import GramStack
 from steepest._solvers.moments import Moments, column_statistics, pool
 from steepest._solvers.shifted_basis import Basis, choose_basis, substitution
 from steepest._solvers.span import Span
@@ -26,6 +27,8 @@ from steepest._solvers.tolerances import (
     MOST_VARIABLE_DEVIATION,
     MOST_VARIABLE_MEAN,
 )
+
+Grams = TypeVar("Grams", Gram, GramStack)  # of all the rows, or of those of each key
 
 
 class Variables(NamedTuple):
@@ -45,13 +48,13 @@ class Variables(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class StreamState:
+class StreamState(Generic[Grams]):
     schema: Schema
-    gram: Gram  # of the features of `schema.stored`
+    gram: Grams  # of the features of `schema.stored`
     noise: Array  # the relative rounding noise of each column in use
     variables: Variables | None  # None without terms
 
-    def coded(self, design: Design) -> tuple[Basis | None, Gram]:
+    def coded(self, design: Design) -> tuple[Basis | None, Grams]:
         """In the features of the design that the schema gives once all the rows are in."""
         schema, gram, variables = self.schema, _with_null(self.gram, self.schema), self.variables
         if variables is not None:
@@ -67,13 +70,24 @@ class StreamState:
         return basis, replace(gram, eps=noise)
 
 
-def state_of_chunk(schema: Schema, data: Dataset, earlier: StreamState | None) -> StreamState:
-    """The state of a chunk, in the variables that will suit it and the earlier rows together."""
+def state_of_chunk(
+    schema: Schema, data: Dataset, earlier: StreamState[Gram] | None
+) -> StreamState[Gram]:
+    noise, variables, basis = variables_of_chunk(schema, data, earlier)
+    X = data.X if basis is None else basis.expand(data.X)
+    gram = chunk_gram(data.with_features(X), _null_vectors(schema))
+    return StreamState(schema, gram, noise, variables)
+
+
+def variables_of_chunk(
+    schema: Schema, data: Dataset, earlier: StreamState[Grams] | None
+) -> tuple[Array, Variables | None, Basis | None]:
+    """Its noise, the variables that will suit it and the earlier rows together, and their terms."""
     X = data.X
     noise = np.full(X.cols, X.noise())
     if X.cols != len(schema.columns):
         noise = noise[_starts(schema)]
-    variables = None
+    variables, basis = None, None
     if schema.stored.terms is not None:
         check_memory(len(schema.stored.terms))
         ordinary = data.ordinary
@@ -93,17 +107,22 @@ def state_of_chunk(schema: Schema, data: Dataset, earlier: StreamState | None) -
             pooled = _pool(earlier.variables, earlier.gram.root_weight, variables, root_weight)
             suited = _suited(pooled, schema)
         variables = variables._replace(scale=suited.scale, shift=suited.shift)
-        X = variables.basis(schema.stored, _stored_terms(schema)).expand(X)
-    gram = chunk_gram(data.with_features(X), _null_vectors(schema))
-    return StreamState(schema, gram, noise, variables)
+        basis = variables.basis(schema.stored, _stored_terms(schema))
+    return noise, variables, basis
 
 
-def add(a: StreamState, b: StreamState) -> StreamState:
+def reordered_like(state: StreamState[Grams], like: Schema) -> StreamState[Grams]:
+    """`reordered`, once it is known that both read their tables alike."""
+    if state.schema is like:
+        return state
+    if like.settings.formula:
+        check_same_reading(like.spelling, state.schema.spelling)
+    return reordered(state, like)
+
+
+def add(a: StreamState[Grams], b: StreamState[Grams]) -> StreamState[Grams]:
     """The state of both sets of rows, with its columns in a's order."""
-    if b.schema is not a.schema:
-        if a.schema.settings.formula:
-            check_same_reading(a.schema.spelling, b.schema.spelling)
-        b = reordered(b, a.schema)
+    b = reordered_like(b, a.schema)
     schema, variables = a.schema.merge(b.schema), None
     if a.variables is not None and b.variables is not None:
         pooled = _pool(a.variables, a.gram.root_weight, b.variables, b.gram.root_weight)
@@ -137,8 +156,10 @@ def _null_matrix(stored: Design) -> Array:
     return matrix
 
 
-def _with_null(gram: Gram, schema: Schema) -> Gram:
+def _with_null(gram: Grams, schema: Schema) -> Grams:
     """Null vectors follow from the schema, so they are neither saved nor converted."""
+    if isinstance(gram, GramStack):  # roots need none
+        return gram
     null = _null_vectors(schema)
     return gram if null is gram.null else replace(gram, null=null)
 
@@ -186,13 +207,14 @@ def _chosen(variables: Variables, schema: Schema) -> Variables:
     return variables._replace(scale=new.scale[starts], shift=new.shift[starts])
 
 
-def _without_residue(gram: Gram, schema: Schema, variables: Variables) -> Gram:
+def _without_residue(gram: Grams, schema: Schema, variables: Variables) -> Grams:
     """Make exactly constant the terms that vary only by the rounding of changes of variable.
 
     (x - 1/2)² is constant for a binary x, but was not in the variables of the first chunks. Its
     natural size is the product of its factors' deviations, on the rows of its dummies.
     """
-    terms, means = _stored_terms(schema), np.append(gram.shift[: gram.features], 1)
+    terms, mean = _stored_terms(schema), gram.mean()
+    means = np.append(mean[: gram.features], 1)
     spreads = _per_column(variables.deviation * variables.scale, schema.stored)
     is_dummy = _per_column(np.array([bool(c.levels) for c in schema.columns]), schema.stored)
 
@@ -206,18 +228,12 @@ def _without_residue(gram: Gram, schema: Schema, variables: Variables) -> Gram:
         share = sum(means[i] for i in terms.express(dummies) or ()) if dummies else 1.0
         return float(math.sqrt(abs(share)) * math.prod(spread**e for spread, e in powers))
 
-    floor = np.zeros(len(gram.shift))
+    floor = np.zeros(len(mean))
     floor[: len(terms)] = [CONSTANT_RESIDUE * natural_size(term) for term in terms]
-    constant = gram.norms() < floor * math.sqrt(gram.weight)
-    zero = constant & (np.abs(gram.shift) < floor)
-    if not constant.any():
-        return gram
-    root = gram.as_root()
-    shift, offset = root.shift * ~zero, root.offset * ~zero
-    return replace(root, shift=shift, offset=offset, matrix=root.matrix * ~constant)
+    return gram.flattened(floor)
 
 
-def _recoded(gram: Gram, schema: Schema, design: Design) -> Gram:
+def _recoded(gram: Grams, schema: Schema, design: Design) -> Grams:
     """The design's features. Each is a stored one, or the sum of those over a category's levels."""
     stored = _stored_terms(schema)
     index = {column: j for j, column in enumerate(_columns(schema.stored))}
@@ -251,7 +267,7 @@ def _feature_keys(design: Design, order: Sequence[int] | None = None) -> list[Ha
     return [frozenset((*columns[j], power) for j, power in term) for term in terms]
 
 
-def reordered(state: StreamState, like: Schema) -> StreamState:
+def reordered(state: StreamState[Grams], like: Schema) -> StreamState[Grams]:
     """With the columns and the targets in another schema's order."""
     old = state.schema
     order, targets = like.match(old)
@@ -276,7 +292,7 @@ def reordered(state: StreamState, like: Schema) -> StreamState:
     return StreamState(schema, _select(state.gram, *keys, targets), state.noise[order], variables)
 
 
-def converted(state: StreamState, schema: Schema, variables: Variables | None) -> Gram:
+def converted(state: StreamState[Grams], schema: Schema, variables: Variables | None) -> Grams:
     """The Gram in other variables, and with columns of zeros for the levels that it lacks."""
     gram, design = _with_null(state.gram, state.schema), state.schema.stored
     if variables is not None and state.variables is not None:
@@ -293,8 +309,8 @@ def converted(state: StreamState, schema: Schema, variables: Variables | None) -
 
 
 def _select(
-    gram: Gram, have: list[Hashable], want: list[Hashable], targets: Sequence[int] = ()
-) -> Gram:
+    gram: Grams, have: list[Hashable], want: list[Hashable], targets: Sequence[int] = ()
+) -> Grams:
     """The features that are wanted, zero where absent, and the targets in this order."""
     index = {key: j for j, key in enumerate(have)}
     features = None if have == want else [index.get(key) for key in want]

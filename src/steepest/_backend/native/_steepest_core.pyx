@@ -1726,6 +1726,37 @@ def group_moments(Settings settings, X, Y, weights, groups):
     return weight, mean, norms
 
 
+cdef extern from "passes/group_roots/group_roots.hpp" namespace "steepest" nogil:
+    struct GroupRoots:
+        const Index* bounds
+        double* root
+        double* root_weights
+        double* shift
+        double* offset
+
+    void native_group_roots "steepest::group_roots"(...) except +
+
+
+def group_roots(Settings settings, X, Y, weights, groups, bint centred):
+    cdef Call call = settings.start(X, Y)
+    cdef GroupData data
+    cdef Index inputs = set_group_data(&data, call, X, Y, weights)
+    cdef GroupRuns each = as_group_runs(groups, inputs, data.features)
+    cdef Index g = each.count * centred, p = data.features + data.targets
+    sizes = numpy.clip(numpy.diff(groups.bounds) - centred, 0, data.features + 1)
+    bounds = numpy.append(0, sizes.cumsum())
+    root, root_weights = empty((bounds[each.count], p)), empty(g)
+    shift, offset = empty((g, p)), empty((g, p))
+    cdef GroupRoots out = GroupRoots(
+        index_pointer(bounds, each.count + 1), output_pointer(root, root.size),
+        output_pointer(root_weights if centred else None, g),
+        output_pointer(shift, g * p), output_pointer(offset, g * p),
+    )
+    with nogil:
+        native_group_roots(call.context, data, each, out)
+    return bounds, root, root_weights, shift, offset
+
+
 def fit_groups(Settings settings, X, Y, weights, groups, double ridge, bint intercept, limits, out):
     cdef Call call = settings.start(X, Y)
     cdef GroupData data

@@ -124,6 +124,20 @@ def of_fits(whole: _Stacked, fits: slice | Numbers) -> _Stacked:
     return type(whole)(**cut)
 
 
+def placed(solutions: Solutions, places: Numbers, count: int) -> Solutions:
+    """At these places among so many fits, of which the others have no rows."""
+    if np.array_equal(places, np.arange(count)):
+        return solutions
+    sources = np.full(count, -1)
+    sources[places] = np.arange(len(places))
+    found, empty = part(solutions, sources), np.flatnonzero(sources < 0)
+    found.rows[empty] = 0
+    forget(found, found.details, empty)
+    if found.undetermined is not None:
+        found.undetermined[empty] = False
+    return found
+
+
 def in_runs(
     solutions: Solutions, span: Span | None
 ) -> Iterator[tuple[slice, Solutions, Details, Array | None]]:
@@ -272,3 +286,15 @@ def _dependence(null: Array) -> Dependence | None:
         groups=tuple(tuple(np.flatnonzero(vector).tolist()) for vector in cut.T),
         null=cut if cut.size else None,
     )
+
+
+def forget(fits: Solutions, factors: Factors | None, which: Numbers) -> None:
+    """Make these fits NaN."""
+    fits.rank[which] = 0
+    for values in fits.theta, fits.residual_norm, fits.r2, fits.stderr:
+        if values is not None:
+            values[which] = np.nan
+    if factors is not None:
+        factors.roots[which] = np.nan
+    if isinstance(factors, Details):
+        factors.theta[which] = np.nan

@@ -26,6 +26,7 @@ from steepest._solvers.batch.general import (
     cap_ranks,
     dependence_of,
     empty_solutions,
+    forget,
     of_fits,
     part,
     put,
@@ -46,7 +47,7 @@ from steepest._solvers.shifted_basis import Basis, choose_bases, substitution, t
 from steepest._solvers.span import Span
 
 # Beyond so many features, the Grams of a vector of groups leave the cache.
-_MOST_FEATURES = 128
+MOST_FEATURES = 128
 # In a group of so many numbers, the general solver's own time is a small share.
 _GIANT_NUMBERS = 1 << 21
 # Of a run: the numbers in its rows, those if its rows are copied, and those in its Grams. A run
@@ -117,7 +118,7 @@ class _GroupsJob:
         X, bounds = self.data.X, self.grouping.bounds
         count, n = len(bounds) - 1, X.cols if self.span is None else len(self.span)
         width = max(n, X.cols) + self.data.targets
-        if width - self.data.targets > _MOST_FEATURES or not bounds[-1]:
+        if width - self.data.targets > MOST_FEATURES or not bounds[-1]:
             yield 0, count, False
             return
         copied = not self.reads_in_place
@@ -155,7 +156,7 @@ class _GroupsJob:
             put(solutions, i, *found, self.options, self.statistics)
         else:
             _check_finite(group)
-            _forget(part(solutions, slice(i, i + 1)), None, np.array([0]))
+            forget(part(solutions, slice(i, i + 1)), None, np.array([0]))
 
     def solve_run(self, begin: int, fits: Solutions) -> Numbers:
         """Fill in the fits of the groups from `begin` on. Returns those that are left to do."""
@@ -179,7 +180,7 @@ class _GroupsJob:
 
         too_few = fits.rows < self.min_rows
         unsolved = np.flatnonzero(~certain | too_few)
-        _forget(fits, factors, unsolved)
+        forget(fits, factors, unsolved)
         if factors is not None:
             self._add_statistics(fits, factors, M)
         cap_ranks(fits, self.options)
@@ -230,7 +231,7 @@ class _GroupsJob:
         common: Array | None,
         room: GroupFits,
     ) -> Numbers:
-        limits = _LIMITS._replace(promised_error=0, dependence=dependence_of(common))
+        limits = _for_singular(common)
         return run_pass_again(data, groups, which, self.options.intercept, limits, room)
 
     @np.errstate(all="ignore")
@@ -286,7 +287,7 @@ class _GroupsJob:
         if weights is not None and unit != 1:
             # One that underflowed would no longer count. Its group is doubtful if it matters.
             weights = np.maximum(weights / unit / unit, (weights > 0) * sys.float_info.min)
-        return Dataset(_written_out(X), Y, weights), groups
+        return Dataset(written_out(X), Y, weights), groups
 
     def _weights(self, begin: int, end: int) -> Array | None:
         weights, (bounds, order) = self.data.weights, self.grouping
@@ -306,6 +307,32 @@ class _GroupsJob:
             _check_finite(Dataset(X.take_rows(rows), Y[rows]))
 
 
+def fit_roots(
+    data: Dataset, groups: GroupRuns, freedom: Numbers, options: SolverOptions, fits: Solutions
+) -> Numbers:
+    """Fit through the origin rows that stand for `freedom` others. Returns a mask of the certain.
+
+    The fits get only their slopes, ranks, residual norms and roots.
+    """
+    room = _room_for_the_pass(fits, fits.details)._replace(stderr=None)
+    ridge = min(options.ridge / fits.weight_unit / fits.weight_unit, sys.float_info.max)
+    limits = _FOR_FEATURES if options.M is None else _FOR_TERMS
+    if ridge and (M := options.M) is not None:
+        groups = groups._replace(penalty=np.tile(ridge * M.T @ M, (len(freedom), 1, 1)))
+        return backend().fit_groups(*data.arrays, groups, 0, False, _FOR_PENALTIES, room)
+    certain = backend().fit_groups(*data.arrays, groups, ridge, False, limits, room)
+    if not ridge and data.X.cols and len(doubtful := np.flatnonzero(~certain)):
+        certain[run_pass_again(data, groups, doubtful, False, _for_singular(None), room)] = True
+        room.rows[:] = freedom
+        if len(doubtful := doubtful[~certain[doubtful]]):
+            certain[solve_singular(data, groups, doubtful, False, room)] = True
+    return certain
+
+
+def _for_singular(common: Array | None) -> GroupLimits:
+    return _LIMITS._replace(promised_error=0, dependence=dependence_of(common))
+
+
 def _check_finite(group: Dataset) -> None:
     if group.X.rows and not all(map(backend().all_finite, [group.X, View.of(group.Y)])):
         raise NotFinite
@@ -316,7 +343,7 @@ def _has_only_categories(X: View) -> bool:
     return isinstance(X, DesignMatrix) and 0 < len(categorical_blocks(X)) == len(X.sparse)
 
 
-def _written_out(X: View) -> View:
+def written_out(X: View) -> View:
     """With dummies as bytes, and sparse rows in full."""
     if not isinstance(X, DesignMatrix):
         return X
@@ -396,15 +423,3 @@ def _describe(details: Details, theta: Array, groups: GroupRuns, weights: Array 
         details.uniform_weights[filled] = np.isclose(
             lightest, np.maximum.reduceat(weights, starts), rtol=1e-9, atol=0
         )
-
-
-def _forget(fits: Solutions, factors: Factors | None, which: Numbers) -> None:
-    """Make these fits NaN."""
-    fits.rank[which] = 0
-    for values in fits.theta, fits.residual_norm, fits.r2, fits.stderr:
-        if values is not None:
-            values[which] = np.nan
-    if factors is not None:
-        factors.roots[which] = np.nan
-    if isinstance(factors, Details):
-        factors.theta[which] = np.nan

@@ -28,8 +28,7 @@ class Redundancy:
         data = Dataset(X, Y if Y.ndim == 1 else Y[:, 0], weights)
         grouping = Grouping(np.array([0, X.rows], np.int64), None)
         fit = solve_groups(data, self.span, grouping, self.options, None, "roots")
-        n, rows, rank = fit.features, fit.rows[0], fit.rank[0]
-        return fit if rank < n <= rows and rank + self.options.intercept < rows else None
+        return fit if fit.shows_a_dependence(self.options.intercept) else None
 
     def null_vectors(self) -> Array | None:
         """As `SmallDependence` takes them, if there are any and they have all their digits."""

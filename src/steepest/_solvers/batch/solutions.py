@@ -77,6 +77,11 @@ class Solutions:
     def features(self) -> int:
         return int(self.theta.shape[2]) - 1
 
+    def shows_a_dependence(self, intercept: bool) -> bool:
+        """Whether the first fit is of short rank, and not merely for want of rows."""
+        rows, rank = int(self.rows[0]), int(self.rank[0])
+        return rank < self.features <= rows and rank + intercept < rows
+
 
 class FitStatistics(Protocol):
     """A solver hands over each run of fits at once, so that it need not keep all their roots.

@@ -1,0 +1,114 @@
+"""A fit for each key of a `GramStack`.
+
+A key's root is a few rows with its centred cross-products, so the pass over groups of rows fits it
+through the origin. The means then give the intercept. The general solver takes the fits in doubt.
+"""
+
+import numpy as np
+
+from steepest._backend import Array, Numbers, View
+from steepest._backend.reference.groups import GroupRuns
+from steepest._inputs.dataset import Dataset, weight_unit
+from steepest._progress import Progress
+from steepest._solvers import tolerances
+from steepest._solvers.batch.general import cap_ranks, empty_solutions, forget, part, put
+from steepest._solvers.batch.groups import MOST_FEATURES, fit_roots
+from steepest._solvers.batch.solutions import FitStatistics, Solutions
+from steepest._solvers.gram_stack import GramStack
+from steepest._solvers.least_squares import least_squares
+from steepest._solvers.options import SolverOptions
+from steepest._solvers.shifted_basis import Basis
+
+_RUN_NUMBERS = 1 << 19  # in the roots of the keys that are solved together
+
+
+def solve_stack(
+    stack: GramStack,
+    basis: Basis | None,
+    options: SolverOptions,
+    statistics: FitStatistics,
+    min_rows: int = 1,
+) -> Solutions:
+    """With their errors and their details. A key with fewer than `min_rows` rows gets NaN.
+
+    The slopes of a fit of short rank may be the shortest in the basis, and not in the user's units.
+    """
+    count, n, p = len(stack.rows), stack.features, stack.root.shape[1]
+    inputs = View((), 0, n if basis is None else basis.inputs)
+    like, span = Dataset(inputs, np.empty((0, p - n))), basis and basis.terms
+    unit = weight_unit(float(stack.heaviest.max()))
+    solutions = empty_solutions(count, like, span, "details", unit)
+    step = max(1, _RUN_NUMBERS // ((n + 2) * p))
+    with Progress("fitting the groups") as progress:
+        for begin in range(0, count, step):
+            run = slice(begin, min(begin + step, count))
+            fits = part(solutions, run)
+            certain = np.zeros(len(fits.rows), bool)
+            if n <= MOST_FEATURES:
+                certain = _solve_run(stack, run, basis, options, fits)
+            fits.rows[:] = stack.rows[run]
+            too_few = fits.rows < min_rows
+            forget(fits, fits.details, np.flatnonzero(too_few | ~certain))
+            _add_statistics(fits, basis, options, statistics)
+            for i in (begin + np.flatnonzero(~certain & ~too_few)).tolist():
+                solution = least_squares(stack.gram(i), options)
+                put(solutions, i, solution, basis, options, statistics)
+                progress.update(i / count)
+            progress.update(run.stop / count)
+    return solutions
+
+
+@np.errstate(all="ignore")
+def _solve_run(
+    stack: GramStack, run: slice, basis: Basis | None, options: SolverOptions, fits: Solutions
+) -> Numbers:
+    """Fill in all but the statistics. Returns a mask of the fits that are beyond doubt."""
+    details, n, unit, intercept = fits.details, stack.features, fits.weight_unit, options.intercept
+    assert details is not None
+    rows, weight = stack.rows[run], stack.weights(unit, run)
+    mean, root_weight = stack.shift[run] + stack.offset[run], np.sqrt(weight)[:, None]
+
+    # Each root gains a row: its mean if there is no intercept, and else zeros, lest it be empty.
+    bounds = stack.bounds[run.start : run.stop + 1]
+    root, bounds = stack.root[bounds[0] : bounds[-1]], bounds - bounds[0]
+    root = np.insert(root if unit == 1 else root / unit, bounds[1:], 0, axis=0)
+    bounds += np.arange(len(bounds))
+    norms = np.sqrt(np.add.reduceat(root * root, bounds[:-1]))
+    if not intercept:
+        root[bounds[1:] - 1] = root_weight * mean
+    data = Dataset(View.of(root[:, :n]), root[:, n:])
+    certain = fit_roots(data, GroupRuns(bounds), rows - intercept, options, fits)
+
+    # The pass saw no means, so it knows neither their size nor the rounding that comes with it.
+    uncentred = np.hypot(norms, root_weight * mean)
+    certain &= (uncentred < tolerances.LARGEST_NORM).all(axis=1)
+    certain &= ((uncentred > tolerances.SMALLEST_NORM) | (mean == 0)).all(axis=1)
+    certain &= weight > tolerances.SMALLEST_NORM
+    if not options.ridge:
+        T = details.inverse_roots(fits.rank)
+        noise = np.einsum("gij,gij,gi->g", T, T, np.square(stack.eps * uncentred[:, :n]))
+        certain &= noise < tolerances.PLAIN_NOISE**2
+        fits.residual_norm[rows == fits.rank + intercept] = 0
+
+    if intercept:
+        fits.theta[..., n] = mean[:, n:] - np.einsum("gkj,gj->gk", fits.theta[..., :n], mean[:, :n])
+    details.theta[:], details.weight[:] = fits.theta, weight
+    details.mean[:], details.norms[:] = mean, norms
+    details.log_weights[:] = stack.log_weights[run]
+    if_uniform = stack.heaviest[run] / unit / unit * rows
+    details.uniform_weights[:] = np.isclose(if_uniform, weight, rtol=1e-9, atol=0)
+    if basis is not None and details.scale is not None and details.shift is not None:
+        details.scale[:], details.shift[:] = basis.scale, basis.shift
+        fits.theta[:] = basis.in_user_units(fits.theta)
+    return certain
+
+
+def _add_statistics(
+    fits: Solutions, basis: Basis | None, options: SolverOptions, statistics: FitStatistics
+) -> None:
+    assert fits.details is not None and fits.stderr is not None
+    M: Array | None = None if basis is None else basis.to_user
+    M = None if M is None else np.broadcast_to(M, (len(fits.rows), *M.shape))
+    fits.r2[:] = statistics.r2(fits, fits.details, M)
+    fits.stderr[:] = statistics.stderr(fits, fits.details, M)
+    cap_ranks(fits, options)
