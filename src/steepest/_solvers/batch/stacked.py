@@ -11,7 +11,14 @@ from steepest._backend.reference.groups import GroupRuns
 from steepest._inputs.dataset import Dataset, weight_unit
 from steepest._progress import Progress
 from steepest._solvers import tolerances
-from steepest._solvers.batch.general import cap_ranks, empty_solutions, forget, part, put
+from steepest._solvers.batch.general import (
+    as_the_dual,
+    cap_ranks,
+    empty_solutions,
+    forget,
+    part,
+    put,
+)
 from steepest._solvers.batch.groups import MOST_FEATURES, fit_roots
 from steepest._solvers.batch.solutions import FitStatistics, Solutions
 from steepest._solvers.gram_stack import GramStack
@@ -47,6 +54,8 @@ def solve_stack(
             if n <= MOST_FEATURES:
                 certain = _solve_run(stack, run, basis, options, fits)
             fits.rows[:] = stack.rows[run]
+            if basis is None:
+                as_the_dual(fits, fits.details, options)
             too_few = fits.rows < min_rows
             forget(fits, fits.details, np.flatnonzero(too_few | ~certain))
             _add_statistics(fits, basis, options, statistics)
