@@ -187,6 +187,7 @@ def test_queries_that_may_not_are_refused(files):
         scan.unique(),
         scan.sort("town"),
         scan.select(pl.all().shuffle()),
+        rows.distinct().pl(lazy=True),
         rows.distinct(),
         rows.order("town"),
         rows.join(rows.project("day").set_alias("other"), "day"),

@@ -243,8 +243,8 @@ class Fits:
             raise ValueError(f"unseen must be 'raise' or 'nan' for many fits, not {unseen!r}")
         lag = as_count(lag, "lag")
         fitted = self._source.batch.data if isinstance(self._source, Live) else None
-        options = {"by": by, "lag": lag, "allow_unseen": unseen == "nan"}
-        of_table = partial(predict, self._subject, self._equations, fitted, **options)
+        known = self._subject, self._equations, fitted
+        of_table = partial(predict, *known, by=by, lag=lag, allow_unseen=unseen == "nan")
         values = predict_by_key(of_table, self._subject, X, by) if is_source(X) else of_table(X)
         return values[..., 0] if self._subject.one_target else values
 
