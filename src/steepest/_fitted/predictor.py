@@ -127,6 +127,8 @@ class Predictor:
         return values
 
     def predict(self, X: Any, unseen: Unseen, absorb: Any) -> Array:
+        if type(X) is np.ndarray:  # a single row takes microseconds, so each question counts
+            return self.predicted(self.read(X, absorb=absorb, unseen=unseen), unseen)
         if is_struct(X):
             predict = partial(self.predict, unseen=unseen, absorb=absorb)
             return predict_struct(predict, X, len(self.solution.theta))
