@@ -12,6 +12,7 @@ from bench.data import Problem, Spec
 
 NUMBERS = Spec(2_000_000, 8, "pandas", correlation="none", scaled=False)
 CONTAINERS = ("C", "F", "pandas", "polars")
+CHUNK_ROWS = 1 << 17
 # How a category is held, and how many times as long as the numbers alone its fit may take.
 LABELS = {"categorical": 2.5, "pandas": 5, "polars": 5, "arrow": 5, "objects": 10}
 
@@ -35,6 +36,30 @@ def gaps_and_weights() -> Iterator[Case]:
         for name in ("fit", "stream"):
             clean = on_clean_numbers(calls[name], 1.5)
             yield Case(f"weights.{name}.{container}", weighted, calls[name], [clean])
+
+
+def _in_chunks(call: Contender, library: str) -> Contender:
+    """On a table as a Parquet file gives it, with nulls for its gaps."""
+
+    def prepare(p: Problem) -> Call:
+        import polars as pl
+        import pyarrow as pa
+
+        chunked = copy(p)
+        chunked.X = pa.Table.from_batches(pa.table(p.X).to_batches(CHUNK_ROWS))
+        if library == "polars":
+            chunked.X = pl.from_arrow(chunked.X, rechunk=False)
+        return call(chunked)
+
+    return prepare
+
+
+def chunks_and_nulls() -> Iterator[Case]:
+    for library in ("arrow", "polars"):
+        for name, call in {"fit": ours.fit(), "predict": ours.predict}.items():
+            chunked, clean = _in_chunks(call, library), [on_clean_numbers(call, 2)]
+            yield Case(f"chunks.{name}.{library}", NUMBERS, chunked, clean)
+            yield Case(f"nulls.{name}.{library}", replace(NUMBERS, gaps=0.02), chunked, clean)
 
 
 def _with_labels(p: Problem, kind: str) -> Problem:
@@ -85,6 +110,6 @@ def text_and_categories() -> Iterator[Case]:
 
 CASES = [
     replace(case, name=f"table.{case.name}")
-    for kind in (gaps_and_weights, text_and_categories)
+    for kind in (gaps_and_weights, chunks_and_nulls, text_and_categories)
     for case in kind()
 ]

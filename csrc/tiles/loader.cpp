@@ -21,6 +21,31 @@ bool rows_readable_in_place(const Part& part, bool is_float32) {
 
 bool picks_rows(const View& view) { return view.index || view.skips.count; }
 
+bool has_chunks(const View& view) {
+  const auto in_chunks = [](const Part& part) { return part.chunks; };
+  return std::any_of(view.parts.begin(), view.parts.end(), in_chunks);
+}
+
+// Where row 0 would lie if the piece of memory that holds this row reached back so far.
+std::uintptr_t origin_for(const Part& part, Index row) {
+  if (!part.chunks) return reinterpret_cast<std::uintptr_t>(part.data);
+  const Segment& chunk = *part.chunk_at(row);
+  return reinterpret_cast<std::uintptr_t>(chunk.data) - chunk.begin * part.row_step;
+}
+
+// out[i] becomes NaN if bit first + i is 0.
+void mark_nulls(const std::uint8_t* valid, Index first, Index count, double* out) {
+  constexpr Index most = 56;  // bits that fit in a word, wherever in a byte they start
+  for (Index i = 0; i < count; i += most) {
+    const Index bits = std::min(most, count - i), skipped = (first + i) % 8;
+    const std::uint8_t* const bytes = valid + (first + i) / 8;
+    std::uint64_t word = 0;
+    for (Index b = 0; b < skipped + bits; b += 8) word |= std::uint64_t{bytes[b / 8]} << b;
+    std::uint64_t nulls = ~word >> skipped & ((std::uint64_t{1} << bits) - 1);
+    for (; nulls; nulls &= nulls - 1) out[i + __builtin_ctzll(nulls)] = NAN;
+  }
+}
+
 bool rows_readable_in_place(const View& view, bool is_float32) {
   return stored_by_rows(view) && !picks_rows(view) &&
          rows_readable_in_place(view.parts[0], is_float32);
@@ -129,10 +154,13 @@ double median_or_zero(const double (*values)[line_doubles], Index j, Index count
 }  // namespace
 
 bool columns_readable_in_place(const Part& part, bool is_float32) {
-  return readable_in_place(part, part.row_step, is_float32) && !stored_by_rows(part);
+  return readable_in_place(part, part.row_step, is_float32) && !stored_by_rows(part) &&
+         !part.chunks;
 }
 
-bool is_as_stored(const View& view) { return !changes_numbers(view) && !picks_rows(view); }
+bool is_as_stored(const View& view) {
+  return !changes_numbers(view) && !picks_rows(view) && !has_chunks(view);
+}
 
 bool stored_by_rows(const View& view) {
   return view.parts.size() == 1 && !changes_numbers(view) && stored_by_rows(view.parts[0]);
@@ -241,10 +269,66 @@ void Loader::plan_moves(Index begin, Index count) {
   });
 }
 
+void Loader::copy_chunks(const Part& part, Index row, Index count, double* out) const {
+  for (const Segment* chunk = part.chunk_at(row); count; ++chunk) {
+    const Index first = row - chunk->begin, rows = std::min(count, chunk->end - row);
+    kernels_.widen(chunk->data + first * part.row_step, part.type, 1, 0, rows, part.row_step, out,
+                   0);
+    if (chunk->valid) mark_nulls(chunk->valid, chunk->first_bit + first, rows, out);
+    row += rows;
+    out += rows;
+    count -= rows;
+  }
+}
+
+void Loader::gather_chunks(const Part& part, const Index* index, Index count, double* out) const {
+  for (Index i = 0, end = 0; i < count; i = end) {
+    const Segment& chunk = *part.chunk_at(index[i]);
+    while (++end < count && chunk.begin <= index[end] && index[end] < chunk.end) continue;
+    const char* const origin = reinterpret_cast<const char*>(origin_for(part, chunk.begin));
+    kernels_.gather({origin, part.type, index + i, end - i, end - i, 1, part.row_step, 0}, out + i);
+    for (Index k = i; chunk.valid && k < end; ++k) {
+      mark_nulls(chunk.valid, chunk.first_bit + index[k] - chunk.begin, 1, out + k);
+    }
+  }
+}
+
+// In place if the tile is a run of float64 in one chunk that has no nulls, and else in `out`.
+const double* Loader::column_in_chunks(const Part& part, Index begin, Index count,
+                                       double* out) const {
+  if (view_.index) {
+    gather_chunks(part, view_.index + begin, count, out);
+    return out;
+  }
+  const Skips& skips = view_.skips;
+  const Index first = skips.count ? moves_.front().from : begin;
+  const Index end = skips.count ? moves_.back().from + moves_.back().count : begin + count;
+  const Segment& chunk = *part.chunk_at(first);
+  const bool is_plain = end <= chunk.end && !chunk.valid;
+  const char* const source = chunk.data + (first - chunk.begin) * part.row_step;
+  if (is_plain && end - first == count && part.type == Type::f64) {
+    return reinterpret_cast<const double*>(source);
+  }
+  if (is_plain && skips.count) {
+    kernels_.move(reinterpret_cast<const char*>(origin_for(part, first)), part.type, part.row_step,
+                  moves_.data(), Index(moves_.size()), out);
+  } else {
+    skips.each_run(begin, count, [&](Index from, Index to, Index rows) {
+      copy_chunks(part, from, rows, out + to);
+    });
+  }
+  return out;
+}
+
 ColumnTile Loader::columns(Index begin, Index count) {
   if (view_.skips.count && !stored_by_rows(view_)) plan_moves(begin, count);
   Index k = 0;
   for (const Part& part : view_.parts) {
+    if (part.chunks) {
+      slots_[k] = count ? column_in_chunks(part, begin, count, column(k)) : column(k);
+      ++k;
+      continue;
+    }
     const char* const source = part.data + begin * part.row_step;
     if (!picks_rows(view_) && columns_readable_in_place(part, single_)) {
       for (Index j = 0; j < part.cols; ++j) {
@@ -324,34 +408,45 @@ Prefetcher::Prefetcher(const View& view, Tiling tiling)
       skips_(view.skips) {
   if (tiling.streamed || view.index) return;  // the loader prefetches what it gathers
   if (view.rows * input_columns(view) < tuning::min_prefetch_numbers) return;
+  distance_ *= ceil_div(tuning::prefetch_numbers, tiling.rows * input_columns(view));
+  for (const Part& part : view.parts) {
+    if (part.chunk_count > leader_.chunk_count) leader_ = part;
+  }
+  add_table(view, tiling, 0);
+  table_size_ = Index(lines_.size());
+  for (Index c = 1; c < leader_.chunk_count; ++c) add_table(view, tiling, leader_.chunks[c].begin);
+  if (!lines_.empty()) lines_.resize(lines_.size() + tuning::max_prefetch_lines, lines_.back());
+}
+
+// The lines of the first tile, were it in the same pieces of memory as this row.
+void Prefetcher::add_table(const View& view, Tiling tiling, Index row) {
   const Index tile_rows = tiling.rows;
-  distance_ *= ceil_div(tuning::prefetch_numbers, tile_rows * input_columns(view));
-  const auto add_run = [this](const char* start, Index count, Index step) {
+  const auto add_run = [this](std::uintptr_t start, Index count, Index step) {
     const Index span = count * std::abs(step);
     const Index jump = std::max<Index>(tuning::cache_line_bytes, std::abs(step));
     for (Index at = 0; at < span; at += jump) {
-      lines_.push_back(reinterpret_cast<std::uintptr_t>(start) + (step < 0 ? -at : at));
+      lines_.push_back(start + (step < 0 ? -at : at));
     }
   };
   for (const Part& part : view.parts) {
     if (part.row_step != row_step_) continue;  // one offset must serve the whole table
+    const std::uintptr_t origin = origin_for(part, row);
     if (!stored_by_rows(part)) {
-      if (columns_readable_in_place(part, tiling.is_float32) &&
+      if (readable_in_place(part, part.row_step, tiling.is_float32) &&
           tile_rows >= tuning::hardware_prefetch_rows) {
         continue;
       }
       for (Index j = 0; j < part.cols; ++j) {
-        add_run(part.data + j * part.col_step, tile_rows, part.row_step);
+        add_run(origin + j * part.col_step, tile_rows, part.row_step);
       }
     } else if (rows_adjoin(part)) {
-      add_run(part.data, tile_rows * std::abs(part.row_step), part.row_step < 0 ? -1 : 1);
+      add_run(origin, tile_rows * std::abs(part.row_step), part.row_step < 0 ? -1 : 1);
     } else {
       for (Index i = 0; i < std::min(tile_rows, rows_); ++i) {
-        add_run(part.data + i * part.row_step, part.cols, part.col_step);
+        add_run(origin + i * part.row_step, part.cols, part.col_step);
       }
     }
   }
-  if (!lines_.empty()) lines_.resize(lines_.size() + tuning::max_prefetch_lines, lines_.back());
 }
 
 void sample_shifts(const Kernels& kernels, const View& view, const double* weights, double* out) {
@@ -369,7 +464,7 @@ void sample_shifts(const Kernels& kernels, const View& view, const double* weigh
   }
   sample.muting = nullptr;
   Index index[tuning::shift_sample_rows];
-  if (picks_rows(view)) {
+  if (picks_rows(view) || has_chunks(view)) {
     for (Index i = 0; i < sample.rows; ++i) {
       const Index row = first + i * step;
       index[i] = view.index ? view.index[row] : row + view.skips.ahead_of(row);

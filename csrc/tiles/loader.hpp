@@ -28,7 +28,7 @@ enum class AccessPattern {
   twice,
 };
 
-// Whether the view's numbers are those of its parts, in their order.
+// Whether the view's numbers are those at its parts' `data`, in their order.
 bool is_as_stored(const View&);
 
 // Whether tiles come most cheaply by rows, in place or else widened or gathered.
@@ -85,6 +85,9 @@ class Loader {
  private:
   RowTile rows_of(const Part&, Index begin, Index count);
   void gather(const Part&, Index begin, Index count, double* out) const;
+  const double* column_in_chunks(const Part&, Index begin, Index count, double* out) const;
+  void copy_chunks(const Part&, Index row, Index count, double* out) const;
+  void gather_chunks(const Part&, const Index* index, Index count, double* out) const;
   void plan_moves(Index begin, Index count);
   void mute(Index begin, Index count);
   void expand(Index count);
@@ -109,13 +112,18 @@ class Prefetcher {
   PrefetchCursor after(Index begin) const {
     const Index next = begin + distance_;
     if (lines_.empty() || next >= rows_) return {};
-    return {lines_.data(), lines_.data() + lines_.size() - tuning::max_prefetch_lines,
-            std::uintptr_t((next + skips_.ahead_of(next)) * row_step_)};
+    const Index row = next + skips_.ahead_of(next);
+    const Index table = leader_.chunks ? leader_.chunk_at(row) - leader_.chunks : 0;
+    const std::uintptr_t* const lines = lines_.data() + table * table_size_;
+    return {lines, lines + table_size_, std::uintptr_t(row * row_step_)};
   }
 
  private:
-  std::vector<std::uintptr_t> lines_;
-  Index rows_, distance_, row_step_;
+  void add_table(const View&, Tiling, Index row);
+
+  std::vector<std::uintptr_t> lines_;  // one table, or one for each chunk of the leader
+  Part leader_{};                      // the part with the most chunks
+  Index rows_, distance_, row_step_, table_size_ = 0;
   Skips skips_;
 };
 

@@ -1,17 +1,34 @@
 // The caller's matrix, described and not copied.
 #pragma once
 
+#include <algorithm>
 #include <vector>
 
 #include "tiles/tile.hpp"
 
 namespace steepest {
 
+// A chunk: the contiguous rows [begin, end) of a column. Row begin + i is null, and reads as NaN,
+// if bit first_bit + i of `valid` is 0.
+struct Segment {
+  const char* data;
+  const std::uint8_t* valid;  // or null
+  Index first_bit, begin, end;
+};
+
 // Columns of one type in one piece of memory. Steps are in bytes and may be negative or zero.
 struct Part {
   const char* data;
   Index cols, row_step, col_step;
   Type type;
+  // Instead of `data`, a single column may have chunks, none empty. Only the loader reads them.
+  const Segment* chunks = nullptr;
+  Index chunk_count = 0;
+
+  const Segment* chunk_at(Index row) const {
+    const auto ends_before = [row](const Segment& chunk) { return chunk.end <= row; };
+    return std::partition_point(chunks, chunks + chunk_count - 1, ends_before);
+  }
 };
 
 // Engineered features. Slots start as the input columns, x * scale - shift. Operation k adds the

@@ -190,7 +190,7 @@ std::vector<Label> factorize(Context& context, Index rows, EachLabel each_label,
 }
 
 template <class Reader>
-std::vector<Label> factorize_chunks(Context& context, const ArrowText& text, Reader reader,
+std::vector<Label> factorize_chunks(Context& context, const ArrowColumn& text, Reader reader,
                                     std::int32_t* codes) {
   const auto each_label = [&](Index begin, Index count, auto take) __attribute__((always_inline)) {
     for (Index k = 0; k < count;) {
@@ -285,7 +285,7 @@ std::vector<Label> factorize_bytes(Context& context, const char* items, Index ro
   return factorize(context, rows, each_label, codes);
 }
 
-std::vector<Label> factorize_text(Context& context, const ArrowText& text, std::int32_t* codes) {
+std::vector<Label> factorize_text(Context& context, const ArrowColumn& text, std::int32_t* codes) {
   const auto with = [&](auto reader) { return factorize_chunks(context, text, reader, codes); };
   using Chunk = const ArrowArray&;
   if (text.format == "u") return with([](Chunk chunk) { return by_offsets<std::int32_t>(chunk); });

@@ -4,7 +4,7 @@
 #include <bit>
 #include <string_view>
 
-#include "passes/sorting/arrow_text.hpp"
+#include "passes/sorting/arrow_column.hpp"
 #include "tiles/view.hpp"
 
 namespace steepest {
@@ -34,7 +34,7 @@ std::vector<Label> factorize_bytes(Context&, const char* items, Index rows, Inde
                                    std::int32_t* codes);
 
 // A null gets -1. The labels point into the text.
-std::vector<Label> factorize_text(Context&, const ArrowText&, std::int32_t* codes);
+std::vector<Label> factorize_text(Context&, const ArrowColumn&, std::int32_t* codes);
 
 // The same on the calling thread alone, which is never interrupted. read(source, row, &size) gives
 // the bytes of a row, or null if it is missing.

@@ -124,6 +124,7 @@ class View:
     __slots__ = ("cols", "effects", "eps", "expansion", "muting", "parts", "rows")
     index: Numbers | None = None  # only an `IndexedView` has one
     skips: Numbers | None = None  # only a `SkippingView` has them
+    pieces: tuple[Any, ...] | None = None  # only a `ChunkedView` has them
 
     def __init__(
         self,
@@ -261,7 +262,7 @@ class IndexedView(View):
     def __init__(
         self, whole: View, index: Numbers, muting: Array | None, effects: tuple[Effects, ...]
     ) -> None:
-        self.whole = View(whole.parts, whole.rows, whole.cols, whole.expansion, whole.eps)
+        self.whole = whole.of_same_parts(whole.cols, whole.expansion, whole.eps)
         self.index, self.rows, self.cols = index, len(index), whole.cols
         self.expansion, self.eps = whole.expansion, whole.eps
         self.muting, self.effects = muting, effects

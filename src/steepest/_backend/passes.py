@@ -39,7 +39,13 @@ from steepest._backend.reference.scores import (
     sparse_lagged_products,
 )
 from steepest._backend.reference.small import fit_small
-from steepest._backend.reference.sorting import factorize, factorize_text, group_rows, recode
+from steepest._backend.reference.sorting import (
+    arrow_chunks,
+    factorize,
+    factorize_text,
+    group_rows,
+    recode,
+)
 from steepest._backend.reference.sparse import (
     sparse_compensated_gradient,
     sparse_cross_products,
@@ -106,6 +112,7 @@ class Backend:
     group_rows = staticmethod(group_rows)
     factorize = staticmethod(factorize)
     factorize_text = staticmethod(factorize_text)
+    arrow_chunks = staticmethod(arrow_chunks)
     recode = staticmethod(recode)
     sparse_predict = staticmethod(sparse_predict)
     sparse_gradient = staticmethod(sparse_gradient)

@@ -97,7 +97,7 @@ class SkippingView(View):
         whole = self.whole.take_rows(slice(begin + first, end + last))
         reading = self.cols, self.expansion, self.eps, *self._by_row(slice(begin, end))
         if first == last:
-            return View(whole.parts, end - begin, *reading)
+            return whole.of_same_parts(*reading)
         return SkippingView(whole, self._skips[first:last] - begin, [], *reading)
 
     def take_columns(self, begin: int, end: int) -> View:

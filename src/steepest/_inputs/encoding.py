@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from steepest._backend import Numbers, Term, View, backend
+from steepest._backend.chunks import Piece, joined, view_of
 from steepest._backend.design_matrix import Categorical
 from steepest._backend.dummies import FEW_DUMMIES, assemble, dummies, places_of_numbers
 from steepest._backend.skipping import skipping
@@ -131,7 +132,7 @@ class Design:
         """`kept` tells which of the user's rows the table holds, for the sake of messages."""
         if table.view is not None and not (self.inputs and self.has_categories):
             return table.view
-        numbers: dict[int, Numbers] = {}
+        numbers: dict[int, Piece] = {}
         blocks: dict[int, Categorical] = {}
         gaps: list[Numbers] = []
         # Few dummies go between the numbers, and a category that reads as numbers needs its rows.
@@ -158,7 +159,7 @@ class Design:
             values = View.of(np.where(np.logical_or.reduce(gaps), np.nan, 1.0))
             blocks[first] = replace(blocks[first], values=values)
         if are_few:
-            inputs, parts = list(numbers), list(numbers.values())
+            inputs, parts = list(numbers), list(map(joined, numbers.values()))
             for j in reversed(blocks):
                 at = bisect_left(inputs, j)
                 parts[at:at] = dummies(blocks[j])
@@ -176,14 +177,14 @@ class Design:
     def _codes(
         self,
         item: Input,
-        column: Numbers | Key,
+        column: Piece | Key,
         table: InputTable,
         kept: Numbers | None,
         allow_unseen: bool,
     ) -> tuple[Numbers, Numbers | None, Numbers | None]:
         """Each row's index among the dummies, or -1. Also masks of missing and of unseen levels."""
         assert item.levels is not None
-        column = read_key(column, item.name)
+        column = read_key(column if isinstance(column, Key) else joined(column), item.name)
         names = tuple(column.names())
         if names == item.levels and column.codes.min(initial=0) >= 0:
             return column.counted_from(int(item.reference)), None, None
@@ -218,5 +219,5 @@ def _if_any(mask: Numbers | None) -> Numbers | None:
     return mask if mask is not None and mask.any() else None
 
 
-def side_by_side(parts: Sequence[Numbers], rows: int) -> View:
-    return View.of(*parts) if parts else View.of(np.empty((rows, 0)))
+def side_by_side(parts: Sequence[Piece], rows: int) -> View:
+    return view_of(parts) if parts else View.of(np.empty((rows, 0)))

@@ -8,7 +8,8 @@ import narwhals as nw
 import numpy as np
 from narwhals import dependencies
 
-from steepest._backend import Numbers, View
+from steepest._backend import Numbers, View, backend
+from steepest._backend.chunks import Chunk, Piece, column_of
 from steepest._inputs.categories import require_numbers
 from steepest._inputs.key import Key, read_key
 from steepest._inputs.values import (
@@ -27,13 +28,15 @@ Series: TypeAlias = nw.Series[Any]
 
 # Polars and Arrow types that `to_numpy` gives as they are, with NaN for a null. Wrapping such a
 # column in narwhals would cost ten times as much as reading it.
-_PLAIN = frozenset({"Float64", "Float32", "Int64", "Int32", "double", "float", "int64", "int32"})
+_PLAIN = {name: np.dtype(name.lower()) for name in ("Float64", "Float32", "Int64", "Int32")}
+_PLAIN |= dict(zip(("double", "float", "int64", "int32"), _PLAIN.values(), strict=True))
 _SMALL = ("Int8", "Int16", "UInt8", "UInt16", "UInt32")
 _PLAIN_IF_COMPLETE = frozenset({*_SMALL, *map(str.lower, _SMALL), "Boolean", "bool"})
 _POLARS_NUMBERS = {
     name: np.dtype(name.lower()) for name in ("Float64", "Float32", "Int64", "Int32", *_SMALL)
 } | {"Boolean": np.dtype(bool)}
 _SHORT = 8_000  # rows; copying that much of a column costs no more than taking it out
+_SHORT_CHUNK = 4_096  # rows; shorter chunks cost less to join than to list
 _MANY_COLUMNS = 16  # pandas hands out fewer one by one as quickly as it does together
 _LEAST_SHARE = 2 / 3  # of the columns; to pick out each other one costs as much as to list three
 
@@ -232,6 +235,46 @@ def _nulls_in(column: Any) -> int:
 def _objects_in(column: Any) -> str:
     """What a pandas column of objects holds, apart from missing values."""
     return str(dependencies.get_pandas().api.types.infer_dtype(column))
+
+
+def borrow(column: Any, label: str) -> Piece | None:
+    """A long numeric series that has chunks or nulls, uncopied. None leaves it to `read`."""
+    if len(column) <= _SHORT:
+        return None
+    chunks = _pandas_chunks(column.array) if _is_pandas(column) else _arrow_chunks(column)
+    are_readable = all(is_readable(c.values) and c.values.flags.c_contiguous for c in chunks)
+    if not (chunks and are_readable):
+        return None
+    return column_of(chunks, lambda: require_numbers(read(column, label), label))
+
+
+def _pandas_chunks(array: Any) -> list[Chunk]:
+    kinds = dependencies.get_pandas().arrays
+    if isinstance(array, kinds.ArrowExtensionArray):
+        return _arrow_chunks(array.__arrow_array__())
+    if not isinstance(array, kinds.FloatingArray | kinds.IntegerArray):
+        return []
+    nulls = np.packbits(array.isna(), bitorder="little")
+    values = getattr(array, "_data", None)  # pandas has no public way to them but a copy
+    return [] if values is None else [Chunk(values, ~nulls if nulls.any() else None)]
+
+
+def _arrow_chunks(column: Any) -> list[Chunk]:
+    """Of Polars or Arrow."""
+    if _is_arrow(column, "ChunkedArray"):
+        count = column.num_chunks
+    elif dependencies.is_polars_series(column):
+        count = column.n_chunks()
+    else:
+        return []
+    dtype = _PLAIN.get(str(_type_of(column)))
+    if (
+        dtype is None
+        or count * _SHORT_CHUNK > len(column)
+        or (count == 1 and not _nulls_in(column))
+    ):
+        return []
+    return [Chunk(*fields) for fields in backend().arrow_chunks(column, dtype)]
 
 
 def read(column: Any, label: str) -> Numbers | Key:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from steepest._backend import DesignMatrix, Numbers, View, backend
+from steepest._backend.chunks import ChunkedColumn, Piece, joined, view_of
 from steepest._backend.skipping import skipping
 from steepest._inputs import arrays
 from steepest._inputs.key import Key, as_series, read_key
@@ -33,14 +34,14 @@ class InputTable:
     width: int
     view: View | None = None
     unread: list[Any] | None = None
-    read: list[Numbers | Key] | None = None
+    read: Sequence[Piece | Key] | None = None
     source: Any = None  # what the user gave, if this is all of it
     skips: Numbers | None = None  # rows that the numbers in `read` still hold, but the keys do not
 
     @classmethod
-    def of(cls, columns: list[Numbers | Key], names: Names, rows: int) -> "InputTable":
+    def of(cls, columns: Sequence[Piece | Key], names: Names, rows: int) -> "InputTable":
         numbers = [column for column in columns if not isinstance(column, Key)]
-        view = View.of(*numbers) if len(numbers) == len(columns) else None
+        view = view_of(numbers) if len(numbers) == len(columns) else None
         return cls(names, rows, len(columns), view, None, columns)
 
     @classmethod
@@ -74,8 +75,8 @@ class InputTable:
                 elif not is_readable(read[i]):
                     read[i] = _read(read[i], f"column {names[i] if names else j!r} of X")
             return InputTable.of(read, names, self.rows)
-        if self.view is None or len(self.view.parts) > 1:
-            columns = self.columns()
+        if self.view is None or self.view.pieces or len(self.view.parts) > 1:
+            columns = self._pieces()
             return InputTable.of([columns[j] for j in positions], names, self.rows)
         parts = tuple(self.view.parts[0][:, run] for run in _runs(positions))
         view = View(parts, self.rows, len(positions), None, self.view.eps)
@@ -93,13 +94,17 @@ class InputTable:
         return InputTable(names, self.rows, len(kept), unread=[columns[j] for j in kept])
 
     def columns(self) -> list[Numbers | Key]:
+        """The numbers as arrays, for which chunks are joined."""
+        return [c.joined() if isinstance(c, ChunkedColumn) else c for c in self._pieces()]
+
+    def _pieces(self) -> Sequence[Piece | Key]:
         if (skips := self.skips) is not None:
             stored, skip = self.stored_columns(), backend().skip_rows
-            self.read = [c if isinstance(c, Key) else skip(c, skips) for c in stored]
+            self.read = [c if isinstance(c, Key) else skip(joined(c), skips) for c in stored]
             self.skips = None
         return self.stored_columns()
 
-    def stored_columns(self) -> list[Numbers | Key]:
+    def stored_columns(self) -> Sequence[Piece | Key]:
         """Beside categories, the numbers are not copied, and so still hold the rows of `skips`."""
         if self.read is not None:
             return self.read
@@ -114,7 +119,8 @@ class InputTable:
             return self.view.take_columns(j, j + 1)
         column = self.stored_columns()[j]
         assert not isinstance(column, Key)
-        return View.of(column) if self.skips is None else skipping(View.of(column), self.skips)
+        view = view_of([column])
+        return view if self.skips is None else skipping(view, self.skips)
 
     def incomplete(self) -> Numbers:
         """A mask of the rows that have a missing value."""
@@ -122,9 +128,9 @@ class InputTable:
             return np.zeros(self.rows, bool)
         if self.view is not None:
             return backend().nan_rows(self.view)
-        numbers = [column for column in self.columns() if not isinstance(column, Key)]
-        flags = backend().nan_rows(View.of(*numbers)) if numbers else np.zeros(self.rows, bool)
-        for column in self.columns():
+        numbers = [column for column in self._pieces() if not isinstance(column, Key)]
+        flags = backend().nan_rows(view_of(numbers)) if numbers else np.zeros(self.rows, bool)
+        for column in self._pieces():
             if isinstance(column, Key):
                 flags |= column.codes < 0
         return flags
@@ -135,10 +141,7 @@ class InputTable:
             _, columns, values = self.view.sparse[0].entries()
             counts: list[int] = np.bincount(columns[np.isnan(values)], None, self.width).tolist()
             return counts
-        masks = (
-            c.codes[rows] < 0 if isinstance(c, Key) else np.isnan(c[rows]) for c in self.columns()
-        )
-        return [int(np.count_nonzero(mask)) for mask in masks]
+        return [int(np.count_nonzero(_missing_at(column, rows))) for column in self._pieces()]
 
     def keeping(self, kept: Numbers, skips: Numbers) -> "InputTable":
         """The rows in this mask, of which `skips` lists the others. Numbers stay where they are."""
@@ -147,8 +150,14 @@ class InputTable:
             return InputTable(self.names, rows, self.width, self.view.take_rows(kept))
         if self.view is not None:
             return InputTable(self.names, rows, self.width, skipping(self.view, skips))
-        columns = [c.take_rows(kept) if isinstance(c, Key) else c for c in self.columns()]
+        columns = [c.take_rows(kept) if isinstance(c, Key) else c for c in self._pieces()]
         return InputTable(self.names, rows, self.width, read=columns, skips=skips)
+
+
+def _missing_at(column: Piece | Key, rows: Numbers) -> Numbers:
+    if isinstance(column, ChunkedColumn):
+        return backend().nan_rows(view_of([column]).rows_at(rows))
+    return column.codes[rows] < 0 if isinstance(column, Key) else np.isnan(column[rows])
 
 
 def find_by_name(owner: str, wanted: Sequence[str], names: Sequence[str]) -> list[int]:
@@ -297,13 +306,14 @@ def _as_column(values: Any) -> Any:
     return np.atleast_1d(values if typed else np.array(values, object))
 
 
-def _read(column: Any, label: str) -> Numbers | Key:
-    if isinstance(column, Key):
+def _read(column: Any, label: str) -> Piece | Key:
+    if isinstance(column, Key | ChunkedColumn):
         return column
     if not isinstance(column, np.ndarray):
         from steepest._inputs import frames
 
-        return frames.read(column, label)
+        in_place = frames.borrow(column, label)
+        return frames.read(column, label) if in_place is None else in_place
     if column.dtype.kind == "U" and len(column):
         return read_key(column)
     if column.dtype.kind in "OT":

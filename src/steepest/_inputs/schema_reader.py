@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from steepest._backend import Numbers, View
+from steepest._backend import View
+from steepest._backend.chunks import Piece
 from steepest._backend.matrix import FEW_TERMS
 from steepest._inputs.arrays import as_targets, bare_view
 from steepest._inputs.categories import check_level_count
@@ -284,7 +285,7 @@ def _features(table: InputTable, spelling: Spelling, settings: DesignSettings) -
     return table.without(hidden | ({spelling.weights} - asked))
 
 
-def _describe(column: Numbers | Key) -> Column:
+def _describe(column: Piece | Key) -> Column:
     if not isinstance(column, Key):
         return NUMBERS
     names = tuple(column.names())
@@ -295,8 +296,7 @@ def _describe(column: Numbers | Key) -> Column:
 def _check_values(known: Schema, table: InputTable) -> None:
     """A category with no value in a chunk reads as numbers, but its fault is that it is missing."""
     for j in known.categories:
-        column = table.columns()[j]
-        if not isinstance(column, Key) and np.isnan(column).all():
+        if not isinstance(table.stored_columns()[j], Key) and np.isnan(table.columns()[j]).all():
             raise ValueError(
                 f"X has only missing values in column {known.name(j)!r}; missing='drop' leaves "
                 "incomplete rows out"

@@ -59,7 +59,8 @@ def copies_of_targets(table: InputTable, Y: View) -> list[int]:
 
 
 def _first_row(view: View) -> list[Any]:
-    parts = view.parts if view.skips is None else view.take_rows(slice(1)).parts
+    is_plain = view.skips is None and view.pieces is None
+    parts = view.parts if is_plain else view.take_rows(slice(1)).parts
     return [value for part in parts for value in part[0].tolist()]
 
 

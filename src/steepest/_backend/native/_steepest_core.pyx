@@ -9,8 +9,8 @@ compiler checks each call against the header itself.
 """
 
 from cpython.buffer cimport (
-    PyBUF_C_CONTIGUOUS, PyBUF_RECORDS_RO, PyBUF_FORMAT, PyBUF_WRITABLE, PyBuffer_Release,
-    PyObject_GetBuffer,
+    PyBUF_C_CONTIGUOUS, PyBUF_RECORDS_RO, PyBUF_FORMAT, PyBUF_WRITABLE, PyBuffer_FillInfo,
+    PyBuffer_Release, PyObject_GetBuffer,
 )
 from cpython.exc cimport PyErr_CheckSignals, PyErr_Clear
 from cpython.object cimport PyObject
@@ -128,15 +128,44 @@ cdef int add_effects(core.View* view, codes, values) except -1:
     return 0
 
 
-cdef int read_view(core.View* view, source, bint may_skip=False) except -1:
+ctypedef vector[vector[core.Segment]] ChunkLists
+
+
+cdef int add_chunks(core.View* view, column, ChunkLists* lists) except -1:
+    """Of a `ChunkedColumn`, which has checked their types and sizes."""
+    cdef core.Part part
+    cdef core.Segment chunk = core.Segment(NULL, NULL, 0, 0, 0)
+    lists.resize(lists.size() + 1)
+    for values, valid, first_bit in column.chunks:
+        part = as_part(values, len(values), PyBUF_C_CONTIGUOUS)
+        chunk = core.Segment(part.data, NULL, first_bit, chunk.end, chunk.end + len(values))
+        if valid is not None:
+            chunk.valid = <const uint8_t*>as_part(valid, len(valid), PyBUF_C_CONTIGUOUS).data
+        lists.back().push_back(chunk)
+    if chunk.end != view.rows or not view.rows:
+        raise ValueError(f"expected chunks of {view.rows} rows in all")
+    part.data = NULL
+    part.row_step = values.itemsize
+    part.chunks, part.chunk_count = lists.back().data(), lists.back().size()
+    view.parts.push_back(part)
+    view.cols += 1
+    return 0
+
+
+cdef int read_view(core.View* view, source, ChunkLists* lists=NULL) except -1:
+    """Given `lists` to hold its chunks, the view is for the loader alone, and nothing is copied."""
     index = source.index
-    skips = source.skips if may_skip else None
+    skips = source.skips if lists else None
     stored = source if index is None and skips is None else source.whole
     if skips is not None:
         view.skips = core.Skips(index_pointer(skips, len(skips)), len(skips))
     view.rows = stored.rows
-    for array in <tuple?>stored.parts:
-        add_part(view, array)
+    pieces = stored.pieces if lists else None
+    for piece in <tuple?>(stored.parts if pieces is None else pieces):
+        if pieces is None or isinstance(piece, numpy.ndarray):
+            add_part(view, piece)
+        else:
+            add_chunks(view, piece, lists)
     view.rows = source.rows
     view.index = index_pointer(index, view.rows)
     view.muting = input_pointer(source.muting, view.rows)
@@ -181,6 +210,7 @@ cdef class Call:
 
     cdef core.Context context
     cdef core.View X, Y
+    cdef ChunkLists chunks
     cdef const double* weights
     cdef const double* shift
     cdef object progress
@@ -202,17 +232,17 @@ cdef class Settings:
         self.threads = threads
 
     cdef Call start_once(self, X, Y=None, weights=None, shift=None):
-        """For a pass that is made too seldom to repay the copy of a `SkippingView`'s rows."""
+        """For a pass that is made too seldom to repay a copy of the kept rows or the chunks."""
         return self.start(X, Y, weights, shift, True)
 
-    cdef Call start(self, X, Y=None, weights=None, shift=None, bint may_skip=False):
+    cdef Call start(self, X, Y=None, weights=None, shift=None, bint in_place=False):
         cdef Call call = Call.__new__(Call)
         call.context.kernels = self.kernels
         call.context.threads = self.threads or core.steepest_get_num_threads()
         call.context.keep_going = keep_going
         call.context.owner = <void*>call
         if X is not None:
-            read_view(&call.X, X, may_skip)
+            read_view(&call.X, X, &call.chunks if in_place else NULL)
         if isinstance(Y, View):
             read_view(&call.Y, Y)
             if call.Y.rows != call.X.rows:
@@ -1220,8 +1250,14 @@ cdef extern from "passes/sorting/labels.hpp" namespace "steepest" nogil:
         const char* data "bytes().data"()
         Index size "bytes().size"()
 
-    cppclass ArrowText:
+    struct ArrowArray:
+        Index length, null_count, offset
+        const void** buffers
+
+    cppclass ArrowColumn:
+        vector[ArrowArray] chunks
         void read(void* stream) except +
+        void require_text() except +
         Index rows()
 
     vector[Index] native_factorize_integers "steepest::factorize_integers"(...) except +
@@ -1305,15 +1341,59 @@ def factorize_text(Settings settings, column):
     if isinstance(column, numpy.ndarray):
         return factorize_objects(settings, column)
     cdef Call call = settings.start(None)
-    cdef ArrowText text
+    cdef ArrowColumn text
     capsule = column.__arrow_c_stream__()
     text.read(PyCapsule_GetPointer(capsule, "arrow_array_stream"))
+    text.require_text()
     codes = empty(text.rows(), numpy.int32)
     cdef int32_t* to = int32_pointer(codes, text.rows())
     cdef vector[Label] labels
     with nogil:
         labels = native_factorize_text(call.context, text, to)
     return codes, decoded(labels)
+
+
+cdef class Lender:
+    """Releases a column's chunks once nothing reads them."""
+
+    cdef ArrowColumn column
+
+
+cdef class Loan:
+    """Bytes of such a chunk, for numpy to wrap."""
+
+    cdef Lender lender
+    cdef void* start
+    cdef Index size
+
+    def __getbuffer__(self, Py_buffer* buffer, int flags):
+        PyBuffer_FillInfo(buffer, self, self.start, self.size, True, flags)
+
+
+cdef object borrowed(Lender lender, const void* start, Index size, dtype):
+    cdef Loan loan = Loan.__new__(Loan)
+    loan.lender, loan.start, loan.size = lender, <void*>start, size
+    return numpy.frombuffer(loan, dtype)
+
+
+def arrow_chunks(Settings settings, column, dtype):
+    cdef Lender lender = Lender.__new__(Lender)
+    cdef ArrowArray chunk
+    cdef Index size = dtype.itemsize
+    capsule = column.__arrow_c_stream__()
+    lender.column.read(PyCapsule_GetPointer(capsule, "arrow_array_stream"))
+    chunks = []
+    for chunk in lender.column.chunks:
+        if not chunk.length:
+            continue
+        values = borrowed(
+            lender, <const char*>chunk.buffers[1] + chunk.offset * size, chunk.length * size, dtype
+        )
+        valid = None
+        if chunk.null_count and chunk.buffers[0]:
+            valid = borrowed(lender, chunk.buffers[0], (chunk.offset + chunk.length + 7) // 8, "u1")
+        chunks.append((values, valid, chunk.offset))
+    return chunks
 
 
 cdef list decoded(vector[Label]& labels):

@@ -1,5 +1,5 @@
 # What all the passes share: csrc/runtime and csrc/tiles.
-from libc.stdint cimport int32_t, int64_t as Index
+from libc.stdint cimport int32_t, int64_t as Index, uint8_t
 from libcpp cimport bool as cbool
 from libcpp.vector cimport vector
 
@@ -16,10 +16,17 @@ cdef extern from "tiles/view.hpp" namespace "steepest" nogil:
     struct Kernels:
         pass
 
-    struct Part:
+    struct Segment:
+        const char* data
+        const uint8_t* valid
+        Index first_bit, begin, end
+
+    cppclass Part:
         const char* data
         Index cols, row_step, col_step
         Type type
+        const Segment* chunks
+        Index chunk_count
 
     struct Expansion:
         const double *scale

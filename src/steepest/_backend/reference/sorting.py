@@ -63,6 +63,14 @@ def factorize_text(column: Any) -> tuple[Numbers, list[str]]:
     return recode(indices.fill_null(-1).to_numpy(), places), [names[k] for k in order]
 
 
+def arrow_chunks(column: Any, dtype: np.dtype[Any]) -> list[tuple[Numbers, Numbers | None, int]]:
+    """The fields of a `Chunk` for each chunk of a Polars or Arrow column of this type, uncopied.
+
+    numpy cannot reach Arrow's C interface, and would copy them anyway, so this form gives none.
+    """
+    return []
+
+
 def recode(codes: Numbers, places: Numbers) -> Numbers:
     """places[codes], for signed codes from -1 up, and contiguous int32 places."""
     return places.take(codes)

@@ -1,4 +1,4 @@
-// A column of text, borrowed through Arrow's C stream interface, which fixes these three layouts.
+// A column, borrowed through Arrow's C stream interface, which fixes these three layouts.
 #pragma once
 
 #include <stdexcept>
@@ -33,10 +33,10 @@ struct ArrowArrayStream {
   void* private_data;
 };
 
-struct ArrowText {
-  ArrowText() = default;
-  ArrowText(const ArrowText&) = delete;
-  ~ArrowText() {
+struct ArrowColumn {
+  ArrowColumn() = default;
+  ArrowColumn(const ArrowColumn&) = delete;
+  ~ArrowColumn() {
     for (ArrowArray& chunk : chunks) {
       if (chunk.release) chunk.release(&chunk);
     }
@@ -49,9 +49,6 @@ struct ArrowText {
     check(stream->get_schema(stream, &schema));
     format = schema.format;
     schema.release(&schema);
-    if (format != "u" && format != "U" && format != "vu") {
-      throw std::invalid_argument("expected a column of text, not of Arrow's format " + format);
-    }
     while (true) {
       ArrowArray& chunk = chunks.emplace_back();
       check(stream->get_next(stream, &chunk));
@@ -60,15 +57,21 @@ struct ArrowText {
     }
   }
 
+  void require_text() const {
+    if (format != "u" && format != "U" && format != "vu") {
+      throw std::invalid_argument("expected a column of text, not of Arrow's format " + format);
+    }
+  }
+
   Index rows() const { return starts.back(); }
 
-  std::string format;  // "u" and "U" have offsets of 4 and 8 bytes, and "vu" has views
+  std::string format;  // text in "u" and "U" has offsets of 4 and 8 bytes, and "vu" has views
   std::vector<ArrowArray> chunks;
   std::vector<Index> starts{0};  // each chunk's first row, and then the number of rows
 
  private:
   static void check(int error) {
-    if (error) throw std::runtime_error("a column of text could not be read through Arrow");
+    if (error) throw std::runtime_error("a column could not be read through Arrow");
   }
 };
 
