@@ -26,6 +26,12 @@ TABLE = DATA[["x", "z", "k", "town", "tokyo", "w", "y"]].assign(twice=2 * DATA.x
 PLAIN = TABLE[["x", "z", "town", "y"]]
 ARRAYS = DATA[["x", "z"]].to_numpy(), DATA[["y", "w"]].to_numpy()
 FORMULA = "log(y) ~ poly(x, 2, raw=True) + sqrt(z) * C(k, Treatment(2))"
+GAPPY = TABLE.assign(y=TABLE.y.mask(TABLE.x > TABLE.x.median()), town=TABLE.town.astype("category"))
+
+
+def keyed_stream():
+    return steepest.Accumulator(formula="y + z ~ x * C(k)", by=["town", "tokyo"], missing="drop")
+
 
 # How each is made, and its data.
 CASES = {
@@ -49,6 +55,12 @@ CASES = {
         (PLAIN, "y"),
     ),
     "formula stream": (lambda: steepest.Accumulator(formula=FORMULA).update(TABLE), (TABLE,)),
+    "keyed stream": (
+        lambda: steepest.Accumulator(by="town").update(PLAIN, "y"),
+        (PLAIN, "y"),
+    ),
+    "keyed stream with gaps": (lambda: keyed_stream().update(GAPPY), (GAPPY,)),
+    "keyed stream of gaps": (lambda: keyed_stream().update(GAPPY[GAPPY.y.isna()]), (GAPPY,)),
     "groups": (lambda: steepest.fit_groups("y + z ~ x", TABLE, by=["town", "tokyo"]), (TABLE,)),
     "ridge groups": (
         lambda: steepest.fit_groups("y ~ x * town", TABLE, by="k", ridge=1.0),
@@ -147,7 +159,7 @@ def use(thing, data):
         unless_refused(thing.merge, copy.copy(thing))
         unless_refused(thing.update, *data)
         if model := unless_refused(thing.fit):
-            model.summary()
+            model.table(stderr=True) if isinstance(model, steepest.Fits) else model.summary()
             unless_refused(model.predict, data[0])
 
 

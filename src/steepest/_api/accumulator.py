@@ -85,7 +85,7 @@ class Accumulator:
         return self
 
     def __getstate__(self) -> dict[str, Any]:
-        return pickles.pack(accumulator_fields(self._settings, self._state))
+        return pickles.pack(accumulator_fields(self._settings, self._state, self._by))
 
     def __setstate__(self, state: Any) -> None:
         self._start(*read_accumulator(pickles.unpack(state)))
@@ -245,7 +245,7 @@ class Accumulator:
         >>> steepest.load("so-far.steepest").update([2], [5])
         Accumulator(rows=3)
         """
-        archive.write(path, accumulator_fields(self._settings, self._state))
+        archive.write(path, accumulator_fields(self._settings, self._state, self._by))
 
     def __repr__(self) -> str:
         pairs = zip(_DEFAULTS.items(), self._arguments, strict=True)

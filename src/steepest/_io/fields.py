@@ -11,6 +11,7 @@ from steepest._backend import Array
 VERSION = 4
 
 Header: TypeAlias = dict[str, Any]
+Section: TypeAlias = tuple[Header, dict[str, Any]]  # some of the header, and some of the arrays
 
 _FLOAT64 = np.dtype("<f8")
 _JSON = json.JSONEncoder(allow_nan=False, check_circular=False)

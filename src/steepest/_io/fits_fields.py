@@ -1,21 +1,18 @@
 """The fields of many fits, and what they must satisfy."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from steepest._backend.reference.sorting import Grouping
 from steepest._fitted.subject import Rolling, Subject
 from steepest._inputs.encoding import Design
-from steepest._inputs.key import read_key
-from steepest._inputs.row_groups import GroupKeys
 from steepest._io.declarations import (
     COUNT,
     FLAG,
     INDEXES,
     SIZE,
     Floats,
-    Form,
     Parts,
     Sizes,
     Value,
@@ -39,7 +36,7 @@ from steepest._io.design_fields import (
     target_count,
 )
 from steepest._io.fields import Fields
-from steepest._io.key_fields import key_fields, saved_labels
+from steepest._io.key_fields import GROUP_KEYS
 from steepest._solvers.batch.solutions import Details, Solutions
 
 
@@ -52,15 +49,6 @@ def _target_shape(whole: _Whole) -> list[int]:
     return [] if whole.subject.one_target else [whole.found.theta.shape[1]]
 
 
-def _keys(saved: Any) -> GroupKeys:
-    columns = map(saved_labels, saved)
-    keys = tuple(read_key(labels, name)._replace(zone=zone) for name, labels, zone in columns)
-    if len({len(key.codes) for key in keys}) != 1:
-        raise ValueError("its keys are not of one length")
-    return GroupKeys(tuple(key.name for key in keys), keys)
-
-
-_KEYS = Form(_keys, lambda groups: list(map(key_fields, groups.keys)))
 _ROLLING = nested(
     Value("window", optional(COUNT)),
     Value("half_life", optional(SIZE)),
@@ -72,7 +60,7 @@ _VALUES = (
     Value("ridge", SIZE, "subject.ridge"),
     Value("target_shape", INDEXES, _target_shape),
     Value("fits", COUNT, lambda whole: len(whole.found.theta)),
-    Value("keys", optional(_KEYS), "subject.keys"),
+    Value("keys", optional(GROUP_KEYS), "subject.keys"),
     Value("rolling", optional(_ROLLING), lambda whole: whole.subject.rolling),
 )
 # `_sizes` gives the dimensions.

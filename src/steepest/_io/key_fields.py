@@ -10,10 +10,11 @@ from uuid import UUID
 import numpy as np
 
 from steepest._backend import Numbers
-from steepest._inputs.key import Key
+from steepest._inputs.key import Key, read_key
 from steepest._inputs.levels import as_objects, level_name
+from steepest._inputs.row_groups import GroupKeys
 from steepest._inputs.times import Zone, zone_called, zone_name
-from steepest._io.declarations import typed
+from steepest._io.declarations import Form, typed
 from steepest._io.fields import Header
 
 # The objects that their own text describes.
@@ -57,6 +58,17 @@ def saved_labels(header: Header) -> tuple[str, Numbers, Zone]:
     if zone is not None and typed(zone, str):
         zone_called(zone)
     return name, labels, zone
+
+
+def _group_keys(saved: Any) -> GroupKeys:
+    columns = map(saved_labels, saved)
+    keys = tuple(read_key(labels, name)._replace(zone=zone) for name, labels, zone in columns)
+    if len({len(key.codes) for key in keys}) != 1:
+        raise ValueError("its keys are not of one length")
+    return GroupKeys(tuple(key.name for key in keys), keys)
+
+
+GROUP_KEYS = Form(_group_keys, lambda groups: list(map(key_fields, groups.keys)))
 
 
 def _write(label: Any) -> Any:

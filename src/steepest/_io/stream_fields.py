@@ -1,6 +1,10 @@
 """The fields of an accumulator, and of a `Gram`, which an estimator may hold alone."""
 
 from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import replace
+from functools import reduce
+from operator import or_
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,15 +36,24 @@ from steepest._io.declarations import (
 from steepest._io.design_fields import (
     SPELLING,
     TERMS,
+    are_distinct,
     check_design,
     check_names,
     check_terms_within,
     check_width,
     target_count,
 )
-from steepest._io.fields import Fields, Header
+from steepest._io.fields import Fields, Header, Section
+from steepest._io.stack_fields import (
+    check_groups,
+    groups_fields,
+    read_groups_part,
+    read_stack,
+    stack_fields,
+)
 from steepest._jobs.fitting import FitPart
-from steepest._jobs.stream_state import StreamState, Variables
+from steepest._jobs.grouping import GroupsPart
+from steepest._jobs.stream_state import Grams, StreamState, Variables
 from steepest._solvers.gram import Gram
 
 _GRAM_VALUES = (
@@ -76,7 +89,7 @@ def read_gram(fields: Fields) -> Gram:
     return _gram(fields, p, k, _LONE_NOISE.read(fields, {"p": p}))
 
 
-def _gram(fields: Fields, p: int, k: int, noise: Array | float) -> Gram:
+def _gram(fields: Fields, p: int, k: int, noise: Array | float = 0.0) -> Gram:
     parts = read_values(_GRAM_VALUES, fields.header)
     read_arrays(_GRAM_ARRAYS, fields, {"p": p, "k": k, "p+k": p + k}, parts)
     return Gram(features=p, eps=noise, **parts[""])
@@ -84,7 +97,14 @@ def _gram(fields: Fields, p: int, k: int, noise: Array | float) -> Gram:
 
 class _Accumulated(NamedTuple):
     settings: DesignSettings
-    state: FitPart
+    state: FitPart | GroupsPart
+    by: tuple[str, ...]
+
+
+def _rows(whole: _Accumulated) -> int:
+    if isinstance(state := whole.state, GroupsPart):
+        return state.rows
+    return 0 if state.stream is None else state.stream.gram.rows
 
 
 def _inputs(schema: Schema) -> list[Header]:
@@ -118,7 +138,8 @@ _VALUES = (
     Value("intercept", _AS_GIVEN, "settings.intercept"),
     Value("missing", _AS_GIVEN, "settings.missing"),
     Value("formula", optional(TEXT), "settings.formula", older=None),
-    Value("rows", COUNT, lambda whole: whole.state.stream.gram.rows if whole.state.stream else 0),
+    Value("by", TEXTS, older=[]),
+    Value("rows", COUNT, _rows),
     Value("dropped", COUNT, "state.gaps.rows"),
     Value("gaps", list_of(Form(_gap)), "state.gaps.counts", older=[]),
 )
@@ -142,23 +163,47 @@ _STREAM = (
 )
 
 
-def accumulator_fields(settings: DesignSettings, state: FitPart) -> Fields:
-    header = {"kind": "accumulator"} | write_values(_VALUES, _Accumulated(settings, state))
-    if (stream := state.stream) is None:
-        return Fields(header)
-    header |= write_values(_GRAM_VALUES, stream.gram) | write_values(_SCHEMA, stream.schema)
-    return Fields(header, write_arrays(_GRAM_ARRAYS, stream.gram) | write_arrays(_STREAM, stream))
+def accumulator_fields(
+    settings: DesignSettings, state: FitPart | GroupsPart, by: tuple[str, ...]
+) -> Fields:
+    header = {"kind": "accumulator"} | write_values(_VALUES, _Accumulated(settings, state, by))
+    sections: list[Section] = [(header, {})]
+    if isinstance(state, GroupsPart):
+        state = state.merged()
+        sections.append(groups_fields(state))
+        for layer in state.layers:
+            sections += [stack_fields(layer.gram), _stream_fields(layer)]
+    elif state.stream is not None:
+        gram = state.stream.gram
+        sections.append((write_values(_GRAM_VALUES, gram), write_arrays(_GRAM_ARRAYS, gram)))
+        sections.append(_stream_fields(state.stream))
+    headers, arrays = zip(*sections, strict=True)
+    return Fields(reduce(or_, headers), reduce(or_, arrays))
+
+
+def _stream_fields(stream: StreamState[Grams]) -> Section:
+    """All but its Grams."""
+    return write_values(_SCHEMA, stream.schema), write_arrays(_STREAM, stream)
 
 
 def read_accumulator(fields: Fields) -> _Accumulated:
     parts = read_values(_VALUES, fields.header, fields.is_old)
     formula = parts["settings"].pop("formula")
     settings = DesignSettings.checked(**parts["settings"])._replace(formula=formula)
-    stream = _stream_state(fields, settings) if parts["derived"]["rows"] else None
-    return _Accumulated(settings, FitPart(stream, Gaps(**parts["gaps"])))
+    by, has_rows, gaps = parts[""]["by"], parts["derived"]["rows"] > 0, Gaps(**parts["gaps"])
+    if not by:
+        stream = _stream_state(fields, settings, _gram) if has_rows else None
+        return _Accumulated(settings, FitPart(stream, gaps), by)
+    part = replace(read_groups_part(fields), gaps=gaps)
+    if has_rows:
+        layer = _stream_state(fields, settings, read_stack)
+        part = replace(part, schema=layer.schema, layers=(layer,))
+    return _Accumulated(settings, part, by)
 
 
-def _stream_state(fields: Fields, settings: DesignSettings) -> StreamState[Gram]:
+def _stream_state(
+    fields: Fields, settings: DesignSettings, read_grams: Callable[[Fields, int, int], Grams]
+) -> StreamState[Grams]:
     schema = _schema(fields, settings)
     n, has_terms = len(schema.columns), schema.stored.terms is not None
     sizes = {"inputs": n, "shifted": n if has_terms else None}
@@ -166,7 +211,7 @@ def _stream_state(fields: Fields, settings: DesignSettings) -> StreamState[Gram]
     p, k = len(schema.stored.feature_names), target_count(schema.target_shape)
     return StreamState(
         schema=schema,
-        gram=_gram(fields, p, k, noise=0.0),  # the state keeps the noise
+        gram=read_grams(fields, p, k),  # without the noise, which the state keeps
         variables=Variables(**parts["variables"]) if has_terms else None,
         **parts[""],
     )
@@ -177,12 +222,13 @@ def _schema(fields: Fields, settings: DesignSettings) -> Schema:
     inputs, width, chosen = parts["derived"]["inputs"], parts[""]["width"], parts[""].pop("chosen")
     positions = [j for j, _ in inputs]
     if chosen is None:
-        check_width(width, len(inputs))
+        check_width(width, len(parts[""]["names"] or inputs))  # a key has a name, and is no input
     check_below(width, positions)
+    require(are_distinct(positions), "two inputs have one position")
     check_terms_within(chosen or (), len(inputs))
     schema = Schema(
         settings=settings,
-        positions=range(width) if chosen is None else positions,
+        positions=range(width) if chosen is None and len(inputs) == width else positions,
         chosen=None if chosen is None else list(chosen),
         columns=tuple([column for _, column in inputs]),
         **parts[""],
@@ -195,12 +241,25 @@ def _schema(fields: Fields, settings: DesignSettings) -> Schema:
 
 def checked_accumulator(fields: Fields) -> _Accumulated:
     """`read_accumulator` checks types and shapes. This also checks that the values agree."""
-    whole = read_accumulator(fields)
-    settings, stream = whole.settings, whole.state.stream
-    check_arrays(_GRAM_ARRAYS + _STREAM, fields)
+    settings, state, by = whole = read_accumulator(fields)
+    check_arrays(_STREAM, fields)
+    if isinstance(state, GroupsPart):
+        require(are_distinct(by), "two of its keys have one name")
+        check_groups(fields, state, by)
+        schema = state.schema
+    else:
+        check_arrays(_GRAM_ARRAYS, fields)
+        schema = None if state.stream is None else state.stream.schema
     if settings.formula is not None:
         settings.for_formula(settings.intercept)
-        require(stream is None or stream.schema.spelling.formula, "it lacks its formula's terms")
-    if stream is not None:
-        check_design(stream.schema.stored)
+        require(schema is None or schema.spelling.formula, "it lacks its formula's terms")
+    if schema is not None:
+        check_design(schema.stored)
+        _check_unused(schema, by)
     return whole
+
+
+def _check_unused(schema: Schema, by: tuple[str, ...]) -> None:
+    """Unless terms were chosen, each column is an input or a key."""
+    unused = set(schema.names or ()) - set(map(schema.name, range(len(schema.columns))))
+    require(schema.chosen is not None or unused <= set(by), "a column is neither input nor key")

@@ -8,6 +8,6 @@ from steepest._errors import importing_extra
 with importing_extra("steepest.dask", "dask[array,dataframe]"):
     import dask.array  # noqa: F401
 
-from steepest.dask._functions import cross_validate, fit, predict, robust
+from steepest.dask._functions import cross_validate, fit, fit_groups, predict, robust
 
-__all__ = ["cross_validate", "fit", "predict", "robust"]
+__all__ = ["cross_validate", "fit", "fit_groups", "predict", "robust"]

@@ -8,18 +8,30 @@ import numpy as np
 
 from steepest._api.cross_validate import NO_ABSORB, Penalties, selection_of
 from steepest._api.fit import model_of
+from steepest._api.fits import Fits
+from steepest._api.many import fits_of, key_columns_named
 from steepest._api.model import Model
 from steepest._api.robust_in_parts import robust_in_parts
 from steepest._api.selection import Selection
 from steepest._fitted.penalty import Bounds, Penalty
 from steepest._fitted.predictor import Unseen, allows_unseen
+from steepest._inputs.arrays import as_count, as_nonnegative
+from steepest._inputs.formula import column_names
 from steepest._inputs.formula.parsing import parse
 from steepest._inputs.schema import DesignSettings
 from steepest._jobs.candidates import Candidates
 from steepest._jobs.cross_validation import CrossValidationJob
 from steepest._jobs.fitting import FitJob, for_chunks
+from steepest._jobs.grouping import GroupsJob
 from steepest._solvers.selection.folds import fold_count
-from steepest.dask._collections import checked, columns_in_use, is_array, whole_rows
+from steepest.dask._collections import (
+    checked,
+    columns_in_use,
+    is_array,
+    is_frame,
+    is_lazy,
+    whole_rows,
+)
 from steepest.dask._reduction import WAYS, as_task, required_backend, sum_of_parts
 
 
@@ -71,6 +83,61 @@ def fit(
     job = FitJob(for_chunks(settings, formula, absorb), penalty)
     X = _features(X, formula, weights)
     return model_of(job.finish(sum_of_parts(job, X, y=y, weights=weights)))
+
+
+def fit_groups(
+    X: Any,
+    y: Any,
+    by: Any,
+    *,
+    min_rows: int = 1,
+    degree: int = 1,
+    terms: Sequence[Any] | None = None,
+    ridge: float = 0.0,
+    weights: Any = None,
+    intercept: bool = True,
+    missing: Literal["raise", "drop"] = "raise",
+) -> Fits:
+    """Fit a linear model to each group of rows, as `steepest.fit_groups` does in memory.
+
+    The data are read once and are not shuffled. A group may lie in any number of partitions.
+
+    Parameters
+    ----------
+    X, y, weights
+        As for `steepest.dask.fit`.
+    by : a name, a list of names, or labels given like y
+        The names are those of X's columns or of its index. A frame of labels is several keys.
+    min_rows, degree, terms, ridge, intercept, missing
+        As in `steepest.fit_groups`.
+
+    Returns
+    -------
+    Fits
+        One for each key, in sorted order. They are in memory, and need the data no more.
+
+    Warns
+    -----
+    RankWarning
+        As in `steepest.fit_groups`.
+
+    Examples
+    --------
+    >>> import dask.array as da
+    >>> import steepest.dask
+    >>> x = da.arange(1000, chunks=100)
+    >>> steepest.dask.fit_groups(x, x * (x % 3 + 1), by=x % 3).coef.round(9).tolist()
+    [[1.0], [2.0], [3.0]]
+    """
+    ridge, min_rows = as_nonnegative(ridge, "ridge"), as_count(min_rows, "min_rows", least=1)
+    formula, X, y = (X, y, None) if isinstance(X, str) else (None, X, y)
+    settings = DesignSettings.checked(degree, terms, intercept, missing)
+    names, labels = _names_or_labels(by)
+    job = GroupsJob(for_chunks(settings, formula), names, ridge, min_rows)
+    is_index = is_frame(X) and X.ndim == 2 and X.index.name not in X.columns
+    columns = [name for name in names if not (is_index and name == X.index.name)]
+    X = _features(X, formula, weights, columns)
+    return fits_of(job, sum_of_parts(job, X, y=y, weights=weights, by=labels))
 
 
 def cross_validate(
@@ -221,6 +288,15 @@ def _features(X: Any, formula: str | None, *others: Any) -> Any:
 def _as_labels(given: Any) -> Any:
     """A list becomes an array, which can be cut as X is."""
     return np.array(given, object) if isinstance(given, list | tuple) else given
+
+
+def _names_or_labels(by: Any) -> tuple[tuple[str, ...], Any]:
+    """A list of text is of names, as it is for y."""
+    if column_names(by) or not (is_lazy(by) or hasattr(by, "__len__")):
+        return key_columns_named(by), None
+    if isinstance(by, list | tuple) and any(is_lazy(each) or np.ndim(each) for each in by):
+        raise TypeError("give several keys as a list of names, or as one frame of their labels")
+    return (), _as_labels(by)
 
 
 def _ways(cluster: Any, rows: int) -> list[Any]:

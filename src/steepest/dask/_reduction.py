@@ -127,6 +127,8 @@ def _reduce_blocks(
     arguments = named | dict(zip(roles, data, strict=True))
     if ways := [arguments.pop(role) for role in WAYS if role in arguments]:
         arguments["cluster"] = ways
+    if "by" in arguments:
+        arguments["groups"] = arguments.pop("by")
     with as_task(backend):
         return reduce_chunk(job, **arguments) if len(arguments["X"]) else job.empty
 
