@@ -7,9 +7,9 @@ from fnmatch import fnmatch
 from typing import Any
 
 from bench.case import Case
-from bench.cases import cliffs, page, sweep, tables
+from bench.cases import cliffs, page, sources, sweep, tables
 
-NAMED = {case.name: case for case in (*page.CASES, *cliffs.CASES, *tables.CASES)}
+NAMED = {case.name: case for kind in (page, cliffs, tables, sources) for case in kind.CASES}
 GROUPS = {"page": [case.name for case in page.CASES]}
 DRAWN = re.compile(r"sweep\.(\d+)\.(\d+)(\..*)?")
 

@@ -286,3 +286,41 @@ def test_folds_of_a_few_rows_repeated_are_refused(monkeypatch):
     monkeypatch.setattr(content_folds, "_MOST_DEALT", 10)
     with pytest.raises(ValueError, match="too few different rows"):
         steepest.cross_validate(frame, "y")
+
+
+def test_few_rows_that_count_are_dealt_evenly():
+    rows = {"x": [None] * 50 + [0, 1] * 15, "y": [0, 1] * 25 + [0, 0, 1, 1] * 5 + [9] * 10}
+    frame = pl.LazyFrame(rows | {"w": [1] * 70 + [0] * 10})
+    with pytest.warns(UserWarning, match="left out most"):
+        chosen = steepest.cross_validate(frame, "y", weights="w", missing="drop")
+    assert_allclose(chosen.errors, 0.25)  # each fold has one row of each kind
+
+
+@pytest.mark.parametrize("kind", [dict, pl.DataFrame, pa.table, pa.record_batch, "pandas"])
+def test_an_iterator_may_refill_its_arrays(kind, table):
+    def refilled():
+        arrays = {"a": np.empty(100), "y": np.empty(100)}
+        for batch in table.to_batches(100):
+            for name, array in arrays.items():
+                array[:] = batch[name]
+            yield pd.DataFrame(arrays, copy=False) if kind == "pandas" else kind(arrays)
+
+    expected = steepest.fit("y ~ a", table)
+    assert_same(steepest.fit(refilled(), "y"), expected)
+    assert_same(steepest.cross_validate(refilled(), "y").model, expected)
+
+
+def test_names_that_differ_only_in_case():
+    relation = duckdb.sql('SELECT i AS x, i * i AS "X", 3 * i * i AS y FROM range(9) t(i)')
+    assert_allclose(steepest.fit("y ~ X", relation).coef, [3])
+
+
+def test_a_dataset_is_read_only_a_little_ahead(tmp_path, monkeypatch):
+    pq.write_table(pa.table({"x": np.arange(5000)}), tmp_path / "x.parquet", row_group_size=100)
+    monkeypatch.setattr(pa, "cpu_count", lambda: 2)
+    scanned, dataset, whole = [], ds.dataset(tmp_path), ds.FileSystemDataset
+    monkeypatch.setattr(ds, "FileSystemDataset", lambda *a: scanned.append(a) or whole(*a))
+    batches = sources.LazySource(dataset).batches()
+    next(batches)
+    batches.close()
+    assert len(scanned) == 3

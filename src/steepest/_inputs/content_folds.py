@@ -6,14 +6,12 @@ folds, so those are dealt in turn, in the order of their hashes.
 
 import math
 import zlib
-from collections.abc import Generator, Iterator, Sequence
-from contextlib import closing
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from steepest._backend import Numbers
-from steepest._inputs.engines import Batches
 from steepest._inputs.input_table import InputTable, find_by_name, read_table
 from steepest._inputs.key import Key, read_key
 from steepest._inputs.sources import rows_in
@@ -25,22 +23,25 @@ _NOISY_BITS = 16  # of a number, since an engine's sums vary with the order of t
 _UNEVEN = 0.1  # a fold may differ from the mean size by this share, and by chance
 
 
-def with_dealt_folds(
-    batches: Batches, names: Sequence[str], count: int
-) -> Generator[tuple[Any, Numbers | None], None, None]:
-    """Each batch, with its rows' folds if the rows are few. Else `hashed_folds` gives those."""
-    with closing(batches):
-        head, is_all = _first_batches(batches)
-        if is_all:
-            hashes = [_hashes(batch, names) for batch in head]
-            ranks = np.concatenate(hashes).argsort().argsort()
-            ends = np.cumsum(list(map(len, hashes)))
-            yield from zip(head, np.split(ranks % count, ends[:-1]), strict=True)
-            return
-        while head:
-            yield head.pop(0), None
-        for batch in batches:
-            yield batch, None
+def first_batches(batches: Iterator[Any]) -> tuple[list[Any], bool]:
+    """Those that show whether the rows are few, and whether they are."""
+    head, rows = [], 0
+    for batch in batches:
+        head.append(batch)
+        rows += rows_in(batch)
+        if rows > _MOST_DEALT:
+            return head, False
+    return head, True
+
+
+def dealt_folds(
+    batches: Sequence[Any], counted: Sequence[Numbers], names: Sequence[str], count: int
+) -> list[Numbers]:
+    """Of each batch. The rows in the masks are dealt first, so that their folds are even."""
+    hashes = np.concatenate([_hashes(batch, names) for batch in batches])
+    turns = np.lexsort((hashes, ~np.concatenate(counted))).argsort()
+    ends = np.cumsum(list(map(len, counted)))
+    return np.split(turns % count, ends[:-1])
 
 
 def hashed_folds(batch: Any, names: Sequence[str], count: int) -> Numbers:
@@ -59,17 +60,6 @@ def check_even(sizes: Sequence[int], count: int) -> None:
             "may come in any order, so their values choose their folds. Give folds the name of "
             "a column of labels, such as an identifier modulo the count"
         )
-
-
-def _first_batches(batches: Iterator[Any]) -> tuple[list[Any], bool]:
-    """Those that show whether the rows are few, and whether they are."""
-    head, rows = [], 0
-    for batch in batches:
-        head.append(batch)
-        rows += rows_in(batch)
-        if rows > _MOST_DEALT:
-            return head, False
-    return head, True
 
 
 def _hashes(batch: Any, names: Sequence[str]) -> Numbers:

@@ -42,12 +42,18 @@ def _polars_batches(frame: Any, projection: Projection, rows: int) -> Batches:
 
 
 def _duckdb_batches(relation: Any, projection: Projection, rows: int) -> Batches:
-    quoted = {name: '"' + name.replace('"', '""') + '"' for name in projection}
+    # By place, since DuckDB ignores the case of names.
+    place = {name: f"#{j + 1}" for j, name in enumerate(relation.columns)}
     columns = [
-        quoted[name] if read else f"false AS {quoted[name]}" for name, read in projection.items()
+        f"{place[name] if is_read else 'false'} AS {_quoted(name)}"
+        for name, is_read in projection.items()
     ]
     with closing(relation.project(", ".join(columns)).to_arrow_reader(rows)) as reader:
         yield from _joined(reader, rows)
+
+
+def _quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
 
 
 def _dataset_batches(dataset: Any, projection: Projection, rows: int) -> Batches:

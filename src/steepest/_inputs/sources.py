@@ -1,10 +1,14 @@
 """A source is a table that is read a batch at a time: a lazy query, files, or an iterator."""
 
 import inspect
+import sys
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing
+from copy import deepcopy
 from typing import Any, Protocol, TypeAlias
+
+import numpy as np
 
 from steepest._inputs.engines import Batches, engine_of
 from steepest._inputs.formula import column_names
@@ -81,8 +85,8 @@ class LazySource:
 
     def _tables(self, columns: InUse) -> Batches:
         if self._engine is None:
-            yield self._first.pop()
-            yield from map(_checked, self._given)
+            yield _copied(self._first.pop())
+            yield from map(_copied, map(_checked, self._given))
             return
         find_by_name("the table", columns.read, self.names)
         read, blank = set(columns.read or self.names[:1]), set(columns.blank)
@@ -110,6 +114,29 @@ def _checked(table: Any) -> Any:
             "steepest.Accumulator takes chunks of arrays"
         )
     return table
+
+
+def _copied(table: Any) -> Any:
+    """An iterator may refill the arrays of one table for the next, while the first is in use."""
+    if isinstance(table, Mapping):
+        return {name: _copied_column(column) for name, column in table.items()}
+    # The tables of Polars and Arrow never change, but their numbers may lie in such arrays.
+    kind = type(table)
+    if hasattr(kind, "get_columns"):
+        return kind(list(map(_copied_column, table.get_columns())))
+    if hasattr(kind, "from_arrays"):
+        return kind.from_arrays(list(map(_copied_column, table.columns)), schema=table.schema)
+    return deepcopy(table)
+
+
+def _copied_column(column: Any) -> Any:
+    if hasattr(type(column), "gather"):  # of Polars
+        return column.gather(np.arange(len(column))) if column.dtype.is_numeric() else column
+    if hasattr(type(column), "null_count"):  # of Arrow
+        types = sys.modules["pyarrow"].types
+        is_number = types.is_integer(column.type) or types.is_floating(column.type)
+        return column.take(np.arange(len(column))) if is_number else column
+    return column.copy() if hasattr(column, "copy") else column
 
 
 def _has_moved(iterator: Any) -> bool:

@@ -11,9 +11,11 @@ from contextlib import closing
 from contextvars import copy_context
 from typing import Any
 
+import numpy as np
+
 from steepest import _progress
 from steepest._backend import Numbers
-from steepest._inputs.content_folds import check_even, hashed_folds, with_dealt_folds
+from steepest._inputs.content_folds import check_even, dealt_folds, first_batches, hashed_folds
 from steepest._inputs.engines import Batches
 from steepest._inputs.in_use import InUse, columns_in_use
 from steepest._inputs.schema import DesignSettings
@@ -56,23 +58,45 @@ def sum_over_folds(
     """The rows get labels for so many folds, which do not depend on the rows' order."""
     total = job.empty
 
-    def add(item: tuple[Any, Numbers | None]) -> None:
+    def add(batch: Any) -> None:
         nonlocal total
-        batch, folds = item
-        folds = hashed_folds(batch, columns.read, count) if folds is None else folds
+        folds = dealt.pop(0) if are_few else hashed_folds(batch, columns.read, count)
         total = total + reduce_chunk(job, batch, folds=folds, **named)
 
-    items = with_dealt_folds(source.batches(columns), columns.read, count)
-    for_each_batch(add, items, lambda item: rows_in(item[0]))
+    with closing(source.batches(columns)) as batches:
+        head, are_few = first_batches(batches)
+        if are_few:
+            dealt = dealt_folds(head, _counted(job, head, named), columns.read, count)
+        for_each_batch(add, _chained(head, batches))
     if total.states:
         check_rows_suffice(count, total.rows)
         check_even([state.gram.rows for state in total.states], count)
     return total
 
 
-def for_each_batch(
-    work: Callable[[Any], object], batches: Batches, size: Callable[[Any], int] = rows_in
-) -> None:
+def _counted(job: CrossValidationJob, batches: list[Any], named: dict[str, Any]) -> list[Numbers]:
+    """A mask of the rows of each batch that are complete and have weight."""
+    masks = []
+
+    def note(batch: Any) -> None:
+        data = job.read(batch, **named)
+        mask = np.ones(rows_in(batch), bool) if data.kept is None else data.kept.copy()
+        if data.weights is not None:
+            mask[mask.copy()] = data.weights > 0
+        masks.append(mask)
+
+    for_each_batch(note, (batch for batch in batches))
+    return masks
+
+
+def _chained(head: list[Any], rest: Batches) -> Batches:
+    """It lets go of each batch that it has given."""
+    while head:
+        yield head.pop(0)
+    yield from rest
+
+
+def for_each_batch(work: Callable[[Any], object], batches: Batches) -> None:
     """In their order, one at a time. It leaves nothing running, however it ends."""
     context, rows = copy_context(), 0  # the context has the settings of `config`
     context.run(_progress.enabled.set, False)
@@ -86,7 +110,7 @@ def for_each_batch(
             if running is not None:
                 running.result()
             running = worker.submit(context.run, _work_from_row, work, batch, rows)
-            rows += size(batch)
+            rows += rows_in(batch)
             progress.count(rows)
         if running is not None:
             running.result()
