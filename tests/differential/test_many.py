@@ -1,5 +1,6 @@
 """Drawn problems, as one group among others and as one window, must get the oracle's answer."""
 
+import dataclasses
 import os
 import pickle
 
@@ -7,7 +8,8 @@ import numpy as np
 import pytest
 
 import steepest
-from tests.differential.cases import draw
+from tests.differential.cases import CONTAINERS, draw
+from tests.differential.group_routes import GROUP_ROUTES, KeyedTable
 from tests.differential.routes import ROUTES, Route
 from tests.differential.test_differential import SEEDS, Comparison, check_refusal, close, same
 
@@ -39,30 +41,68 @@ def test_both_calls_agree_with_the_oracle(seed):
 
 
 def check_many(case):
-    route = ROUTES["fit"]
     if case.flaw:
         for send in as_group, as_window:
             check_refusal(case, Route(send))
         return
     comparison = Comparison(case)
-    answer, tolerance = comparison.answer, comparison.tolerance(route)
     for backend in "native", "numpy":
         for send in as_group, as_window:
             with steepest.config(backend=backend):
-                fits, i = send(case)
-            key, rows = fits.keys[i], comparison.rows
-            saved = pickle.loads(pickle.dumps(fits))[key]
-            predicted = saved.predict(rows)
-            if send is as_group:
-                comparison.check_numbers(route, saved.coef, predicted)
-                predicted = fits.predict(rows, by=np.full(len(predicted), key))
-            comparison.check_numbers(route, fits.coef[i], predicted)
-            same("n_rows", fits.n_rows[i], case.counted.sum())
-            same("n_dropped", saved.n_dropped, (~case.complete).sum())
-            same("rank", fits.rank[i], comparison.model.rank if case.ridge else answer.rank)
-            close("r2", fits.r2[i], answer.r2, tolerance * (1 + np.abs(answer.r2)))
-            stderr = answer.stderr
-            if np.isnan(comparison.model.stderr).all():
-                stderr = np.nan * stderr  # none are promised for more features than rows
-            for found in fits.stderr[i], saved.stderr, fits[key].stderr:
-                close("stderr", found, stderr, 10 * tolerance * stderr)
+                check_fit(comparison, ROUTES["fit"], *send(case))
+
+
+def check_fit(comparison, route, fits, i):
+    case, answer, tolerance = comparison.case, comparison.answer, comparison.tolerance(route)
+    key, rows = fits.keys[i], comparison.rows
+    saved = pickle.loads(pickle.dumps(fits))[key]
+    predicted = saved.predict(rows)
+    if not fits.is_rolling:
+        comparison.check_numbers(route, saved.coef, predicted)
+        predicted = fits.predict(rows, by=np.full(len(predicted), key))
+    comparison.check_numbers(route, fits.coef[i], predicted)
+    same("feature_names", fits.feature_names, comparison.model.feature_names)
+    same("n_rows", fits.n_rows[i], case.counted.sum())
+    same("n_dropped", saved.n_dropped, (~case.complete).sum())
+    same("rank", fits.rank[i], comparison.model.rank if case.ridge else answer.rank)
+    close("r2", fits.r2[i], answer.r2, tolerance * (1 + np.abs(answer.r2)))
+    stderr = answer.stderr
+    if np.isnan(comparison.model.stderr).all():
+        stderr = np.nan * stderr  # none are promised for more features than rows
+    for found in fits.stderr[i], saved.stderr, fits[key].stderr:
+        close("stderr", found, stderr, 10 * tolerance * stderr)
+
+
+def as_keyed_table(case):
+    """As `as_group` arranges it, with everything in one table."""
+    rows = np.append(np.arange(4), np.arange(case.rows))
+    table = case.typed(case.table.iloc[rows]).reset_index(drop=True)
+    y = [f"y{j}" for j in range(case.targets or 1)]
+    table[y] = case.y.reshape(case.rows, -1)[rows]
+    table["key"] = np.repeat([7, 3], [4, case.rows])
+    weights = None if case.weights is None else "w"
+    if weights:
+        table[weights] = case.weights[rows]
+    y, held = y if case.targets else y[0], CONTAINERS[case.container]
+    return KeyedTable(table, y, "key", weights, case.ridge, case.settings, case.cuts, held)
+
+
+@pytest.mark.parametrize("seed", SEEDS if "STEEPEST_SEEDS" in os.environ else SEEDS[:10])
+def test_groups_in_chunks_agree_with_the_oracle(seed):
+    case = draw(seed)
+    if case.container == "array":  # the keys need a named column
+        case = dataclasses.replace(case, container="dict")
+    keyed, comparison = as_keyed_table(case), None if case.flaw else Comparison(case)
+    for name, send in GROUP_ROUTES.items():
+        if "parquet" in name and {"integers", "declared"} & set(case.kinds.values()):
+            continue  # the engines do not restore these categorical types
+        for backend in "native", "numpy":
+            try:
+                with steepest.config(backend=backend):
+                    if case.flaw:
+                        check_refusal(case, Route(lambda _, send=send: send(keyed)))
+                    else:
+                        check_fit(comparison, Route(send, one_pass=True), send(keyed), 0)
+            except Exception as error:
+                error.add_note(f"by the route {name} on {backend}:\n{case}")
+                raise
