@@ -94,3 +94,29 @@ def test_numbers_beside_a_category_keep_in_step(rng, formula):
     assert_allclose(ours.coef, expected.coef, 0, 1e-10)
     assert_allclose(ours.score(table, "y"), expected.score(complete, "y"), 0, 1e-10)
     assert_allclose(ours.robust(table, "y").stderr, expected.robust(complete, "y").stderr, 1e-9)
+
+
+@pytest.mark.parametrize("holder", HOLDERS)
+@pytest.mark.parametrize("targets", [1, 2])
+def test_the_score_is_that_of_the_complete_rows(rng, holder, targets):
+    X, y, _, kept = with_gaps(rng, 60_000, 3)
+    Y = np.c_[y, y + rng.normal(size=len(y))][:, :targets]
+    table = HOLDERS[holder](X)
+    model = steepest.fit(table, Y, missing="drop", lasso=0.05)
+    residuals = Y[kept] - X[kept] @ model.coef.T - model.intercept
+    expected = np.mean(1 - np.mean(residuals**2, axis=0) / Y[kept].var(axis=0))
+    assert model.score(table, Y) == pytest.approx(expected, rel=1e-12)
+    row = np.flatnonzero(kept)[-7]
+    X[row, 1] = np.inf
+    for call in (lambda X: model.score(X, Y)), model.predict:
+        with pytest.raises(ValueError, match="inf in row"):
+            call(HOLDERS[holder](X))
+    with pytest.raises(ValueError, match="no rows"):
+        model.score(table, Y * np.nan)
+
+
+def test_an_undefined_value_in_an_incomplete_row_spoils_no_score():
+    table = {"x": [1, 2, 3, 4, np.nan, -1], "y": [1, 3, 2, 5, -1, np.nan]}
+    for formula in "log(y) ~ x", "y ~ log(x)":
+        model = steepest.fit(formula, table, missing="drop")
+        assert model.score(table) == pytest.approx(model.r2, rel=1e-12)

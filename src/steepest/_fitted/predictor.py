@@ -1,17 +1,17 @@
 """What a model does with rows: read them, predict them, and hold that against their targets."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
-from steepest._backend import Array, Numbers, View, backend
+from steepest._backend import Array, DesignMatrix, Numbers, View, backend
 from steepest._backend.dummies import stored_numbers
 from steepest._cached import cached_property
 from steepest._fitted.fixed_effects import FixedEffects
-from steepest._fitted.r_squared import mean_r2
+from steepest._fitted.r_squared import mean_r2, mean_r2_without
 from steepest._inference.estimable import open_rows
 from steepest._inference.inference import Inference
 from steepest._inputs.arrays import as_level
@@ -29,6 +29,7 @@ from steepest._solvers.shifted_basis import Basis
 Unseen: TypeAlias = Literal["raise", "nan", "average"]
 
 _DENSE_RUN = 1 << 20  # numbers written out at a time
+_FEW_GAPS = 1_000  # rows; so few are looked up in all the columns at once
 
 
 @dataclass(frozen=True)
@@ -139,6 +140,9 @@ class Predictor:
         return self.predicted(self.read(X, absorb=absorb, unseen=unseen), unseen)
 
     def score(self, X: Any, y: Any, weights: Any, unseen: Unseen, absorb: Any) -> float:
+        is_bare = weights is None and absorb is None and unseen == "raise"
+        if is_bare and (score := self._score_in_one_read(X, y)) is not None:
+            return score
         with self.read_observed(X, y, weights, absorb, unseen) as data:
             residuals = self.predicted(data, unseen)
             if unseen != "raise":
@@ -147,6 +151,35 @@ class Predictor:
                 return np.nan
             residuals -= data.Y
             return mean_r2(data, residuals)
+
+    @cached_property
+    def _reader_of_all_rows(self) -> DesignReader | None:
+        """For a design that drops gaps, if the only sign of one is a NaN in the row's residual."""
+        design = self.design
+        others = design.terms, self.basis, self.effects, self.solution.undetermined
+        has_more = design.has_categories or any(part is not None for part in others)
+        features = design.formula.variables if design.formula else ()
+        variables = *features, *(design.spelling.targets or ())
+        is_computed = any(not isinstance(variable.expression, str) for variable in variables)
+        if design.missing != "drop" or has_more or is_computed:
+            return None
+        return DesignReader(replace(design, missing="raise"))
+
+    def _score_in_one_read(self, X: Any, y: Any) -> float | None:
+        """The residuals show the gaps, which spares the search. None leaves errors to `score`."""
+        if self._reader_of_all_rows is None:
+            return None
+        data = rows_that_count(read(self._reader_of_all_rows, X, y), len(self.solution.theta))
+        if not data.X.cols:
+            return None
+        residuals = backend().predict(data.X, *self._linear)[0]
+        with np.errstate(all="ignore"):
+            residuals -= data.Y
+        dropped = _rows_not_finite(residuals)
+        unexplained = _complete_among(View.of(data.Y), _complete_among(data.X, dropped))
+        if len(unexplained) or len(dropped) == data.X.rows:
+            return None
+        return mean_r2_without(dropped, data.Y, residuals)
 
     def interval(
         self, fit: Inference, X: Any, level: float, kind: str, weights: Any, unseen: Unseen
@@ -192,15 +225,26 @@ def _predict_rows(data: Dataset, basis: Basis | None, slopes: Array, intercepts:
     values, finite = backend().predict(features, slopes, intercepts)
     if finite:
         return values
-    if data.design.missing == "drop":
-        is_finite = (
-            np.isfinite(values[:, 0]) if len(slopes) == 1 else np.isfinite(values).all(axis=1)
-        )
-        suspects = columns.rows_at(np.flatnonzero(~is_finite))
-        if backend().nan_rows(suspects).all():
-            return values
+    if data.design.missing == "drop" and not len(
+        _complete_among(columns, _rows_not_finite(values))
+    ):
+        return values
     data.explain()
     raise OverflowError("a prediction is too large for float64")
+
+
+def _rows_not_finite(values: Array) -> Numbers:
+    is_finite = np.isfinite(values[:, 0]) if values.shape[1] == 1 else np.isfinite(values).all(1)
+    return np.flatnonzero(np.logical_not(is_finite, out=is_finite))
+
+
+def _complete_among(X: View, rows: Numbers) -> Numbers:
+    """Those of these rows that hold no NaN."""
+    if len(rows) > _FEW_GAPS and not isinstance(X, DesignMatrix) and not X.by_rows:
+        # Each column costs a cache line a row, and the first gap's column often explains most.
+        j = int(np.isnan(X.block(slice(rows[0], rows[0] + 1))).argmax())
+        rows = rows[~backend().nan_rows(X.take_columns(j, j + 1).rows_at(rows))]
+    return rows[~backend().nan_rows(X.rows_at(rows))] if len(rows) else rows
 
 
 def rows_that_count(data: Dataset, targets: int) -> Dataset:

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from steepest._backend import Array, View
+from steepest._backend import Array, Numbers, View
+from steepest._backend.skipping import skipping, skips_of
 from steepest._inputs.dataset import Dataset
 from steepest._solvers.moments import Moments, Statistics, column_statistics, is_constant, pool
 from steepest._solvers.tolerances import CONSTANT_TARGET_ERROR
@@ -15,6 +16,12 @@ def mean_r2(data: Dataset, residuals: Array) -> float:
     weights = data.ordinary.weights
     target = column_statistics(View.of(data.Y), weights)
     return _of_moments(target, column_statistics(View.of(residuals), weights))
+
+
+def mean_r2_without(dropped: Numbers, Y: Numbers, residuals: Array) -> float:
+    """Of the other rows, which have equal weights."""
+    skips = skips_of(dropped)
+    return _of_moments(*(column_statistics(skipping(View.of(v), skips)) for v in (Y, residuals)))
 
 
 def _of_moments(target: Moments | Statistics, error: Moments | Statistics) -> float:
