@@ -15,7 +15,10 @@ def test_the_binding_has_the_passes_of_the_list():
     functions = {name for name, value in vars(binding).items() if callable(value)}
     own = {name for name in functions if vars(binding)[name].__module__ == binding.__name__}
     settings = {"Call", "Settings", "best_isa", "default_threads", "set_default_threads"}
-    assert own - settings == {name for name in vars(Backend) if not name.startswith("_")}
+    lifetimes = {"Lender", "Loan"}
+    assert own - settings - lifetimes == {
+        name for name in vars(Backend) if not name.startswith("_")
+    }
 
 
 def test_each_folder_has_a_header_and_a_reference_of_its_name():

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -106,3 +107,12 @@ def test_no_column_is_joined(rng, backend, holder):
         assert tracemalloc.get_traced_memory()[1] < 11 * len(y)  # y or the result takes 8 a row
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize("read", [pq.read_table, pl.read_parquet])
+def test_a_slice_of_a_parquet_file(rng, tmp_path, read):
+    table, plain, y = in_chunks(rng, 50_000, 0.02)
+    pq.write_table(table, tmp_path / "rows.parquet", row_group_size=12_345)
+    ours = steepest.fit(read(tmp_path / "rows.parquet")[77:], y[77:], missing="drop")
+    rest = {name: values[77:] for name, values in plain.items()}
+    assert_array_equal(ours.coef, steepest.fit(rest, y[77:], missing="drop").coef)
