@@ -84,7 +84,7 @@ def test_an_empty_column_is_named(make):
 @pytest.mark.parametrize("second", ["f8", "i8"])
 def test_tall_numeric_frames_are_not_copied(library, second):
     frame = library({"a": np.arange(20_000.0), "b": np.arange(20_000, dtype=second)})
-    parts = as_matrix(frame)[0].parts
+    parts = as_matrix(frame).parts
     assert np.shares_memory(parts[0], frame["a"].to_numpy())
     assert np.shares_memory(parts[-1], frame["b"].to_numpy())
 
@@ -320,10 +320,10 @@ def test_short_and_long_frames_are_read_alike(library, gaps, monkeypatch):
         return frame.convert_dtypes() if library == "nullable" else frame
 
     tables = list(map(frame_of, itertools.combinations_with_replacement(NUMBER_TYPES, 2)))
-    short = [as_matrix(table)[0] for table in tables]
+    short = [as_matrix(table) for table in tables]
     monkeypatch.setattr(frames, "_SHORT", 0)
     for whole, table in zip(short, tables, strict=True):
-        by_columns = as_matrix(table)[0]
+        by_columns = as_matrix(table)
         assert_array_equal(whole.block(), by_columns.block(), str(table.dtypes))
         assert_array_equal(whole.noise(), by_columns.noise(), str(table.dtypes))
 

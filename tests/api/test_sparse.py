@@ -253,5 +253,5 @@ def test_a_rank_that_is_left_until_asked_for(iterating, rng):
 def test_iterating_leaves_a_near_dependence_to_the_direct_solver(rng):
     X, y = problem(rng)
     X[:, 0] = X[:, 1] * (1 + 1e-9 * rng.normal(size=len(X)))
-    data = Dataset(as_features(sp.csr_array(X))[0], y)
+    data = Dataset(as_features(sp.csr_array(X)), y)
     assert solve_refined(data, SolverOptions(), 1000, may_decline=True) is None

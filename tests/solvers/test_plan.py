@@ -146,5 +146,5 @@ def test_a_problem_describes_itself():
     assert found == Question(
         5, 3, 2, ridge=True, bounds=True, starts_at_bounds=True, memory=found.memory
     )
-    sparse = Problem(Dataset(as_features(scipy.sparse.csr_array(X))[0], y)).question(options)
+    sparse = Problem(Dataset(as_features(scipy.sparse.csr_array(X)), y)).question(options)
     assert (sparse.sparse, sparse.nonzeros) == (True, 3 + 6)

@@ -19,6 +19,7 @@ from steepest._inputs.arrays import (
     as_number,
     as_numbers,
     check_finite,
+    matrix_names,
 )
 from steepest._inputs.matrix_reader import DENSE_OR_SPARSE, NO_VALUES, Matrix
 from steepest._inputs.read import read
@@ -162,11 +163,11 @@ def predict(x: ArrayLike, w: ArrayLike, b: float) -> Any:
     is_table = is_frame(x) and hasattr(type(x), "columns")
     rows: Any = x if is_table or is_sparse(x) else as_numbers(x, "x")
     one_row = not is_table and rows.ndim < 2 and (w.size > 1 or math.prod(rows.shape) == 1)
-    view, names = as_features(rows.reshape((1, -1)) if one_row else rows, "x")
+    view = as_features(rows.reshape((1, -1)) if one_row else rows, "x")
     w = as_coefficients(w, view.cols)
     values, finite = backend().predict(view, w[None], np.array([as_number(b, "b")]))
     if not finite:
-        check_finite(view, "x", names)
+        check_finite(view, "x", matrix_names(rows, "x"))
         reject(Matrix(view, NO_VALUES), w)
     return values[0, 0] if one_row else values[:, 0]
 

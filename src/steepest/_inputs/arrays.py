@@ -46,10 +46,19 @@ def bare_view(X: Any) -> View | None:
     return View((X[:, None],), len(X), 1) if X.ndim == 1 else None
 
 
-def as_matrix(X: Any, name: str = "X") -> tuple[View, Names]:
-    """A numeric matrix, and its column names if it has any. 1-D input is one column."""
+def matrix_names(X: Any, name: str = "X") -> Names:
+    """Those of a frame's columns. They are slow to list, so `as_matrix` leaves them."""
+    if not is_frame(X):
+        return None
+    from steepest._inputs import frames
+
+    return frames.matrix_names(X, name)
+
+
+def as_matrix(X: Any, name: str = "X") -> View:
+    """A numeric matrix. 1-D input is one column."""
     if (bare := bare_view(X)) is not None:
-        return bare, None
+        return bare
     if is_frame(X):
         from steepest._inputs import frames
 
@@ -60,16 +69,16 @@ def as_matrix(X: Any, name: str = "X") -> tuple[View, Names]:
     view = View.of(array)
     check_not_empty(view.rows, view.cols, name)
     view.eps = float16_eps(X)
-    return view, None
+    return view
 
 
-def as_features(X: Any, name: str = "X") -> tuple[View, Names]:
+def as_features(X: Any, name: str = "X") -> View:
     """As `as_matrix`, for those that only make passes over X, so that it may be sparse."""
     if type(X) is np.ndarray or not is_sparse(X):
         return as_matrix(X, name)
     view = read_sparse(X, name)
     check_not_empty(view.rows, view.cols, name)
-    return view, None
+    return view
 
 
 def as_targets(y: Any, rows: int, name: str = "y") -> Numbers:

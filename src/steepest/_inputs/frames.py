@@ -11,13 +11,14 @@ from narwhals import dependencies
 from steepest._backend import Numbers, View, backend
 from steepest._backend.chunks import Chunk, Piece, column_of
 from steepest._inputs.categories import require_numbers
-from steepest._inputs.key import Key, read_key
+from steepest._inputs.key import Key, read_key, read_text
 from steepest._inputs.values import (
     Names,
     as_real_array,
     check_distinct,
     check_not_empty,
     date_advice,
+    is_missing,
     is_readable,
     may_be_rounded,
     refuse_source,
@@ -128,13 +129,15 @@ def read_whole(data: Any) -> View | None:
         return None
     if not is_pandas and ((in_place := _polars_in_place(data)) or shape[0] > _SHORT):
         return in_place
+    if is_pandas and _is_one_array(data) and is_readable(block := data.to_numpy()):
+        return View((block,), *shape)
     declared = data.dtypes.tolist() if is_pandas else list(map(type, data.dtypes))
     kinds = {kind: _number_type(kind) for kind in set(declared)}
     for kind in kinds.values():
         if kind is None:
             return None
     is_uniform = len(kinds) == 1 and isinstance(declared[0], np.dtype)
-    if is_uniform and (shape[0] <= _SHORT or _is_one_array(data)):
+    if is_uniform and (shape[0] <= _SHORT or _shares_memory(data)):
         block = data.to_numpy()
         if not is_readable(block):
             block = as_real_array(block, "X")
@@ -194,30 +197,41 @@ def _is_complete(values: Numbers) -> bool:
 
 
 def _is_one_array(frame: Any) -> bool:
+    """Whether pandas holds one numpy array. Its public `dtypes` takes longer than a small pass."""
+    blocks = getattr(getattr(frame, "_mgr", None), "blocks", ())
+    return len(blocks) == 1 and all(type(block.values) is np.ndarray for block in blocks)
+
+
+def _shares_memory(frame: Any) -> bool:
     """Whether pandas gives the values without copying them, as tried on the first row."""
     row = frame.iloc[:1]
     return np.may_share_memory(row.to_numpy(), row.to_numpy())
 
 
-def _numeric_columns(data: Any, name: str) -> tuple[Names, int, list[Numbers]]:
+def _numeric_columns(data: Any, name: str) -> tuple[int, list[Numbers]]:
     names, rows, columns = split(data, name)
     labels = [f"column {label!r} of {name}" for label in names] if names else [name] * len(columns)
-    return names, rows, list(map(require_numbers, map(read, columns, labels), labels))
+    return rows, list(map(require_numbers, map(read, columns, labels), labels))
 
 
-def as_matrix(data: Any, name: str) -> tuple[View, tuple[str, ...]]:
+def matrix_names(data: Any, name: str) -> tuple[str, ...]:
+    is_listed = (_is_pandas(data) or dependencies.is_polars_dataframe(data)) and not is_series(data)
+    return names_of(data) if is_listed else split(data, name)[0] or (name,)
+
+
+def as_matrix(data: Any, name: str) -> View:
     if (whole := read_whole(data)) is not None:
-        return whole, names_of(data)
-    names, rows, columns = _numeric_columns(data, name)
+        return whole
+    rows, columns = _numeric_columns(data, name)
     check_not_empty(rows, len(columns), name)
-    return View.of(*columns), names or (name,)
+    return View.of(*columns)
 
 
 def as_numbers(data: Any, name: str) -> Numbers:
     """1-D from a series, 2-D from a frame."""
     if (whole := read_whole(data)) is not None:
         return whole.parts[0] if len(whole.parts) == 1 else np.hstack(whole.parts)
-    _, rows, columns = _numeric_columns(data, name)
+    rows, columns = _numeric_columns(data, name)
     if is_series(data) and len(columns) == 1:
         return columns[0]
     return np.array(columns).T if columns else np.empty((rows, 0))
@@ -281,9 +295,12 @@ def read(column: Any, label: str) -> Numbers | Key:
     """A series as numbers, with NaN where one is missing, or as a category."""
     kind = _type_of(column)
     if isinstance(kind, np.dtype):
-        if kind.kind == "O" and _objects_in(column) == "string":
+        values = column.to_numpy()
+        if kind.kind == "O" and (text := read_text(values, is_missing)) is not None:
+            return text
+        if kind.kind == "O" and _objects_in(column) == "string":  # such as a subclass of str
             return _category(column)
-        return as_real_array(column.to_numpy(), label)
+        return as_real_array(values, label)
     if _is_pandas(column) and kind.name in ("category", "str", "string"):
         return _category(column)
     if _is_pandas(column):

@@ -4,7 +4,7 @@
 """
 
 import sys
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from datetime import date
 from typing import Any, NamedTuple
 
@@ -297,12 +297,18 @@ def _from_array(column: Any) -> Key:
 def _from_objects(items: Sequence[Any] | Numbers) -> Key:
     """Most often they are text, with a few gaps."""
     objects = items if isinstance(items, np.ndarray) else _levels.as_objects(items)
+    text = read_text(objects, _is_gap)
+    return _from_any_objects(objects.tolist()) if text is None else text
+
+
+def read_text(objects: Numbers, is_gap: Callable[[Any], bool]) -> Key | None:
+    """None unless some of the objects are plain text, and all the others are gaps."""
     text = _from_text(objects)
-    if len(text.levels):
-        others = objects[text.codes < 0].tolist()
-        if all(map(_is_gap, dict(zip(map(id, others), others, strict=True)).values())):
-            return text
-    return _from_any_objects(objects.tolist())
+    if not len(text.levels):
+        return None
+    others = objects[text.codes < 0].tolist()
+    distinct = dict(zip(map(id, others), others, strict=True)).values()
+    return text if all(map(is_gap, distinct)) else None
 
 
 def _from_any_objects(items: Sequence[Any]) -> Key:

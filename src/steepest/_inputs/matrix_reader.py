@@ -4,6 +4,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from steepest._cached import cached_property
 from steepest._inputs import arrays
 from steepest._inputs.dataset import Dataset
 from steepest._inputs.read import NO_TARGET, Reader
@@ -15,7 +16,11 @@ NO_VALUES = np.empty((0, 0))  # the Y of a matrix that has no targets
 class Matrix(Dataset):
     """A `Dataset` that holds the user's own numbers, and so can itself say where a NaN is."""
 
-    names: Names = None  # of the columns of X
+    source: Any = None  # X as the user gave it
+
+    @cached_property
+    def names(self) -> Names:
+        return arrays.matrix_names(self.source)
 
     def explain(self) -> None:
         arrays.check_finite(self.X, "X", self.names)
@@ -35,9 +40,9 @@ class MatrixReader(Reader[Matrix]):
 
     def read_plain(self, X: Any, y: Any, weights: Any) -> Matrix:
         assert weights is None
-        view, names = self._read_features(X)
+        view = self._read_features(X)
         data = Matrix(view, NO_VALUES)
-        data.names = names
+        data.source = X
         if y is not NO_TARGET:
             arrays.check_aligned(X, y=y)
             data.Y = arrays.as_column(y, view.rows)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from steepest._backend import View
+from steepest._backend import View, backend
 from steepest._backend.chunks import Piece
 from steepest._backend.matrix import FEW_TERMS
 from steepest._inputs.arrays import as_targets, bare_view
@@ -296,7 +296,8 @@ def _describe(column: Piece | Key) -> Column:
 def _check_values(known: Schema, table: InputTable) -> None:
     """A category with no value in a chunk reads as numbers, but its fault is that it is missing."""
     for j in known.categories:
-        if not isinstance(table.stored_columns()[j], Key) and np.isnan(table.columns()[j]).all():
+        column = table.stored_columns()[j]
+        if not isinstance(column, Key) and backend().nan_rows(table.column(j)).all():
             raise ValueError(
                 f"X has only missing values in column {known.name(j)!r}; missing='drop' leaves "
                 "incomplete rows out"

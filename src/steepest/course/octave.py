@@ -147,7 +147,7 @@ def featureNormalize(X: ArrayLike) -> tuple[Any, Array, Array]:
     X_norm, mu, sigma = scaling.zscore_normalize_features(X, ddof=1)
     # A constant column is given sigma 1, but so is one that has been normalised before.
     for j in np.flatnonzero((mu == 1) & (sigma == 1)).tolist():
-        if (as_matrix(X)[0].take_columns(j, j + 1).block() == 1).all():
+        if (as_matrix(X).take_columns(j, j + 1).block() == 1).all():
             raise ValueError(
                 f"column {j} of X is all ones, and would become zeros; "
                 "add the column of ones after featureNormalize"
@@ -165,7 +165,7 @@ def _like(result: Array, *given: ArrayLike) -> Array:
 
 def _as_theta(theta: ArrayLike, X: ArrayLike) -> Array:
     """Checked here, so that errors call it theta."""
-    vector = as_coefficients(theta, as_features(X)[0].cols, "theta")
+    vector = as_coefficients(theta, as_features(X).cols, "theta")
     if not np.isfinite(vector).all():
         raise ValueError(f"theta must be finite, but is {vector}")
     return vector

@@ -181,7 +181,7 @@ def contour(
         raise ValueError("alphas must be a pair: the rates before and after scaling")
     rates = [None if a is None else arrays.as_nonnegative(a, "alphas") for a in alphas]
     numbers, keys = _numbers(X)
-    view, given = arrays.as_matrix(numbers)
+    view, given = arrays.as_matrix(numbers), arrays.matrix_names(numbers)
     n, names = view.cols, keys or given or default_names(view.cols)
     pair = [0, 1] if columns is None else draw.find(columns, names)
     if len(pair) != 2 or pair[0] == pair[1]:

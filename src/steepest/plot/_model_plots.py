@@ -225,5 +225,5 @@ def _observe(
 
 
 def _name(model: Model, y: Any, target: int) -> str:
-    names = arrays.as_matrix(y, "y")[1] if is_frame(y) else None
+    names = arrays.matrix_names(y, "y")
     return names[target] if names else draw.target_name(model, target)

@@ -142,11 +142,11 @@ def _read_dense(X: Any) -> tuple[View, np.dtype[Any], Names]:
         if (whole := frames.read_whole(X)) is not None:
             return whole, _frame_type(X, whole), names
         if not _has_sparse_columns(X) and (found := attempt(frames.as_matrix, X, "X")):
-            return found[0], _frame_type(X, found[0]), names
+            return found, _frame_type(X, found), names
     array = check_array(unmasked(X), ensure_all_finite=False, input_name="X")
     if not isinstance(array, np.ndarray):
         raise TypeError(f"X must be in main memory, as a numpy array is, not a {type(X).__name__}")
-    return arrays.as_matrix(array)[0], array.dtype.newbyteorder("="), names
+    return arrays.as_matrix(array), array.dtype.newbyteorder("="), names
 
 
 _READ_DENSE: ContextVar[Callable[[Any], tuple[View, np.dtype[Any], Names]]]
@@ -170,7 +170,7 @@ def reading_once(X: Any) -> Iterator[None]:
 def _read_sparse(X: Any) -> tuple[View, np.dtype[Any], Names]:
     if X.ndim != 2:
         raise ValueError(f"X must be 2-D, but has shape {X.shape}")
-    return arrays.as_features(X)[0], X.dtype, None
+    return arrays.as_features(X), X.dtype, None
 
 
 def _has_sparse_columns(frame: Any) -> bool:
