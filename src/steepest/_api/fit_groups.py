@@ -24,8 +24,9 @@ from steepest._inputs.in_use import columns_in_use
 from steepest._inputs.key import Key
 from steepest._inputs.row_groups import RowGroups
 from steepest._inputs.schema import DesignSettings
-from steepest._inputs.sources import LazySource, is_source
+from steepest._inputs.sources import LazySource
 from steepest._inputs.stacks import as_stack, unstacked
+from steepest._inputs.values import is_source
 from steepest._jobs.fitting import for_chunks
 from steepest._jobs.grouping import GroupsJob
 from steepest._jobs.source_route import sum_over_source

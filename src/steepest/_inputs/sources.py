@@ -16,8 +16,8 @@ from steepest._inputs.in_use import InUse
 from steepest._inputs.input_table import find_by_name, has_fields, read_table
 from steepest._inputs.values import is_frame, is_source
 
-_BATCH_NUMBERS = 1 << 22  # 32 MB, beside which the fixed cost of a batch is slight
-_FEWEST_ROWS, _MOST_ROWS = 1 << 12, 1 << 19  # of a batch
+_BATCH_NUMBERS = 1 << 23  # 64 MB, beside which the fixed cost of a batch is slight
+_FEWEST_ROWS, _MOST_ROWS = 1 << 12, 1 << 20  # of a batch
 _AGAIN = "make a new one, or pass a LazyFrame, a DuckDB relation or a pyarrow Dataset"
 _END: Any = object()
 
