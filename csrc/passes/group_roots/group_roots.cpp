@@ -11,6 +11,9 @@
 namespace steepest {
 namespace {
 
+// The largest copy of the data that is made, which holds a batch of a lazy source.
+constexpr Index most_packed_numbers = 1 << 22;
+
 // One per thread.
 class RootFinder {
  public:
@@ -127,10 +130,8 @@ class RootFinder {
   Index depth_ = 0;
 };
 
-}  // namespace
-
-void group_roots(Context& context, const GroupData& data, const GroupRuns& groups,
-                 const GroupRoots& out) {
+void find_roots(Context& context, const GroupData& data, const GroupRuns& groups,
+                const GroupRoots& out) {
   const Index* const bounds = groups.bounds;
   const Index rows = bounds[groups.count], lanes = context.kernels->lanes;
   if (!rows) return;
@@ -150,6 +151,41 @@ void group_roots(Context& context, const GroupData& data, const GroupRuns& group
   sweep.run([&](const Tile& tile) {
     finders[tile.thread_id].reduce(first_from(tile.begin), first_from(tile.begin + tile.rows));
   });
+}
+
+// The same data, stored by rows in `room`.
+GroupData by_rows(Context& context, GroupData data, double* room) {
+  const View& all = data.columns;
+  const Index cols = all.cols, size = sizeof(double);
+  const Tiling tiling{Orientation::columns, tuning::group_tile_rows};
+  Sweep sweep(context, all.rows, tiling.rows, row_work(all), 0);
+  auto loaders = per_thread<Loader>(sweep, *context.kernels, all, tiling);
+  sweep.run([&](const Tile& tile) {
+    const ColumnTile columns = loaders[tile.thread_id].columns(tile.begin, tile.rows);
+    for (Index j = 0; j < cols; ++j) {
+      const double* const from = doubles(columns, j);
+      for (Index i = 0; i < tile.rows; ++i) room[(tile.begin + i) * cols + j] = from[i];
+    }
+  });
+  Part part = all.parts[0];
+  part.data = reinterpret_cast<const char*>(room), part.type = Type::f64;
+  part.cols = cols, part.row_step = cols * size, part.col_step = size;
+  data.columns.parts = {part};
+  return data;
+}
+
+}  // namespace
+
+void group_roots(Context& context, const GroupData& data, const GroupRuns& groups,
+                 const GroupRoots& out) {
+  // A scattered row of a table costs a cache line for each column, and a line or two once packed.
+  const View& all = data.columns;
+  const bool is_table = all.parts[0].row_step <= Index(sizeof(double));
+  if (!groups.order || !is_table || all.rows * all.cols > most_packed_numbers) {
+    return find_roots(context, data, groups, out);
+  }
+  const Buffer room(all.rows * all.cols);
+  find_roots(context, by_rows(context, data, room.data()), groups, out);
 }
 
 }  // namespace steepest

@@ -16,7 +16,8 @@ struct RootRows {
 struct GroupRootsKernels {
   // Writes sqrt(weight) [1, z - shift] from row `top` on. Without a shift, sqrt(weight) z.
   void (*append)(const RootRows&, Index top, const GroupTile&, const double* shift);
-  // Householder's reflections clear the first `pivots` columns below the diagonal.
+  // Householder's reflections clear the first `pivots` columns below the diagonal. Beyond
+  // row `pivots`, those columns are left with no meaning.
   void (*reflect)(const RootRows&, Index depth, Index pivots);
   // From column `first` on, row `first` takes the norm of itself and all the rows below.
   void (*gather_norms)(const RootRows&, Index depth, Index first);

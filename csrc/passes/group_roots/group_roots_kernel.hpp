@@ -29,20 +29,34 @@ struct ScaledColumn {
   Vec unit, squares;
 };
 
-// Divides x by its largest magnitude, so that its squares neither overflow nor underflow.
+INLINE Vec column_squares(const double* x, Index size) {
+  constexpr int chains = 4;
+  Vec sums[chains] = {};
+  Index i = 0;
+  for (; i + chains * W <= size; i += chains * W) {
+    UNROLL for (int c = 0; c < chains; ++c) {
+      sums[c] = fma(load(x + i + c * W), load(x + i + c * W), sums[c]);
+    }
+  }
+  for (; i < size; i += W) sums[0] = fma(load(x + i), load(x + i), sums[0]);
+  return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+}
+
+// Unless x is of an ordinary size, it is divided by its largest magnitude. So its products with
+// any other column neither overflow nor underflow.
 INLINE ScaledColumn scale_column(double* x, Index size) {
-  Vec unit = splat(0x1p-1000), squares{};
+  const Vec squares = column_squares(x, size);
+  if (!lane_mask(~((squares > splat(0x1p-100)) & (squares < splat(0x1p100))))) {
+    return {splat(1), squares};
+  }
+  Vec unit = splat(0x1p-1000);
   for (Index i = 0; i < size; i += W) {
     const Vec next = magnitude(load(x + i));
     unit = next > unit ? next : unit;
   }
   const Vec scale = 1.0 / unit;
-  for (Index i = 0; i < size; i += W) {
-    const Vec scaled = load(x + i) * scale;
-    store(x + i, scaled);
-    squares = fma(scaled, scaled, squares);
-  }
-  return {unit, squares};
+  for (Index i = 0; i < size; i += W) store(x + i, load(x + i) * scale);
+  return {unit, column_squares(x, size)};
 }
 
 // a -= tau (v'a) v, for some columns a.
@@ -64,7 +78,7 @@ INLINE void reflect_columns(const double* v, Vec tau, double* a, Index stride, I
 }
 
 void reflect_root_rows(const RootRows& rows, Index depth, Index pivots) {
-  constexpr int together = 6;
+  constexpr int together = 10;
   for (Index j = 0; j < pivots; ++j) {
     double* const v = rows.entries + j * rows.stride + j * W;
     const Index size = (depth - j) * W;
@@ -80,7 +94,7 @@ void reflect_root_rows(const RootRows& rows, Index depth, Index pivots) {
       });
     }
     store(v, pivot * unit);
-    for (Index i = W; i < size; i += W) store(v + i, Vec{});
+    for (Index i = 1; i < min_index(depth, pivots + 1) - j; ++i) store(v + i * W, Vec{});
   }
 }
 

@@ -52,7 +52,7 @@ class GroupsPart:
     of keys costs time for its own keys alone, times a logarithm."""
 
     schema: Schema | None = None  # of all the layers; None until a row counts
-    layers: tuple[_Layer, ...] = ()  # each has over twice the keys of the next
+    layers: tuple[_Layer, ...] = ()  # each has over twice the size of the next
     absences: tuple[Absences, ...] = ()  # likewise
     orders: tuple[Numbers | None, ...] = ()  # as in `RowGroups`, where all the chunks agree
     gaps: Gaps = Gaps()  # noqa: RUF009 (a tuple)
@@ -72,7 +72,7 @@ class GroupsPart:
             known.union(new)
         return GroupsPart(
             schema,
-            _piled(self.layers + theirs, add, lambda layer: layer.gram.keys.count),
+            _piled(self.layers + theirs, add, lambda layer: layer.gram.size),
             _piled(self.absences + other.absences, Absences.__add__, lambda each: each.keys.count),
             tuple(map(_agreed, self.orders, other.orders)) or self.orders or other.orders,
             self.gaps.merge(other.gaps),

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +17,14 @@ from steepest._solvers.algebra import column_norms, product, reduce_rows
 from steepest._solvers.batch.groups import written_out
 from steepest._solvers.gram import Gram
 from steepest._solvers.shifted_basis import Basis
+
+_CACHED_NUMBERS = 1 << 13  # in each of the arrays of a merge, which then stay in the cache
+
+
+class _Means(NamedTuple):
+    root_weights: Array  # (g, 1)
+    shift: Array
+    offset: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +71,11 @@ class GramStack:
             logs = np.add.reduceat(np.log(weights), groups.bounds[:-1])
         return cls(keys, X.cols, rows, root_weights, heaviest, logs, shift, offset, bounds, root)
 
+    @property
+    def size(self) -> int:
+        """The numbers that a merge must move."""
+        return self.root.size + self.shift.size + self.offset.size
+
     @cached_property
     def root_weight(self) -> float:
         """Of all the keys together."""
@@ -82,55 +96,42 @@ class GramStack:
         moments = int(self.rows[i]), weight, self.shift[i], self.offset[i], *root
         return Gram(n, *moments, True, self.eps, heaviest, log_weights=float(self.log_weights[i]))
 
-    @np.errstate(all="ignore")
     def __add__(self, other: "GramStack") -> "GramStack":
-        """Keys that are in both merge as in `merge_terms`, and their roots are folded together."""
+        """The roots of a key that is in both are folded together, with the drift of their means."""
         keys, ours, theirs = self.keys.union(other.keys)
-        among_ours = np.full(keys.count, -1)
-        among_ours[ours] = np.arange(len(ours))
-        b = np.flatnonzero(among_ours[theirs] >= 0)
-        shared, a = theirs[b], among_ours[theirs[b]]
+        count, p = keys.count, self.root.shape[1]
+        a, b = np.full((2, count), -1)  # each key's place in either stack
+        a[ours], b[theirs] = np.arange(len(ours)), np.arange(len(theirs))
+        is_shared = (a >= 0) & (b >= 0)
 
-        def spread(of_ours: Numbers, of_theirs: Numbers, of_shared: Numbers) -> Numbers:
-            if len(shared) == keys.count and (shared[1:] > shared[:-1]).all():
-                return of_shared
-            values = np.empty((keys.count, *of_ours.shape[1:]), of_ours.dtype)
-            values[ours], values[theirs], values[shared] = of_ours, of_theirs, of_shared
-            return values
-
-        root_a, root_b = self.root_weights[a, None], other.root_weights[b, None]
-        shift_a, shift_b = self.shift.take(a, axis=0), other.shift.take(b, axis=0)
-        offset_a, offset_b = self.offset.take(a, axis=0), other.offset.take(b, axis=0)
-        total, gap = np.hypot(root_a, root_b), (shift_b - shift_a) + (offset_b - offset_a)
-        drift = root_a * (root_b / total) * gap
-        from_a = root_a >= root_b  # the step from the heavier mean rounds least
-        step = np.where(from_a, (root_b / total) ** 2, -((root_a / total) ** 2)) * gap
-        shift, offset = two_sum(
-            np.where(from_a, shift_a, shift_b), np.where(from_a, offset_a, offset_b) + step
-        )
-
-        owners = ours.repeat(np.diff(self.bounds)), theirs.repeat(np.diff(other.bounds)), shared
-        rows = np.concatenate([self.root, other.root, drift])
-        bounds, root = self._folded(rows, np.concatenate(owners), keys.count)
+        shift, offset = np.empty((count, p)), np.empty((count, p))
+        pieces, step = [self.root, other.root], max(1, _CACHED_NUMBERS // p)
+        for run in (slice(begin, begin + step) for begin in range(0, count, step)):
+            shift[run], offset[run], drift = _merged(self._means(a[run]), other._means(b[run]))
+            pieces.append(drift.compress(is_shared[run], axis=0))
+        shared = np.flatnonzero(is_shared)
+        owners = (ours, self.bounds), (theirs, other.bounds), (shared, np.arange(len(shared) + 1))
         return GramStack(
             keys,
             self.features,
-            spread(self.rows, other.rows, self.rows[a] + other.rows[b]),
-            spread(self.root_weights, other.root_weights, total[:, 0]),
-            spread(self.heaviest, other.heaviest, np.maximum(self.heaviest[a], other.heaviest[b])),
-            spread(self.log_weights, other.log_weights, self.log_weights[a] + other.log_weights[b]),
-            spread(self.shift, other.shift, shift),
-            spread(self.offset, other.offset, offset),
-            bounds,
-            root,
+            _at(self.rows, a) + _at(other.rows, b),
+            np.hypot(_at(self.root_weights, a), _at(other.root_weights, b)),
+            np.maximum(_at(self.heaviest, a), _at(other.heaviest, b)),
+            _at(self.log_weights, a) + _at(other.log_weights, b),
+            shift,
+            offset,
+            *self._folded(np.concatenate(pieces), _interleaved(owners, count)),
         )
 
-    def _folded(self, rows: Array, owners: Numbers, count: int) -> tuple[Numbers, Array]:
-        """The bounds and the roots of keys that own these rows."""
-        bounds = np.append(0, np.bincount(owners, minlength=count).cumsum())
+    def _means(self, places: Numbers) -> _Means:
+        shift, offset = self.shift.take(places, axis=0), self.offset.take(places, axis=0)
+        return _Means(_at(self.root_weights, places)[:, None], shift, offset)
+
+    def _folded(self, rows: Array, groups: GroupRuns) -> tuple[Numbers, Array]:
+        """The bounds and the roots of these groups of rows."""
         if not len(rows):
-            return bounds, rows
-        n, groups = self.features, GroupRuns(bounds, backend().group_rows(owners).order)
+            return groups.bounds, rows
+        n = self.features
         X, Y = View.of(rows[:, :n]), rows[:, n:]
         bounds, root, *_ = backend().group_roots(X, Y, None, groups, False)
         if not np.isfinite(root).all():
@@ -152,7 +153,7 @@ class GramStack:
             self.heaviest.max(keepdims=True),
             self.log_weights.sum(keepdims=True),
             *two_sum(self.shift[heavy], self.offset[heavy] + step),
-            *self._folded(rows, np.zeros(len(rows), np.int64), 1),
+            *self._folded(rows, GroupRuns(np.array([0, len(rows)]))),
             self.eps,
         )
 
@@ -196,3 +197,35 @@ class GramStack:
         zero = constant & (np.abs(self.shift) < floor)
         root = self.root * ~constant.repeat(sizes, axis=0)
         return replace(self, shift=self.shift * ~zero, offset=self.offset * ~zero, root=root)
+
+
+def _at(values: Numbers, places: Numbers) -> Numbers:
+    """Zero where the place is -1."""
+    return np.where(places < 0, 0, values[places])
+
+
+@np.errstate(all="ignore")
+def _merged(a: _Means, b: _Means) -> tuple[Array, Array, Array]:
+    """The shift, the offset and the drift of `merge_terms`, from the roots of the weights."""
+    total = np.hypot(a.root_weights, b.root_weights)
+    root_share_a, root_share_b = a.root_weights / total, b.root_weights / total
+    gap = (b.shift - a.shift) + (b.offset - a.offset)
+    from_a = root_share_a >= root_share_b  # the step from the heavier mean rounds least
+    step = np.where(from_a, root_share_b**2, -(root_share_a**2)) * gap
+    shift, offset = np.where(from_a, a.shift, b.shift), np.where(from_a, a.offset, b.offset)
+    return *two_sum(shift, offset + step), a.root_weights * root_share_b * gap
+
+
+def _interleaved(lists: Sequence[tuple[Numbers, Numbers]], count: int) -> GroupRuns:
+    """The rows of each key, from consecutive lists of rows, each with its keys and their bounds."""
+    sizes = np.zeros(count, np.int64)
+    for keys, bounds in lists:
+        sizes[keys] += np.diff(bounds)
+    joint = np.append(0, sizes.cumsum())
+    order, free, first = np.empty(joint[-1], np.int64), joint[:-1].copy(), 0
+    for keys, bounds in lists:
+        rows = np.arange(bounds[-1])
+        order[(free[keys] - bounds[:-1]).repeat(np.diff(bounds)) + rows] = first + rows
+        free[keys] += np.diff(bounds)
+        first += len(rows)
+    return GroupRuns(joint, order)
