@@ -70,13 +70,18 @@ def common_moves(whole: Solutions, span: Span | None, intercept: bool) -> Array:
     return moves
 
 
-def shorten_along(fits: Solutions, whole: Solutions, common: Array, intercept: bool) -> None:
-    """Make the user's slopes shortest along `common_moves`, for fits in the basis of `whole`."""
-    assert fits.details is not None
-    size = np.abs(common[:-1]).max(axis=0)
-    steps = fits.theta[..., :-1] @ np.linalg.pinv(common[:-1] / size).T
-    fits.theta[:] -= steps @ (common / size).T
-    fits.details.theta[:] -= steps @ (_moves(whole, intercept, None)[0] / size).T
+def shorten_along(fits: Solutions, span: Span, intercept: bool, common: Array) -> None:
+    """Make the user's slopes shortest along `common_moves`, and each fit's own follow them."""
+    common = common / np.abs(common[:-1]).max(axis=0)
+    to_steps = (common @ np.linalg.pinv(common[:-1])).T
+    for _, some, details, M in in_runs(fits, span):
+        steps = np.nan_to_num(some.theta[..., :-1] @ to_steps)
+        own, moves = (np.nan_to_num(_moves(some, intercept, each)) for each in (None, M))
+        size = np.abs(moves[:, :-1]).max(axis=1, keepdims=True, initial=0)
+        size[size == 0] = 1
+        some.theta[:] -= steps
+        to_own = (own / size) @ np.linalg.pinv(moves[:, :-1] / size)
+        details.theta[:] -= steps[..., :-1] @ to_own.swapaxes(1, 2)
 
 
 @np.errstate(all="ignore")

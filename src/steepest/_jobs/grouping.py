@@ -14,21 +14,21 @@ from steepest._fitted.subject import Subject
 from steepest._inference.estimable import common_moves, shorten_along, undetermined
 from steepest._inference.many_statistics import ManyStatistics
 from steepest._inputs.dataset import Dataset
+from steepest._inputs.encoding import Design
 from steepest._inputs.gaps import Gaps
 from steepest._inputs.row_groups import GroupKeys
 from steepest._inputs.schema import DesignSettings, Schema
 from steepest._inputs.values import is_sparse
 from steepest._jobs.fitting import no_rows, read_chunk
-from steepest._jobs.stream_state import StreamState, add, reordered_like, variables_of_chunk
+from steepest._jobs.stack_state import StackState, add_stacks, coded_stack, pooled, stack_of_chunk
+from steepest._jobs.stream_state import reordered_like
 from steepest._solvers.batch.general import placed
 from steepest._solvers.batch.solutions import Solutions
 from steepest._solvers.batch.stacked import solve_stack
 from steepest._solvers.gram_stack import GramStack
 from steepest._solvers.options import SolverOptions
-from steepest._solvers.shifted_basis import Basis
 
 _Item = TypeVar("_Item")
-_Layer = StreamState[GramStack]
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +52,7 @@ class GroupsPart:
     of keys costs time for its own keys alone, times a logarithm."""
 
     schema: Schema | None = None  # of all the layers; None until a row counts
-    layers: tuple[_Layer, ...] = ()  # each has over twice the size of the next
+    layers: tuple[StackState, ...] = ()  # each has over twice the size of the next
     absences: tuple[Absences, ...] = ()  # likewise
     orders: tuple[Numbers | None, ...] = ()  # as in `RowGroups`, where all the chunks agree
     gaps: Gaps = Gaps()  # noqa: RUF009 (a tuple)
@@ -72,7 +72,7 @@ class GroupsPart:
             known.union(new)
         return GroupsPart(
             schema,
-            _piled(self.layers + theirs, add, lambda layer: layer.gram.size),
+            _piled(self.layers + theirs, add_stacks, lambda layer: layer.gram.size),
             _piled(self.absences + other.absences, Absences.__add__, lambda each: each.keys.count),
             tuple(map(_agreed, self.orders, other.orders)) or self.orders or other.orders,
             self.gaps.merge(other.gaps),
@@ -86,7 +86,7 @@ class GroupsPart:
 
     def merged(self) -> "GroupsPart":
         """With at most one layer, and one set of absences."""
-        layers = _piled(self.layers, add, lambda _: 0)
+        layers = _piled(self.layers, add_stacks, lambda _: 0)
         absences = _piled(self.absences, Absences.__add__, lambda _: 0)
         schema = layers[0].schema if layers else None
         return replace(self, schema=schema, layers=layers, absences=absences)
@@ -148,10 +148,7 @@ class GroupsJob(NamedTuple):
         if not rows.all():
             keys, bounds = keys.take(np.flatnonzero(rows)), np.append(0, bounds[1:][rows > 0])
 
-        earlier = self.earlier.layers[0] if self.earlier and self.earlier.layers else None
-        noise, variables, basis = variables_of_chunk(data.schema, data, earlier)
-        stack = GramStack.of(data, keys, GroupRuns(bounds, order), basis)
-        layer = StreamState(data.schema, stack, noise, variables)
+        layer = stack_of_chunk(data, keys, GroupRuns(bounds, order))
         return GroupsPart(data.schema, (layer,), tuple(absences), given.orders, data.gaps)
 
     def finish(self, part: GroupsPart) -> tuple[Subject, Solutions]:
@@ -160,14 +157,11 @@ class GroupsJob(NamedTuple):
         if part.schema is None:
             raise no_rows(part.gaps)
         design, intercept = part.schema.design(part.rows), part.schema.settings.intercept
-        basis, stack = part.layers[0].coded(design)
         part.gaps.warn_of_losses(part.rows)
-        check_room(
-            stack.keys.count, stack.features, stack.root.shape[1] - stack.features, "details"
-        )
-        found = self._solve(stack, basis, intercept)
+        found = self._solve(part.layers[0], design)
 
-        keys, places, dropped = stack.keys, np.arange(stack.keys.count), np.zeros(0, np.int64)
+        keys, dropped = part.layers[0].gram.keys, np.zeros(0, np.int64)
+        places = np.arange(keys.count)
         for absences in part.absences:
             keys, places, absent = keys.union(absences.keys)
             dropped = np.zeros(keys.count, np.int64)
@@ -178,21 +172,23 @@ class GroupsJob(NamedTuple):
         one_target = not part.schema.target_shape
         return Subject(design, intercept, self.ridge, one_target, keys, None, lost), found
 
-    def _solve(self, stack: GramStack, basis: Basis | None, intercept: bool) -> Solutions:
+    def _solve(self, state: StackState, design: Design) -> Solutions:
         """As `Batch` does, this tells what all the rows leave open from what only a key's do."""
-        M = None if basis is None or basis.to_user is None else basis.to_user[:-1, :-1]
-        options = SolverOptions(self.ridge, intercept)._replace(M=M)
-        statistics, span = ManyStatistics(intercept, self.ridge), basis and basis.terms
-        found = solve_stack(stack, basis, options, statistics, self.min_rows)
+        (stack, bases), intercept = coded_stack(state, design), state.schema.settings.intercept
+        n, span = stack.features, None if bases is None else bases.terms
+        check_room(len(stack.rows), n, stack.root.shape[1] - n, "details")
+        options = SolverOptions(self.ridge, intercept)
+        statistics = ManyStatistics(intercept, self.ridge)
+        found = solve_stack(stack, bases, options, statistics, self.min_rows)
         if self.ridge:  # it settles every coefficient
             return found
-        n, common = stack.features, np.zeros((stack.features + 1, 0))
+        common = np.zeros((n + 1, 0))
         if found.rank.max() < n:
-            whole = solve_stack(stack.pooled(), basis, options, statistics)
+            whole = solve_stack(*coded_stack(pooled(state), design), options, statistics)
             if whole.shows_a_dependence(intercept):
                 common = common_moves(whole, span, intercept)
-                if basis is not None:
-                    shorten_along(found, whole, common, intercept)
+                if span is not None:
+                    shorten_along(found, span, intercept, common)
         found.undetermined = np.zeros((len(found.rank), n + 1), bool)
         is_short = (found.rank < n - common.shape[1]) & (found.rows >= self.min_rows)
         if is_short.any():

@@ -43,7 +43,7 @@ class Variables(NamedTuple):
     shift: Array
 
     def basis(self, design: Design, terms: Span) -> Basis:
-        scale, shift = _per_column(self.scale, design), _per_column(self.shift, design)
+        scale, shift = per_column(self.scale, design), per_column(self.shift, design)
         return Basis(len(scale), terms, scale, shift)
 
 
@@ -54,15 +54,15 @@ class StreamState(Generic[Grams]):
     noise: Array  # the relative rounding noise of each column in use
     variables: Variables | None  # None without terms
 
-    def coded(self, design: Design) -> tuple[Basis | None, Grams]:
+    def coded(self: "StreamState[Gram]", design: Design) -> tuple[Basis | None, Gram]:
         """In the features of the design that the schema gives once all the rows are in."""
         schema, gram, variables = self.schema, _with_null(self.gram, self.schema), self.variables
         if variables is not None:
             variables = _chosen(variables, schema)  # as `fit` would, whatever the chunks were
             gram = _without_residue(converted(self, schema, variables), schema, variables)
         if design != schema.stored:
-            gram = _recoded(gram, schema, design)
-        basis, noise = None, _per_column(self.noise, design)
+            gram = recoded(gram, schema, design)
+        basis, noise = None, per_column(self.noise, design)
         if variables is not None and design.terms is not None:
             terms = Span(design.terms, schema.settings.intercept, design.dummies)
             basis = variables.basis(design, terms)
@@ -73,21 +73,8 @@ class StreamState(Generic[Grams]):
 def state_of_chunk(
     schema: Schema, data: Dataset, earlier: StreamState[Gram] | None
 ) -> StreamState[Gram]:
-    noise, variables, basis = variables_of_chunk(schema, data, earlier)
-    X = data.X if basis is None else basis.expand(data.X)
-    gram = chunk_gram(data.with_features(X), _null_vectors(schema))
-    return StreamState(schema, gram, noise, variables)
-
-
-def variables_of_chunk(
-    schema: Schema, data: Dataset, earlier: StreamState[Grams] | None
-) -> tuple[Array, Variables | None, Basis | None]:
-    """Its noise, the variables that will suit it and the earlier rows together, and their terms."""
-    X = data.X
-    noise = np.full(X.cols, X.noise())
-    if X.cols != len(schema.columns):
-        noise = noise[_starts(schema)]
-    variables, basis = None, None
+    """The state of a chunk, in the variables that will suit it and the earlier rows together."""
+    X, variables = data.X, None
     if schema.stored.terms is not None:
         check_memory(len(schema.stored.terms))
         ordinary = data.ordinary
@@ -96,7 +83,7 @@ def variables_of_chunk(
         if numeric.any():
             numbers = numbers_of(X)
             stats = column_statistics(numbers, ordinary.weights)
-            among = np.array(_starts(schema))[numeric] if numbers is X else slice(None)
+            among = np.array(column_starts(schema))[numeric] if numbers is X else slice(None)
             mean[numeric], deviation[numeric] = stats.mean[among], stats.deviation[among]
         variables = Variables(mean, deviation, np.ones(len(mean)), np.zeros(len(mean)))
         if earlier is None or earlier.variables is None:
@@ -107,8 +94,14 @@ def variables_of_chunk(
             pooled = _pool(earlier.variables, earlier.gram.root_weight, variables, root_weight)
             suited = _suited(pooled, schema)
         variables = variables._replace(scale=suited.scale, shift=suited.shift)
-        basis = variables.basis(schema.stored, _stored_terms(schema))
-    return noise, variables, basis
+        X = variables.basis(schema.stored, stored_terms(schema)).expand(X)
+    gram = chunk_gram(data.with_features(X), _null_vectors(schema))
+    return StreamState(schema, gram, column_noise(schema, data.X), variables)
+
+
+def column_noise(schema: Schema, X: View) -> Array:
+    noise = np.full(X.cols, X.noise())
+    return noise if X.cols == len(schema.columns) else noise[column_starts(schema)]
 
 
 def reordered_like(state: StreamState[Grams], like: Schema) -> StreamState[Grams]:
@@ -120,7 +113,7 @@ def reordered_like(state: StreamState[Grams], like: Schema) -> StreamState[Grams
     return reordered(state, like)
 
 
-def add(a: StreamState[Grams], b: StreamState[Grams]) -> StreamState[Grams]:
+def add(a: StreamState[Gram], b: StreamState[Gram]) -> StreamState[Gram]:
     """The state of both sets of rows, with its columns in a's order."""
     b = reordered_like(b, a.schema)
     schema, variables = a.schema.merge(b.schema), None
@@ -131,7 +124,7 @@ def add(a: StreamState[Grams], b: StreamState[Grams]) -> StreamState[Grams]:
     return StreamState(schema, gram, np.maximum(a.noise, b.noise), variables)
 
 
-def _stored_terms(schema: Schema) -> Span:
+def stored_terms(schema: Schema) -> Span:
     return _span(schema.stored, schema.settings.intercept)
 
 
@@ -164,14 +157,16 @@ def _with_null(gram: Grams, schema: Schema) -> Grams:
     return gram if null is gram.null else replace(gram, null=null)
 
 
-def _starts(schema: Schema) -> list[int]:
+def column_starts(schema: Schema) -> list[int]:
     """Of each column in use, among the stored numbers and dummies."""
     return np.cumsum([0, *schema.widths[:-1]]).tolist()  # type: ignore[no-any-return]
 
 
-def _per_column(values: Array, design: Design) -> Array:
+def per_column(values: Array, design: Design) -> Array:
     """A category's value for each of its dummies."""
-    return values.repeat([len(item.columns) for item in design.inputs]) if design.inputs else values
+    if not design.inputs:
+        return values
+    return values.repeat([len(item.columns) for item in design.inputs], axis=-1)
 
 
 def _pool(a: Variables, a_root: float, b: Variables, b_root: float) -> Variables:
@@ -200,23 +195,22 @@ def _suited(variables: Variables, schema: Schema) -> Variables:
 
 def _chosen(variables: Variables, schema: Schema) -> Variables:
     """The variables that suit data which lie where these do."""
-    mean, deviation = (_per_column(each, schema.stored) for each in variables[:2])
+    mean, deviation = (per_column(each, schema.stored) for each in variables[:2])
     alike = View.of(np.array([mean - deviation, mean + deviation]))
-    new, starts = choose_basis(alike, _stored_terms(schema), None), _starts(schema)
+    new, starts = choose_basis(alike, stored_terms(schema), None), column_starts(schema)
     assert new.scale is not None and new.shift is not None
     return variables._replace(scale=new.scale[starts], shift=new.shift[starts])
 
 
-def _without_residue(gram: Grams, schema: Schema, variables: Variables) -> Grams:
+def _without_residue(gram: Gram, schema: Schema, variables: Variables) -> Gram:
     """Make exactly constant the terms that vary only by the rounding of changes of variable.
 
     (x - 1/2)² is constant for a binary x, but was not in the variables of the first chunks. Its
     natural size is the product of its factors' deviations, on the rows of its dummies.
     """
-    terms, mean = _stored_terms(schema), gram.mean()
-    means = np.append(mean[: gram.features], 1)
-    spreads = _per_column(variables.deviation * variables.scale, schema.stored)
-    is_dummy = _per_column(np.array([bool(c.levels) for c in schema.columns]), schema.stored)
+    terms, means = stored_terms(schema), np.append(gram.shift[: gram.features], 1)
+    spreads = per_column(variables.deviation * variables.scale, schema.stored)
+    is_dummy = per_column(np.array([bool(c.levels) for c in schema.columns]), schema.stored)
 
     def natural_size(term: Term) -> float:
         powers = [(spreads[j], e) for j, e in term if not is_dummy[j]]
@@ -228,14 +222,20 @@ def _without_residue(gram: Grams, schema: Schema, variables: Variables) -> Grams
         share = sum(means[i] for i in terms.express(dummies) or ()) if dummies else 1.0
         return float(math.sqrt(abs(share)) * math.prod(spread**e for spread, e in powers))
 
-    floor = np.zeros(len(mean))
+    floor = np.zeros(len(gram.shift))
     floor[: len(terms)] = [CONSTANT_RESIDUE * natural_size(term) for term in terms]
-    return gram.flattened(floor)
+    constant = gram.norms() < floor * math.sqrt(gram.weight)
+    zero = constant & (np.abs(gram.shift) < floor)
+    if not constant.any():
+        return gram
+    root = gram.as_root()
+    shift, offset = root.shift * ~zero, root.offset * ~zero
+    return replace(root, shift=shift, offset=offset, matrix=root.matrix * ~constant)
 
 
-def _recoded(gram: Grams, schema: Schema, design: Design) -> Grams:
+def recoded(gram: Grams, schema: Schema, design: Design) -> Grams:
     """The design's features. Each is a stored one, or the sum of those over a category's levels."""
-    stored = _stored_terms(schema)
+    stored = stored_terms(schema)
     index = {column: j for j, column in enumerate(_columns(schema.stored))}
     places = [index[column] for column in _columns(design)]
     features = design.terms or [((j, 1),) for j in range(len(places))]
@@ -288,7 +288,7 @@ def reordered(state: StreamState[Grams], like: Schema) -> StreamState[Grams]:
     if schema == old:
         return state
     keys = _feature_keys(old.stored, order), _feature_keys(schema.stored)
-    variables = state.variables and Variables(*(each[order] for each in state.variables))
+    variables = state.variables and Variables(*(each[..., order] for each in state.variables))
     return StreamState(schema, _select(state.gram, *keys, targets), state.noise[order], variables)
 
 
@@ -300,8 +300,8 @@ def converted(state: StreamState[Grams], schema: Schema, variables: Variables | 
         ratio = variables.scale / state.variables.scale
         shift = variables.shift - state.variables.shift * ratio
         if shift.any() or (ratio != 1).any():
-            steps = _per_column(ratio, design), _per_column(shift, design)
-            S = substitution(_stored_terms(state.schema), *steps)
+            steps = per_column(ratio, design), per_column(shift, design)
+            S = substitution(stored_terms(state.schema), *steps)
             gram = gram.transform(S[:-1, :-1], S[-1, :-1])
     if schema is not state.schema:
         gram = _select(gram, _feature_keys(design), _feature_keys(schema.stored))

@@ -186,18 +186,6 @@ class Gram:
             gram, features=len(picks), shift=shift, offset=offset, matrix=matrix, eps=0.0, null=None
         )
 
-    def mean(self) -> Array:
-        return self.shift + self.offset
-
-    def flattened(self, floor: Array) -> "Gram":
-        """A column that varies less than its floor becomes constant: 0, if its mean is as small."""
-        constant = self.norms() < floor * math.sqrt(self.weight)
-        if not constant.any():
-            return self
-        zero, root = constant & (np.abs(self.shift) < floor), self.as_root()
-        shift, offset = root.shift * ~zero, root.offset * ~zero
-        return replace(root, shift=shift, offset=offset, matrix=root.matrix * ~constant)
-
     def _with_targets(self, targets: Numbers) -> "Gram":
         kept = np.append(np.arange(self.features), self.features + targets)
         return replace(

@@ -14,11 +14,13 @@ from steepest._errors import NotFinite
 from steepest._inputs.dataset import Dataset, weight_unit
 from steepest._inputs.row_groups import GroupKeys
 from steepest._solvers.algebra import column_norms, product, reduce_rows
-from steepest._solvers.batch.groups import written_out
 from steepest._solvers.gram import Gram
-from steepest._solvers.shifted_basis import Basis
+from steepest._solvers.shifted_basis import substitution
+from steepest._solvers.span import Span
+from steepest._solvers.tolerances import CONSTANT_RESIDUE
 
 _CACHED_NUMBERS = 1 << 13  # in each of the arrays of a merge, which then stay in the cache
+_SUBSTITUTED_NUMBERS = 1 << 20  # in the matrices of the keys that change variables together
 
 
 class _Means(NamedTuple):
@@ -48,18 +50,12 @@ class GramStack:
     offset: Array
     bounds: Numbers  # (g + 1,): key i has root[bounds[i] : bounds[i + 1]]
     root: Array  # (bounds[g], n + k)
-    eps: Array | float = 0.0  # as in `Gram`
+    eps: Array | float = 0.0  # as in `Gram`, or (g, n)
 
     @classmethod
-    def of(
-        cls, data: Dataset, keys: GroupKeys, groups: GroupRuns, basis: Basis | None
-    ) -> "GramStack":
-        """The groups list only rows that count, and none is empty. `data.X` is not expanded."""
-        X, rows = written_out(data.X), np.diff(groups.bounds)
-        if basis is not None:
-            X = Basis(X.cols, basis.terms).expand(X)
-            scale, shift = (np.tile(each, (len(rows), 1)) for each in (basis.scale, basis.shift))
-            groups = groups._replace(scale=scale, shift=shift)
+    def of(cls, data: Dataset, keys: GroupKeys, groups: GroupRuns) -> "GramStack":
+        """The groups list only rows that count, and none is empty. X is a plain `View`."""
+        X, rows = data.X, np.diff(groups.bounds)
         found = backend().group_roots(X, data.Y, data.weights, groups, True)
         bounds, root, root_weights, shift, offset = found
         if not (np.isfinite(root).all() and np.isfinite(offset).all()):
@@ -94,11 +90,13 @@ class GramStack:
             weight = float(self.weights(unit, slice(i, i + 1))[0])
         root = reduce_rows(self.root[self.bounds[i] : self.bounds[i + 1]] / unit, n)
         moments = int(self.rows[i]), weight, self.shift[i], self.offset[i], *root
-        return Gram(n, *moments, True, self.eps, heaviest, log_weights=float(self.log_weights[i]))
+        eps = np.broadcast_to(self.eps, (len(self.rows), n))[i]
+        return Gram(n, *moments, True, eps, heaviest, log_weights=float(self.log_weights[i]))
 
-    def __add__(self, other: "GramStack") -> "GramStack":
-        """The roots of a key that is in both are folded together, with the drift of their means."""
-        keys, ours, theirs = self.keys.union(other.keys)
+    def merge(
+        self, other: "GramStack", keys: GroupKeys, ours: Numbers, theirs: Numbers
+    ) -> "GramStack":
+        """Given the `union` of their keys. A shared key's roots and drift are folded together."""
         count, p = keys.count, self.root.shape[1]
         a, b = np.full((2, count), -1)  # each key's place in either stack
         a[ours], b[theirs] = np.arange(len(ours)), np.arange(len(theirs))
@@ -114,10 +112,10 @@ class GramStack:
         return GramStack(
             keys,
             self.features,
-            _at(self.rows, a) + _at(other.rows, b),
-            np.hypot(_at(self.root_weights, a), _at(other.root_weights, b)),
-            np.maximum(_at(self.heaviest, a), _at(other.heaviest, b)),
-            _at(self.log_weights, a) + _at(other.log_weights, b),
+            at_places(self.rows, a) + at_places(other.rows, b),
+            np.hypot(at_places(self.root_weights, a), at_places(other.root_weights, b)),
+            np.maximum(at_places(self.heaviest, a), at_places(other.heaviest, b)),
+            at_places(self.log_weights, a) + at_places(other.log_weights, b),
             shift,
             offset,
             *self._folded(np.concatenate(pieces), _interleaved(owners, count)),
@@ -125,7 +123,7 @@ class GramStack:
 
     def _means(self, places: Numbers) -> _Means:
         shift, offset = self.shift.take(places, axis=0), self.offset.take(places, axis=0)
-        return _Means(_at(self.root_weights, places)[:, None], shift, offset)
+        return _Means(at_places(self.root_weights, places)[:, None], shift, offset)
 
     def _folded(self, rows: Array, groups: GroupRuns) -> tuple[Numbers, Array]:
         """The bounds and the roots of these groups of rows."""
@@ -154,7 +152,6 @@ class GramStack:
             self.log_weights.sum(keepdims=True),
             *two_sum(self.shift[heavy], self.offset[heavy] + step),
             *self._folded(rows, GroupRuns(np.array([0, len(rows)]))),
-            self.eps,
         )
 
     def transform(self, L: Array, constant: Array | float = 0.0) -> "GramStack":
@@ -184,22 +181,49 @@ class GramStack:
             each[:, [place for place, j in enumerate(features) if j is None]] = 0
         return replace(self, features=len(features), shift=shift, offset=offset, root=root, eps=0.0)
 
-    def mean(self) -> Array:
-        """Of all the keys together, roughly."""
-        return np.square(self.root_weights / self.root_weight) @ self.shift
+    @np.errstate(all="ignore")
+    def substituted(self, terms: Span, ratio: Array, shift: Array) -> "GramStack":
+        """With each key's terms in u * ratio - shift, for its variables u. Both are (g, inputs)."""
+        moved = np.flatnonzero(((ratio != 1) | (shift != 0)).any(axis=1))
+        if not len(moved):
+            return self
+        new = replace(
+            self, shift=self.shift.copy(), offset=self.offset.copy(), root=self.root.copy()
+        )
+        step = max(1, _SUBSTITUTED_NUMBERS // (self.features + 1) ** 2)
+        for begin in range(0, len(moved), step):
+            which = moved[begin : begin + step]
+            new._substitute(which, substitution(terms, ratio[which], shift[which]))
+        return new
 
-    def flattened(self, floor: Array) -> "GramStack":
-        """As `Gram.flattened`, for each key."""
-        sizes = np.diff(self.bounds)
-        varies = np.abs(self.root) >= floor * self.root_weights.repeat(sizes)[:, None]
-        filled, constant = np.flatnonzero(sizes), np.ones(self.shift.shape, bool)
-        constant[filled] = ~np.logical_or.reduceat(varies, self.bounds[filled])
-        zero = constant & (np.abs(self.shift) < floor)
-        root = self.root * ~constant.repeat(sizes, axis=0)
-        return replace(self, shift=self.shift * ~zero, offset=self.offset * ~zero, root=root)
+    def _substitute(self, which: Numbers, S: Array) -> None:
+        """In place. A term that cancels to mere rounding becomes exactly constant, or zero."""
+        n, sizes = self.features, self.bounds[which + 1] - self.bounds[which]
+        L, constant = S[:, :n, :n], S[:, n, :n]
+        owners = np.arange(len(which)).repeat(sizes)
+        rows = np.arange(len(owners)) + (self.bounds[which + 1] - sizes.cumsum())[owners]
+        old, new = self.root[rows, :n].T.copy(), np.zeros((n, len(rows)))
+        for i, j in zip(*np.nonzero(L.any(axis=0)), strict=True):
+            new[j] += old[i] * L[:, i, j][owners]
+
+        def spreads(root: Array) -> Array:
+            sums = [np.bincount(owners, np.abs(column), len(which)) for column in root]
+            return np.column_stack(sums) / self.root_weights[which, None]
+
+        def times(values: Array, matrices: Array) -> Array:
+            return np.asarray(np.einsum("gi,gij->gj", values, matrices))
+
+        shift, offset = self.shift[which, :n], self.offset[which, :n]
+        floor = CONSTANT_RESIDUE * times(spreads(old), np.abs(L))
+        varies = spreads(new) > floor
+        floor += CONSTANT_RESIDUE * (times(np.abs(shift), np.abs(L)) + np.abs(constant))
+        shift, offset = times(shift, L) + constant, times(offset, L)
+        stays = varies | (np.abs(shift + offset) > floor)
+        self.root[rows, :n] = new.T * varies[owners]
+        self.shift[which, :n], self.offset[which, :n] = shift * stays, offset * stays
 
 
-def _at(values: Numbers, places: Numbers) -> Numbers:
+def at_places(values: Numbers, places: Numbers) -> Numbers:
     """Zero where the place is -1."""
     return np.where(places < 0, 0, values[places])
 

@@ -308,17 +308,23 @@ class _GroupsJob:
 
 
 def fit_roots(
-    data: Dataset, groups: GroupRuns, freedom: Numbers, options: SolverOptions, fits: Solutions
+    data: Dataset,
+    groups: GroupRuns,
+    freedom: Numbers,
+    ridge: float,
+    M: Array | None,
+    fits: Solutions,
 ) -> Numbers:
     """Fit through the origin rows that stand for `freedom` others. Returns a mask of the certain.
 
     The fits get only their slopes, ranks, residual norms and roots.
     """
     room = _room_for_the_pass(fits, fits.details)._replace(stderr=None)
-    ridge = min(options.ridge / fits.weight_unit / fits.weight_unit, sys.float_info.max)
-    limits = _FOR_FEATURES if options.M is None else _FOR_TERMS
-    if ridge and (M := options.M) is not None:
-        groups = groups._replace(penalty=np.tile(ridge * M.T @ M, (len(freedom), 1, 1)))
+    ridge = min(ridge / fits.weight_unit / fits.weight_unit, sys.float_info.max)
+    limits = _FOR_FEATURES if M is None else _FOR_TERMS
+    if ridge and M is not None:
+        of_slopes = M[:, :-1, :-1]
+        groups = groups._replace(penalty=ridge * (of_slopes.swapaxes(1, 2) @ of_slopes))
         return backend().fit_groups(*data.arrays, groups, 0, False, _FOR_PENALTIES, room)
     certain = backend().fit_groups(*data.arrays, groups, ridge, False, limits, room)
     if not ridge and data.X.cols and len(doubtful := np.flatnonzero(~certain)):

@@ -4,6 +4,8 @@ A key's root is a few rows with its centred cross-products, so the pass over gro
 through the origin. The means then give the intercept. The general solver takes the fits in doubt.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from steepest._backend import Array, Numbers, View
@@ -24,14 +26,23 @@ from steepest._solvers.batch.solutions import FitStatistics, Solutions
 from steepest._solvers.gram_stack import GramStack
 from steepest._solvers.least_squares import least_squares
 from steepest._solvers.options import SolverOptions
-from steepest._solvers.shifted_basis import Basis
+from steepest._solvers.shifted_basis import Basis, substitution
+from steepest._solvers.span import Span
 
 _RUN_NUMBERS = 1 << 19  # in the roots of the keys that are solved together
 
 
+class Bases(NamedTuple):
+    """The `Basis` of each key."""
+
+    terms: Span
+    scale: Array  # (g, inputs)
+    shift: Array
+
+
 def solve_stack(
     stack: GramStack,
-    basis: Basis | None,
+    bases: Bases | None,
     options: SolverOptions,
     statistics: FitStatistics,
     min_rows: int = 1,
@@ -41,8 +52,8 @@ def solve_stack(
     The slopes of a fit of short rank may be the shortest in the basis, and not in the user's units.
     """
     count, n, p = len(stack.rows), stack.features, stack.root.shape[1]
-    inputs = View((), 0, n if basis is None else basis.inputs)
-    like, span = Dataset(inputs, np.empty((0, p - n))), basis and basis.terms
+    inputs = View((), 0, n if bases is None else bases.scale.shape[1])
+    like, span = Dataset(inputs, np.empty((0, p - n))), None if bases is None else bases.terms
     unit = weight_unit(float(stack.heaviest.max()))
     solutions = empty_solutions(count, like, span, "details", unit)
     step = max(1, _RUN_NUMBERS // ((n + 2) * p))
@@ -50,26 +61,32 @@ def solve_stack(
         for begin in range(0, count, step):
             run = slice(begin, min(begin + step, count))
             fits = part(solutions, run)
-            certain = np.zeros(len(fits.rows), bool)
+            certain, M = np.zeros(len(fits.rows), bool), None
+            if bases is not None:
+                M = substitution(bases.terms, bases.scale[run], bases.shift[run])
             if n <= MOST_FEATURES:
-                certain = _solve_run(stack, run, basis, options, fits)
+                certain = _solve_run(stack, run, M, options, fits)
             fits.rows[:] = stack.rows[run]
-            if basis is None:
+            if bases is None:
                 as_the_dual(fits, fits.details, options)
             too_few = fits.rows < min_rows
             forget(fits, fits.details, np.flatnonzero(too_few | ~certain))
-            _add_statistics(fits, basis, options, statistics)
+            _add_statistics(fits, M, options, statistics)
             for i in (begin + np.flatnonzero(~certain & ~too_few)).tolist():
-                solution = least_squares(stack.gram(i), options)
+                basis = bases and Basis(inputs.cols, bases.terms, bases.scale[i], bases.shift[i])
+                of_slopes = None if M is None else M[i - begin, :-1, :-1]
+                solution = least_squares(stack.gram(i), options._replace(M=of_slopes))
                 put(solutions, i, solution, basis, options, statistics)
                 progress.update(i / count)
             progress.update(run.stop / count)
+    if bases is not None and solutions.details is not None:
+        solutions.details.scale, solutions.details.shift = bases.scale, bases.shift
     return solutions
 
 
 @np.errstate(all="ignore")
 def _solve_run(
-    stack: GramStack, run: slice, basis: Basis | None, options: SolverOptions, fits: Solutions
+    stack: GramStack, run: slice, M: Array | None, options: SolverOptions, fits: Solutions
 ) -> Numbers:
     """Fill in all but the statistics. Returns a mask of the fits that are beyond doubt."""
     details, n, unit, intercept = fits.details, stack.features, fits.weight_unit, options.intercept
@@ -86,7 +103,7 @@ def _solve_run(
     if not intercept:
         root[bounds[1:] - 1] = root_weight * mean
     data = Dataset(View.of(root[:, :n]), root[:, n:])
-    certain = fit_roots(data, GroupRuns(bounds), rows - intercept, options, fits)
+    certain = fit_roots(data, GroupRuns(bounds), rows - intercept, options.ridge, M, fits)
 
     # The pass saw no means, so it knows neither their size nor the rounding that comes with it.
     uncentred = np.hypot(norms, root_weight * mean)
@@ -95,7 +112,8 @@ def _solve_run(
     certain &= weight > tolerances.SMALLEST_NORM
     if not options.ridge:
         T = details.inverse_roots(fits.rank)
-        noise = np.einsum("gij,gij,gi->g", T, T, np.square(stack.eps * uncentred[:, :n]))
+        eps = np.broadcast_to(stack.eps, (len(stack.rows), n))[run]
+        noise = np.einsum("gij,gij,gi->g", T, T, np.square(eps * uncentred[:, :n]))
         certain &= noise < tolerances.PLAIN_NOISE**2
         fits.residual_norm[rows == fits.rank + intercept] = 0
 
@@ -106,18 +124,15 @@ def _solve_run(
     details.log_weights[:] = stack.log_weights[run]
     if_uniform = stack.heaviest[run] / unit / unit * rows
     details.uniform_weights[:] = np.isclose(if_uniform, weight, rtol=1e-9, atol=0)
-    if basis is not None and details.scale is not None and details.shift is not None:
-        details.scale[:], details.shift[:] = basis.scale, basis.shift
-        fits.theta[:] = basis.in_user_units(fits.theta)
+    if M is not None:
+        fits.theta[:] = np.einsum("gij,gkj->gki", M, fits.theta)
     return certain
 
 
 def _add_statistics(
-    fits: Solutions, basis: Basis | None, options: SolverOptions, statistics: FitStatistics
+    fits: Solutions, M: Array | None, options: SolverOptions, statistics: FitStatistics
 ) -> None:
     assert fits.details is not None and fits.stderr is not None
-    M: Array | None = None if basis is None else basis.to_user
-    M = None if M is None else np.broadcast_to(M, (len(fits.rows), *M.shape))
     fits.r2[:] = statistics.r2(fits, fits.details, M)
     fits.stderr[:] = statistics.stderr(fits, fits.details, M)
     cap_ranks(fits, options)
