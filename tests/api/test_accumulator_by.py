@@ -1,5 +1,6 @@
 """Fits by group from chunks, against `fit_groups` in memory and against numpy."""
 
+import pickle
 import warnings
 
 import numpy as np
@@ -84,6 +85,24 @@ def test_a_large_offset_costs_no_digits():
     for k in range(5):
         own = np.column_stack([x, np.ones(4000)])[key == k]
         assert_allclose(fits.coef[k], np.linalg.lstsq(own, y[key == k])[0][:2], rtol=1e-13)
+
+
+@pytest.mark.parametrize("formula", ["y ~ t + I(t**2) + I(t**3)", "y ~ t * b", "y ~ t * town"])
+def test_terms_keep_their_digits_in_keys_that_lie_far_apart(formula):
+    table = sales(600, 4).sort_values("a")
+    table["t"] = table.a + 1e8 * table.shop
+    stream = pickle.loads(pickle.dumps(streamed(table[:300], 9, formula=formula, by="shop")))
+    got = stream.merge(streamed(table[300:], 40, formula=formula, by="shop")).fit()
+    expected = steepest.fit_groups(formula, table, by="shop")
+    assert_same(got, expected)
+    assert_allclose(got.predict(table), expected.predict(table), atol=1e-11)
+
+
+def test_a_term_that_is_zero_in_a_key_stays_so_as_its_variables_change():
+    table = sales()
+    table["a"], table["b"] = (table.a + 3) * (table.c > 0), (table.b + 5) * (table.c < 0)
+    got = streamed(table, 60, formula="y ~ a * b", by="shop").fit()
+    assert_same(got, steepest.fit_groups("y ~ a * b", table, by="shop"))
 
 
 @pytest.mark.parametrize("scale", [1e-200, 1e200])

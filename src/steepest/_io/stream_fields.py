@@ -55,6 +55,7 @@ from steepest._jobs.fitting import FitPart
 from steepest._jobs.grouping import GroupsPart
 from steepest._jobs.stream_state import Grams, StreamState, Variables
 from steepest._solvers.gram import Gram
+from steepest._solvers.gram_stack import GramStack
 
 _GRAM_VALUES = (
     Value("rows", COUNT),
@@ -153,14 +154,20 @@ _SCHEMA = (
     Value("target_shape", INDEXES),
     Value("spelling", SPELLING, older=None),
 )
+
+
+def _stream_arrays(shifted: str) -> tuple[Floats, ...]:
+    return (
+        Floats("noise", "inputs", "noise", "finite"),
+        Floats("input_mean", shifted, "variables?.mean", "finite"),
+        Floats("input_deviation", shifted, "variables?.deviation", "finite"),
+        Floats("scale", shifted, "variables?.scale", "positive"),
+        Floats("shift", shifted, "variables?.shift", "finite"),
+    )
+
+
 # The places are in a `StreamState`. Its inputs are "shifted" only if it has terms.
-_STREAM = (
-    Floats("noise", "inputs", "noise", "finite"),
-    Floats("input_mean", "shifted", "variables?.mean", "finite"),
-    Floats("input_deviation", "shifted", "variables?.deviation", "finite"),
-    Floats("scale", "shifted", "variables?.scale", "positive"),
-    Floats("shift", "shifted", "variables?.shift", "finite"),
-)
+_STREAM, _STREAM_BY_KEY = _stream_arrays("shifted"), _stream_arrays("g, shifted")
 
 
 def accumulator_fields(
@@ -206,12 +213,14 @@ def _stream_state(
 ) -> StreamState[Grams]:
     schema = _schema(fields, settings)
     n, has_terms = len(schema.columns), schema.stored.terms is not None
-    sizes = {"inputs": n, "shifted": n if has_terms else None}
-    parts = read_arrays(_STREAM, fields, sizes, defaultdict(dict))
     p, k = len(schema.stored.feature_names), target_count(schema.target_shape)
+    grams = read_grams(fields, p, k)
+    arrays, g = (_STREAM_BY_KEY, len(grams.rows)) if isinstance(grams, GramStack) else (_STREAM, 1)
+    sizes = {"inputs": n, "shifted": n if has_terms else None, "g": g}
+    parts = read_arrays(arrays, fields, sizes, defaultdict(dict))
     return StreamState(
         schema=schema,
-        gram=read_grams(fields, p, k),  # without the noise, which the state keeps
+        gram=grams,  # without the noise, which the state keeps
         variables=Variables(**parts["variables"]) if has_terms else None,
         **parts[""],
     )
