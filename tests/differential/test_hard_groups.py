@@ -17,6 +17,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::steepest.RankWarning")
 
 SIZES = {
     "plain": 30,
+    "far from the others": 30,
     "one row": 1,
     "two rows": 2,
     "constant": 15,
@@ -38,7 +39,7 @@ KEYS = {
 MODELS = {
     "numbers": ([{"x": 1}, {"z": 1}], 1.7e9),
     "category": ([{"x": 1}, {"z": 1}, {"g": 1}], 1.7e9),
-    "products": ([{"x": 1}, {"z": 1}, {"g": 1}, {"x": 2}, {"z": 1, "g": 1}], 2000.0),
+    "products": ([{"x": 1}, {"z": 1}, {"g": 1}, {"x": 2}, {"z": 1, "g": 1}], 2.0**20),
 }
 
 
@@ -55,7 +56,7 @@ def hard_table(rng, keys, offset):
     is_late = (np.arange(rows) > 0.6 * rows) & (rng.random(rows) < 0.5)
     g[is_late & (kind != "lacks the reference")] = "Ash"
     y = np.round(1024 * (100 + x - 3 * z + 5 * (g == "Oak") + rng.normal(size=rows))) / 1024
-    x += offset
+    x += np.where(kind == "far from the others", 0, offset)
     w = rng.integers(0, 9, rows) / 4
     w[kind == "weightless"], w[np.isin(kind, ["one row", "two rows"])] = 0, 1.5
     y[kind == "incomplete"] = np.nan
