@@ -51,3 +51,14 @@ def test_passes_read_chunks_in_place(rng, shape, cuts, gaps):
     for ours, expected in zip(results(chunked), results(plain), strict=True):
         assert_allclose(ours, expected, 0, 1e-11 * np.nanmax(np.abs(expected)))
     assert_array_equal(np.hstack(chunked.parts), plain.parts[0])
+
+
+@pytest.mark.parametrize("kind", ["f8", "f4", "i8"])
+@pytest.mark.parametrize("gaps", [0, 0.4])
+def test_rows_are_picked_before_and_after_the_chunks_are_joined(rng, kind, gaps):
+    values, nulls = rng.normal(1, 9, 200_000).astype(kind), rng.random(200_000) < gaps
+    plain = np.where(nulls, np.nan, values) if gaps else values
+    column = cut_up(rng, values, nulls, 5)
+    index = rng.integers(-len(values), len(values), 40)
+    for rows in slice(0), slice(None, None, -9000), index, index[:0], values > 0, index:
+        assert_array_equal(column.take_rows(rows), plain[rows], strict=True)

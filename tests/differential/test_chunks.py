@@ -68,6 +68,7 @@ ROUTES = {
     "formula": lambda X: steepest.fit("y ~ a * b + log(e) + C(d)", X, missing="drop").coef,
     "lasso": lambda X: steepest.fit(X, "y", lasso=0.1, missing="drop").coef,
     "cg": lambda X: steepest.fit("y ~ a + c", X, method="cg", missing="drop").coef,
+    "folds": lambda X: steepest.cross_validate(X, "y", ridge=[1, 9], missing="drop").model.coef,
     "weights": lambda X: steepest.fit(X, "y", weights="c", missing="drop").coef,
     "absorb": lambda X: steepest.fit("y ~ a + b | g", X, missing="drop").coef,
     "groups": lambda X: steepest.fit_groups("y ~ a + c", X, by="g", missing="drop").coef,

@@ -11,6 +11,9 @@ from steepest._backend.matrix import EPS, Array, Effects, Expansion, Numbers, Vi
 
 Join: TypeAlias = Callable[[], Numbers]
 
+# As many rows can be joined in the time it takes to pick one out, and to turn to a chunk for that.
+_PICK_COST, _VISIT_COST = 50, 5_000
+
 
 class Chunk(NamedTuple):
     """Row i is null if bit `first_bit` + i of `valid` is 0, counted as Arrow does."""
@@ -21,6 +24,12 @@ class Chunk(NamedTuple):
 
     def run(self, begin: int, end: int) -> "Chunk":
         return Chunk(self.values[begin:end], self.valid, self.first_bit + begin)
+
+    def at(self, rows: Numbers) -> Numbers:
+        if self.valid is None:
+            return self.values[rows]
+        byte, bit = np.divmod(self.first_bit + rows, 8)
+        return np.where(self.valid[byte] >> bit & 1, self.values[rows], np.nan)
 
     def nulls(self) -> Numbers:
         assert self.valid is not None
@@ -36,14 +45,14 @@ class ChunkedColumn:
     `join` is their library's way to make one array of them, which is quicker than numpy's.
     """
 
-    __slots__ = ("_join", "_joined", "_starts", "chunks", "dtype")
+    __slots__ = ("_join", "_joined", "_spent", "_starts", "chunks", "dtype")
 
     def __init__(self, chunks: Sequence[Chunk], join: Join | None) -> None:
         self.chunks, self._starts = chunks, [0, *accumulate(len(c.values) for c in chunks)]
         self.dtype = chunks[0].values.dtype  # of the joined column
         if self.dtype.kind != "f" and any(chunk.valid is not None for chunk in chunks):
             self.dtype = np.dtype(np.float64)
-        self._join = join
+        self._join, self._spent = join, 0
         self._joined: Numbers | None = None
 
     def __len__(self) -> int:
@@ -64,14 +73,32 @@ class ChunkedColumn:
 
     def take_rows(self, rows: slice | Numbers) -> "Piece":
         """Only a run of rows is taken without a copy."""
-        run = range(len(self))[rows] if isinstance(rows, slice) else None
-        if self._joined is not None or not run or run.step != 1:
-            return self.joined()[rows]
+        if self._joined is not None:
+            return self._joined[rows]
+        if not isinstance(rows, slice):
+            return self._pick(np.asarray(rows))
+        run = range(len(self))[rows]
+        if not run or run.step != 1:
+            return self._pick(np.arange(run.start, run.stop, run.step))
         if len(run) == len(self):
             return self
         first, last = bisect_right(self._starts, run.start) - 1, bisect_left(self._starts, run.stop)
         touched = zip(self._starts[first:last], self.chunks[first:last], strict=True)
         return column_of([c.run(max(run.start - at, 0), run.stop - at) for at, c in touched])
+
+    def _pick(self, rows: Numbers) -> Numbers:
+        """From the chunks themselves, until that has cost as much as joining them would."""
+        self._spent += _PICK_COST * rows.size + _VISIT_COST * min(rows.size, len(self.chunks))
+        if self._spent > len(self) or rows.dtype == bool:
+            return self.joined()[rows]
+        rows = np.where(rows < 0, rows + len(self), rows)
+        owners = np.searchsorted(self._starts, rows, "right") - 1
+        order = owners.argsort()
+        present, firsts = np.unique(owners[order], return_index=True)
+        picked = np.empty(len(rows), self.dtype)
+        for k, places in zip(present.tolist(), np.split(order, firsts)[1:], strict=True):
+            picked[places] = self.chunks[k].at(rows[places] - self._starts[k])
+        return picked
 
 
 Piece: TypeAlias = Numbers | ChunkedColumn

@@ -268,9 +268,11 @@ def _pandas_chunks(array: Any) -> list[Chunk]:
         return _arrow_chunks(array.__arrow_array__())
     if not isinstance(array, kinds.FloatingArray | kinds.IntegerArray):
         return []
-    nulls = np.packbits(array.isna(), bitorder="little")
-    values = getattr(array, "_data", None)  # pandas has no public way to them but a copy
-    return [] if values is None else [Chunk(values, ~nulls if nulls.any() else None)]
+    # The public ways to these two make copies.
+    values, nulls = getattr(array, "_data", None), getattr(array, "_mask", None)
+    if values is None or nulls is None:
+        return []
+    return [Chunk(values, ~np.packbits(nulls, bitorder="little") if nulls.any() else None)]
 
 
 def _arrow_chunks(column: Any) -> list[Chunk]:
