@@ -12,7 +12,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 import steepest
 from steepest import Accumulator, RankWarning
 
-pytestmark = pytest.mark.filterwarnings("ignore::steepest.RankWarning")
+pytestmark = [
+    pytest.mark.usefixtures("backend"),
+    pytest.mark.filterwarnings("ignore::steepest.RankWarning"),
+]
 
 
 def sales(rows=900, keys=40):

@@ -7,6 +7,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from steepest._backend import View, backend
 from steepest._backend.reference.groups import GroupRuns
 
+pytestmark = pytest.mark.usefixtures("backend")
+
 LENGTHS = np.array([1, 2, 700, 3, 4, 5, 6, 40, 256, 257, 1, 13, 9000, 7])
 
 

@@ -82,7 +82,8 @@ class GroupsPart:
         """One, which shows the types of all."""
         holders: list[GramStack | Absences] = [layer.gram for layer in self.layers]
         holders += self.absences
-        return holders[0].keys.take(np.array([0])) if holders else None
+        fewest = min((each.keys for each in holders), key=lambda keys: keys.count, default=None)
+        return fewest and fewest.take(np.array([0]))
 
     def merged(self) -> "GroupsPart":
         """With at most one layer, and one set of absences."""

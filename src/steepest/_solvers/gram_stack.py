@@ -19,7 +19,7 @@ from steepest._solvers.shifted_basis import substitution
 from steepest._solvers.span import Span
 from steepest._solvers.tolerances import CONSTANT_RESIDUE
 
-_CACHED_NUMBERS = 1 << 13  # in each of the arrays of a merge, which then stay in the cache
+_CACHED_NUMBERS = 1 << 14  # in each of the arrays of a merge, which then stay in the cache
 _SUBSTITUTED_NUMBERS = 1 << 20  # in the matrices of the keys that change variables together
 
 
@@ -208,7 +208,7 @@ class GramStack:
 
         def spreads(root: Array) -> Array:
             sums = [np.bincount(owners, np.abs(column), len(which)) for column in root]
-            return np.column_stack(sums) / self.root_weights[which, None]
+            return np.asarray(np.column_stack(sums) / self.root_weights[which, None])
 
         def times(values: Array, matrices: Array) -> Array:
             return np.asarray(np.einsum("gi,gij->gj", values, matrices))
