@@ -108,6 +108,16 @@ def test_a_term_that_is_zero_in_a_key_stays_so_as_its_variables_change():
     assert_same(got, steepest.fit_groups("y ~ a * b", table, by="shop"))
 
 
+def test_levels_of_one_row_leave_open_what_they_do_in_memory():
+    rng = np.random.default_rng(1)
+    table = pd.DataFrame(rng.normal(size=(20_000, 2)), columns=["x", "y"])
+    table["k"], table["g"] = rng.integers(0, 2000, 20_000), rng.choice(list("pqrs"), 20_000)
+    got = streamed(table, 10, formula="y ~ x * g", by="k").fit()
+    expected = steepest.fit_groups("y ~ x * g", table, by="k")
+    assert_array_equal(got.rank, expected.rank)
+    assert_allclose(got.coef, expected.coef, rtol=1e-7, atol=1e-9)
+
+
 @pytest.mark.parametrize("scale", [1e-200, 1e200])
 def test_extreme_columns_and_weights(scale):
     table = sales(200, 3)[["a", "b", "w", "y", "shop"]]

@@ -12,7 +12,7 @@ namespace steepest {
 namespace {
 
 // The largest copy of the data that is made, which holds a batch of a lazy source.
-constexpr Index most_packed_numbers = 1 << 22;
+constexpr Index most_packed_numbers = 1 << 23;
 
 // One per thread.
 class RootFinder {

@@ -33,6 +33,7 @@ from steepest._solvers.gram_stack import GramStack, at_places
 from steepest._solvers.moments import Moments, pool
 from steepest._solvers.shifted_basis import Basis, choose_bases, term_noise
 from steepest._solvers.span import Span
+from steepest._solvers.tolerances import SUBSTITUTION_ROUNDING
 
 StackState: TypeAlias = StreamState[GramStack]
 
@@ -125,4 +126,16 @@ def coded_stack(state: StackState, design: Design) -> tuple[GramStack, Bases | N
         terms = Span(design.terms, schema.settings.intercept, design.dummies)
         bases = Bases(terms, *(per_column(each, design) for each in state.variables[2:]))
         noise = term_noise(terms, View((), 0, len(noise), None, noise), bases.shift)
+        noise = np.maximum(noise, _noise_of_substitutions(stack, terms))
     return replace(stack, eps=np.broadcast_to(noise, (len(stack.rows), stack.features))), bases
+
+
+@np.errstate(all="ignore")
+def _noise_of_substitutions(stack: GramStack, terms: Span) -> Array:
+    """(g, n). Shifted variables are of the order of 1, and a term that is far smaller in a key,
+    such as u times the dummy of one row, has kept the rounding of numbers of that order."""
+    dummies, freedoms = set[int]().union(*terms.dummies), terms.freedoms
+    shifts = [[freedoms[j].can_shift for j, _ in term if j not in dummies] for term in terms]
+    is_shifted = np.array([bool(each) and all(each) for each in shifts])
+    sizes = stack.root_mean_squares()[:, : stack.features]
+    return np.where(is_shifted & (sizes > 0), SUBSTITUTION_ROUNDING / sizes, 0)

@@ -83,6 +83,12 @@ class GramStack:
         roots = self.root_weights[which] / unit
         return np.where(are_ones, self.rows[which] / unit / unit, roots * roots)
 
+    def root_mean_squares(self) -> Array:
+        """(g, n + k): of each column, about zero."""
+        filled, norms = np.flatnonzero(np.diff(self.bounds)), np.zeros(self.shift.shape)
+        norms[filled] = np.hypot.reduceat(self.root, self.bounds[filled])
+        return np.asarray(np.hypot(norms / self.root_weights[:, None], self.shift + self.offset))
+
     def gram(self, i: int) -> Gram:
         n, heaviest = self.features, float(self.heaviest[i])
         unit = weight_unit(heaviest)

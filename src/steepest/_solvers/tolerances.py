@@ -25,6 +25,8 @@ CONSTANT_SPAN = 10 * EPS
 MOST_ROUNDINGS = 10_000
 # Of a term's natural size: what a stream's changes of variable may leave of a constant.
 CONSTANT_RESIDUE = 1e-13
+# Of a term whose variables are of the order of 1: the rounding that those changes leave in it.
+SUBSTITUTION_ROUNDING = 4 * EPS
 
 # Shifted variables
 

@@ -111,10 +111,12 @@ def _solve_run(
     certain &= ((uncentred > tolerances.SMALLEST_NORM) | (mean == 0)).all(axis=1)
     certain &= weight > tolerances.SMALLEST_NORM
     if not options.ridge:
+        rounding = np.broadcast_to(stack.eps, (len(stack.rows), n))[run] * uncentred[:, :n]
         T = details.inverse_roots(fits.rank)
-        eps = np.broadcast_to(stack.eps, (len(stack.rows), n))[run]
-        noise = np.einsum("gij,gij,gi->g", T, T, np.square(eps * uncentred[:, :n]))
-        certain &= noise < tolerances.PLAIN_NOISE**2
+        spreads = np.sqrt(np.einsum("gij,gij->gi", T, T))
+        certain &= np.square(spreads * rounding).sum(axis=1) < tolerances.PLAIN_NOISE**2
+        rounding += tolerances.SVD_ROUNDING * uncentred[:, :n]  # as much as the QRs left
+        _clean_null_vectors(details.roots, fits.rank, spreads, rounding)
         fits.residual_norm[rows == fits.rank + intercept] = 0
 
     if intercept:
@@ -127,6 +129,16 @@ def _solve_run(
     if M is not None:
         fits.theta[:] = np.einsum("gij,gkj->gki", M, fits.theta)
     return certain
+
+
+def _clean_null_vectors(roots: Array, rank: Numbers, spreads: Array, rounding: Array) -> None:
+    """Rounding E moves entry j of a null vector v by up to spreads[j] |E v|. Any less is 0."""
+    n = roots.shape[1]
+    short = np.flatnonzero(rank < n)
+    sizes = np.abs(own := roots[short])
+    errors = spreads[short, :, None] * (rounding[short, None] @ sizes)
+    own[(sizes < errors) & (np.arange(n) >= rank[short, None, None])] = 0
+    roots[short] = own
 
 
 def _add_statistics(
