@@ -118,6 +118,14 @@ def test_levels_of_one_row_leave_open_what_they_do_in_memory():
     assert_allclose(got.coef, expected.coef, rtol=1e-7, atol=1e-9)
 
 
+def test_a_ridge_gives_a_far_constant_no_slope():
+    table = sales(200, 3)
+    table["t"] = 2.0**20 + 2.5 + table.shop
+    formula = "y ~ t + I(t**2) + a * town"
+    got = streamed(table, 5, formula=formula, by="shop").fit(2)
+    assert_same(got, steepest.fit_groups(formula, table, by="shop", ridge=2))
+
+
 @pytest.mark.parametrize("scale", [1e-200, 1e200])
 def test_extreme_columns_and_weights(scale):
     table = sales(200, 3)[["a", "b", "w", "y", "shop"]]

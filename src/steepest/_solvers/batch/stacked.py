@@ -26,6 +26,7 @@ from steepest._solvers.batch.solutions import FitStatistics, Solutions
 from steepest._solvers.gram_stack import GramStack
 from steepest._solvers.least_squares import least_squares
 from steepest._solvers.options import SolverOptions
+from steepest._solvers.result import Solution
 from steepest._solvers.shifted_basis import Basis, substitution
 from steepest._solvers.span import Span
 
@@ -76,6 +77,8 @@ def solve_stack(
                 basis = bases and Basis(inputs.cols, bases.terms, bases.scale[i], bases.shift[i])
                 of_slopes = None if M is None else M[i - begin, :-1, :-1]
                 solution = least_squares(stack.gram(i), options._replace(M=of_slopes))
+                if options.ridge and of_slopes is not None:
+                    _clear_idle_slopes(solution, of_slopes)
                 put(solutions, i, solution, basis, options, statistics)
                 progress.update(i / count)
             progress.update(run.stop / count)
@@ -129,6 +132,17 @@ def _solve_run(
     if M is not None:
         fits.theta[:] = np.einsum("gij,gkj->gki", M, fits.theta)
     return certain
+
+
+def _clear_idle_slopes(solution: Solution, M: Array) -> None:
+    """Terms that are zero have slopes of exactly 0, unless the ridge ties them to other terms.
+
+    No rows are left to refine them by, and the way back would magnify their rounding.
+    """
+    n = len(M)
+    idle = (solution.norms[:n] == 0) & (solution.mean[:n] == 0)
+    if not (M[:, idle].any(axis=1) & M[:, ~idle].any(axis=1)).any():
+        solution.theta[:, np.flatnonzero(idle)] = 0
 
 
 def _clean_null_vectors(roots: Array, rank: Numbers, spreads: Array, rounding: Array) -> None:
