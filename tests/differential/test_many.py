@@ -71,6 +71,10 @@ def check_fit(comparison, route, fits, i):
         stderr = np.nan * stderr  # none are promised for more features than rows
     for found in fits.stderr[i], saved.stderr, fits[key].stderr:
         close("stderr", found, stderr, 10 * tolerance * stderr)
+    for model in saved, fits[key]:
+        for name in "sigma", "tvalues", "pvalues":
+            found, expected = np.ravel(getattr(fits, name)[i]), np.ravel(getattr(model, name))
+            close(name, found, expected, 100 * np.max(tolerance) * (1 + np.abs(expected)))
 
 
 def as_keyed_table(case):

@@ -12,9 +12,10 @@ from steepest._api.model import Model
 from steepest._backend import Array, Numbers
 from steepest._cached import cached_property
 from steepest._fitted.deferred import Live, Saved, where_determined
-from steepest._fitted.fits_predictions import Equations, equations_of, predict
+from steepest._fitted.fits_predictions import Equations, equations_of, predict, residuals
+from steepest._fitted.robust import refuse_dask
 from steepest._fitted.subject import Subject
-from steepest._inference.many_statistics import ManyStatistics
+from steepest._inference.many_statistics import ManyStatistics, ManyTests
 from steepest._inputs.arrays import as_count, as_level
 from steepest._inputs.values import is_source
 from steepest._io import archive, pickles
@@ -38,8 +39,13 @@ class Fits:
     ----------
     coef : ndarray of shape (g, p) or (g, k, p)
     intercept, r2 : ndarray of shape (g,) or (g, k)
-    stderr : ndarray shaped like `coef`
-        NaN wherever `Model.stderr` is.
+    stderr, tvalues, pvalues : ndarray shaped like `coef`
+        Standard errors, and the two-sided t test of each coefficient against zero. They are NaN
+        wherever those of a `Model` are.
+    intercept_stderr, intercept_tvalue, intercept_pvalue : ndarray shaped like `intercept`
+        The same for the intercept.
+    sigma : ndarray shaped like `intercept`
+        The standard deviation of the noise in a row of weight 1.
     n_rows, rank : ndarray of shape (g,)
         The rows that counted, and the number of independent features.
     keys : ndarray of shape (g,)
@@ -53,8 +59,8 @@ class Fits:
 
     Notes
     -----
-    The fits refer to your data and do not copy them. Standard errors, whole models, saved files
-    and some predictions are computed from those data when you ask for them. If you have
+    The fits refer to your data and do not copy them. Standard errors, tests, whole models, saved
+    files and some predictions are computed from those data when you ask for them. If you have
     overwritten the data or the weights by then, you get a RuntimeError.
 
     Examples
@@ -93,9 +99,54 @@ class Fits:
     def intercept(self) -> Array:
         return self._per_target(self._theta[..., -1])
 
+    def _tests(self, which: slice) -> ManyTests:
+        source, errors = self._source, self._source.errors
+        assert errors.stderr is not None
+        theta, stderr = self._theta[..., which], errors.stderr[..., which]
+        return ManyTests(theta, stderr, self._statistics.df(errors), lambda: source.perfect)
+
+    @cached_property
+    def _of_features(self) -> ManyTests:
+        return self._tests(slice(-1))
+
+    @cached_property
+    def _of_intercept(self) -> ManyTests:
+        return self._tests(slice(-1, None))
+
     @property
     def stderr(self) -> Array:
-        return self._per_target(self._source.errors.stderr[..., :-1])
+        return self._per_target(self._of_features.stderr)
+
+    @property
+    def tvalues(self) -> Array:
+        return self._per_target(self._of_features.tvalues)
+
+    @property
+    def pvalues(self) -> Array:
+        return self._per_target(self._of_features.pvalues)
+
+    @property
+    def intercept_stderr(self) -> Array:
+        return self._per_target(self._of_intercept.stderr[..., 0])
+
+    @property
+    def intercept_tvalue(self) -> Array:
+        return self._per_target(self._of_intercept.tvalues[..., 0])
+
+    @property
+    def intercept_pvalue(self) -> Array:
+        return self._per_target(self._of_intercept.pvalues[..., 0])
+
+    @cached_property
+    def _sigma(self) -> Array:
+        rolling = self._subject.rolling
+        decays = rolling is not None and rolling.half_life is not None
+        found = self._source.errors if decays else self._found
+        return self._statistics.sigma(found)
+
+    @property
+    def sigma(self) -> Array:
+        return self._per_target(self._sigma)
 
     @property
     def r2(self) -> Array:
@@ -172,12 +223,14 @@ class Fits:
             raise ValueError(f"there is no fit for {key!s:.60}, which had only {rows} to fit")
         return Model(self._subject.fitted(i, *self._source.one(i)))
 
-    def conf_int(self, level: float = 0.95) -> Array:
+    def conf_int(self, level: float = 0.95, *, intercept: bool = False) -> Array:
         """Compute a confidence interval for each of `coef`.
 
         Parameters
         ----------
         level : float, default 0.95
+        intercept : bool, default False
+            Whether to put the intercept's before the p others, as in `table`.
 
         Returns
         -------
@@ -190,10 +243,12 @@ class Fits:
         >>> steepest.fit_rolling([0, 1, 2, 3, 4], [1, 4, 4, 8, 9]).conf_int()[-1].round(2)
         array([[1.03, 2.97]])
         """
-        level, errors = as_level(level), self._source.errors
-        margins = self._statistics.margins(self._found, errors.stderr, errors.df, level)
-        margin = self._per_target(margins[..., :-1])
-        return np.stack([self.coef - margin, self.coef + margin], axis=-1)
+        level = as_level(level)
+        if intercept:
+            ends = np.roll(self._tests(slice(None)).conf_int(level), 1, axis=2)
+        else:
+            ends = self._of_features.conf_int(level)
+        return self._per_target(ends).copy()
 
     @cached_property
     def _equations(self) -> Equations:
@@ -248,13 +303,54 @@ class Fits:
         values = predict_by_key(of_table, self._subject, X, by) if is_source(X) else of_table(X)
         return values[..., 0] if self._subject.one_target else values
 
-    def table(self, *, stderr: bool = False) -> Table:
+    def residuals(
+        self,
+        X: ArrayLike,
+        y: ArrayLike | None = None,
+        by: Any = None,
+        *,
+        lag: int = 0,
+        unseen: Literal["raise", "nan"] = "raise",
+    ) -> Array:
+        """Compute y minus what `predict` gives, on the fitted rows or any others.
+
+        Parameters
+        ----------
+        X : array_like, data frame or dict of shape (m, n), or a stack of shape (g, m, n)
+        y : array_like shaped like the result, or a column's name, optional
+            Several named columns are matched by name. By default, the fitted target is read from X.
+        by, lag, unseen
+            As for `predict`. With ``lag=1``, a rolling fit gives the errors of its forecasts.
+
+        Returns
+        -------
+        ndarray of shape (m,) or (m, k), or for a stack (g, m) or (g, m, k)
+            NaN where the prediction is, and where y is missing if ``missing="drop"``.
+
+        Examples
+        --------
+        >>> import steepest
+        >>> data = {"shop": list("aaabbb"), "x": [0, 1, 2, 0, 1, 2], "y": [1, 2, 6, 9, 5, 4]}
+        >>> steepest.fit_groups("y ~ x", data, by="shop").residuals(data).round(9)
+        array([ 0.5, -1. ,  0.5,  0.5, -1. ,  0.5])
+        """
+        refuse_dask("compute() the data first", X, y)
+        if is_source(X):
+            raise TypeError("residuals takes no lazy source; collect it, or pass each batch")
+        values = self.predict(X, by, lag=lag, unseen=unseen)
+        of_targets = values[..., None] if self._subject.one_target else values
+        return residuals(self._subject.design, of_targets, X, y).reshape(values.shape)
+
+    def table(self, *, stderr: bool = False, level: float = 0.95) -> Table:
         """List the fits, one to a row.
 
         Parameters
         ----------
         stderr : bool, default False
-            Whether to add a column such as "stderr(size)" for each coefficient.
+            Whether to add the statistics of the intercept and of each coefficient, in columns such
+            as "stderr(size)", "t(size)", "p(size)", "lower(size)" and "upper(size)", and "sigma".
+        level : float, default 0.95
+            Of the confidence intervals.
 
         Returns
         -------
@@ -272,9 +368,14 @@ class Fits:
         a       0.50000   2.5000  0.8929       3     1
         b        8.5000  -2.5000  0.8929       3     1
         """
-        errors = self._source.errors.stderr if stderr else None
+        level, statistics = as_level(level), {}
+        if stderr:
+            tests = self._tests(slice(None))
+            statistics = {"stderr": tests.stderr, "t": tests.tvalues, "p": tests.pvalues}
+            ends = tests.conf_int(level)
+            statistics |= {"lower": ends[..., 0], "upper": ends[..., 1], "sigma": self._sigma}
         shown = replace(self._found, theta=self._theta)
-        return listing.table(self._subject, shown, self.rank, errors, self._targets)
+        return listing.table(self._subject, shown, self.rank, statistics, self._targets)
 
     def save(self, path: archive.File) -> None:
         """Write the fits to a file that `steepest.load` reads. It holds their sums, not the rows.

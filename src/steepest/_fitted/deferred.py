@@ -1,7 +1,8 @@
 """Where `Fits` gets what it was not given at once: from the rows again, or from a saved file."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,7 +12,8 @@ from steepest._backend.reference.sorting import Grouping
 from steepest._cached import cached_property
 from steepest._errors import NotFinite
 from steepest._inference.estimable import common_moves, undetermined
-from steepest._inference.many_statistics import ManyStatistics
+from steepest._inference.many_statistics import ManyStatistics, perfect_fits
+from steepest._inference.statistics import is_perfect_fit
 from steepest._inputs.dataset import Dataset
 from steepest._solvers.batch.general import Want, solve_one, take
 from steepest._solvers.batch.group_pass import some_groups
@@ -29,7 +31,7 @@ _CHANGED = (
     "the data have changed since they were fitted, and Fits reads them again for standard errors, "
     "whole models, some predictions, and saving; fit again, or fit a copy of the data"
 )
-_SHORT_NUMBERS = 1 << 23  # in the roots of the fits of short rank that are examined together
+_SHORT_NUMBERS = 1 << 23  # in the details of the fits that are examined together
 _SAMPLED_ROWS = 64
 
 
@@ -121,11 +123,30 @@ class Batch:
             explained = found.plain[short] & (np.count_nonzero(zeros, axis=1) == p - rank[short])
             mask[short[explained]] = self._open_by_constants(short[explained], zeros[explained])
             short = short[~explained]
-        step = max(1, _SHORT_NUMBERS // (p + 2) ** 2)
-        for begin in range(0, len(short), step):
-            which, fits = self._with_roots(short[begin : begin + step], common.size > 0)
+        for which, fits in self._in_runs(short, common.size > 0):
             mask[which] = undetermined(fits, self.span, self.options.intercept, common)
         return mask
+
+    def perfect(self, found: Solutions) -> Numbers:
+        """(g, k). A bound on the targets' norms clears most fits. The others are solved again."""
+        Y = self.data.Y.reshape(self.data.X.rows, -1)
+        highest, lowest = (np.float64(end.reduce(Y, initial=0)) for end in (np.fmax, np.fmin))
+        root_weight = np.sqrt(found.rows) * (self.data.heaviest**0.5 / found.weight_unit)
+        with np.errstate(over="ignore", invalid="ignore"):
+            bound = root_weight[:, None] * np.fmax(highest, -lowest)
+        mask = is_perfect_fit(found.residual_norm, bound)
+        in_doubt = (mask & (found.residual_norm > 0)).any(axis=1)
+        for which, fits in self._in_runs(np.flatnonzero(in_doubt), is_redundant=True):
+            mask[which] = perfect_fits(fits)
+        return mask
+
+    def _in_runs(self, which: Numbers, is_redundant: bool) -> Iterator[tuple[Numbers, Solutions]]:
+        """These fits with their roots, a run at a time."""
+        step = max(
+            1, _SHORT_NUMBERS // ((self.features + 2) * (self.features + 1 + self.data.targets))
+        )
+        for begin in range(0, len(which), step):
+            yield self._with_roots(which[begin : begin + step], is_redundant)
 
     def _open_by_constants(self, which: Numbers, constant: Numbers) -> Numbers:
         """The slopes of these constant features, and the intercept unless they all are zero."""
@@ -174,14 +195,11 @@ class Batch:
         return self.data.take_rows(rows)
 
 
-class Errors(NamedTuple):
-    stderr: Array
-    df: Array | None  # as in `Solutions`
-
-    @classmethod
-    def of(cls, found: Solutions) -> "Errors":
-        assert found.stderr is not None
-        return cls(where_determined(found.stderr, found), found.df)
+def _with_errors(first: Solutions, again: Solutions) -> Solutions:
+    """The first solutions, and of the others only what the tests need."""
+    assert again.stderr is not None
+    stderr = where_determined(again.stderr, first)
+    return replace(first, stderr=stderr, df=again.df, divisor=again.divisor)
 
 
 def where_determined(values: Array, found: Solutions) -> Array:
@@ -209,14 +227,19 @@ class Live:
         if self.batch.sample() != self.sample:
             raise RuntimeError(_CHANGED)
 
-    def _again(self, want: Want) -> Solutions:
+    @contextmanager
+    def _as_fitted(self) -> Iterator[Batch]:
         self._check_sample()
-        pinned, first = self.batch.backend, self.first
+        pinned = self.batch.backend
         try:
             with config(backend=pinned.backend, isa=pinned.isa):
-                found = self.batch.solve(want)
+                yield self.batch
         except NotFinite:
             raise RuntimeError(_CHANGED) from None
+
+    def _again(self, want: Want) -> Solutions:
+        with self._as_fitted() as batch:
+            found, first = batch.solve(want), self.first
         for name in "theta", "residual_norm", "r2", "rows", "weight_unit":
             if not np.array_equal(getattr(found, name), getattr(first, name), equal_nan=True):
                 raise RuntimeError(_CHANGED)
@@ -224,8 +247,13 @@ class Live:
         return found
 
     @cached_property
-    def errors(self) -> Errors:
-        return Errors.of(self._again("stderr"))
+    def errors(self) -> Solutions:
+        return _with_errors(self.first, self._again("stderr"))
+
+    @cached_property
+    def perfect(self) -> Numbers:
+        with self._as_fitted() as batch:
+            return batch.perfect(self.first)
 
     def detailed(self, want: Want = "details") -> Solutions:
         return self._again(want)
@@ -263,8 +291,12 @@ class Saved:
     intercept: bool
 
     @cached_property
-    def errors(self) -> Errors:
-        return Errors.of(self.found)
+    def errors(self) -> Solutions:
+        return _with_errors(self.found, self.found)
+
+    @cached_property
+    def perfect(self) -> Numbers:
+        return perfect_fits(self.found)
 
     def detailed(self, want: Want = "details") -> Solutions:
         return self.found

@@ -12,6 +12,7 @@ from steepest._fitted.subject import Subject
 from steepest._inference.estimable import NullSpaces
 from steepest._inputs.dataset import Dataset
 from steepest._inputs.design_reader import DesignReader
+from steepest._inputs.encoding import Design
 from steepest._inputs.read import read
 from steepest._inputs.row_groups import GroupKeys, RowGroups
 from steepest._inputs.stacks import as_stack, unstacked
@@ -107,6 +108,22 @@ def predict(
         fits[mask] = -1
     values = _predict_each(equations, data, fits)
     return values if stack is None else values.reshape(*stack.shape[:2], -1)
+
+
+def residuals(design: Design, predicted: Array, X: Any, y: Any) -> Array:
+    """y less what `predict` gave for X, which is overwritten."""
+    if (stack := as_stack(X)) is not None:
+        if y is None:
+            raise ValueError("a stack holds no target, so pass y")
+        X, y = unstacked(stack, stack.shape, "X"), unstacked(y, stack.shape, "y")
+    reader = DesignReader(design)
+    Y, targets = reader.observed(X, y), predicted.shape[-1]
+    if Y.shape[1] != targets:
+        raise ValueError(f"y has {Y.shape[1]} columns, but {targets} were fitted")
+    if (np.isinf(Y) if design.missing == "drop" else ~np.isfinite(Y)).any():
+        reader.explain(X, y)
+    with np.errstate(all="ignore"):
+        return np.subtract(Y.reshape(predicted.shape), predicted, out=predicted)
 
 
 def _check_order(keys: GroupKeys, groups: Numbers, new: RowGroups) -> None:

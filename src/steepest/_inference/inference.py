@@ -15,8 +15,12 @@ from steepest._inference.intervals import variances_of_mean
 from steepest._inference.outer_products import times
 from steepest._inference.statistics import (
     is_constant_target,
+    is_perfect_fit,
+    p_values,
     row_norms,
     standard_errors,
+    t_quantile,
+    t_values,
     unexplained_share,
 )
 from steepest._inference.vif import variance_inflation
@@ -237,8 +241,7 @@ class Inference:
 
     @cached_property
     def perfect(self) -> Numbers:
-        """Whether the residuals are only rounding, which no test may divide by."""
-        return self.solution.residual_norm <= tolerances.PERFECT_FIT * self._raw_total
+        return is_perfect_fit(self.solution.residual_norm, self._raw_total)
 
     @cached_property
     def _unexplained(self) -> Array:
@@ -338,16 +341,14 @@ class Inference:
 
     @cached_property
     def tvalues(self) -> Array:
-        undefined = self.perfect[:, None] | (self.stderr == 0)
-        return self.theta / np.where(undefined, np.nan, self.stderr)
+        return t_values(self.theta, self.stderr, self.perfect)
 
     @property
     def pvalues(self) -> Array:
-        p: Array = 2 * scipy.special.stdtr(self._df_tests, -np.abs(self.tvalues))
-        return p
+        return p_values(self.tvalues, self._df_tests)
 
     def _quantile(self, level: float) -> float:
-        return -float(scipy.special.stdtrit(self._df_tests, (1 - level) / 2))
+        return float(t_quantile(self._df_tests, level))
 
     def conf_int(self, level: float) -> Array:
         """(k, p + 1, 2)."""

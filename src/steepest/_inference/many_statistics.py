@@ -1,18 +1,24 @@
-"""R², ranks, standard errors and intervals of `Solutions`, by the formulas that a `Model` uses."""
+"""R², ranks, errors, tests and intervals of `Solutions`, by the formulas that a `Model` uses."""
 
 import math
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-import scipy  # which loads scipy.special on first use
 
 from steepest._backend import Array, Numbers
+from steepest._cached import cached_property
 from steepest._inference.constant import Features, constant_combinations, spans_all_rows
 from steepest._inference.dependence import redundant_coefficients
 from steepest._inference.statistics import (
     coefficient_root,
+    is_perfect_fit,
+    p_values,
     row_norms,
     standard_errors,
+    t_quantile,
+    t_values,
     unexplained_share,
 )
 from steepest._solvers.batch.solutions import Factors, Solutions
@@ -26,9 +32,7 @@ class ManyStatistics(NamedTuple):
 
     @np.errstate(all="ignore")
     def r2(self, fits: Solutions, factors: Factors, M: Array | None) -> Array:
-        n = fits.features
-        total = factors.norms[:, n:]
-        raw_total = np.hypot(total, np.sqrt(factors.weight)[:, None] * factors.mean[:, n:])
+        total, raw_total = factors.norms[:, fits.features :], _raw_total(fits, factors)
         if not self.intercept:
             total = np.where(self._have_constants(fits, factors, M)[:, None], total, raw_total)
         return 1 - unexplained_share(_residual_norm(fits, factors), total, raw_total)
@@ -59,14 +63,16 @@ class ManyStatistics(NamedTuple):
         """Under a ridge, the solver gives that of the penalised system."""
         return np.clip(fits.rows - self.intercept, 0, fits.rank) if self.ridge else fits.rank
 
-    def margins(self, fits: Solutions, stderr: Array, df: Array | None, level: float) -> Array:
-        """Half of each confidence interval. `df` is as in `Solutions`."""
-        if df is None:
-            df = fits.rows - self.rank(fits) - self.intercept
-        distinct, which = np.unique(df, return_inverse=True)
-        t = -scipy.special.stdtrit(np.where(distinct > 0, distinct, np.nan), (1 - level) / 2)
-        margins: Array = stderr * t[which, None, None]
-        return margins
+    def df(self, fits: Solutions) -> Array:
+        """(g, 1): the residuals' degrees of freedom, or NaN if there are none."""
+        df = fits.rows - fits.rank - self.intercept if fits.df is None else fits.df
+        return np.where((df > 0) & (not self.ridge), df, np.nan)[:, None]
+
+    @np.errstate(all="ignore")
+    def sigma(self, fits: Solutions) -> Array:
+        """(g, k), for a row of weight 1. Decaying fits must have their errors."""
+        divisor = self.df(fits) if fits.divisor is None else fits.divisor[:, None]
+        return fits.residual_norm / np.sqrt(divisor) * fits.weight_unit
 
     def _have_constants(self, fits: Solutions, factors: Factors, M: Array | None) -> Numbers:
         n = fits.features
@@ -83,6 +89,46 @@ class ManyStatistics(NamedTuple):
         found, _ = constant_combinations(features)
         either: Numbers = found | spans_all_rows(n, fits.rows, fits.rank, bool(self.ridge))
         return either
+
+
+@dataclass(frozen=True)
+class ManyTests:
+    """The t tests and the intervals of some of the coefficients, which are (g, k, q)."""
+
+    theta: Array
+    stderr: Array
+    df: Array  # (g, 1)
+    perfect: Callable[[], Numbers]  # gives (g, k), which may take another look at the rows
+
+    @cached_property
+    def tvalues(self) -> Array:
+        with np.errstate(over="ignore"):
+            return t_values(self.theta, self.stderr, self.perfect())
+
+    @cached_property
+    def pvalues(self) -> Array:
+        return p_values(self.tvalues, self.df[..., None])
+
+    def conf_int(self, level: float) -> Array:
+        """(g, k, q, 2)."""
+        distinct, which = np.unique(self.df, return_inverse=True)
+        margin = self.stderr * t_quantile(distinct, level)[which.reshape(-1, 1, 1)]
+        return np.stack([self.theta - margin, self.theta + margin], axis=-1)
+
+
+@np.errstate(all="ignore")
+def perfect_fits(fits: Solutions) -> Numbers:
+    """(g, k), from their details."""
+    assert fits.details is not None
+    return is_perfect_fit(_residual_norm(fits, fits.details), _raw_total(fits, fits.details))
+
+
+def _raw_total(fits: Solutions, factors: Factors) -> Array:
+    """The norms of the targets about zero."""
+    n = fits.features
+    of_means = np.sqrt(factors.weight)[:, None] * factors.mean[:, n:]
+    norms: Array = np.hypot(factors.norms[:, n:], of_means)
+    return norms
 
 
 def _residual_norm(fits: Solutions, factors: Factors) -> Array:

@@ -1,4 +1,4 @@
-"""The formulas behind R² and the standard errors, for one fit or for a stack of them.
+"""The formulas behind R², the standard errors and the t tests, for one fit or a stack of them.
 
 Every array may have a leading axis of fits. A fit has n features and k targets. T, (n, r), is its
 inverse root. M, (n + 1, n + 1), leads from its basis to the user's [coef intercept], and is None
@@ -6,6 +6,7 @@ without terms.
 """
 
 import numpy as np
+import scipy  # which loads scipy.special on first use
 
 from steepest._backend import EPS, Array, Numbers
 from steepest._solvers import tolerances
@@ -14,6 +15,11 @@ from steepest._solvers import tolerances
 def is_constant_target(total: Array, raw_total: Array) -> Numbers:
     """Whether the norm of what there is to explain is only the rounding of the norm about zero."""
     return total <= EPS * raw_total
+
+
+def is_perfect_fit(residual_norm: Array, raw_total: Array) -> Numbers:
+    """Whether the residuals are only rounding, which no test may divide by."""
+    return residual_norm <= tolerances.PERFECT_FIT * raw_total
 
 
 def unexplained_share(residual_norm: Array, total: Array, raw_total: Array) -> Array:
@@ -41,6 +47,23 @@ def standard_errors(sigma: Array, spreads: Array, intercept: bool) -> Array:
     if not intercept:
         errors[..., -1] = np.nan
     return errors
+
+
+def t_values(theta: Array, stderr: Array, perfect: Numbers) -> Array:
+    """(k, n + 1), where `perfect` is (k,)."""
+    return theta / np.where(perfect[..., None] | (stderr == 0), np.nan, stderr)
+
+
+def p_values(t: Array, df: Numbers | float) -> Array:
+    """Two-sided."""
+    p: Array = 2 * scipy.special.stdtr(df, -np.abs(t))
+    return p
+
+
+def t_quantile(df: Numbers | float, level: float) -> Array:
+    """Half the width of an interval, in standard errors."""
+    t: Array = -scipy.special.stdtrit(df, (1 - level) / 2)
+    return t
 
 
 def row_norms(rows: Array) -> Array:

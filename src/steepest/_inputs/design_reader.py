@@ -57,13 +57,27 @@ class DesignReader(TableReader):
         return Columns(table, self._select(table), values, weights, keys, y, names)
 
     def encode(self, found: Columns, inputs: InputTable, data: Dataset) -> None:
-        ours, theirs = self.design.target_names or (), found.target_names
-        if len(ours) > 1 and theirs and theirs != ours:
-            check_distinct(ours, "the y that was fitted")
-            data.Y = data.Y[:, find_by_name("y", ours, theirs)]
+        if found.target_names:
+            data.Y = self._in_fitted_order(data.Y, found.target_names)
         data.X = self.design.encode(inputs, data.kept, data.unseen)
         data.design = self.design
         data.explain = partial(self.explain, found.table.source, found.given_y)
+
+    def _in_fitted_order(self, Y: Numbers, names: Names) -> Numbers:
+        ours = self.design.target_names or ()
+        if len(ours) <= 1 or not names or names == ours:
+            return Y
+        check_distinct(ours, "the y that was fitted")
+        places = find_by_name("y", ours, names)
+        return Y[:, places]
+
+    def observed(self, X: Any, y: Any) -> Numbers:
+        """(m, k): the targets of every row, gaps and all."""
+        table = self._read(X)
+        names, values = self._targets(table, y, self.missing == "raise")
+        arrays.check_aligned(table.source, y=values)
+        Y = arrays.as_targets(values, table.rows).reshape(table.rows, -1)
+        return self._in_fitted_order(Y, names or target_names(y))
 
     def source(self, X: Any, name: str) -> Numbers:
         """A numeric column that the formula reads, before any transform."""

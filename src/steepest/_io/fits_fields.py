@@ -130,9 +130,9 @@ def read_fits(fields: Fields) -> tuple[Subject, Solutions]:
         require(rolling.half_life != 0, "its half_life is zero")
         _check_grouping(rolling.grouping, g, keys.count if keys else 1)
     details = Details(**parts["details"])
-    df = None if details.decay_counts is None else details.decay_counts[:, 2]
+    _, divisor, df = (None,) * 3 if details.decay_counts is None else details.decay_counts.T
     subject = Subject(design=design, one_target=not shape, rolling=rolling, **parts["subject"])
-    return subject, Solutions(details=details, df=df, **parts["found"])
+    return subject, Solutions(details=details, df=df, divisor=divisor, **parts["found"])
 
 
 def _check_grouping(grouping: Grouping, rows: int, groups: int) -> None:

@@ -11,8 +11,10 @@ from steepest._fitted.subject import Subject
 from steepest._inputs.key import Key
 from steepest._inputs.row_groups import GroupKeys
 from steepest._report.descriptions import Targets
-from steepest._report.table import Table, counted
+from steepest._report.table import Style, Table, counted
 from steepest._solvers.batch.solutions import Solutions
+
+_STYLES: dict[str, Style] = {"t": "ratio", "p": "probability"}
 
 
 def as_records(groups: GroupKeys) -> Numbers:
@@ -37,9 +39,16 @@ def rows_by_key(subject: Subject) -> dict[Any, Numbers]:
 
 
 def table(
-    subject: Subject, found: Solutions, rank: Numbers, stderr: Array | None, targets: Targets
+    subject: Subject,
+    found: Solutions,
+    rank: Numbers,
+    statistics: dict[str, Array],
+    targets: Targets,
 ) -> Table:
-    """The user's names are placed first, so that only ours may have to give way."""
+    """The user's names are placed first, so that only ours may have to give way.
+
+    Each of the statistics is shaped like `found.theta`, or like `found.r2`.
+    """
     keys = _key_columns(subject)
     taken = {"target"} if not targets.is_one else set()
 
@@ -57,11 +66,17 @@ def table(
     if subject.rolling:
         labels = {free("row"): np.arange(len(rank))} | labels
     columns = labels | {name: found.theta[..., j].T for name, j in places.items()}
-    if stderr is not None:
-        columns |= {free(f"stderr({name})"): stderr[..., j].T for name, j in places.items()}
+    styles: dict[str, Style] = {}
+    for kind, values in statistics.items():
+        if values.ndim == 2:
+            columns[free(kind)] = values.T
+            continue
+        each = {free(f"{kind}({name})"): values[..., j].T for name, j in places.items()}
+        columns |= each
+        styles |= dict.fromkeys(each, _STYLES[kind]) if kind in _STYLES else {}
     columns |= {(r2 := free("r2")): found.r2.T, free("n_rows"): found.rows, free("rank"): rank}
     copies = {name: values.copy() for name, values in columns.items()}
-    listed = Table(targets.stack(copies), styles={r2: "share"})
+    listed = Table(targets.stack(copies), styles=styles | {r2: "share"})
     listed.update({name: key._replace(codes=listed[name]).column() for name, key in keys.items()})
     return listed
 

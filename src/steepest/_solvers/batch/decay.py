@@ -87,7 +87,7 @@ def add_decayed_errors(
     """The variances serve the fits of full rank and ordinary size that have no terms."""
     assert fits.details is not None and fits.details.decay_counts is not None
     _, divisor, df = fits.details.decay_counts.T
-    fits.stderr, fits.df = np.empty(fits.theta.shape), df.copy()
+    fits.stderr, fits.df, fits.divisor = np.empty(fits.theta.shape), df.copy(), divisor.copy()
     least, most = tolerances.SMALLEST_NORM**2, tolerances.LARGEST_NORM**2
     for run, some, details, M in in_runs(fits, span):
         own, errors = variances[run], fits.stderr[run]

@@ -70,6 +70,7 @@ class Solutions:
     stderr: Array | None = None  # (g, k, n + 1), if it was asked for
     details: Details | None = None  # likewise
     df: Array | None = None  # (g,): that of `stderr`, if decay keeps it from being a count of rows
+    divisor: Array | None = None  # (g,): with `df`, the mean of the residual squares, in σ²
     undetermined: Numbers | None = None  # (g, n + 1): as in `Solution`; `theta` has numbers there
     full_rank: bool = False  # whether that is known of every fit that is not NaN
 
