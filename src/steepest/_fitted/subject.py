@@ -1,7 +1,11 @@
 """What many fits are of: their features, and their groups or windows."""
 
 import operator
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from steepest._backend import Numbers
 from steepest._backend.reference.sorting import Grouping
@@ -27,7 +31,29 @@ class Subject(NamedTuple):
     one_target: bool
     keys: GroupKeys | None  # None for a rolling fit without `by`
     rolling: Rolling | None
-    dropped: Numbers | None  # (g,): the incomplete rows of each fit, if there were any
+    # (g,): the incomplete rows of each fit, if there were any, or a function that counts them.
+    dropped: Numbers | Callable[[], Numbers] | None
+    own_rows: bool = False  # whether each target of a window counts its own rows
+    apart: int = 0  # the number of targets, if they are held apart as own_rows.py says
+
+    @property
+    def dropped_counts(self) -> Numbers | None:
+        return self.dropped() if callable(self.dropped) else self.dropped
+
+    def by_target(self, values: Numbers) -> Numbers:
+        """(g, k, ...), from an array that is shaped as in `Solutions`."""
+        if not self.apart:
+            return values
+        return values.reshape(self.apart, len(values) // self.apart, *values.shape[2:]).swapaxes(
+            0, 1
+        )
+
+    def by_rows(self, values: Numbers, targets: int) -> Numbers:
+        """(g,) or, with `own_rows`, (g, k), from a number for each of the `Solutions`."""
+        if not self.own_rows:
+            return values
+        by_target = self.by_target(values[:, None])
+        return np.broadcast_to(by_target, (len(by_target), targets))
 
     @property
     def span(self) -> Span | None:
@@ -47,9 +73,16 @@ class Subject(NamedTuple):
             raise IndexError(f"there is no row {row} among {rows:,}")
         return row % rows
 
+    def of_target(self, j: int) -> "Subject":
+        """With a design that names this target alone."""
+        names, spelling = self.design.target_names, self.design.spelling
+        spelling = spelling._replace(targets=spelling.targets and spelling.targets[j : j + 1])
+        design = replace(self.design, target_names=names and names[j : j + 1], spelling=spelling)
+        return self._replace(design=design, one_target=True)
+
     def fitted(self, i: int, solution: Solution, basis: Basis | None) -> Fitted:
         """Fit i, as a `Model` holds it."""
-        dropped = 0 if self.dropped is None else int(self.dropped[i])
+        dropped = 0 if (counts := self.dropped_counts) is None else int(counts[i])
         penalty = Penalty(self.ridge)
         return Fitted(
             self.design, basis, solution, penalty, self.intercept, self.one_target, dropped
