@@ -352,7 +352,8 @@ def test_keys_of_any_type_are_saved(labels):
 
 @pytest.mark.parametrize(("name", "value"), [("rank", 9), ("order", 0), ("bounds", 3)])
 def test_a_damaged_file_is_refused(name, value, tmp_path):
-    with archive.reading(SAVED / "fits-rolling-v2.steepest") as fields:
+    steepest.load(SAVED / "fits-rolling-v2.steepest").save(tmp_path / "whole")
+    with archive.reading(tmp_path / "whole") as fields:
         fields.arrays[name] = np.full_like(fields.arrays[name], value)
     archive.write(tmp_path / "fits", fields)
     with pytest.raises(ValueError, match=f"damaged: .*{name}"):

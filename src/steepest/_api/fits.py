@@ -33,7 +33,8 @@ class Fits:
 
     ``fits[key]`` is one of them as a whole `Model`, and iteration gives the keys. With 1-D y, the
     k axis is absent. The arrays are read-only, and NaN for a fit that had too few rows.
-    A coefficient that a fit's own rows do not determine is NaN too.
+    A coefficient that a fit's own rows do not determine is NaN too. Of a rolling fit,
+    ``fits[row, target]`` is the `Model` of one target, which is given by name or position.
 
     Attributes
     ----------
@@ -47,7 +48,8 @@ class Fits:
     sigma : ndarray shaped like `intercept`
         The standard deviation of the noise in a row of weight 1.
     n_rows, rank : ndarray of shape (g,)
-        The rows that counted, and the number of independent features.
+        The rows that counted, and the number of independent features. They are (g, k) for a
+        rolling fit of a 2-D y with ``missing="drop"``, in which each target has its own rows.
     keys : ndarray of shape (g,)
         Each group's label, with a field for each key if there are several. Those of a stack and of
         a rolling fit are 0, 1, 2, ...
@@ -85,7 +87,11 @@ class Fits:
         return ManyStatistics(self.has_intercept, self.ridge)
 
     def _per_target(self, values: Array) -> Array:
+        values = self._subject.by_target(values)
         return _read_only(values[:, 0] if self._subject.one_target else values)
+
+    def _per_fit(self, values: Numbers) -> Numbers:
+        return _read_only(self._subject.by_rows(values, self._targets.size))
 
     @cached_property
     def _theta(self) -> Array:
@@ -154,11 +160,11 @@ class Fits:
 
     @property
     def n_rows(self) -> Numbers:
-        return _read_only(self._found.rows)
+        return self._per_fit(self._found.rows)
 
     @cached_property
     def rank(self) -> Numbers:
-        return _read_only(self._statistics.rank(self._found))
+        return self._per_fit(self._statistics.rank(self._found))
 
     @cached_property
     def keys(self) -> Numbers:
@@ -186,7 +192,8 @@ class Fits:
     @property
     def _targets(self) -> Targets:
         subject = self._subject
-        return Targets(subject.design.target_names, self._found.r2.shape[1], subject.one_target)
+        count = subject.apart or self._found.r2.shape[1]
+        return Targets(subject.design.target_names, count, subject.one_target)
 
     @property
     def ridge(self) -> float:
@@ -201,7 +208,7 @@ class Fits:
         return self._subject.rolling is not None
 
     def __len__(self) -> int:
-        return len(self._found.theta)
+        return len(self._found.theta) // (self._subject.apart or 1)
 
     def __iter__(self) -> Iterator[Any]:
         yield from self.keys if self.keys.dtype.names is None else map(tuple, self.keys)
@@ -217,11 +224,29 @@ class Fits:
         return True
 
     def __getitem__(self, key: Any) -> Model:
-        i = self._subject.index_of(key)
+        subject, (i, target) = self._subject, self._locate(key)
         if np.isnan(self._found.theta[i, 0, -1]):
-            rows = counted(int(self.n_rows[i]), "row")
+            rows = counted(int(self._found.rows[i]), "row")
             raise ValueError(f"there is no fit for {key!s:.60}, which had only {rows} to fit")
-        return Model(self._subject.fitted(i, *self._source.one(i)))
+        solution, basis = self._source.one(i)
+        if target is not None:
+            solution = solution if subject.apart else solution.of_target(target)
+            subject = subject.of_target(target)
+        return Model(subject.fitted(i, solution, basis))
+
+    def _locate(self, key: Any) -> tuple[int, int | None]:
+        """The fit's place among the solutions, and its target if the key names one."""
+        subject, targets = self._subject, self._targets
+        if self.is_rolling and isinstance(key, tuple) and len(key) == 2:
+            row, target = subject.index_of(key[0]), targets.find(key[1])
+            return (target * len(self) + row if subject.apart else row), target
+        i = subject.index_of(key)
+        if subject.apart:
+            raise ValueError(
+                "the targets have different gaps, so no one Model holds them all; choose a target "
+                f"too, as in fits[{key}, {targets.labels[0]!r}]"
+            )
+        return i, None
 
     def conf_int(self, level: float = 0.95, *, intercept: bool = False) -> Array:
         """Compute a confidence interval for each of `coef`.
@@ -374,8 +399,8 @@ class Fits:
             statistics = {"stderr": tests.stderr, "t": tests.tvalues, "p": tests.pvalues}
             ends = tests.conf_int(level)
             statistics |= {"lower": ends[..., 0], "upper": ends[..., 1], "sigma": self._sigma}
-        shown = replace(self._found, theta=self._theta)
-        return listing.table(self._subject, shown, self.rank, statistics, self._targets)
+        shown, rank = replace(self._found, theta=self._theta), self._statistics.rank(self._found)
+        return listing.table(self._subject, shown, rank, statistics, self._targets)
 
     def save(self, path: archive.File) -> None:
         """Write the fits to a file that `steepest.load` reads. It holds their sums, not the rows.

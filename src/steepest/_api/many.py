@@ -29,12 +29,15 @@ def check_in_memory(call: str, *arguments: Any) -> None:
             raise TypeError(f"{call} needs dense columns, not a sparse matrix; pass X.toarray()")
 
 
-def read_many(settings: DesignSettings, X: Any, y: Any, weights: Any, by: Any = None) -> Dataset:
+def read_many(
+    settings: DesignSettings, X: Any, y: Any, weights: Any, by: Any = None, own_rows: bool = False
+) -> Dataset:
     why_no_absorb = (
         "many fits take no | in a formula; leave the category among the features, or name it in "
         "`by` for a fit to each of its levels"
     )
-    return read(SchemaReader(settings, why_no_absorb=why_no_absorb), X, y, weights, groups=by)
+    reader = SchemaReader(settings, why_no_absorb=why_no_absorb, own_rows=own_rows)
+    return read(reader, X, y, weights, groups=by)
 
 
 def subject_of(

@@ -1,6 +1,6 @@
 """Predictions in which each row has a fit of its own."""
 
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -68,8 +68,8 @@ def predict(
         of_table = partial(
             predict, subject, equations, fitted, by=by, lag=lag, allow_unseen=allow_unseen
         )
-        return predict_struct(of_table, X, equations.theta.shape[1])
-    design, count, stack = subject.design, len(equations.theta), as_stack(X)
+        return predict_struct(of_table, X, subject.apart or equations.theta.shape[1])
+    design, count, stack = subject.design, len(equations.theta) // (subject.apart or 1), as_stack(X)
     if subject.rolling and stack is not None:
         raise ValueError("a rolling fit predicts rows by position, so it takes no stack")
     if by is not None and subject.keys is None:
@@ -106,6 +106,8 @@ def predict(
         fits = _by_key(subject.keys, data.groups, allow_unseen)
     for mask in (data.unseen or {}).values():
         fits[mask] = -1
+    if subject.apart:
+        return _predict_apart(equations, data, fits, subject.apart)
     values = _predict_each(equations, data, fits)
     return values if stack is None else values.reshape(*stack.shape[:2], -1)
 
@@ -168,6 +170,15 @@ def _by_key(keys: GroupKeys, new: RowGroups | None, allow_unseen: bool) -> Numbe
             "get NaN for such rows"
         )
     return fits
+
+
+def _predict_apart(equations: Equations, data: Dataset, fits: Numbers, targets: int) -> Array:
+    """(m, k), of targets that are held apart."""
+    data.explain = cache(data.explain)  # one look at X serves them all
+    values, count = np.empty((targets, len(fits))), len(equations.theta) // targets
+    for j in range(targets):
+        values[j] = _predict_each(equations, data, np.where(fits < 0, -1, j * count + fits))[:, 0]
+    return values.T
 
 
 def _predict_each(equations: Equations, data: Dataset, fits: Numbers) -> Array:

@@ -54,6 +54,7 @@ class SchemaReader(TableReader):
 
     The rows of a chunk are matched with what is `known`, and get a dummy for every level, since
     the reference may yet turn up. A chunk may also have no row that counts, and then no schema.
+    With `own_rows`, a row that has any of the targets is not dropped, and Y keeps its NaN.
     """
 
     def __init__(
@@ -63,9 +64,11 @@ class SchemaReader(TableReader):
         is_chunk: bool = False,
         known: Schema | None = None,
         why_no_absorb: str | None = None,
+        own_rows: bool = False,
     ) -> None:
         self.settings, self.missing = settings, settings.missing
         self.is_chunk, self.known, self.why_no_absorb = is_chunk, known, why_no_absorb
+        self.own_rows = own_rows
 
     def read_plain(self, X: Any, y: Any, weights: Any) -> Dataset | None:
         """In a few terms, the design of bare arrays follows from their width alone.
@@ -127,7 +130,7 @@ class SchemaReader(TableReader):
         inputs, choice = candidates.select(places), _ColumnChoice(candidates, places, outline)
         labels = list(map(outline.name, range(inputs.width))) if self.missing == "drop" else None
         found = Columns(table, inputs, values, weights, keys, y, names, labels, choice)
-        found.is_chunk = self.is_chunk
+        found.is_chunk, found.own_rows = self.is_chunk, self.own_rows
         found.is_linear = outline.chosen is None and settings.degree == 1
         return found
 

@@ -43,6 +43,7 @@ class Columns:
     choice: Any = None  # whatever else the reader's `find` has to tell its `encode`
     is_chunk: bool = False
     is_linear: bool = False  # whether the inputs are to be fitted as they are, with no terms
+    own_rows: bool = False  # whether a row is complete with any one of the targets
 
 
 class TableReader(Reader[Dataset]):
@@ -151,7 +152,8 @@ def _find_gaps(found: Columns, Y: Numbers, weights: Array | None) -> tuple[Numbe
     """A mask of the incomplete rows, and the others' cross-products if a fit gets them cheaply."""
     inputs, targets = found.inputs, View.of(Y)
     is_plain = found.is_linear and not found.keys and inputs.width and not inputs.is_sparse
-    if is_plain and inputs.view is not None:
+    keeps_gaps = found.own_rows and targets.cols > 1
+    if is_plain and inputs.view is not None and not found.own_rows:
         is_large = inputs.rows * inputs.width > _FEWEST_SUMMED_NUMBERS
         if is_large and inputs.width + targets.cols <= _MOST_SUMMED_COLUMNS:
             incomplete = np.zeros(inputs.rows, bool)
@@ -159,7 +161,7 @@ def _find_gaps(found: Columns, Y: Numbers, weights: Array | None) -> tuple[Numbe
                 inputs.view, Y, weights, incomplete
             )
     incomplete = inputs.incomplete()
-    incomplete |= backend().nan_rows(targets)
+    incomplete |= np.isnan(Y).all(axis=1) if keeps_gaps else backend().nan_rows(targets)
     if weights is not None:
         incomplete |= backend().nan_rows(View.of(weights))
     return incomplete, None

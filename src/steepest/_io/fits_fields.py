@@ -46,7 +46,7 @@ class _Whole(NamedTuple):
 
 
 def _target_shape(whole: _Whole) -> list[int]:
-    return [] if whole.subject.one_target else [whole.found.theta.shape[1]]
+    return [] if whole.subject.one_target else [whole.subject.apart or whole.found.theta.shape[1]]
 
 
 _ROLLING = nested(
@@ -61,6 +61,8 @@ _VALUES = (
     Value("target_shape", INDEXES, _target_shape),
     Value("fits", COUNT, lambda whole: len(whole.found.theta)),
     Value("keys", optional(GROUP_KEYS), "subject.keys"),
+    Value("own_rows", FLAG, "subject.own_rows", older=False),
+    Value("apart", FLAG, lambda whole: whole.subject.apart > 0, older=False),
     Value("rolling", optional(_ROLLING), lambda whole: whole.subject.rolling),
 )
 # `_sizes` gives the dimensions.
@@ -69,7 +71,7 @@ _ARRAYS = (
     Floats("stderr", "g, k, p+1", "found.stderr"),
     Floats("r2", "g, k", "found.r2"),
     Floats("rows", "g", "found.rows", "counts"),
-    Floats("dropped", "g", "subject.dropped", "counts", lacking=None),
+    Floats("dropped", "g", lambda whole: whole.subject.dropped_counts, "counts", lacking=None),
     Floats("rank", "g", "found.rank", "counts", most="p"),
     Floats("residual_norm", "g, k", "found.residual_norm"),
     Floats("weight_unit", "", "found.weight_unit", "positive"),
@@ -87,13 +89,13 @@ _ARRAYS = (
     Floats("undetermined", "g, p+1", "found.undetermined", "flags", lacking=None),
     Floats("decay_meat", "decayed, p+1, p+1", "found.details.meat"),
     Floats("decay_counts", "decayed, 3", "found.details.decay_counts"),
-    Floats("bounds", "bounds", "subject.rolling?.grouping.bounds", "counts", most="g"),
-    Floats("order", "g", "subject.rolling?.grouping.order", "counts", most="g-1", lacking=None),
+    Floats("bounds", "bounds", "subject.rolling?.grouping.bounds", "counts", most="m"),
+    Floats("order", "m", "subject.rolling?.grouping.order", "counts", most="m-1", lacking=None),
 )
 
 
-def _sizes(fields: Fields, design: Design, k: int, parts: Parts) -> Sizes:
-    """None for the dimensions of the arrays that these fits lack. There are g fits."""
+def _sizes(fields: Fields, design: Design, k: int, m: int, parts: Parts) -> Sizes:
+    """None for the dimensions of the arrays that these fits lack. There are g fits, of m rows."""
     sizes, g, rolling = (
         design_sizes(design, k),
         parts["derived"]["fits"],
@@ -103,7 +105,8 @@ def _sizes(fields: Fields, design: Design, k: int, parts: Parts) -> Sizes:
     return sizes | {
         "3": 3,
         "g": g,
-        "g-1": g - 1,
+        "m": m,
+        "m-1": m - 1,
         "shifted": sizes["columns"] if "scale" in fields.arrays else None,
         "decayed": g if decays else None,
         "bounds": len(fields.arrays["bounds"]) if rolling else None,
@@ -123,15 +126,20 @@ def read_fits(fields: Fields) -> tuple[Subject, Solutions]:
     if derived["rolling"] is None and (keys is None or keys.count != g):
         raise ValueError(f"it lacks a key for each of its {g:,} fits")
     design, k = read_design(fields), target_count(shape)
-    read_arrays(_ARRAYS, fields, _sizes(fields, design, k, parts), parts)
+    apart, own_rows = k * derived["apart"], parts["subject"]["own_rows"]
+    m, spare = divmod(g, apart or 1)
+    require(not own_rows or bool(shape and derived["rolling"]), "its targets cannot have own rows")
+    require(not apart or (own_rows and not spare), "its fits do not divide among its targets")
+    read_arrays(_ARRAYS, fields, _sizes(fields, design, 1 if apart else k, m, parts), parts)
     rolling = None
     if derived["rolling"] is not None:
         rolling = Rolling(grouping=Grouping(**parts["grouping"]), **derived["rolling"][""])
         require(rolling.half_life != 0, "its half_life is zero")
-        _check_grouping(rolling.grouping, g, keys.count if keys else 1)
+        _check_grouping(rolling.grouping, m, keys.count if keys else 1)
     details = Details(**parts["details"])
     _, divisor, df = (None,) * 3 if details.decay_counts is None else details.decay_counts.T
-    subject = Subject(design=design, one_target=not shape, rolling=rolling, **parts["subject"])
+    known = parts["subject"] | {"dropped": derived["dropped"], "apart": apart}
+    subject = Subject(design=design, one_target=not shape, rolling=rolling, **known)
     return subject, Solutions(details=details, df=df, divisor=divisor, **parts["found"])
 
 
@@ -149,7 +157,7 @@ def checked_fits(fields: Fields) -> tuple[Subject, Solutions]:
     subject, found = read_fits(fields)
     arrays, fitted = fields.arrays, np.asarray(~np.isnan(found.theta).all(axis=(1, 2)))
     check_arrays(_ARRAYS, fields, fitted)
-    check_names(subject.design, found.theta.shape[1])
+    check_names(subject.design, subject.apart or found.theta.shape[1])
     check_design(subject.design)
     require(not subject.keys or are_distinct(subject.keys.names), "two of its keys have one name")
     if found.df is not None:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from steepest._backend import Array
 from steepest._fitted.fitted import Fitted
 from steepest._inference.inference import Inference
+from steepest._inputs.terms import listing
 
 _MOST_TERMS = 8  # that fit on a line
 
@@ -32,6 +33,14 @@ class Targets(NamedTuple):
         if self.given and len(set(self.given)) == self.size:
             return self.given
         return tuple(range(self.size))
+
+    def find(self, target: Any) -> int:
+        """The position of a target that is given by its name or its position."""
+        if isinstance(target, str) and target in self.names:
+            return self.names.index(target)
+        if hasattr(target, "__index__") and -self.size <= target < self.size:
+            return int(target) % self.size
+        raise KeyError(f"there is no target {target!r:.60} among {listing(self.names)}")
 
     def stack(self, columns: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
         """Columns that are (k, m), or (m,) if shared, with one target below another."""

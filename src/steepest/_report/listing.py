@@ -64,8 +64,8 @@ def table(
     if subject.intercept:
         places = {free("intercept"): -1} | places
     if subject.rolling:
-        labels = {free("row"): np.arange(len(rank))} | labels
-    columns = labels | {name: found.theta[..., j].T for name, j in places.items()}
+        labels = {free("row"): np.arange(subject.rolling.grouping.bounds[-1])} | labels
+    columns = {name: found.theta[..., j].T for name, j in places.items()}
     styles: dict[str, Style] = {}
     for kind, values in statistics.items():
         if values.ndim == 2:
@@ -75,7 +75,9 @@ def table(
         columns |= each
         styles |= dict.fromkeys(each, _STYLES[kind]) if kind in _STYLES else {}
     columns |= {(r2 := free("r2")): found.r2.T, free("n_rows"): found.rows, free("rank"): rank}
-    copies = {name: values.copy() for name, values in columns.items()}
+    if subject.apart:
+        columns = {name: values.reshape(subject.apart, -1) for name, values in columns.items()}
+    copies = {name: values.copy() for name, values in (labels | columns).items()}
     listed = Table(targets.stack(copies), styles=styles | {r2: "share"})
     listed.update({name: key._replace(codes=listed[name]).column() for name, key in keys.items()})
     return listed

@@ -1,6 +1,6 @@
 """What a solver returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from steepest._backend import Array, Numbers
 
@@ -56,3 +56,15 @@ class Solution:
     # (n + 1,): the user's coefficients that read as NaN. Only one of many fits has this, and it
     # predicts NaN for a row that breaks its `dependence`.
     undetermined: Numbers | None = None
+
+    def of_target(self, j: int) -> "Solution":
+        n, one = self.theta.shape[1] - 1, slice(j, j + 1)
+        columns = [*range(n), n + j]
+        return replace(
+            self,
+            theta=self.theta[one],
+            mean=self.mean[columns],
+            norms=self.norms[columns],
+            residual_norm=self.residual_norm[one],
+            user_coef=None if self.user_coef is None else self.user_coef[one],
+        )

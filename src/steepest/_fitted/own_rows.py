@@ -1,0 +1,133 @@
+"""Rolling fits of targets that have gaps of their own.
+
+A gap is a row of no weight. Targets with the same gaps form a `Batch`, and all those share X.
+If there is more than one, the k targets are held *apart*: fit j g + i is that of target j at row i.
+Each is then a fit of one target like any other, with its own rows, rank and roots.
+"""
+
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+
+from steepest._backend import Numbers
+from steepest._cached import cached_property
+from steepest._fitted.deferred import Batch, check_room
+from steepest._inputs.dataset import Dataset
+from steepest._progress import Progress
+from steepest._solvers.batch.general import Want, empty_solutions, part
+from steepest._solvers.batch.solutions import Details, Solutions
+from steepest._solvers.result import Solution
+from steepest._solvers.shifted_basis import Basis
+
+_OF_EACH_TARGET = ("theta", "r2", "residual_norm", "stderr")  # (g, k, ...)
+_OF_FEATURES_AND_TARGETS = ("mean", "norms")  # (g, n + k)
+
+
+def with_own_rows(batch: Batch) -> Batch:
+    """The batch that fits each target where it has a value. Its Y is 2-D, and may hold NaN."""
+    _, Y, weights = batch.data.arrays
+    gaps = np.isnan(Y)
+    if not gaps.any():
+        return batch
+    if weights is not None:
+        gaps[weights == 0] = True  # a gap in such a row sets no target apart
+    alike: dict[bytes, list[int]] = {}
+    for target, bits in enumerate(np.packbits(np.ascontiguousarray(gaps.T), axis=1)):
+        alike.setdefault(bits.tobytes(), []).append(target)
+    if len(alike) == 1:
+        return _of_targets(batch, slice(None))
+    return TargetsApart(**_settings(batch), alike=tuple(alike.values()))
+
+
+def _settings(batch: Batch) -> dict[str, Any]:
+    return {field.name: getattr(batch, field.name) for field in fields(Batch)}
+
+
+def _of_targets(batch: Batch, targets: slice | list[int]) -> Batch:
+    """Of targets that have the same gaps."""
+    X, Y, weights = batch.data.arrays
+    Y = np.array(Y[:, targets], order="C")
+    gaps = np.isnan(Y)
+    Y[gaps] = 0
+    present = ~gaps[:, 0]
+    own = present.astype(np.float64) if weights is None else weights * present
+    return Batch(**_settings(batch) | {"data": Dataset(X, Y, own)})
+
+
+@dataclass(frozen=True, kw_only=True)
+class TargetsApart(Batch):
+    """Its `data` have NaN in the gaps of Y."""
+
+    alike: tuple[list[int], ...]  # the targets that have each pattern of gaps
+
+    @cached_property
+    def _shape(self) -> tuple[int, int]:
+        return self.data.targets, self.data.X.rows
+
+    def solve(self, want: Want) -> Solutions:
+        assert self.window is not None
+        (k, g), decays = self._shape, self.window.half_life is not None
+        check_room(k * g, self.features, 1, want, decays and want != "stderr")
+        one_target = self.data.with_targets(self.data.Y[:, 0])
+        whole = empty_solutions(k * g, one_target, self.span, want, self.data.unit, filled=False)
+        whole.full_rank = True
+        with Progress("fitting the targets") as progress:
+            for done, targets in enumerate(self.alike, 1):
+                found = _of_targets(self, targets).solve(want)
+                if found.weight_unit != whole.weight_unit:
+                    found.residual_norm *= found.weight_unit / whole.weight_unit
+                self._spread(found, whole, targets)
+                if found.details is not None and whole.details is not None:
+                    self._spread(found.details, whole.details, targets)
+                whole.full_rank &= found.full_rank
+                progress.update(done / len(self.alike))
+        return whole
+
+    def _spread(
+        self, found: Solutions | Details, whole: Solutions | Details, targets: list[int]
+    ) -> None:
+        """Copy each array to the places of these targets' fits, and make any that is lacking."""
+        (k, g), n = self._shape, self.features
+        for name in type(found).__dataclass_fields__:
+            if not isinstance(values := getattr(found, name), np.ndarray):
+                continue
+            for j, target in enumerate(targets):
+                own = values
+                if name in _OF_EACH_TARGET:
+                    own = values[:, j : j + 1]
+                elif name in _OF_FEATURES_AND_TARGETS:
+                    own = values[:, [*range(n), n + j]]
+                if getattr(whole, name) is None:
+                    setattr(whole, name, np.zeros((k * g, *own.shape[1:]), own.dtype))
+                getattr(whole, name)[target * g : (target + 1) * g] = own
+
+    def undetermined(self, found: Solutions) -> Numbers | None:
+        """What is redundant in all the rows of one target need not be so for another."""
+        if self.options.ridge:
+            return None
+        k, g = self._shape
+        mask = np.zeros((k, g, self.features + 1), bool)
+        if not found.full_rank:
+            is_short = (found.rank < self.features) & ~np.isnan(found.residual_norm[:, 0])
+            has_short = is_short.reshape(k, g).any(axis=1)
+            for targets in (each for each in self.alike if has_short[each[0]]):
+                batch, own = self._alone(found, targets[0])
+                mask[targets] = batch.undetermined(own)
+        return mask.reshape(k * g, -1)
+
+    def perfect(self, found: Solutions) -> Numbers:
+        each = (self._alone(found, target) for target in range(self.data.targets))
+        return np.concatenate([batch.perfect(own) for batch, own in each])
+
+    def _alone(self, found: Solutions, target: int) -> tuple[Batch, Solutions]:
+        g = self.data.X.rows
+        return _of_targets(self, [target]), part(found, slice(target * g, (target + 1) * g))
+
+    def solve_fit(self, i: int) -> tuple[Solution, Basis | None]:
+        target, row = divmod(i, self.data.X.rows)
+        return _of_targets(self, [target]).solve_fit(row)
+
+    def rows_of(self, i: int) -> Dataset:
+        target, row = divmod(i, self.data.X.rows)
+        return _of_targets(self, [target]).rows_of(row)
