@@ -15,7 +15,6 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import ElasticNet, LinearRegression, Ridge
 from sklearn.metrics import mean_squared_error
-from sklearn.model_selection import KFold
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 
 import steepest
@@ -318,8 +317,7 @@ def test_dask_fit_takes_the_penalties():
         ({"folds": 1}, ValueError, "folds must be at least 2"),
         ({"folds": 10**9}, ValueError, "folds, and the limit"),
         ({"folds": 151}, ValueError, "151 folds need as many rows"),
-        ({"folds": KFold()}, TypeError, "folds must be a count"),
-        ({"folds": list(KFold().split(np.ones(150)))}, TypeError, "folds must be a count"),
+        ({"folds": None}, TypeError, "folds must be a count"),
         ({"folds": np.zeros(150)}, ValueError, "two different labels"),
         ({"folds": np.arange(149)}, ValueError, "X has 150 rows, but folds has 149"),
         ({"folds": np.r_[np.nan, np.arange(149) % 2]}, ValueError, "folds has a missing value"),

@@ -13,12 +13,12 @@ from steepest._inputs.read import read
 from steepest._inputs.schema import DesignSettings
 from steepest._inputs.schema_reader import SchemaReader
 from steepest._inputs.sources import Lazy
+from steepest._inputs.splits import Splitting, check_no_loo_column, splits_of
 from steepest._inputs.values import is_dask, is_source
-from steepest._jobs.candidates import Candidates
+from steepest._jobs.candidates import Candidates, checked_rule
 from steepest._jobs.cross_validation import Choice, CrossValidationJob
 from steepest._jobs.fitting import for_chunks
 from steepest._jobs.source_route import open_source, sum_over_folds, sum_over_source
-from steepest._solvers.selection.folds import fold_count
 
 Penalties: TypeAlias = ArrayLike | Literal["auto"] | None
 
@@ -35,7 +35,9 @@ def cross_validate(
     ridge: Penalties = None,
     lasso: Penalties = None,
     degree: int | Sequence[int] = 1,
-    folds: int | ArrayLike | str = 5,
+    folds: Any = 5,
+    seed: int = 0,
+    choose: Literal["best", "1se"] = "best",
     standardize: bool = True,
     terms: Sequence[Any] | None = None,
     weights: ArrayLike | str | None = None,
@@ -57,10 +59,17 @@ def cross_validate(
         The penalties to try, each as in `fit`. "auto" spans the useful range.
     degree : int or list of int, default 1
         Every combination of a degree, a ridge and a lasso is a candidate, up to 100,000.
-    folds : int, array_like of shape (m,) or a column's name, default 5
-        A count, among which the rows are shuffled with a fixed seed. Or a label for each row:
-        rows with the same label are held out together. With a lazy source, labels must be one of
-        its columns, and for a count each row's values choose its fold, whatever the rows' order.
+    folds : int, "loo", splitter, list of pairs, array_like of shape (m,) or str, default 5
+        A count, among which the rows are shuffled. Or "loo", to leave out each row in turn. Or a
+        scikit-learn splitter, or its (train, test) pairs, which count the rows as they were given.
+        Or a label for each row, or the name of their column: rows with the same label are held
+        out together. A lazy source takes only a column's name or a count, for which each row's
+        values choose its fold, whatever the rows' order.
+    seed : int, default 0
+        Of the shuffle, if `folds` is a count.
+    choose : {"best", "1se"}, default "best"
+        "1se" takes the simplest candidate whose mean error is within one standard error of the
+        least: that of the lowest degree, then of the largest lasso, then of the largest ridge.
     standardize : bool, default True
         Penalise the coefficients of z-scored features. Only the training rows set the scale.
     terms, weights, intercept, missing, bounds
@@ -84,30 +93,38 @@ def cross_validate(
     >>> selection.model.predict([3]).round(9)
     array([10.])
     """
-    candidates, count = Candidates.checked(degree, ridge, lasso), fold_count(folds)
-    penalty = Penalty.checked(0, 0, bounds, standardize)
+    candidates, splitting = Candidates.checked(degree, ridge, lasso), Splitting.checked(folds, seed)
+    penalty, rule = Penalty.checked(0, 0, bounds, standardize), checked_rule(choose)
     settings = DesignSettings.checked(max(candidates.degree), terms, intercept, missing)
+    job = CrossValidationJob(settings, candidates, splitting.dealt, penalty, splitting.seed, rule)
     if is_dask(X) or is_dask(y):
         raise TypeError("for Dask arrays and frames, call steepest.dask.cross_validate")
-    if is_source(y if isinstance(X, str) else X):
-        job = CrossValidationJob(settings, candidates, None, penalty)
-        return selection_of(_choose_on_source(job, X, y, weights, folds, absorb))
+    table, target = (y, None) if isinstance(X, str) else (X, y)
+    if is_source(table):
+        splitting.check_suits_chunks("a lazy source")
+        return selection_of(_choose_on_source(job, X, y, weights, splitting.labels, absorb))
+    check_no_loo_column(folds, table)
     reader = SchemaReader(settings, why_no_absorb=NO_ABSORB)
-    with read(reader, X, y, weights, absorb=absorb, folds=None if count else folds) as data:
-        choice = CrossValidationJob(settings, candidates, count, penalty).finish(data)
+    with read(reader, X, y, weights, absorb=absorb, folds=splitting.labels) as data:
+        if splitting.leaves_one_out:
+            choice = job.row_by_row(data)
+        elif splitting.splitter is not None:
+            choice = job.on_splits(data, splits_of(splitting.splitter, data, table, target))
+        else:
+            choice = job.finish(data)
     return selection_of(choice)
 
 
 def _choose_on_source(
-    job: CrossValidationJob, X: Any, y: Any, weights: Any, folds: Any, absorb: Any
+    job: CrossValidationJob, X: Any, y: Any, weights: Any, labels: Any, absorb: Any
 ) -> Choice:
     formula, X, y = (X, y, None) if isinstance(X, str) else (None, X, y)
     check_no_absorb(formula, absorb)
-    job, count = job._replace(settings=for_chunks(job.settings, formula)), fold_count(folds)
-    source, columns = open_source(X, job.settings, y, weights, folds=None if count else folds)
+    count, job = job.dealt, job._replace(settings=for_chunks(job.settings, formula), dealt=None)
+    source, columns = open_source(X, job.settings, y, weights, folds=labels)
     if count:
         return job.finish(sum_over_folds(job, source, columns, count, y=y, weights=weights))
-    return job.finish(sum_over_source(job, source, columns, y=y, weights=weights, folds=folds))
+    return job.finish(sum_over_source(job, source, columns, y=y, weights=weights, folds=labels))
 
 
 def check_no_absorb(formula: str | None, absorb: Any) -> None:
@@ -117,5 +134,5 @@ def check_no_absorb(formula: str | None, absorb: Any) -> None:
 
 def selection_of(choice: Choice) -> Selection:
     """Every route's choice becomes a `Selection` here."""
-    fitted, grid, errors, best, path, deviations = choice
-    return Selection(model_of(fitted), grid, errors, best, path, deviations)
+    fitted, grid, errors, best, path, deviations, choose = choice
+    return Selection(model_of(fitted), grid, errors, best, path, deviations, choose)

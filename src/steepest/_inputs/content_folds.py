@@ -35,17 +35,17 @@ def first_batches(batches: Iterator[Any]) -> tuple[list[Any], bool]:
 
 
 def dealt_folds(
-    batches: Sequence[Any], counted: Sequence[Numbers], names: Sequence[str], count: int
+    batches: Sequence[Any], counted: Sequence[Numbers], names: Sequence[str], count: int, seed: int
 ) -> list[Numbers]:
     """Of each batch. The rows in the masks are dealt first, so that their folds are even."""
-    hashes = np.concatenate([_hashes(batch, names) for batch in batches])
+    hashes = np.concatenate([_hashes(batch, names, seed) for batch in batches])
     turns = np.lexsort((hashes, ~np.concatenate(counted))).argsort()
     ends = np.cumsum(list(map(len, counted)))
     return np.split(turns % count, ends[:-1])
 
 
-def hashed_folds(batch: Any, names: Sequence[str], count: int) -> Numbers:
-    high = _hashes(batch, names) >> 32
+def hashed_folds(batch: Any, names: Sequence[str], count: int, seed: int) -> Numbers:
+    high = _hashes(batch, names, seed) >> 32
     folds: Numbers = (high * np.uint64(count) >> 32).astype(np.int32)
     return folds
 
@@ -62,9 +62,9 @@ def check_even(sizes: Sequence[int], count: int) -> None:
         )
 
 
-def _hashes(batch: Any, names: Sequence[str]) -> Numbers:
+def _hashes(batch: Any, names: Sequence[str], seed: int) -> Numbers:
     table = read_table(batch)
-    hashes = np.zeros(table.rows, np.uint64)
+    hashes = np.full(table.rows, seed * int(_ODD) % (1 << 64), np.uint64)
     for j in find_by_name("the table", sorted(names), table.names or ()):
         words = _words(_column(table, j))
         for start in range(0, table.rows, _RUN):

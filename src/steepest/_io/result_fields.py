@@ -33,13 +33,13 @@ class Pickled(NamedTuple):
 
     def unpack(self, state: object) -> Parts:
         fields = pickles.unpack(state)
-        parts = read_values(self.values, fields.header, fields.is_old)
+        parts = read_values(self.values, fields.header, is_old=True)  # fill in whatever it lacks
         return read_arrays(self.arrays, fields, {}, parts)
 
 
 SELECTION = Pickled(
     "selection",
-    [Value("best", COUNT)],
+    [Value("best", COUNT), Value("choose", TEXT, older="best")],
     [
         Floats("errors", "any"),
         Floats("path", "any"),

@@ -1,7 +1,7 @@
 """The degrees and penalties that cross-validation tries, and the choice among them."""
 
 import math
-from typing import Any, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -15,6 +15,8 @@ from steepest._solvers.penalties import deviations
 from steepest._solvers.problem import Problem
 from steepest._solvers.selection.held_out import gram_of_targets
 from steepest._solvers.selection.path import largest_lasso
+
+Rule: TypeAlias = Literal["best", "1se"]
 
 MOST_CANDIDATES = 100_000
 
@@ -46,11 +48,40 @@ class Grid(NamedTuple):
         return self.ridge, np.full(len(self.ridge), lasso)
 
     def best(self, errors: Array, rounding: float) -> int:
-        """The simplest candidate of those with the least error: low degree, then high penalties."""
-        degree, ridge, lasso = self.combinations()
+        """The simplest candidate of those with the least error."""
         check_range(errors)
-        tied = np.flatnonzero(errors <= errors.min() * (1 + tolerances.TIED_ERRORS) + rounding)
-        return int(tied[np.lexsort((-ridge[tied], -lasso[tied], degree[tied]))[0]])
+        return self._simplest(errors <= errors.min() * (1 + tolerances.TIED_ERRORS) + rounding)
+
+    def chosen(self, errors: Array, rounding: float, choose: Rule) -> int:
+        """From the errors of each candidate on each fold."""
+        means = errors.mean(axis=1)
+        best = self.best(means, rounding)
+        if choose == "best":
+            return best
+        if errors.shape[1] < 2:
+            raise ValueError("choose='1se' needs a standard error, and so at least two splits")
+        return self._simplest(means <= means[best] + standard_errors(errors[[best]]))
+
+    def _simplest(self, mask: Numbers) -> int:
+        """The lowest degree, then the largest lasso, and then the largest ridge."""
+        (degree, ridge, lasso), among = self.combinations(), np.flatnonzero(mask)
+        return int(among[np.lexsort((-ridge[among], -lasso[among], degree[among]))[0]])
+
+
+def checked_rule(choose: Any) -> Rule:
+    if not (isinstance(choose, str) and choose in ("best", "1se")):
+        raise ValueError(f"choose must be 'best' or '1se', not {choose!r:.40}")
+    return "best" if choose == "best" else "1se"
+
+
+def standard_errors(errors: Array) -> Array:
+    """Of each candidate's mean over the folds. With one fold they are NaN."""
+    if (folds := errors.shape[1]) < 2:
+        return np.full(len(errors), np.nan)
+    means = errors.mean(axis=1)
+    scale = np.where(means > 0, means, 1)  # the squares of errors could overflow
+    spread: Array = (errors / scale[:, None]).std(axis=1, ddof=1) * scale
+    return spread / math.sqrt(folds)
 
 
 class Candidates(NamedTuple):

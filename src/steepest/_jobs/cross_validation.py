@@ -4,6 +4,7 @@ Only the chosen fit may read the rows again. But where rows in memory have so ma
 Grams are the long way round, a fold is a set of row weights.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Any, NamedTuple
@@ -19,9 +20,10 @@ from steepest._inputs.encoding import Design
 from steepest._inputs.gaps import Gaps
 from steepest._inputs.key import Key, joined
 from steepest._inputs.schema import DesignSettings
-from steepest._jobs.candidates import Candidates, Grid, error_rounding, feature_deviations
+from steepest._inputs.splits import Split, check_fold_limit
+from steepest._jobs.candidates import Candidates, Grid, Rule, error_rounding, feature_deviations
 from steepest._jobs.fitting import FitPart, Outline, read_chunk, solve_outline
-from steepest._jobs.stream_state import StreamState, add, converted, reordered, state_of_chunk
+from steepest._jobs.stream_state import StreamState, add, converted, reordered, states_by_code
 from steepest._solvers.algebra import QR_MATRICES
 from steepest._solvers.gram import Gram
 from steepest._solvers.options import SolverOptions
@@ -30,18 +32,20 @@ from steepest._solvers.problem import Problem
 from steepest._solvers.selection.folds import (
     Folds,
     are_grams,
-    check_fold_limit,
     check_rows_suffice,
     deal,
+    falling,
     fold_grams,
     labelled_folds,
 )
 from steepest._solvers.selection.held_out import first_features, fits_on_rows
 from steepest._solvers.selection.path import penalty_path
+from steepest._solvers.selection.row_by_row import RowByRow
 from steepest._solvers.shifted_basis import Basis, basis_for, substitution
 from steepest._solvers.span import Span, shared_span
 
 _COPIES_OF_A_PATH = 8  # that solving and scoring hold at their peak
+_COPIES_OF_THE_ERRORS = 3  # while their standard errors are found
 
 
 class Choice(NamedTuple):
@@ -53,6 +57,7 @@ class Choice(NamedTuple):
     best: int
     path: Array
     deviations: Array
+    choose: Rule
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,6 +91,8 @@ class CrossValidationJob(NamedTuple):
     candidates: Candidates
     dealt: int | None  # the number of folds, or None if the rows have labels
     penalty: Penalty  # with the bounds and `standardize`
+    seed: int = 0
+    choose: Rule = "best"
 
     @property
     def empty(self) -> FoldPart:
@@ -99,8 +106,7 @@ class CrossValidationJob(NamedTuple):
             return replace(self.empty, gaps=data.gaps)
         labels, codes = self._assign(data)
         self.check_room(_features(data), data.targets, len(labels.levels))
-        folds = (data.take_rows(np.flatnonzero(codes == j)) for j in range(len(labels.levels)))
-        states = tuple(state_of_chunk(data.schema, fold, None) for fold in folds)
+        states = states_by_code(data.schema, data, codes, len(labels.levels))
         return FoldPart(self, labels, states, data.gaps)
 
     def finish(self, part: FoldPart | Dataset) -> Choice:
@@ -109,11 +115,23 @@ class CrossValidationJob(NamedTuple):
             return self._choose(*self._folds_of_rows(part), part)
         return self._choose(*self._folds_of_part(part), None)
 
+    def on_splits(self, data: Dataset, splits: Sequence[Split]) -> Choice:
+        outline, rows, is_shifted = self._prepared(data, len(splits))
+        return self._choose(outline, Folds.of_splits(rows, splits, is_shifted), data)
+
+    def row_by_row(self, data: Dataset) -> Choice:
+        """Each row is left out in turn."""
+        if data.rows < 2:
+            raise ValueError(f"leave-one-out needs two rows, but there is {data.rows} to fit")
+        self._check_memory(_features(data), data.targets, data.rows, kept=0)
+        outline, rows, is_shifted = self._prepared(data, 1)
+        return self._choose(outline, RowByRow(rows, is_shifted), data)
+
     def _assign(self, data: Dataset) -> tuple[Key, Numbers]:
         """The labels of the folds that these rows have, and each row's place among them."""
         if self.dealt:
             labels = _numbered(np.arange(min(self.dealt, data.rows)))
-            codes = deal(data.X.rows, self.dealt, data.weights)
+            codes = deal(data.X.rows, self.dealt, data.weights, self.seed)
         else:
             key = labelled_folds(data)
             labels, codes = key.distinct(), key.codes
@@ -122,17 +140,24 @@ class CrossValidationJob(NamedTuple):
     def _folds_of_rows(self, data: Dataset) -> tuple[Outline, Folds]:
         check_rows_suffice(self.dealt or 0, data.rows)
         labels, codes = self._assign(data)
-        design, basis, count = data.design, None, len(labels.levels)
-        _check_two(count)
-        self.check_room(_features(data), data.targets, count, by_grams=False)
+        _check_two(count := len(labels.levels))
+        outline, rows, is_shifted = self._prepared(data, count)
+        if is_shifted or are_grams(rows, count):
+            return outline, Folds.of_grams(fold_grams(rows, codes, count))
+        return outline, Folds.of_codes(rows, codes, count)
+
+    def _prepared(self, data: Dataset, folds: int) -> tuple[Outline, Dataset, bool]:
+        """Also the rows with their terms, and whether those are of shifted variables."""
+        design, basis = data.design, None
+        self.check_room(_features(data), data.targets, folds, by_grams=False)
         if design.terms is not None:
             span = shared_span(design.terms, data.schema.settings.intercept, design.dummies)
             basis = basis_for(data, span, ridge=0.0)
         outline, rows = Outline.of(data, basis), _expanded(data, basis)
-        if outline.options(self.penalty).M is None and not are_grams(rows, count):
-            return outline, Folds.of_codes(rows, codes, count)
-        self.check_room(rows.X.cols, data.targets, count)
-        return outline, Folds.of_grams(fold_grams(rows, codes, count))
+        is_shifted = outline.options(self.penalty).M is not None
+        if is_shifted or are_grams(rows, folds):
+            self.check_room(rows.X.cols, data.targets, folds)
+        return outline, rows, is_shifted
 
     def _folds_of_part(self, part: FoldPart) -> tuple[Outline, Folds]:
         whole = FitPart(reduce(add, part.states) if part.states else None, part.gaps)
@@ -144,13 +169,14 @@ class CrossValidationJob(NamedTuple):
         grams = [_coded_like(state, total, outline.design) for state in part.states]
         return outline, Folds.of_grams(grams)
 
-    def _choose(self, outline: Outline, folds: Folds, data: Dataset | None) -> Choice:
+    def _choose(self, outline: Outline, folds: Folds | RowByRow, data: Dataset | None) -> Choice:
         """`data` are not yet expanded to their terms."""
         options, rounding = outline.options(self.penalty), error_rounding(folds.whole)
         grid = self.candidates.grid(folds.whole, options)
         at_degree = partial(self._lowered, outline, options)
-        errors = np.vstack([_errors(folds, grid, *at_degree(d)) for d in self.candidates.degree])
-        best = grid.best(errors.mean(axis=1), rounding)
+        each = [_errors(folds, grid, *at_degree(d)) for d in self.candidates.degree]
+        errors = each[0] if len(each) == 1 else np.vstack(each)
+        best = grid.chosen(errors, rounding, self.choose)
         degree, ridge, lasso = (values[best].item() for values in grid.combinations())
 
         outline, penalty = at_degree(degree)
@@ -164,7 +190,8 @@ class CrossValidationJob(NamedTuple):
             path = _path_on_rows(problem, options, *grid.path_through(ridge, lasso))
         sizes = feature_deviations(problem, options)
         fitted = solve_outline(outline, problem, penalty._replace(ridge=ridge, lasso=lasso))
-        return Choice(fitted, grid, errors, best, path[:, 0] if outline.one_target else path, sizes)
+        path = path[:, 0] if outline.one_target else path
+        return Choice(fitted, grid, errors, best, path, sizes, self.choose)
 
     def _lowered(
         self, outline: Outline, options: SolverOptions, degree: int
@@ -180,12 +207,16 @@ class CrossValidationJob(NamedTuple):
         return lower, self.penalty._replace(bounds=bounds)
 
     def check_room(self, features: int, targets: int, labels: int, by_grams: bool = True) -> None:
-        folds, candidates = self.dealt or labels, self.candidates
-        check_fold_limit(folds)
-        grams = (GRAMS_PER_FOLD * folds + QR_MATRICES) * features * (features + targets)
+        check_fold_limit(folds := self.dealt or labels)
+        self._check_memory(features, targets, folds, kept=folds * by_grams)
+
+    def _check_memory(self, features: int, targets: int, folds: int, kept: int) -> None:
+        """So many of the folds are `kept` as Grams."""
+        candidates = self.candidates
+        grams = (GRAMS_PER_FOLD * kept + QR_MATRICES) * features * (features + targets)
         path = candidates.size // len(candidates.degree) * targets * (features + 2)
-        held = grams + _COPIES_OF_A_PATH * path if by_grams else path
-        needed = 8 * (held + candidates.size * folds)
+        held = grams + _COPIES_OF_A_PATH * path if kept else path
+        needed = 8 * (held + _COPIES_OF_THE_ERRORS * candidates.size * folds)
         if needed > memory():
             many = f", {targets:,} targets" * (targets > 1)
             raise MemoryError(
@@ -224,24 +255,16 @@ def _select(gram: Gram, outline: Outline) -> Gram:
     return gram if outline.basis is None else first_features(gram, len(outline.basis.terms))
 
 
-def _errors(folds: Folds, grid: Grid, outline: Outline, fixed: Penalty) -> Array:
+def _errors(folds: Folds | RowByRow, grid: Grid, outline: Outline, fixed: Penalty) -> Array:
     """(ridges × lassos, folds): the mean over the targets."""
     options = outline.options(fixed)
     _, ridges, lassos = grid._replace(degree=grid.degree[:1]).combinations()
-    errors, order = np.empty((len(ridges), len(folds))), _falling(ridges, lassos)
-    for j, fold in enumerate(folds):
-        own = fold if outline.basis is None else fold.first(len(outline.basis.terms))
-        errors[order, j] = own.errors(options, ridges[order], lassos[order]).mean(axis=1)
-    return errors
-
-
-def _falling(ridges: Numbers, lassos: Numbers) -> Numbers:
-    """From the largest penalties down, each fit starts near its answer."""
-    return np.lexsort((-lassos, -ridges))
+    features = len(outline.basis.terms) if outline.basis else folds.whole.question(options).features
+    return folds.errors(features, options, ridges, lassos)
 
 
 def _path(gram: Gram, options: SolverOptions, ridges: Numbers, lassos: Numbers) -> Array:
-    order = _falling(ridges, lassos)
+    order = falling(ridges, lassos)
     return penalty_path(gram, options, ridges[order], lassos[order])[np.argsort(order)]
 
 
@@ -249,7 +272,7 @@ def _path_on_rows(
     problem: Problem, options: SolverOptions, ridges: Numbers, lassos: Numbers
 ) -> Array:
     """(L, k, n). The zeros of features that never enter are not written, and take no memory."""
-    data, order = problem.rows, _falling(ridges, lassos)
+    data, order = problem.rows, falling(ridges, lassos)
     coef = np.zeros((len(order), data.targets, data.X.cols))
     for at, columns, thetas in fits_on_rows(problem, options, ridges[order], lassos[order]):
         coef[np.ix_(order[at], np.arange(data.targets), columns)] = thetas[..., :-1]

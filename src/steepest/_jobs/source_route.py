@@ -60,13 +60,13 @@ def sum_over_folds(
 
     def add(batch: Any) -> None:
         nonlocal total
-        folds = dealt.pop(0) if are_few else hashed_folds(batch, columns.read, count)
+        folds = dealt.pop(0) if are_few else hashed_folds(batch, columns.read, count, job.seed)
         total = total + reduce_chunk(job, batch, folds=folds, **named)
 
     with closing(source.batches(columns)) as batches:
         head, are_few = first_batches(batches)
         if are_few:
-            dealt = dealt_folds(head, _counted(job, head, named), columns.read, count)
+            dealt = dealt_folds(head, _counted(job, head, named), columns.read, count, job.seed)
         for_each_batch(add, _chained(head, batches))
     if total.states:
         check_rows_suffice(count, total.rows)

@@ -8,7 +8,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from steepest._backend import Array, Term, View
+from steepest._backend import Array, Numbers, Term, View
 from steepest._backend.dummies import numbers_of
 from steepest._inputs.dataset import Dataset
 from steepest._inputs.encoding import Design, Input
@@ -17,6 +17,7 @@ from steepest._inputs.schema import Schema
 from steepest._solvers.algebra import check_memory
 from steepest._solvers.gram import Gram
 from steepest._solvers.gram_stack import GramStack
+from steepest._solvers.grams_by_code import grams_by_code
 from steepest._solvers.moments import Moments, column_statistics, pool
 from steepest._solvers.shifted_basis import Basis, choose_basis, substitution
 from steepest._solvers.span import Span
@@ -74,6 +75,24 @@ def state_of_chunk(
     schema: Schema, data: Dataset, earlier: StreamState[Gram] | None
 ) -> StreamState[Gram]:
     """The state of a chunk, in the variables that will suit it and the earlier rows together."""
+    X, variables = _stored_features(schema, data, earlier)
+    gram = chunk_gram(data.with_features(X), _null_vectors(schema))
+    return StreamState(schema, gram, column_noise(schema, data.X), variables)
+
+
+def states_by_code(
+    schema: Schema, data: Dataset, codes: Numbers, count: int
+) -> tuple[StreamState[Gram], ...]:
+    """Of the rows of each code, from one pass. They all have the variables of the whole chunk."""
+    X, variables = _stored_features(schema, data, None)
+    grams = grams_by_code(data.with_features(X), codes, count, _null_vectors(schema))
+    noise = column_noise(schema, data.X)
+    return tuple(StreamState(schema, gram, noise, variables) for gram in grams)
+
+
+def _stored_features(
+    schema: Schema, data: Dataset, earlier: StreamState[Gram] | None
+) -> tuple[View, Variables | None]:
     X, variables = data.X, None
     if schema.stored.terms is not None:
         check_memory(len(schema.stored.terms))
@@ -95,8 +114,7 @@ def state_of_chunk(
             suited = _suited(pooled, schema)
         variables = variables._replace(scale=suited.scale, shift=suited.shift)
         X = variables.basis(schema.stored, stored_terms(schema)).expand(X)
-    gram = chunk_gram(data.with_features(X), _null_vectors(schema))
-    return StreamState(schema, gram, column_noise(schema, data.X), variables)
+    return X, variables
 
 
 def column_noise(schema: Schema, X: View) -> Array:

@@ -29,18 +29,23 @@ _CODES_PER_SCAN = 1 << 16  # they stay in the cache
 _PIECE_NUMBERS, _PIECE_SHARE, _PIECE_ROWS_PER_COLUMN = 1 << 19, 1 / 24, 8
 
 
-def grams_by_code(data: Dataset, codes: Numbers, count: int) -> list[Gram]:
-    """For each code below `count`. Rows of a negative code are left out, and may hold anything."""
+def grams_by_code(
+    data: Dataset, codes: Numbers, count: int, null: Array | None = None
+) -> list[Gram]:
+    """For each code below `count`. Rows of a negative code are left out, and may hold anything.
+
+    `null` is as in `Gram`.
+    """
     n = data.X.cols
     check_memory(n)
     codes = np.require(codes, np.int32, ["C", "A"])
     if (runs := _runs(codes, count)) is not None:
-        return [chunk_gram(rows_of(data, run)) for run in runs]
+        return [chunk_gram(rows_of(data, run), null) for run in runs]
     if not _can_share_a_pass(data, count):
-        return [_gathered_gram(data, rows) for rows in rows_by_code(codes, count)]
-    found = _shared_grams(data, codes, count)
+        return [_gathered_gram(data, rows, null) for rows in rows_by_code(codes, count)]
+    found = _shared_grams(data, codes, count, null)
     return [
-        gram or _gathered_gram(data, np.flatnonzero(codes == code))
+        gram or _gathered_gram(data, np.flatnonzero(codes == code), null)
         for code, gram in enumerate(found)
     ]
 
@@ -79,7 +84,7 @@ def rows_of(data: Dataset, rows: slice | Numbers) -> Dataset:
     return Dataset(X, Y[rows], None if weights is None else weights[rows])
 
 
-def _gathered_gram(data: Dataset, rows: Numbers) -> Gram:
+def _gathered_gram(data: Dataset, rows: Numbers, null: Array | None) -> Gram:
     X = data.X
     width = 1 + (len(X.sparse) if isinstance(X, DesignMatrix) else 0)  # dense rows stay in place
     size = max(
@@ -89,7 +94,7 @@ def _gathered_gram(data: Dataset, rows: Numbers) -> Gram:
         1,
     )
     pieces = np.array_split(rows, 1 + len(rows) // size)
-    return reduce(add, (chunk_gram(rows_of(data, piece)) for piece in pieces))
+    return reduce(add, (chunk_gram(rows_of(data, piece), null) for piece in pieces))
 
 
 def _can_share_a_pass(data: Dataset, count: int) -> bool:
@@ -103,7 +108,9 @@ def _can_share_a_pass(data: Dataset, count: int) -> bool:
     )
 
 
-def _shared_grams(data: Dataset, codes: Numbers, count: int) -> list[Gram | None]:
+def _shared_grams(
+    data: Dataset, codes: Numbers, count: int, null: Array | None
+) -> list[Gram | None]:
     """One pass, and one more if some are ill conditioned. None for a code that needs more care."""
     n, noise = data.X.cols, data.X.noise()
     shifts = _sample_shifts(data, codes, count)
@@ -119,7 +126,7 @@ def _shared_grams(data: Dataset, codes: Numbers, count: int) -> list[Gram | None
         if is_far[c].any() or are_few(rows, n, data.targets) or weight_unit(heaviest) != 1:
             continue
         moments = float(weights[c]), shifts[c], offsets[c], cross[c, :n], squares[c, n:].copy()
-        gram = Gram(n, int(rows), *moments, False, noise, heaviest, log_weights=logs)
+        gram = Gram(n, int(rows), *moments, False, noise, heaviest, null, logs)
         if is_in_range(gram):
             grams[c] = gram
             if not gram.is_well_conditioned():

@@ -32,7 +32,7 @@ class UserSystem(NamedTuple):
 
     @classmethod
     def of(cls, gram: Gram, options: SolverOptions) -> "UserSystem":
-        root, N = gram.as_root(), _inverse(options.M)
+        root, N = gram.as_root(), inverse_of(options.M)
         system = augment(root, root.shift + root.offset, SolverOptions(0.0, options.intercept))
         A, norms = system.A, system.norms
         noise = np.where(system.constant, 0, root.eps) * system.uncentred_norms
@@ -77,7 +77,7 @@ def deviations(gram: Gram, M: Array | None) -> Array:
     norms = gram.norms()[:n]
     constant = is_constant(gram.shift[:n], norms / root_weight) | np.isinf(gram.eps)
     norms[constant] = 0
-    if (N := _inverse(M)) is not None:
+    if (N := inverse_of(M)) is not None:
         _, norms = _in_user_basis(np.where(constant, 0, gram.as_root().matrix[:, :n]), N)
     return np.where(norms > 0, norms / root_weight, 1)
 
@@ -91,7 +91,7 @@ def without_standardize(gram: Gram, options: SolverOptions) -> SolverOptions:
     return options._replace(M=M, standardize=False)
 
 
-def _inverse(M: Array | None) -> Array | None:
+def inverse_of(M: Array | None) -> Array | None:
     """A term's factors have fewer entries than it has, so this order makes M triangular."""
     if M is None:
         return None

@@ -268,6 +268,11 @@ FOREIGN_TERM_NOISE = MOST_NOISE / 3e3
 
 # Held-out errors that agree to this share are tied, and the simpler model wins.
 TIED_ERRORS = 1e-10
+# Leave-one-out divides by 1 - leverage. Below this too many digits cancel, and the row is refitted.
+LEAST_SPARE_LEVERAGE = 1e-4
+# It is also refitted if leaving it out changes a variance by more than this share. For the other
+# rows a series gives the effect of the new scale, and stops at this relative error.
+MOST_RESCALING, RESCALING_ERROR = 0.6, 1e-13
 # Of y's deviation: the rounding of a candidate's fit, within which errors are tied too.
 CANDIDATE_ROUNDING = 1e-13
 # Beyond this size of y, or below its inverse, squared errors could leave float64's range.

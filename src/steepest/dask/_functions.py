@@ -19,11 +19,11 @@ from steepest._inputs.arrays import as_count, as_nonnegative
 from steepest._inputs.formula import column_names
 from steepest._inputs.formula.parsing import parse
 from steepest._inputs.schema import DesignSettings
-from steepest._jobs.candidates import Candidates
+from steepest._inputs.splits import Splitting
+from steepest._jobs.candidates import Candidates, checked_rule
 from steepest._jobs.cross_validation import CrossValidationJob
 from steepest._jobs.fitting import FitJob, for_chunks
 from steepest._jobs.grouping import GroupsJob
-from steepest._solvers.selection.folds import fold_count
 from steepest.dask._collections import (
     checked,
     columns_in_use,
@@ -148,6 +148,8 @@ def cross_validate(
     lasso: Penalties = None,
     degree: int | Sequence[int] = 1,
     folds: Any = 5,
+    seed: int = 0,
+    choose: Literal["best", "1se"] = "best",
     standardize: bool = True,
     terms: Sequence[Any] | None = None,
     weights: Any = None,
@@ -167,7 +169,8 @@ def cross_validate(
     folds : int, a column's name, or labels given like y, default 5
         For a count, each partition's rows are shuffled among the folds. So the folds depend on the
         partitions, and are not those of the same rows in memory. Labels give the same folds.
-    ridge, lasso, degree, standardize, terms, intercept, missing, bounds, absorb
+        Splitters and "loo" need the rows in memory, and are refused.
+    ridge, lasso, degree, seed, choose, standardize, terms, intercept, missing, bounds, absorb
         As in `steepest.cross_validate`.
 
     Returns
@@ -182,14 +185,16 @@ def cross_validate(
     >>> steepest.dask.cross_validate(x, x**2, degree=[1, 2, 3]).degree
     2
     """
-    candidates, count = Candidates.checked(degree, ridge, lasso), fold_count(folds)
-    penalty = Penalty.checked(0, 0, bounds, standardize)
+    candidates, splitting = Candidates.checked(degree, ridge, lasso), Splitting.checked(folds, seed)
+    splitting.check_suits_chunks("a Dask collection")
+    penalty, rule = Penalty.checked(0, 0, bounds, standardize), checked_rule(choose)
     formula, X, y = (X, y, None) if isinstance(X, str) else (None, X, y)
     if absorb is not None or (formula is not None and parse(formula).absorbed):
         raise ValueError(NO_ABSORB)
     settings = DesignSettings.checked(max(candidates.degree), terms, intercept, missing)
-    job = CrossValidationJob(for_chunks(settings, formula), candidates, count, penalty)
-    labels = None if count else _as_labels(folds)
+    settings = for_chunks(settings, formula)
+    job = CrossValidationJob(settings, candidates, splitting.dealt, penalty, splitting.seed, rule)
+    labels = _as_labels(splitting.labels)
     X = _features(X, formula, weights, labels)
     return selection_of(job.finish(sum_of_parts(job, X, y=y, weights=weights, folds=labels)))
 

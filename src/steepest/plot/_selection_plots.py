@@ -3,6 +3,7 @@
 from typing import Literal
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
@@ -12,6 +13,7 @@ from steepest.plot import _drawing as draw
 
 _MOST_NAMED = 10  # features, which is as many as there are colours
 _MOST_MARKED = 30  # candidates
+_MOST_FOLDS_DRAWN = 50
 
 
 def selection(
@@ -22,7 +24,9 @@ def selection(
 ) -> Axes:
     """Plot the error on held-out rows against a penalty or the degree, and mark the choice.
 
-    Each fold has a thin line. Their mean has a band of one standard error on either side.
+    Each fold has a thin line, unless there are over 50. Their mean has a band of one standard
+    error on either side. After `choose="1se"`, the least error is marked too, and a level line
+    lies one standard error above it.
 
     Parameters
     ----------
@@ -57,19 +61,27 @@ def selection(
     x, error, stderr = (table[column][rows] for column in (name, "error", "stderr"))
 
     ax = draw.one_axes(ax)
-    folds = ax.plot(x, selection.errors[rows], color=draw.GUIDE, linewidth=0.6, alpha=0.6)
+    entries: list[tuple[Artist, str]] = []
+    if selection.errors.shape[1] <= _MOST_FOLDS_DRAWN:
+        folds = ax.plot(x, selection.errors[rows], color=draw.GUIDE, linewidth=0.6, alpha=0.6)
+        entries.append((folds[0], "each fold"))
     ax.fill_between(x, error - stderr, error + stderr, color=draw.DATA, alpha=0.2, linewidth=0)
     marker = "o" if len(x) <= _MOST_MARKED else ""
     (mean,) = ax.plot(x, error, color=draw.DATA, linewidth=2, marker=marker, markersize=4)
     chosen = getattr(selection, name)
     ax.axvline(chosen, color=draw.MODEL, linewidth=1, linestyle="--")
     (mark,) = ax.plot(chosen, table["error"][selection.best], "o", color=draw.MODEL, markersize=8)
+    choice = ", ".join(f"{each} {getattr(selection, each):.3g}" for each in varied)
+    entries += [(mean, "mean ± standard error"), (mark, choice)]
+    if selection.choose == "1se":
+        at, least, margin = (table[column][selection.least] for column in (name, "error", "stderr"))
+        (ring,) = ax.plot(at, least, "o", color=draw.MODEL, markersize=11, fillstyle="none")
+        limit = ax.axhline(least + margin, color=draw.MODEL, linewidth=1, linestyle=":")
+        entries += [(ring, "least error"), (limit, "least + standard error")]
     if error.max() > 10 * error.min() > 0:
         draw.log_y(ax)
     _x_axis(ax, name, x)
     draw.label(ax, name, "mean squared error, held out")
-    choice = ", ".join(f"{each} {getattr(selection, each):.3g}" for each in varied)
-    entries = [(folds[0], "each fold"), (mean, "mean ± standard error"), (mark, choice)]
     draw.legend(ax, entries, above=True)
     return ax
 

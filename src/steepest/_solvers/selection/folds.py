@@ -4,17 +4,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate
-from typing import Any, Self
+from typing import Self, cast
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from steepest._backend import Array, Numbers, View, backend
+from steepest._backend.machine import memory
 from steepest._cached import cached_property
 from steepest._errors import NotFinite
-from steepest._inputs.arrays import as_count
 from steepest._inputs.dataset import Dataset
 from steepest._inputs.key import Key
+from steepest._inputs.splits import Split, counts_of, size_of
 from steepest._solvers.gram import Gram
 from steepest._solvers.gram_passes import form_gram
 from steepest._solvers.grams_by_code import grams_by_code, rows_by_code, rows_of
@@ -22,32 +23,11 @@ from steepest._solvers.options import SolverOptions
 from steepest._solvers.plan import GRAMS_PER_FOLD, folds_by_grams
 from steepest._solvers.problem import Problem
 from steepest._solvers.selection.held_out import Fold, GramFold, RowFold, SharedProducts, counted
+from steepest._solvers.selection.run_grams import RunGrams
 
-Split = tuple[Any, Any]  # the indexes of the training rows and of the test rows
-
-MOST_FOLDS = 10_000
 _FREE_NUMBERS = 1 << 20  # Grams may always take so many
 _MOST_COPIES = 8  # of the size of X, that the cross-products of folds of rows may take
 _DECK = 4096  # about so many labels are shuffled, however many rows there are
-
-
-def fold_count(folds: Any) -> int | None:
-    """None if `folds` gives labels, or names their column."""
-    splits = isinstance(folds, list | tuple) and folds and isinstance(folds[0], list | tuple)
-    if hasattr(folds, "__len__") and getattr(folds, "ndim", 1) > 0 and not splits:
-        return None
-    if not isinstance(folds, int | float | np.number | np.ndarray):
-        raise TypeError(
-            f"folds must be a count, a label for each row or a column's name, not {folds!r:.60}"
-        )
-    count = as_count(folds, "folds", least=2)
-    check_fold_limit(count)
-    return count
-
-
-def check_fold_limit(count: int) -> None:
-    if count > MOST_FOLDS:
-        raise ValueError(f"there are {count:,} folds, and the limit is {MOST_FOLDS:,}")
 
 
 def check_rows_suffice(count: int, rows: int) -> None:
@@ -63,7 +43,7 @@ def labelled_folds(data: Dataset) -> Key:
     return key.compact(data.weights).in_order()
 
 
-def deal(rows: int, count: int, weights: Array | None = None) -> Numbers:
+def deal(rows: int, count: int, weights: Array | None = None, seed: int = 0) -> Numbers:
     """A random fold for each row, with sizes that differ by at most 1, the larger ones first.
 
     To shuffle every row would take longer than a fit. So one deck is shuffled, and then dealt again
@@ -71,9 +51,9 @@ def deal(rows: int, count: int, weights: Array | None = None) -> Numbers:
     """
     if weights is not None and not weights.all():
         codes = np.zeros(rows, np.int32)
-        codes[weights > 0] = deal(int(np.count_nonzero(weights)), count)
+        codes[weights > 0] = deal(int(np.count_nonzero(weights)), count, seed=seed)
         return codes
-    random = np.random.RandomState(0)  # whose numbers numpy promises never to change
+    random = np.random.RandomState(seed)  # whose numbers numpy promises never to change
     size = count * -(-_DECK // count)
     rounds, rest = divmod(rows, size)
     last = random.permutation(np.arange(rest, dtype=np.int32) % count)
@@ -92,16 +72,25 @@ def consecutive_codes(rows: int, count: int) -> Numbers:
 
 def _partition_codes(splits: Sequence[Split], rows: int) -> Numbers | None:
     """Each row's fold, if it is tested once and is a training row of every other split."""
-    if sum(len(test) for _, test in splits) != rows:
+    if sum(size_of(test) for _, test in splits) != rows:
         return None
     codes = np.full(rows, -1, np.int32)
     for fold, (train, test) in enumerate(splits):
-        listed = np.zeros(rows, bool)
-        listed[train] = listed[test] = True
-        if len(train) + len(test) != rows or not listed.all():
+        tested = counts_of(test, rows)
+        if not (counts_of(train, rows) + tested == 1).all():
             return None
-        codes[test] = fold
+        codes[tested > 0] = fold
     return codes if codes.min() >= 0 else None
+
+
+def _cuts(data: Dataset, splits: Sequence[Split]) -> list[int] | None:
+    """The ends of the splits' runs, if they are all runs and there is room for `RunGrams`."""
+    cuts, n = {0, data.X.rows}, data.X.cols
+    for side in (side for split in splits for side in split):
+        if not isinstance(side, tuple):
+            return None
+        cuts.update(end for run in side for end in (run.start, run.stop))
+    return sorted(cuts) if 2 * len(cuts) * 8 * n * (n + data.targets) < memory() / 2 else None
 
 
 @dataclass(frozen=True)
@@ -115,6 +104,7 @@ class Folds:
     codes: Numbers | None = None
     count: int = 0
     by_grams: bool = True
+    runs: RunGrams | None = None  # if every side of the splits is a few runs of rows
 
     @classmethod
     def of_grams(cls, tests: Sequence[Gram], data: Dataset | None = None) -> Self:
@@ -122,27 +112,46 @@ class Folds:
         return cls(Problem(data, total), list(zip(trainings, tests, strict=True)))
 
     @classmethod
-    def of_codes(cls, data: Dataset, codes: Numbers, count: int) -> Self:
-        """Grams take one pass."""
-        if not are_grams(data, count):
-            return cls(_of_finite(data), rows=data, codes=codes, count=count, by_grams=False)
+    def of_codes(cls, data: Dataset, codes: Numbers, count: int, is_shifted: bool = False) -> Self:
+        """Grams take one pass. Shifted terms always have them."""
+        if not (is_shifted or are_grams(data, count)):
+            return cls(of_finite(data), rows=data, codes=codes, count=count, by_grams=False)
         return cls.of_grams(fold_grams(data, codes, count), data)
 
     @classmethod
-    def of_splits(cls, data: Dataset, splits: Sequence[Split]) -> Self:
-        """The Grams of splits that partition the rows take one pass in all, and others one each."""
+    def of_splits(cls, data: Dataset, splits: Sequence[Split], is_shifted: bool = False) -> Self:
+        """Grams take one pass in all if the splits partition the rows or consist of runs."""
         if len(splits) > 1 and suits_codes(data, len(splits)):
             codes = _partition_codes(splits, data.X.rows)
             if codes is not None:
-                return cls.of_codes(data, codes, len(splits))
-        if not are_grams(data, len(splits)):
-            return cls(_of_finite(data), rows=data, splits=splits, by_grams=False)
-        return cls(Problem(data, whole_gram(data)), rows=data, splits=splits)
+                return cls.of_codes(data, codes, len(splits), is_shifted)
+        if not (is_shifted or are_grams(data, len(splits))):
+            return cls(of_finite(data), rows=data, splits=splits, by_grams=False)
+        if (cuts := _cuts(data, splits)) is None:
+            return cls(Problem(data, whole_gram(data)), rows=data, splits=splits)
+        runs = RunGrams(data, cuts)
+        return cls(Problem(data, runs.of([range(data.X.rows)])), splits=splits, runs=runs)
+
+    def errors(self, features: int, options: SolverOptions, ridges: Array, lassos: Array) -> Array:
+        """(L, folds): of fits to so many first features, as the mean over the targets."""
+        errors, order = np.empty((len(ridges), len(self))), falling(ridges, lassos)
+        for j, fold in enumerate(self):
+            if fold.is_empty:
+                raise ValueError(
+                    f"split {j} has no training rows or no test rows that are complete and have "
+                    "weight"
+                )
+            found = fold.first(features).errors(options, ridges[order], lassos[order])
+            errors[order, j] = found.mean(axis=1)
+        return errors
 
     def __len__(self) -> int:
         return len(self.pairs or self.splits) or self.count
 
     def __iter__(self) -> Iterator[Fold]:
+        if (runs := self.runs) is not None:
+            sides = cast("Sequence[tuple[Sequence[range], Sequence[range]]]", self.splits)
+            return (GramFold(runs.of(training), runs.of(test)) for training, test in sides)
         if (data := self.rows) is None:
             return (GramFold(*pair) for pair in self.pairs)
         if self.by_grams:
@@ -179,20 +188,23 @@ class Folds:
 
     def _counts(self, data: Dataset) -> Iterator[tuple[Numbers, Numbers]]:
         """How often each split trains on each row, and tests it. A bootstrap repeats rows."""
-        rows = np.arange(data.X.rows)
         for code in range(self.count):
             is_tested = np.asarray(self.codes == code)
             yield ~is_tested, is_tested
-        for split in self.splits:
-            training, test = (np.bincount(rows[listed], minlength=len(rows)) for listed in split)
-            yield training, test
+        for training, test in self.splits:
+            yield counts_of(training, data.X.rows), counts_of(test, data.X.rows)
+
+
+def falling(ridges: Numbers, lassos: Numbers) -> Numbers:
+    """From the largest penalties down, each fit starts near its answer."""
+    return np.lexsort((-lassos, -ridges))
 
 
 def are_grams(data: Dataset, folds: int) -> bool:
     return folds_by_grams(Problem(data).question(SolverOptions()), folds)
 
 
-def _of_finite(data: Dataset) -> Problem:
+def of_finite(data: Dataset) -> Problem:
     """No pass over a fold need meet every number."""
     if not (backend().all_finite(data.X) and backend().all_finite(View.of(data.Y))):
         raise NotFinite

@@ -5,13 +5,14 @@ from collections.abc import Iterator
 import numpy as np
 import scipy.linalg
 
-from steepest._backend import EPS, Array, backend
+from steepest._backend import EPS, Array, Numbers, backend
 from steepest._backend.reference.leverage import RidgePath
 from steepest._inputs.dataset import Dataset
 from steepest._solvers.algebra import check_memory, column_norms, product
 from steepest._solvers.cost import FACTORS_PER_SPECTRUM
 from steepest._solvers.least_squares import least_squares, theta_per_target
 from steepest._solvers.options import SolverOptions
+from steepest._solvers.penalties import without_standardize
 from steepest._solvers.plan import MOST_SMALL_COLUMNS
 from steepest._solvers.problem import Problem
 from steepest._solvers.selection.held_out import fits_on_rows
@@ -48,28 +49,27 @@ class LeaveOneOut:
             found = self._way.products.refined_theta(alphas.item())
         return theta_per_target(self.problem, alphas, self.intercept) if found is None else found
 
-    def predictions(self, alphas: Array) -> Iterator[Array]:
-        """For each α, the predictions in Y's shape. A few are held at a time."""
-        X, Y, _ = self.data.arrays
+    def residuals(self, alphas: Array) -> Iterator[Array]:
+        """(m, k) for each α. A few are held at a time."""
+        X = self.data.X
         step = max(4, min(X.rows, X.cols) // self.targets)
         for begin in range(0, len(alphas), step):
             some = alphas[begin : begin + step]
             found = np.empty((len(some), X.rows, self.targets))
             self._way.sum_squares(some, found)
-            yield from (Y - residuals.reshape(Y.shape) for residuals in found)
+            yield from found
+
+    def predictions(self, alphas: Array) -> Iterator[Array]:
+        """For each α, in Y's shape."""
+        Y = self.data.Y
+        return (Y - residuals.reshape(Y.shape) for residuals in self.residuals(alphas))
 
 
 class _ByLeverages:
-    """The residual is r / (1 - h), where h is the row's leverage.
-
-    Let T T' = (A + α₀ I)⁻¹, where A is the centred X'X, and let T = U S V'. With B = T V and
-    δ = α - α₀, (A + α I)⁻¹ = B (I + δ S²)⁻¹ B', so one pass over X B serves every α. T comes from
-    a factor that ignores the columns' scales, and S matters only where δ S² is not small beside 1.
-    An eigendecomposition of A would instead lose the small columns to the large ones' rounding.
-    """
+    """The residual is r / (1 - h), where h is the row's leverage."""
 
     def __init__(self, problem: Problem, intercept: bool) -> None:
-        self.problem, self.intercept = problem, intercept
+        self.problem, self.options = problem, SolverOptions(intercept=intercept)
         self.data, self.gram = problem.rows, problem.gram
 
     def sum_squares(self, alphas: Array, residuals: Array | None) -> Array:
@@ -78,39 +78,59 @@ class _ByLeverages:
         It fills `residuals`, of shape (alphas, m, k), if that is given.
         """
         totals = np.empty((len(alphas), self.data.targets))
-        bands = (np.log10(alphas) - np.log10(alphas.min())) // DECADES_PER_FACTOR
-        (m, n), k = (self.data.X.rows, self.data.X.cols), self.data.targets
-        if n >= MOST_SMALL_COLUMNS and (len(alphas) - 1) * (m + n + k) < FACTORS_PER_SPECTRUM * n:
-            bands = alphas  # a factor and a pass for each cost less than the singular values
-        for band in (np.flatnonzero(bands == number) for number in np.unique(bands)):
-            path = self._ridge_path(alphas[band])
+        for band, path in ridge_paths(self.problem, self.options, alphas):
             totals[band] = backend().leave_one_out(*self.data.arrays, path, residuals, band)
         return totals
 
-    def _ridge_path(self, alphas: Array) -> RidgePath:
-        """Its whitening is B', and its shrinkage is each α's diagonal of (I + δ S²)⁻¹."""
-        gram, least = self.gram, float(alphas.min())
-        start = least_squares(self.problem, SolverOptions(least, self.intercept))
-        assert start.inverse_root is not None
-        unit = self.problem.unit
-        T, w = start.inverse_root, start.theta[:, : gram.features]
-        delta = (alphas - least)[:, None] / unit / unit
-        S, B = np.zeros(T.shape[1]), T
-        if delta.any():
-            S, V = _singular_pairs(T, float(delta.max()))
-            B = product(T, V)
-        shrink = 1 / (1 + delta * S**2)
-        # w(α) = w(α₀) - δ (A + α I)⁻¹ w(α₀)
-        steps = (delta * shrink)[:, None] * product(w, B)
-        slopes = w - product(steps.reshape(-1, len(S)), B.T).reshape(len(alphas), *w.shape)
-        return RidgePath(
-            shift=gram.shift * self.intercept,
-            offset=gram.offset * self.intercept,
-            slopes=np.ascontiguousarray(slopes),
-            whitening=np.ascontiguousarray(B.T),
-            shrink=shrink,
-            base_leverage=self.intercept / gram.weight,
-        )
+
+def ridge_paths(
+    problem: Problem, options: SolverOptions, alphas: Array
+) -> Iterator[tuple[Numbers, RidgePath]]:
+    """The indexes of each band of alphas that one factor serves, and their fits."""
+    X, k = problem.rows.X, problem.rows.targets
+    (m, n), is_ridge = (X.rows, X.cols), alphas > 0
+    decades = np.log10(alphas[is_ridge])
+    bands = np.full(len(alphas), -1.0)
+    bands[is_ridge] = (decades - decades.min(initial=np.inf)) // DECADES_PER_FACTOR
+    if n >= MOST_SMALL_COLUMNS and (len(alphas) - 1) * (m + n + k) < FACTORS_PER_SPECTRUM * n:
+        bands = alphas  # a factor and a pass for each cost less than the singular values
+    if options.M is not None:
+        bands = alphas  # M T could cancel
+    for band in (np.flatnonzero(bands == number) for number in np.unique(bands)):
+        yield band, _ridge_path(problem, options, alphas[band])
+
+
+def _ridge_path(problem: Problem, options: SolverOptions, alphas: Array) -> RidgePath:
+    """Its whitening is B', and its shrinkage is each α's diagonal of (I + δ S²)⁻¹.
+
+    Let the ridge act on M w, and let T T' = (A + α₀ M'M)⁻¹, where A is the centred X'X. With
+    M T = U S V', B = T V and δ = α - α₀, (A + α M'M)⁻¹ = B (I + δ S²)⁻¹ B', so one pass over X B
+    serves every α. T comes from a factor that ignores the columns' scales, and S matters only
+    where δ S² is not small beside 1. An eigendecomposition of A would instead lose the small
+    columns to the large ones' rounding.
+    """
+    gram, least, unit = problem.gram, float(alphas.min()), problem.unit
+    options = without_standardize(gram, options._replace(ridge=least))
+    start, M = least_squares(problem, options), options.M
+    assert start.inverse_root is not None
+    T, w = start.inverse_root, start.theta[:, : gram.features]
+    delta = (alphas - least)[:, None] / unit / unit
+    B, shrink, slopes = T, np.ones((len(alphas), T.shape[1])), np.tile(w, (len(alphas), 1, 1))
+    if delta.any():
+        S, V = _singular_pairs(T if M is None else product(M, T), float(delta.max()))
+        B, shrink = product(T, V), 1 / (1 + delta * S**2)
+        # w(α) = w(α₀) - δ (A + α M'M)⁻¹ M'M w(α₀)
+        pull = product(w, B) if M is None else product(product(w, M.T), product(M, B))
+        steps = (delta * shrink)[:, None] * pull
+        slopes -= product(steps.reshape(-1, len(S)), B.T).reshape(slopes.shape)
+    return RidgePath(
+        shift=gram.shift * options.intercept,
+        offset=gram.offset * options.intercept,
+        slopes=np.ascontiguousarray(slopes),
+        whitening=np.ascontiguousarray(B.T),
+        shrink=shrink,
+        base_leverage=options.intercept / gram.weight,
+    )
 
 
 def _singular_pairs(T: Array, delta: float) -> tuple[Array, Array]:
