@@ -62,6 +62,8 @@ class Model:
         False if an iterative fit stopped before it reached the minimum.
     stderr, tvalues, pvalues : ndarray shaped like `coef`
         Standard errors, and the two-sided t test of each coefficient against zero.
+    intercept_stderr, intercept_tvalue, intercept_pvalue : float or ndarray of shape (k,)
+        The same for the intercept.
     vif : ndarray of shape (p,)
         Variance inflation factors. A large one means that the other features nearly predict this
         one, so that its coefficient is uncertain.
@@ -324,6 +326,18 @@ class Model:
         return self._per_feature(self._fitted.inference.pvalues)
 
     @property
+    def intercept_stderr(self) -> Any:
+        return self._per_target(self._fitted.inference.stderr[:, -1])
+
+    @property
+    def intercept_tvalue(self) -> Any:
+        return self._per_target(self._fitted.inference.tvalues[:, -1])
+
+    @property
+    def intercept_pvalue(self) -> Any:
+        return self._per_target(self._fitted.inference.pvalues[:, -1])
+
+    @property
     def vif(self) -> Array:
         return self._fitted.inference.vif.copy()
 
@@ -371,12 +385,14 @@ class Model:
     def why_no_stderr(self) -> str | None:
         return self._fitted.inference.why_no_stderr or None
 
-    def conf_int(self, level: float = 0.95) -> Array:
-        """Compute a confidence interval for each of `coef`. `table` has the intercept's.
+    def conf_int(self, level: float = 0.95, *, intercept: bool = False) -> Array:
+        """Compute a confidence interval for each of `coef`.
 
         Parameters
         ----------
         level : float, default 0.95
+        intercept : bool, default False
+            Whether to put the intercept's before the p others, as in `table`.
 
         Returns
         -------
@@ -389,7 +405,9 @@ class Model:
         >>> steepest.fit([0, 1, 2, 3, 4], [1, 4, 4, 8, 9]).conf_int().round(2)
         array([[1.03, 2.97]])
         """
-        return self._per_feature(self._fitted.inference.conf_int(as_level(level)))
+        ends = self._fitted.inference.conf_int(as_level(level))
+        chosen: Array = self._per_target(ends[:, range(-bool(intercept), ends.shape[1] - 1)])
+        return chosen
 
     def cov(self, *, intercept: bool = False) -> Array:
         """Compute the covariance matrix of `coef`. It is robust if the model's errors are.
