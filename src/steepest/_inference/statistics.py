@@ -5,11 +5,15 @@ inverse root. M, (n + 1, n + 1), leads from its basis to the user's [coef interc
 without terms.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 import scipy  # which loads scipy.special on first use
 
-from steepest._backend import EPS, Array, Numbers
+from steepest._backend import EPS, Array, Numbers, backend_info
 from steepest._solvers import tolerances
+
+_RUN_VALUES = 1 << 15  # of a distribution function, which take a thread a few milliseconds
 
 
 def is_constant_target(total: Array, raw_total: Array) -> Numbers:
@@ -56,14 +60,31 @@ def t_values(theta: Array, stderr: Array, perfect: Numbers) -> Array:
 
 def p_values(t: Array, df: Numbers | float) -> Array:
     """Two-sided."""
-    p: Array = 2 * scipy.special.stdtr(df, -np.abs(t))
-    return p
+    return _by_threads(lambda t, df: 2 * scipy.special.stdtr(df, -np.abs(t)), t, df)
 
 
 def t_quantile(df: Numbers | float, level: float) -> Array:
     """Half the width of an interval, in standard errors."""
-    t: Array = -scipy.special.stdtrit(df, (1 - level) / 2)
-    return t
+    return _by_threads(lambda df: -scipy.special.stdtrit(df, (1 - level) / 2), df)
+
+
+def _by_threads(function: Callable[..., Array], *arguments: Numbers | float) -> Array:
+    """For a function of each entry. SciPy's use one thread, but they release the GIL."""
+    size = np.size(arguments[0])
+    if size <= _RUN_VALUES:
+        return function(*arguments)
+    from concurrent.futures import ThreadPoolExecutor
+
+    arrays, values = np.broadcast_arrays(*arguments), np.empty(np.shape(arguments[0]))
+    step = max(1, _RUN_VALUES * len(values) // size)
+
+    def fill(begin: int) -> None:
+        run = slice(begin, begin + step)
+        values[run] = function(*(each[run] for each in arrays))
+
+    with ThreadPoolExecutor(backend_info().threads, "steepest") as threads:
+        list(threads.map(fill, range(0, len(values), step)))
+    return values
 
 
 def row_norms(rows: Array) -> Array:
