@@ -1,4 +1,4 @@
-"""The tests, sigma and residuals of many fits equal those of each whole model and of statsmodels."""
+"""The tests, sigma and residuals of many fits equal those of each model and of statsmodels."""
 
 import io
 import pickle

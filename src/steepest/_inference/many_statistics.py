@@ -111,8 +111,8 @@ class ManyTests:
 
     def conf_int(self, level: float) -> Array:
         """(g, k, q, 2)."""
-        distinct, which = np.unique(self.df, return_inverse=True)
-        margin = self.stderr * t_quantile(distinct, level)[which.reshape(-1, 1, 1)]
+        distinct = np.unique(self.df)
+        margin = self.stderr * t_quantile(distinct, level)[distinct.searchsorted(self.df), None]
         return np.stack([self.theta - margin, self.theta + margin], axis=-1)
 
 
