@@ -68,7 +68,7 @@ class RootFinder {
     if (centred_ && !depth_) {
       GroupBatch batch{};
       batch.features = p_, batch.pooled = pooled, batch.shift = shift_.data();
-      kernels_.of<GroupsKernels>().find_shift(batch, tile);
+      kernels_.of<GroupsKernels>().find_shift(batch, tile, true);
     }
     kernels_.of<GroupRootsKernels>().append(rows_, depth_, tile,
                                             centred_ ? shift_.data() : nullptr);

@@ -1,7 +1,8 @@
 // Each group is summed, solved and refined by one thread while its rows are in cache.
 //
 // Short groups of like length go side by side, one in each lane. A long one has a pooled batch to
-// itself, and is read in tiles. Which groups share a batch depends on the bounds alone.
+// itself, and is read in tiles. Which groups share a batch depends on the bounds alone. Groups that
+// are targets go side by side however long they are, and are read in tiles too.
 #include "passes/groups/groups.hpp"
 
 #include <numeric>
@@ -53,7 +54,7 @@ class BatchQueue {
   BatchQueue(const Task& task, Index most_groups) : task_(task), groups_(most_groups) {}
 
   void fill(Index begin, Index end) {
-    const auto rank_of = [&](Index i) { return std::min(task_.rows_of(i), too_long); };
+    const auto rank_of = [&](Index i) { return std::min(length_of(i), too_long); };
     size_ = end - begin, taken_ = 0;
     std::iota(groups_.begin(), groups_.begin() + size_, begin);
     const auto is_shorter = [&](Index a, Index b) { return rank_of(a) < rank_of(b); };
@@ -66,7 +67,7 @@ class BatchQueue {
 
   Members front() const {
     Members next{groups_.data() + taken_, std::min(task_.kernels.lanes, size_ - taken_)};
-    while (next.count > 1 && task_.rows_of(next.groups[next.count - 1]) >= too_long) --next.count;
+    while (next.count > 1 && length_of(next.groups[next.count - 1]) >= too_long) --next.count;
     return next;
   }
 
@@ -78,6 +79,8 @@ class BatchQueue {
 
  private:
   static constexpr Index too_long = tuning::short_group_rows + 1;
+
+  Index length_of(Index group) const { return task_.groups.targets ? 0 : task_.rows_of(group); }
 
   const Task& task_;
   std::vector<Index> groups_;
@@ -94,6 +97,7 @@ class BatchSolver {
         n_(task.data.features),
         k_(task.first_bundle.targets),
         p_(n_ + k_),
+        most_depth_(most_depth),
         data_(task.first_bundle),
         targets_(data_.columns.parts[part_of_targets(data_)]),
         loader_(task.kernels, data_, task.bundles.size() > 1 ? &targets_ : nullptr, task.groups,
@@ -136,9 +140,10 @@ class BatchSolver {
         with_target_(n_ + 1) {}
 
   void fit(Index begin, Index end) {
-    queue_.fill(begin, end);
+    queue_.fill(begin, end_ = end);
     for (members_ = queue_.pop(); members_.count; members_ = queue_.pop()) {
-      batch_.pooled = members_.count == 1 && task_.rows_of(members_.groups[0]) > 0;
+      const bool is_alone = members_.count == 1 && !task_.groups.targets;
+      batch_.pooled = is_alone && task_.rows_of(members_.groups[0]) > 0;
       for (const Bundle& bundle : task_.bundles) {
         turn_to(bundle);
         const unsigned centred = find_grams();
@@ -166,6 +171,7 @@ class BatchSolver {
   // Calls visit(tile, whether it is the first, the lines to come).
   template <class Visit>
   void each_tile(Visit visit) {
+    if (task_.groups.targets) return each_tile_of_targets(visit);
     if (!batch_.pooled) return visit(tile_, true, lookahead_.take(lookahead_.size() / 2));
     const Index* const bounds = task_.groups.bounds + members_.groups[0];
     const Index begin = bounds[0], end = bounds[1];
@@ -177,6 +183,20 @@ class BatchSolver {
     }
   }
 
+  template <class Visit>
+  void each_tile_of_targets(Visit visit) {
+    for (Index row = 0, rows = data_.columns.rows; row < rows; row += most_depth_) {
+      const Index depth = std::min(most_depth_, rows - row);
+      if (row != loaded_) tile_ = loader_.of_targets(members_, end_, loaded_ = row, depth);
+      visit(tile_, row == 0, PrefetchCursor{});
+    }
+  }
+
+  // A target's rows may start in any tile.
+  bool awaits_rows() const {
+    return task_.groups.targets && std::count(batch_.rows, batch_.rows + lanes_, 0.0);
+  }
+
   // Returns the lanes that hold a group whose Gram is well centred.
   unsigned find_grams() {
     loader_.set_bases(members_);
@@ -184,7 +204,8 @@ class BatchSolver {
     const Members next = queue_.front();
     const bool runs_on = batch_.pooled && next.count && next.groups[0] == members_.groups[0] + 1;
     loader_.look_ahead(runs_on ? Members{} : next, lookahead_);
-    if (!batch_.pooled) tile_ = loader_.side_by_side(members_, next, lookahead_);
+    if (!batch_.pooled && !task_.groups.targets)
+      tile_ = loader_.side_by_side(members_, next, lookahead_);
     for (Index s = 0; penalty_ && s < lanes_; ++s) {
       const double* const own = task_.groups.penalty + members_.in_lane(s) * n_ * n_;
       for (Index e = 0; e < n_ * n_; ++e) penalty_[e * lanes_ + s] = own[e];
@@ -193,7 +214,7 @@ class BatchSolver {
     unsigned off_centre = ~0u;
     for (int tries = 0; off_centre && tries < centring_tries; ++tries) {
       each_tile([&](const GroupTile& tile, bool first, PrefetchCursor ahead) {
-        if (first && !tries) kernels_.find_shift(batch_, tile);
+        if (!tries && (first || awaits_rows())) kernels_.find_shift(batch_, tile, first);
         kernels_.add_products(batch_, tile, first, ahead);
       });
       off_centre = kernels_.centre(batch_, max_offset_sq_ratio);
@@ -344,7 +365,7 @@ class BatchSolver {
 
   const Task& task_;
   const GroupsKernels& kernels_;
-  const Index lanes_, n_, k_, p_;
+  const Index lanes_, n_, k_, p_, most_depth_;
   GroupData data_;  // with the targets of the bundle at hand
   Part& targets_;
   Bundle bundle_{};
@@ -363,7 +384,8 @@ class BatchSolver {
   std::vector<const double*> with_target_;  // a tile's features, and then a column to fit
   GroupTile tile_{};
   Members members_{};
-  Index loaded_ = -1;  // the first row of the last pooled tile
+  Index loaded_ = -1;  // the first row of `tile_`, where a batch has several
+  Index end_ = 0;      // of the groups in the queue
 };
 
 void run(Context& context, const Task& task) {
@@ -377,7 +399,8 @@ void run(Context& context, const Task& task) {
   // The sweep is over the rows, with a few more for each group's solve. A tile takes the groups
   // that start in it.
   // Many bundles make for short tasks, which must then hold whole batches.
-  const bool fills_batches = bundles > 1 && rows <= groups.count * tuning::short_group_rows;
+  const bool fills_batches =
+      groups.targets || (bundles > 1 && rows <= groups.count * tuning::short_group_rows);
   const Index together = fills_batches ? lanes : 1;
   const auto start_of = [&](Index i) { return groups.bounds[i] - groups.bounds[0] + i * p; };
   const auto first_from = [&](Index position) {
@@ -392,12 +415,16 @@ void run(Context& context, const Task& task) {
   const Index work = row_work(data.columns) + p * p / 2 / tuning::products_per_work;
   // The first batch of a task is not prefetched, so tasks grow once there are enough of them.
   constexpr Index enough_tasks = 256, most_growth = 8;
-  const Index least_rows = ceil_div(tuning::group_task_rows, bundles);
+  const Index least_rows = groups.targets ? std::max(tuning::group_task_rows * most_growth / 2,
+                                                     lanes * (data.columns.rows + p))
+                                          : ceil_div(tuning::group_task_rows, bundles);
   const Index task_rows = std::clamp(rows / enough_tasks, least_rows, least_rows * most_growth);
   Sweep sweep(context, start_of(groups.count), task_rows, work * bundles, 0);
 
   const Index longest = std::min(task.longest(), tuning::short_group_rows);
-  const Index most_depth = round_up(std::max(longest, tuning::group_tile_rows / lanes), lanes);
+  // The lanes of a tile of targets stay in the level 1 cache, unless that leaves too few rows.
+  const Index depth = groups.targets ? std::min(longest, 512 / p) : longest;
+  const Index most_depth = round_up(std::max(depth, tuning::group_tile_rows / lanes), lanes);
   const Index most_groups = std::min(groups.count, task_rows / p + 1 + together);
   const bool shuffled = groups.order;  // then the loader prefetches, and this does not
   const Prefetcher of_tiles(data.columns,

@@ -66,6 +66,15 @@ struct PickedRows {
   bool has_neighbours;  // whether to prefetch as many columns beside these, too
 };
 
+// The first rows of some columns of an array. Steps are in bytes.
+struct PickedTargets {
+  const char* data;
+  Type type;
+  Index row_step, col_step, rows;
+  const Index* columns;  // rising
+  Index count;
+};
+
 // Each mask has bit s set for lane s.
 struct GroupsKernels {
   // x has rows of `cols` doubles with no gaps. Entry e of the runs, padded with zeros, goes to
@@ -81,9 +90,17 @@ struct GroupsKernels {
   // out = x * scale - shift, by lanes, but 1 for a finite x of weight 0.
   void (*rescale)(const double* x, const double* weights, Index depth, const double* scale,
                   const double* shift, double* out);
+  // Batch b of the targets goes to out + b * stride. The last target fills the spare lanes.
+  void (*pick_targets)(const PickedTargets&, double* out, Index stride);
+  // Each lane gets the rows' weights, or ones if those are null. Where y is NaN, both become 0. The
+  // result is whether any y is present.
+  bool (*weigh_gaps)(const double* y, const double* weights, Index depth, double* y_out,
+                     double* weights_out);
+  // Each lane gets x.
+  void (*spread)(const double* x, Index depth, double* out);
 
-  // Sets the shift to the tile's means.
-  void (*find_shift)(const GroupBatch&, const GroupTile&);
+  // Sets the shift to the tile's means. Unless it is the first, only in lanes with no `rows` yet.
+  void (*find_shift)(const GroupBatch&, const GroupTile&, bool first);
   // Adds to `sums`, `varies` and `rows`, or sets them if the tile is the first.
   void (*add_products)(const GroupBatch&, const GroupTile&, bool first, PrefetchCursor);
   // Finds the means and the Gram, penalty and all. The result is the lanes whose shift was too far
@@ -109,6 +126,10 @@ struct GroupRuns {
   const Index *bounds, *order;  // a null order is that of the data
   const double *scale, *shift;  // count x inputs: each group's own, if X has an expansion
   const double* penalty;        // count x n x n, or null: w' penalty w joins the squares
+  // Unless this is null, group i has all the rows, and column targets[i] of the table stands in for
+  // the data's one target. Its NaN have no weight. The indexes rise.
+  const Index* targets = nullptr;
+  Part table{};
 };
 
 // Of the p columns of [X Y] in each group, one after another.

@@ -4,6 +4,7 @@
 #include "passes/gram/gram_kernel.hpp"
 #include "passes/groups/groups_loader_kernel.hpp"
 #include "passes/groups/groups_refinement_kernel.hpp"
+#include "passes/groups/groups_strip_kernel.hpp"
 
 namespace steepest {
 namespace {
@@ -19,7 +20,8 @@ INLINE Vec column_sum(const GroupBatch& batch, Index depth, Term term) {
 }
 
 // About the first row, so that a constant is found exactly.
-void find_shift(const GroupBatch& batch, const GroupTile& tile) {
+void find_shift(const GroupBatch& batch, const GroupTile& tile, bool is_first) {
+  const Bits unset = is_first ? ~Bits{} : load(batch.rows) == Vec{};
   const auto weight = [&](Index i) INLINED { return load(tile.weights + i); };
   const Vec total = column_sum(batch, tile.depth, weight);
   const Vec share = where(total > Vec{}, 1.0 / total);
@@ -28,7 +30,8 @@ void find_shift(const GroupBatch& batch, const GroupTile& tile) {
     Vec first = where(weight(0) > Vec{}, load(x));
     if (batch.pooled) first = splat(first[0]);
     const auto term = [&](Index i) INLINED { return (load(x + i) - first) * weight(i); };
-    store(batch.shift + j * W, fma(column_sum(batch, tile.depth, term), share, first));
+    const Vec mean = fma(column_sum(batch, tile.depth, term), share, first);
+    store(batch.shift + j * W, unset ? mean : load(batch.shift + j * W));
   }
 }
 
@@ -212,6 +215,9 @@ constexpr GroupsKernels groups_kernels{
     .pick = pick_rows,
     .pad_weights = pad_weights,
     .rescale = rescale_by_lanes,
+    .pick_targets = pick_targets,
+    .weigh_gaps = weigh_gaps,
+    .spread = spread,
     .find_shift = find_shift,
     .add_products = add_products,
     .centre = centre_products,

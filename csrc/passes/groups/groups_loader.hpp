@@ -5,6 +5,7 @@
 
 #include "passes/groups/groups.hpp"
 #include "passes/groups/groups_lookahead.hpp"
+#include "passes/groups/groups_strip.hpp"
 #include "tiles/loader.hpp"
 
 namespace steepest {
@@ -33,6 +34,7 @@ class BatchLoader {
         inputs_(stored_ - data.targets - data.weighted),
         stride_((most_depth + 1) * lanes_),
         loader_(kernels, data.columns, {Orientation::columns, most_depth * lanes_}),
+        strip_(kernels, groups, data.columns.rows, most_depth),
         memory_((stored_ + 1 + data.expansion.operations) * stride_),
         bases_(2 * inputs_ * lanes_),
         rows_(most_depth * lanes_),
@@ -61,7 +63,7 @@ class BatchLoader {
 
   void look_ahead(Members next, Lookahead& lookahead) const {
     lookahead.clear();
-    if (groups_.order) return;
+    if (groups_.order || groups_.targets) return;
     const LaneRuns runs = runs_of(next);
     for (const Part& part : data_.columns.parts) lookahead.add(part, runs, next.count);
   }
@@ -121,6 +123,18 @@ class BatchLoader {
     return finish(counts, depth);
   }
 
+  // Some rows of groups that are targets, of which none from `end` on is this thread's. If all of
+  // them lack all the rows, the tile has only one.
+  GroupTile of_targets(Members members, Index end, Index begin, Index depth) {
+    const ColumnTile shared = loader_.columns(begin, depth);
+    const double* const y = strip_.at(members.groups[0], end, begin);
+    const double* const given = data_.weighted ? doubles(shared, stored_ - 1) : nullptr;
+    if (!kernels_.weigh_gaps(y, given, depth, column(inputs_), column(stored_))) depth = 1;
+    for (Index j = 0; j < inputs_; ++j) kernels_.spread(doubles(shared, j), depth, column(j));
+    for (Index j = 0; j <= inputs_; ++j) slots_[j] = column(j);
+    return as_tile(column(stored_), depth);
+  }
+
  private:
   static constexpr Index most_rows = std::max(tuning::short_group_rows, tuning::group_tile_rows);
 
@@ -173,6 +187,10 @@ class BatchLoader {
   GroupTile finish(const Index* counts, Index depth) {
     double* const weights = column(stored_);
     kernels_.pad_weights(data_.weighted ? slots_[stored_ - 1] : nullptr, counts, depth, weights);
+    return as_tile(weights, depth);
+  }
+
+  GroupTile as_tile(const double* weights, Index depth) {
     if (!data_.expansion.outputs) return {slots_.data(), weights, depth, !data_.weighted};
     std::copy_n(&slots_[inputs_], data_.targets, &columns_[data_.features]);
     expand(weights, depth);
@@ -198,6 +216,7 @@ class BatchLoader {
   const GroupRuns& groups_;
   const Index lanes_, stored_, inputs_, stride_;
   Loader loader_;
+  TargetStrip strip_;
   Buffer memory_, bases_;
   std::vector<Index> rows_, next_rows_;
   std::vector<std::vector<Index>> places_;  // for `interleave`, by part

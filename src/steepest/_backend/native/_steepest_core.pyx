@@ -1744,6 +1744,8 @@ cdef extern from "passes/groups/groups.hpp" namespace "steepest" nogil:
         const double* scale
         const double* shift
         const double* penalty
+        const Index* targets
+        core.Part table
 
     struct GroupFits:
         uint8_t* certain
@@ -1778,13 +1780,22 @@ cdef Index set_group_data(GroupData* data, Call call, X, Y, weights) except -1:
     return inputs
 
 
-cdef GroupRuns as_group_runs(groups, Index inputs, Index n) except *:
+cdef GroupRuns as_group_runs(groups, Y, Index inputs, Index n) except *:
     cdef Index g = len(groups.bounds) - 1
+    cdef core.Part table
+    if groups.targets is not None:
+        table = as_part(Y, len(Y))
     return GroupRuns(
         g, index_pointer(groups.bounds, g + 1), index_pointer(groups.order, groups.bounds[g]),
         input_pointer(groups.scale, g * inputs),
         input_pointer(groups.shift, g * inputs), input_pointer(groups.penalty, g * n * n),
+        index_pointer(groups.targets, g), table,
     )
+
+
+def own_targets(Y, groups):
+    """Groups that are targets have a blank one, which the pass fills in."""
+    return Y if groups.targets is None else numpy.broadcast_to(0.0, len(Y))
 
 
 cdef GroupMoments as_group_moments(weight, mean, norms, Index g, Index p) except *:
@@ -1794,10 +1805,11 @@ cdef GroupMoments as_group_moments(weight, mean, norms, Index g, Index p) except
 
 
 def group_moments(Settings settings, X, Y, weights, groups):
-    cdef Call call = settings.start(X, Y)
+    target = own_targets(Y, groups)
+    cdef Call call = settings.start(X, target)
     cdef GroupData data
-    cdef Index inputs = set_group_data(&data, call, X, Y, weights)
-    cdef GroupRuns each = as_group_runs(groups, inputs, data.features)
+    cdef Index inputs = set_group_data(&data, call, X, target, weights)
+    cdef GroupRuns each = as_group_runs(groups, Y, inputs, data.features)
     cdef Index g = each.count, p = data.features + data.targets
     weight, mean, norms = empty(g), empty((g, p)), empty((g, p))
     cdef GroupMoments moments = as_group_moments(weight, mean, norms, g, p)
@@ -1821,7 +1833,7 @@ def group_roots(Settings settings, X, Y, weights, groups, bint centred):
     cdef Call call = settings.start(X, Y)
     cdef GroupData data
     cdef Index inputs = set_group_data(&data, call, X, Y, weights)
-    cdef GroupRuns each = as_group_runs(groups, inputs, data.features)
+    cdef GroupRuns each = as_group_runs(groups, Y, inputs, data.features)
     cdef Index g = each.count * centred, p = data.features + data.targets
     sizes = numpy.clip(numpy.diff(groups.bounds) - centred, 0, data.features + 1)
     bounds = numpy.append(0, sizes.cumsum())
@@ -1838,10 +1850,11 @@ def group_roots(Settings settings, X, Y, weights, groups, bint centred):
 
 
 def fit_groups(Settings settings, X, Y, weights, groups, double ridge, bint intercept, limits, out):
-    cdef Call call = settings.start(X, Y)
+    target = own_targets(Y, groups)
+    cdef Call call = settings.start(X, target)
     cdef GroupData data
-    cdef Index inputs = set_group_data(&data, call, X, Y, weights)
-    cdef GroupRuns each = as_group_runs(groups, inputs, data.features)
+    cdef Index inputs = set_group_data(&data, call, X, target, weights)
+    cdef GroupRuns each = as_group_runs(groups, Y, inputs, data.features)
     cdef Index n = data.features, k = data.targets, g = each.count
 
     cdef SmallOptions options

@@ -27,6 +27,13 @@ class GroupRuns(NamedTuple):
     scale: Array | None = None  # (g, inputs): each group's own, which an expansion needs
     shift: Array | None = None
     penalty: Array | None = None  # (g, n, n): w' penalty w joins the squares
+    # int64 (g,), rising and in range. With these, each group has all the rows, and this column of Y
+    # as its one target, whose NaN have no weight. The bounds then step by the rows, with no order.
+    targets: Numbers | None = None
+
+    def target_count(self, Y: Numbers) -> int:
+        """Of each group."""
+        return Y[:1].size if self.targets is None else 1
 
 
 class GroupLimits(NamedTuple):
@@ -78,7 +85,7 @@ def fit_groups(
         return np.zeros(count, bool)
     certain = np.ones(count, bool)
     for targets in bundles(n, k):
-        some = Y if Y.ndim == 1 else Y[:, targets]
+        some = Y if Y.ndim == 1 or groups.targets is not None else Y[:, targets]
         # Groups of like length are padded to one, with rows of weight zero, and stacked.
         for chosen in of_like_length(np.diff(groups.bounds), n + targets.stop - targets.start):
             penalty = None if groups.penalty is None else groups.penalty[chosen]
@@ -121,7 +128,7 @@ def group_moments(
 
     X is a plain `View`, with at least one row.
     """
-    count, p = len(groups.bounds) - 1, X.cols + Y[:1].size
+    count, p = len(groups.bounds) - 1, X.cols + groups.target_count(Y)
     weight, mean, norms = np.empty(count), np.empty((count, p)), np.empty((count, p))
     for chosen in of_like_length(np.diff(groups.bounds), p):
         rows = stacked(X, Y, weights, groups, chosen)
@@ -155,15 +162,20 @@ def stacked(
     shape, rows = real.shape, np.where(real, places, 0).ravel()
     if groups.order is not None:
         rows = groups.order[rows]
+    if groups.targets is None:
+        y = Y[rows].reshape(*shape, -1).swapaxes(1, 2)
+    else:
+        rows, y = rows % len(Y), Y.T[groups.targets[chosen], None]
+        real = ~np.isnan(y[:, 0])
     w: Array = np.where(real, 1.0 if weights is None else weights[rows].reshape(shape), 0.0)
     x = View(X.parts, X.rows, X.cols).take_rows(rows).block()
     if X.expansion is not None:
         assert groups.scale is not None and groups.shift is not None
         u = x.reshape(*shape, -1) * groups.scale[chosen, None] - groups.shift[chosen, None]
         x = X.expansion.apply(np.where(w[..., None] == 0, u * 0 + 1, u).reshape(x.shape))
-    Z = np.empty((shape[0], X.cols + Y[:1].size, shape[1]))
+    Z = np.empty((shape[0], X.cols + groups.target_count(Y), shape[1]))
     Z[:, : X.cols] = x.reshape(*shape, X.cols).swapaxes(1, 2)
-    Z[:, X.cols :] = Y[rows].reshape(*shape, -1).swapaxes(1, 2)
+    Z[:, X.cols :] = y
     if not real.all():
         np.copyto(Z, 0, where=~real[:, None])
     return Z, w[:, None]

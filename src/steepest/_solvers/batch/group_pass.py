@@ -21,7 +21,10 @@ def run_pass_again(
         None if whole is None else np.empty((len(which), *whole.shape[1:]), whole.dtype)
         for whole in out
     )
-    some = GroupRuns(*some_groups(Grouping(groups.bounds, groups.order), which))
+    if groups.targets is None:
+        some = GroupRuns(*some_groups(Grouping(groups.bounds, groups.order), which))
+    else:
+        some = GroupRuns(groups.bounds[: len(which) + 1], targets=groups.targets[which])
     if groups.scale is not None and groups.shift is not None:
         some = some._replace(scale=groups.scale[which], shift=groups.shift[which])
     certain = backend().fit_groups(*data.arrays, some, 0, intercept, limits, room)

@@ -85,33 +85,37 @@ def solve_groups(
 
     `data.X` is not expanded. The coefficients have the same bits whatever else is wanted.
     """
-    bounds = grouping.bounds
-    unit = data.unit
-    solutions = empty_solutions(len(bounds) - 1, data, span, want, unit, filled=False)
-    in_place = unit == 1 and type(data.X) is View
-    job = _GroupsJob(data, span, grouping, options, statistics, max(min_rows, 1), in_place, common)
-    with Progress("fitting the groups") as progress:
-        for begin, end, at_once in job.runs():
-            doubtful = np.arange(end - begin)
-            if at_once:
-                doubtful = job.solve_run(begin, part(solutions, slice(begin, end)))
-            for i in (begin + doubtful).tolist():
-                job.solve_alone(i, solutions)
-                progress.update(i / len(bounds))
-            progress.update(end / len(bounds))
-    return solutions
+    return GroupSolver(data, span, grouping, options, statistics, max(min_rows, 1), common).solve(want)
 
 
 @dataclass(frozen=True)
-class _GroupsJob:
+class GroupSolver:
     data: Dataset
     span: Span | None
     grouping: Grouping
     options: SolverOptions
     statistics: FitStatistics | None
     min_rows: int
-    reads_in_place: bool  # whether the pass can take the data as they are
     common: CommonNull | None
+
+    def solve(self, want: Want) -> Solutions:
+        data, count = self.data, len(self.grouping.bounds) - 1
+        solutions = empty_solutions(count, data, self.span, want, data.unit, filled=False)
+        with Progress("fitting the groups") as progress:
+            for begin, end, at_once in self.runs():
+                doubtful = np.arange(end - begin)
+                if at_once:
+                    doubtful = self.solve_run(begin, part(solutions, slice(begin, end)))
+                for i in (begin + doubtful).tolist():
+                    self.solve_alone(i, solutions)
+                    progress.update(i / count)
+                progress.update(end / (count + 1))
+        return solutions
+
+    @property
+    def reads_in_place(self) -> bool:
+        """Whether the pass can take the data as they are."""
+        return self.data.unit == 1 and type(self.data.X) is View
 
     def runs(self) -> Iterator[tuple[int, int, bool]]:
         """Each run's first group and end, and whether the pass can take it."""
@@ -148,8 +152,11 @@ class _GroupsJob:
         own = X.rows_at(order[run]) if order is not None and giant else X.take_rows(rows)
         return Dataset(own, Y[rows], self._weights(begin, end))
 
+    def rows_of(self, i: int) -> Dataset:
+        return self.rows(i, i + 1)
+
     def solve_alone(self, i: int, solutions: Solutions) -> None:
-        group = self.rows(i, i + 1)
+        group = self.rows_of(i)
         solutions.rows[i] = group.rows
         if solutions.rows[i] >= self.min_rows:
             found = solve_one(group, self.span, self.options, solutions.details is not None)
@@ -161,7 +168,7 @@ class _GroupsJob:
     def solve_run(self, begin: int, fits: Solutions) -> Numbers:
         """Fill in the fits of the groups from `begin` on. Returns those that are left to do."""
         end = begin + len(fits.rows)
-        data, groups = self._for_the_pass(begin, end, fits.weight_unit)
+        data, groups = self._for_the_pass(begin, end)
         reads_roots = fits.stderr is not None or self.span is not None or not self.options.intercept
         factors = fits.details or (_empty_factors(fits) if reads_roots else None)
 
@@ -173,7 +180,9 @@ class _GroupsJob:
             groups = _with_bases(data, self.span, groups)
             M, certain = self._fit_terms(data, groups, fits, factors)
         if fits.details is not None:
-            _describe(fits.details, fits.theta, groups, self._weights(begin, end))
+            _describe(fits.details, fits.theta, groups)
+            if self.data.weights is not None:
+                self._describe_weights(fits.details, begin, end)
         if M is not None:
             with np.errstate(all="ignore"):
                 fits.theta[:] = np.einsum("gij,gkj->gki", M, fits.theta)
@@ -188,7 +197,7 @@ class _GroupsJob:
         # A fit that is beyond doubt has finite rows, and the general solver checks its own.
         unchecked = unsolved[too_few[unsolved] & ~certain[unsolved]]
         if (groups.bounds[unchecked + 1] > groups.bounds[unchecked]).any():
-            self._check_groups(begin + unchecked)
+            self._check_groups(begin + unchecked, fits.rows[unchecked])
         return unsolved[~too_few[unsolved]]
 
     def _ridge(self, unit: float) -> float:
@@ -278,24 +287,33 @@ class _GroupsJob:
             some = of_fits(fits, rest), of_fits(factors, rest)
             fits.stderr[rest] = self.statistics.stderr(*some, M)
 
-    def _for_the_pass(self, begin: int, end: int, unit: float) -> tuple[Dataset, GroupRuns]:
+    def _for_the_pass(self, begin: int, end: int) -> tuple[Dataset, GroupRuns]:
         bounds, order = self.grouping
         groups = GroupRuns(bounds[begin : end + 1] - bounds[begin])
         if order is not None and self.reads_in_place:
             return self.data, groups._replace(order=order[bounds[begin] : bounds[end]])
         X, Y, weights = self.rows(begin, end).arrays
-        if weights is not None and unit != 1:
-            # One that underflowed would no longer count. Its group is doubtful if it matters.
-            weights = np.maximum(weights / unit / unit, (weights > 0) * sys.float_info.min)
-        return Dataset(written_out(X), Y, weights), groups
+        return Dataset(written_out(X), Y, self._in_unit(weights)), groups
+
+    def _in_unit(self, weights: Array | None) -> Array | None:
+        if weights is None or (unit := self.data.unit) == 1:
+            return weights
+        # One that underflowed would no longer count. Its group is doubtful if it matters.
+        scaled: Array = np.maximum(weights / unit / unit, (weights > 0) * sys.float_info.min)
+        return scaled
+
+    def _describe_weights(self, details: Details, begin: int, end: int) -> None:
+        bounds, weights = self.grouping.bounds[begin : end + 1], self._weights(begin, end)
+        assert weights is not None
+        describe_weights(details, bounds - bounds[0], weights)
 
     def _weights(self, begin: int, end: int) -> Array | None:
         weights, (bounds, order) = self.data.weights, self.grouping
         run = slice(bounds[begin], bounds[end])
         return None if weights is None else weights[run if order is None else order[run]]
 
-    def _check_groups(self, which: Numbers) -> None:
-        """Raise NotFinite, as a fit of them would."""
+    def _check_groups(self, which: Numbers, counted: Numbers) -> None:
+        """Raise NotFinite, as a fit of them would. In each, so many rows have `counted`."""
         (X, Y, _), (bounds, order) = self.data.arrays, self.grouping
         lengths = bounds[which + 1] - bounds[which]
         ends = lengths.cumsum()
@@ -416,16 +434,19 @@ def _have_plain_ranks(
     return plain
 
 
-def _describe(details: Details, theta: Array, groups: GroupRuns, weights: Array | None) -> None:
-    """The details that the pass leaves out. `weights` are as the user gave them."""
+def _describe(details: Details, theta: Array, groups: GroupRuns) -> None:
+    """The details that the pass leaves out, but for those of the weights."""
     details.theta[:] = theta
     if details.scale is not None and details.shift is not None:
         details.scale[:], details.shift[:] = groups.scale, groups.shift
-    if weights is not None:
-        filled = np.flatnonzero(np.diff(groups.bounds))
-        starts, counted = groups.bounds[filled], weights > 0
-        details.log_weights[filled] = np.add.reduceat(np.log(np.where(counted, weights, 1)), starts)
-        lightest = np.minimum.reduceat(np.where(counted, weights, np.inf), starts)
-        details.uniform_weights[filled] = np.isclose(
-            lightest, np.maximum.reduceat(weights, starts), rtol=1e-9, atol=0
-        )
+
+
+def describe_weights(details: Details, bounds: Numbers, weights: Array) -> None:
+    """`weights` are as the user gave them, one group's after another's."""
+    filled = np.flatnonzero(np.diff(bounds))
+    starts, counted = bounds[filled], weights > 0
+    details.log_weights[filled] = np.add.reduceat(np.log(np.where(counted, weights, 1)), starts)
+    lightest = np.minimum.reduceat(np.where(counted, weights, np.inf), starts)
+    details.uniform_weights[filled] = np.isclose(
+        lightest, np.maximum.reduceat(weights, starts), rtol=1e-9, atol=0
+    )

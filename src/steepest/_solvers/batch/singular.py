@@ -28,8 +28,9 @@ def solve_singular(
     """Fill in what the pass left of these groups, without terms or ridge. Returns those done."""
     n, done = data.X.cols, [which[:0]]
     lengths = groups.bounds[which + 1] - groups.bounds[which]
-    small = lengths * (n + data.targets) <= _MOST_NUMBERS
-    for alike in of_like_length(lengths[small], n + data.targets):
+    width = n + groups.target_count(data.Y)
+    small = lengths * width <= _MOST_NUMBERS
+    for alike in of_like_length(lengths[small], width):
         chosen = which[small][alike]
         stack = _CentredRows(*stacked(*data.arrays, groups, chosen), n, intercept)
         usable = np.flatnonzero(stack.is_ordinary())
