@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from steepest._api.fit import fit
     from steepest._api.fit_groups import fit_groups
     from steepest._api.fit_rolling import fit_rolling
+    from steepest._api.fit_targets import fit_targets
     from steepest._api.fits import Fits
     from steepest._api.load import load
     from steepest._api.model import Model
@@ -58,6 +59,7 @@ __all__ = [
     "fit",
     "fit_groups",
     "fit_rolling",
+    "fit_targets",
     "gradient_descent",
     "gradient_step",
     "load",
@@ -81,6 +83,7 @@ _HOMES = {
     "fit": "_api.fit",
     "fit_groups": "_api.fit_groups",
     "fit_rolling": "_api.fit_rolling",
+    "fit_targets": "_api.fit_targets",
     "load": "_api.load",
     "max_normalize_features": "_api.scaling",
     "mean_normalize_features": "_api.scaling",

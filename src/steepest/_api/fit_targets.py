@@ -88,7 +88,7 @@ def fit_targets(
             dropped = np.count_nonzero(~np.isnan(values[~data.kept]), axis=0)
             values = values[data.kept]
         intercept = data.schema.settings.intercept
-        subject = Subject(data.design, intercept, ridge, True, keys, None, dropped, by_target=True)
+        subject = Subject(data.design, intercept, ridge, True, keys, None, dropped, of_targets=True)
         batch = TargetBatch(
             data=Dataset(*data.arrays),
             span=subject.span,

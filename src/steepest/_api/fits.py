@@ -15,8 +15,10 @@ from steepest._fitted.deferred import Live, Saved, where_determined
 from steepest._fitted.fits_predictions import Equations, equations_of, predict, residuals
 from steepest._fitted.robust import refuse_dask
 from steepest._fitted.subject import Subject
+from steepest._fitted.target_predictions import predict_targets
 from steepest._inference.many_statistics import ManyStatistics, ManyTests
 from steepest._inputs.arrays import as_count, as_level
+from steepest._inputs.gappy_targets import observed_targets
 from steepest._inputs.values import is_source
 from steepest._io import archive, pickles
 from steepest._io.fits_fields import fits_fields, read_fits
@@ -29,10 +31,10 @@ from steepest._solvers.batch.solutions import Solutions
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Fits:
-    """What `fit_groups` and `fit_rolling` return: g fits of p features and k targets.
+    """What `fit_groups`, `fit_rolling` and `fit_targets` return: g fits, each of p features.
 
-    ``fits[key]`` is one of them as a whole `Model`, and iteration gives the keys. With 1-D y, the
-    k axis is absent. The arrays are read-only, and NaN for a fit that had too few rows.
+    ``fits[key]`` is one of them as a whole `Model`, and iteration gives the keys. A 2-D y gives
+    an axis of k targets. The arrays are read-only, and NaN for a fit that had too few rows.
     A coefficient that a fit's own rows do not determine is NaN too. Of a rolling fit,
     ``fits[row, target]`` is the `Model` of one target, which is given by name or position.
 
@@ -193,7 +195,8 @@ class Fits:
     def _targets(self) -> Targets:
         subject = self._subject
         count = subject.apart or self._found.r2.shape[1]
-        return Targets(subject.design.target_names, count, subject.one_target)
+        names = None if subject.of_targets else subject.design.target_names
+        return Targets(names, count, subject.one_target)
 
     @property
     def ridge(self) -> float:
@@ -289,6 +292,8 @@ class Fits:
     ) -> Array:
         """Predict each row by the fit of its group or, for a rolling fit, of its position.
 
+        The fits of `fit_targets` each predict every row, and so give an array of shape (m, g).
+
         Parameters
         ----------
         X : array_like, data frame or dict of shape (m, n), or a stack of shape (g, m, n)
@@ -322,6 +327,10 @@ class Fits:
         if unseen not in ("raise", "nan"):
             raise ValueError(f"unseen must be 'raise' or 'nan' for many fits, not {unseen!r}")
         lag = as_count(lag, "lag")
+        if self._subject.of_targets:
+            if by is not None or lag:
+                raise ValueError("each target's fit predicts every row, so it takes no by or lag")
+            return predict_targets(self._subject.design, self._equations, X, unseen == "nan")
         fitted = self._source.batch.data if isinstance(self._source, Live) else None
         known = self._subject, self._equations, fitted
         of_table = partial(predict, *known, by=by, lag=lag, allow_unseen=unseen == "nan")
@@ -338,6 +347,8 @@ class Fits:
         unseen: Literal["raise", "nan"] = "raise",
     ) -> Array:
         """Compute y minus what `predict` gives, on the fitted rows or any others.
+
+        For the fits of `fit_targets`, y is spelled as Y was. The result is (m, g), with its gaps.
 
         Parameters
         ----------
@@ -363,6 +374,9 @@ class Fits:
         if is_source(X):
             raise TypeError("residuals takes no lazy source; collect it, or pass each batch")
         values = self.predict(X, by, lag=lag, unseen=unseen)
+        if self._subject.of_targets:
+            observed = observed_targets(self._subject.design, X, y, values.shape)
+            return np.subtract(observed, values, out=values)
         of_targets = values[..., None] if self._subject.one_target else values
         return residuals(self._subject.design, of_targets, X, y).reshape(values.shape)
 

@@ -67,6 +67,10 @@ class Batch:
         return self.data.X.cols if self.span is None else len(self.span)
 
     @property
+    def target_values(self) -> Numbers:
+        return self.data.Y.reshape(self.data.X.rows, -1)
+
+    @property
     def statistics(self) -> ManyStatistics:
         return ManyStatistics(self.options.intercept, self.options.ridge)
 
@@ -129,7 +133,7 @@ class Batch:
 
     def perfect(self, found: Solutions) -> Numbers:
         """(g, k). A bound on the targets' norms clears most fits. The others are solved again."""
-        Y = self.data.Y.reshape(self.data.X.rows, -1)
+        Y = self.target_values
         highest, lowest = (np.float64(end.reduce(Y, initial=0)) for end in (np.fmax, np.fmin))
         root_weight = np.sqrt(found.rows) * (self.data.heaviest**0.5 / found.weight_unit)
         with np.errstate(over="ignore", invalid="ignore"):

@@ -35,6 +35,7 @@ class Subject(NamedTuple):
     dropped: Numbers | Callable[[], Numbers] | None
     own_rows: bool = False  # whether each target of a window counts its own rows
     apart: int = 0  # the number of targets, if they are held apart as own_rows.py says
+    of_targets: bool = False  # whether each fit is of another of the design's targets
 
     @property
     def dropped_counts(self) -> Numbers | None:
@@ -84,6 +85,11 @@ class Subject(NamedTuple):
         """Fit i, as a `Model` holds it."""
         dropped = 0 if (counts := self.dropped_counts) is None else int(counts[i])
         penalty = Penalty(self.ridge)
-        return Fitted(
-            self.design, basis, solution, penalty, self.intercept, self.one_target, dropped
-        )
+        design = _with_one_target(self.design, i) if self.of_targets else self.design
+        return Fitted(design, basis, solution, penalty, self.intercept, self.one_target, dropped)
+
+
+def _with_one_target(design: Design, i: int) -> Design:
+    names, targets = design.target_names, design.spelling.targets
+    spelling = design.spelling._replace(targets=targets and (targets[i],))
+    return replace(design, target_names=names and (names[i],), spelling=spelling)

@@ -30,7 +30,9 @@ class TargetBatch(Batch):
     ) -> Solutions:
         common = (lambda: self.redundancy.null_vectors()) if may_be_redundant else None
         data, span, options, statistics = self.data, self.span, self.options, self.statistics
-        solver = TargetSolver(data, span, grouping, options, statistics, self.min_rows, common, self.Y)
+        solver = TargetSolver(
+            data, span, grouping, options, statistics, self.min_rows, common, self.Y
+        )
         return solver.solve(want)
 
     def _last_rows(self, which: Numbers) -> Numbers:

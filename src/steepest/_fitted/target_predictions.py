@@ -1,6 +1,7 @@
 """Predictions of every row by every fit, where each fit is of a target."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -8,16 +9,20 @@ from steepest._backend import EPS, Array, Expansion, Numbers
 from steepest._fitted.fits_predictions import Equations
 from steepest._inference.dependence import breaks_dependence
 from steepest._inference.estimable import NullSpaces
-from steepest._inputs.dataset import Dataset
-from steepest._inputs.values import check_not_empty
+from steepest._inputs.design_reader import DesignReader
+from steepest._inputs.encoding import Design
+from steepest._inputs.read import read
+from steepest._inputs.values import check_not_empty, refuse_source
 
 _CENTRED_NUMBERS = 1 << 20  # of the rows, once for each of some fits of short rank
 
 
 @np.errstate(all="ignore")
-def predict_targets(equations: Equations, data: Dataset) -> Array:
+def predict_targets(design: Design, equations: Equations, X: Any, allow_unseen: bool) -> Array:
     """(m, g)."""
-    columns, terms, theta = data.X, data.design.terms, equations.theta[:, 0]
+    refuse_source(X, "X")
+    data = read(DesignReader(design), X, allow_unseen=allow_unseen)
+    columns, terms, theta = data.X, design.terms, equations.theta[:, 0]
     check_not_empty(columns.rows, 1, "X")
     values, fitted = np.empty((len(theta), columns.rows)), ~np.isnan(theta[:, -1])
     noise, explained = columns.noise() if terms is None else EPS, False

@@ -35,7 +35,7 @@ class Gaps(NamedTuple):
             warn(
                 f"missing='drop' left out {shared:,} row{'s' * (shared > 1)} for every target, "
                 f"though only some targets lack a value there{self._worst(self.rows + fitted)}. "
-                "To keep such rows for the others, fit each target on its own",
+                "To keep such rows for the others, use fit_targets",
                 UserWarning,
             )
         if self.rows > fitted:

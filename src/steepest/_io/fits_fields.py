@@ -63,6 +63,7 @@ _VALUES = (
     Value("keys", optional(GROUP_KEYS), "subject.keys"),
     Value("own_rows", FLAG, "subject.own_rows", older=False),
     Value("apart", FLAG, lambda whole: whole.subject.apart > 0, older=False),
+    Value("of_targets", FLAG, "subject.of_targets", older=False),
     Value("rolling", optional(_ROLLING), lambda whole: whole.subject.rolling),
 )
 # `_sizes` gives the dimensions.
@@ -125,6 +126,8 @@ def read_fits(fields: Fields) -> tuple[Subject, Solutions]:
     g, shape = derived["fits"], derived["target_shape"]
     if derived["rolling"] is None and (keys is None or keys.count != g):
         raise ValueError(f"it lacks a key for each of its {g:,} fits")
+    if parts["subject"]["of_targets"] and (shape or derived["rolling"]):
+        raise ValueError("a fit for each target cannot have several targets or a window")
     design, k = read_design(fields), target_count(shape)
     apart, own_rows = k * derived["apart"], parts["subject"]["own_rows"]
     m, spare = divmod(g, apart or 1)
@@ -157,7 +160,8 @@ def checked_fits(fields: Fields) -> tuple[Subject, Solutions]:
     subject, found = read_fits(fields)
     arrays, fitted = fields.arrays, np.asarray(~np.isnan(found.theta).all(axis=(1, 2)))
     check_arrays(_ARRAYS, fields, fitted)
-    check_names(subject.design, subject.apart or found.theta.shape[1])
+    targets = len(found.theta) if subject.of_targets else subject.apart or found.theta.shape[1]
+    check_names(subject.design, targets)
     check_design(subject.design)
     require(not subject.keys or are_distinct(subject.keys.names), "two of its keys have one name")
     if found.df is not None:

@@ -98,6 +98,8 @@ def _key_columns(subject: Subject) -> dict[str, Key]:
 
 def heading(subject: Subject, count: int, targets: Targets) -> str:
     text = f"{counted(count, 'fit')} of {', '.join(targets.names)}"
+    if subject.of_targets:
+        text = f"{counted(count, 'fit')}, one for each target"
     if rolling := subject.rolling:
         if rolling.window is not None:
             text += f" in windows of {counted(rolling.window, 'row')}"
@@ -105,6 +107,6 @@ def heading(subject: Subject, count: int, targets: Targets) -> str:
             text += f" with a half-life of {rolling.half_life:g} rows"
         else:
             text += " in an expanding window"
-    if subject.keys:
+    if subject.keys and not subject.of_targets:
         text += f", by {' and '.join(subject.keys.names)}"
     return f"{text}, with ridge {subject.ridge:g}" if subject.ridge else text

@@ -14,7 +14,8 @@ from steepest._solvers.batch.solutions import Solutions
 
 def warn_of_groups(subject: Subject, found: Solutions, min_rows: int) -> None:
     short = found.rows < min_rows
-    _warn(subject, found, "group", min_rows, short, _deficient(subject, found, ~short))
+    noun = "target" if subject.of_targets else "group"
+    _warn(subject, found, noun, min_rows, short, _deficient(subject, found, ~short))
 
 
 def warn_of_windows(subject: Subject, found: Solutions, batch: Batch) -> None:

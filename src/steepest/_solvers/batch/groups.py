@@ -85,7 +85,9 @@ def solve_groups(
 
     `data.X` is not expanded. The coefficients have the same bits whatever else is wanted.
     """
-    return GroupSolver(data, span, grouping, options, statistics, max(min_rows, 1), common).solve(want)
+    return GroupSolver(data, span, grouping, options, statistics, max(min_rows, 1), common).solve(
+        want
+    )
 
 
 @dataclass(frozen=True)
