@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from steepest._backend import View, backend
+from steepest._backend.reference.group_roots import GroupRoots
 from steepest._backend.reference.groups import GroupRuns
 
 pytestmark = pytest.mark.usefixtures("backend")
@@ -22,8 +23,31 @@ def test_roots_have_the_cross_products_of_their_rows(n, k, weighted, layout, cen
     weights = rng.uniform(0.1, 2, m) if weighted else None
     groups = GroupRuns(np.append(0, LENGTHS.cumsum()), rng.permutation(m))
     found = backend().group_roots(View.of(Z[:, :n]), Z[:, n:], weights, groups, centred)
-    bounds, root, root_weights, shift, offset = found
-    assert_array_equal(np.diff(bounds), np.minimum(LENGTHS - centred, n + 1))
+    check_roots(found, Z, n, weights, groups, centred)
+
+
+@pytest.mark.parametrize(("n", "k"), [(0, 1), (1, 1), (3, 1), (12, 3)])
+def test_merged_roots_have_the_cross_products_of_all_the_rows(n, k):
+    rng = np.random.default_rng(n)
+    lengths = np.append(LENGTHS, rng.integers(1, 30, 60))
+    keys = np.arange(len(lengths)).repeat(lengths)
+    Z, weights = rng.normal(size=(len(keys), n + k)) + 1e6, rng.uniform(0.1, 2, len(keys))
+    Z[:, 1:2] = 0.1
+    is_first, sides = rng.random(len(keys)) < rng.uniform(-0.2, 1.2, len(lengths))[keys], []
+    for rows in np.flatnonzero(is_first), np.flatnonzero(~is_first):
+        present, starts = np.unique(keys[rows], return_index=True)
+        groups = GroupRuns(np.append(starts, len(rows)), rows)
+        found = backend().group_roots(View.of(Z[:, :n]), Z[:, n:], weights, groups, True)
+        places = np.full(len(lengths), -1)
+        places[present] = np.arange(len(present))
+        sides += GroupRoots(*found), places
+    groups = GroupRuns(np.append(0, lengths.cumsum()), np.arange(len(keys)))
+    check_roots(backend().merge_roots(n, *sides), Z, n, weights, groups, centred=True)
+
+
+def check_roots(found, Z, n, weights, groups, centred):
+    (bounds, root, root_weights, shift, offset), weighted = found, weights is not None
+    assert_array_equal(np.diff(bounds), np.minimum(np.diff(groups.bounds) - centred, n + 1))
     for i, rows in enumerate(np.split(groups.order, groups.bounds[1:-1])):
         z, w = Z[rows].astype(np.longdouble), weights[rows] if weighted else np.ones(len(rows))
         own = root[bounds[i] : bounds[i + 1]]

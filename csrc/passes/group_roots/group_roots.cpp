@@ -14,6 +14,12 @@ namespace {
 // The largest copy of the data that is made, which holds a batch of a lazy source.
 constexpr Index most_packed_numbers = 1 << 23;
 
+// Leaves pivots + 1 rows.
+void fold(const Kernels& kernels, const RootRows& rows, Index depth, Index pivots) {
+  kernels.of<GroupRootsKernels>().reflect(rows, depth, pivots);
+  kernels.of<GroupRootsKernels>().gather_norms(rows, depth, pivots);
+}
+
 // One per thread.
 class RootFinder {
  public:
@@ -80,8 +86,7 @@ class RootFinder {
   void shorten() {
     const GroupRootsKernels& kernels = kernels_.of<GroupRootsKernels>();
     if (depth_ <= pivots_ + 1) return kernels.reflect(rows_, depth_, centred_);
-    kernels.reflect(rows_, depth_, pivots_);
-    kernels.gather_norms(rows_, depth_, pivots_);
+    fold(kernels_, rows_, depth_, pivots_);
     depth_ = pivots_ + 1;
   }
 
@@ -128,6 +133,109 @@ class RootFinder {
   const RootRows rows_;
   std::vector<Index> queue_;
   Index depth_ = 0;
+};
+
+// One per thread. A group with few enough rows keeps them. The others wait for a lane each.
+class RootMerger {
+ public:
+  RootMerger(const Kernels& kernels, const RootPairs& pairs, const GroupRoots& out,
+             Index most_depth)
+      : kernels_(kernels),
+        pairs_(pairs),
+        out_(out),
+        lanes_(kernels.lanes),
+        p_(pairs.features + pairs.targets),
+        memory_(p_ * most_depth * lanes_),
+        rows_{memory_.data(), most_depth * lanes_, p_} {}
+
+  void merge(Index begin, Index end) {
+    for (Index i = begin; i < end; ++i) {
+      if (pairs_.rows_of(i) <= pairs_.features + 1) {
+        join(i, {out_.root + out_.bounds[i] * p_, p_, 1});
+        continue;
+      }
+      join(i, in_lane(waiting_));
+      groups_[waiting_++] = i;
+      if (waiting_ == lanes_) fold_waiting();
+    }
+    if (waiting_) fold_waiting();
+  }
+
+ private:
+  struct Matrix {
+    double* entries;
+    Index row_step, col_step;
+    double& operator()(Index i, Index j) const { return entries[i * row_step + j * col_step]; }
+  };
+
+  Matrix in_lane(Index s) const { return {rows_.entries + s, lanes_, rows_.stride}; }
+
+  // Merges the means, and writes out all the rows.
+  void join(Index i, Matrix to) const {
+    Index top = 0;
+    for (const PlacedRoots* side : {&pairs_.a, &pairs_.b}) {
+      if (side->places[i] < 0) continue;
+      const double* from = side->root + side->bounds[side->places[i]] * p_;
+      for (const Index end = top + side->rows_of(i); top < end; ++top, from += p_) {
+        for (Index j = 0; j < p_; ++j) to(top, j) = from[j];
+      }
+    }
+    if (pairs_.is_shared(i)) return merge_means(i, &to(top, 0), to.col_step);
+    const PlacedRoots& only = pairs_.a.places[i] < 0 ? pairs_.b : pairs_.a;
+    const Index at = only.places[i];
+    out_.root_weights[i] = only.root_weights[at];
+    for (Index j = 0; j < p_; ++j)
+      set_mean(i, j, only.shift[at * p_ + j], only.offset[at * p_ + j]);
+  }
+
+  // The step from the heavier mean rounds least.
+  void merge_means(Index i, double* drift, Index col_step) const {
+    const auto weight = [i](const PlacedRoots& side) { return side.root_weights[side.places[i]]; };
+    const bool from_a = weight(pairs_.a) >= weight(pairs_.b);
+    const PlacedRoots &heavy = from_a ? pairs_.a : pairs_.b, &light = from_a ? pairs_.b : pairs_.a;
+    const double total = out_.root_weights[i] = std::hypot(weight(heavy), weight(light));
+    const double share = weight(light) / total, spread = weight(light) * (weight(heavy) / total);
+    for (Index j = 0, h = heavy.places[i] * p_, l = light.places[i] * p_; j < p_; ++j, ++h, ++l) {
+      const double gap = (light.shift[l] - heavy.shift[h]) + (light.offset[l] - heavy.offset[h]);
+      set_mean(i, j, heavy.shift[h], heavy.offset[h] + share * share * gap);
+      drift[j * col_step] = spread * gap;
+    }
+  }
+
+  // As a rounded sum and its error.
+  void set_mean(Index i, Index j, double shift, double offset) const {
+    const double sum = shift + offset, part = sum - shift;
+    out_.shift[i * p_ + j] = sum;
+    out_.offset[i * p_ + j] = (shift - (sum - part)) + (offset - part);
+  }
+
+  void fold_waiting() {
+    Index depths[LaneRuns::most_lanes] = {};
+    for (Index s = 0; s < waiting_; ++s) depths[s] = pairs_.rows_of(groups_[s]);
+    const Index depth = *std::max_element(depths, depths + waiting_);
+    for (Index s = 0; s < lanes_; ++s) {
+      for (Index i = depths[s]; i < depth; ++i) {
+        for (Index j = 0; j < p_; ++j) in_lane(s)(i, j) = 0;
+      }
+    }
+    fold(kernels_, rows_, depth, pairs_.features);
+    for (Index s = 0; s < waiting_; ++s) {
+      const Matrix from = in_lane(s);
+      double* to = out_.root + out_.bounds[groups_[s]] * p_;
+      for (Index i = 0; i <= pairs_.features; ++i) {
+        for (Index j = 0; j < p_; ++j) *to++ = from(i, j);
+      }
+    }
+    waiting_ = 0;
+  }
+
+  const Kernels& kernels_;
+  const RootPairs& pairs_;
+  const GroupRoots& out_;
+  const Index lanes_, p_;
+  Buffer memory_;
+  const RootRows rows_;
+  Index groups_[LaneRuns::most_lanes], waiting_ = 0;
 };
 
 void find_roots(Context& context, const GroupData& data, const GroupRuns& groups,
@@ -186,6 +294,27 @@ void group_roots(Context& context, const GroupData& data, const GroupRuns& group
   }
   const Buffer room(all.rows * all.cols);
   find_roots(context, by_rows(context, data, room.data()), groups, out);
+}
+
+void bound_merged_roots(const RootPairs& pairs, Index* bounds) {
+  bounds[0] = 0;
+  for (Index i = 0; i < pairs.count; ++i) {
+    bounds[i + 1] = bounds[i] + std::min(pairs.rows_of(i), pairs.features + 1);
+  }
+}
+
+void merge_roots(Context& context, const RootPairs& pairs, const GroupRoots& out) {
+  if (!pairs.count) return;
+  Index most_depth = 1;
+  for (Index i = 0; i < pairs.count; ++i) most_depth = std::max(most_depth, pairs.rows_of(i));
+  const Index numbers = most_depth * (pairs.features + pairs.targets);
+  const Index work = numbers + numbers * pairs.features / tuning::products_per_work;
+  const Index tile_groups =
+      round_up(ceil_div(tuning::group_task_rows, most_depth), LaneRuns::most_lanes);
+  Sweep sweep(context, pairs.count, tile_groups, work, 0);
+  auto mergers = per_thread<RootMerger>(sweep, *context.kernels, pairs, out, most_depth);
+  sweep.run(
+      [&](const Tile& tile) { mergers[tile.thread_id].merge(tile.begin, tile.begin + tile.rows); });
 }
 
 }  // namespace steepest

@@ -36,4 +36,30 @@ struct GroupRoots {
 // No weight may be zero.
 void group_roots(Context&, const GroupData&, const GroupRuns&, const GroupRoots&);
 
+// Centred `GroupRoots` that are to be merged. Group i of the result is group places[i] here, or is
+// absent if that is -1.
+struct PlacedRoots {
+  const Index *places, *bounds;
+  const double *root, *root_weights, *shift, *offset;
+
+  Index rows_of(Index i) const {
+    return places[i] < 0 ? 0 : bounds[places[i] + 1] - bounds[places[i]];
+  }
+};
+
+// Each of the groups is in a, in b, or in both.
+struct RootPairs {
+  Index count, features, targets;
+  PlacedRoots a, b;
+
+  bool is_shared(Index i) const { return a.places[i] >= 0 && b.places[i] >= 0; }
+  // Those of both, and one for the distance between their means.
+  Index rows_of(Index i) const { return a.rows_of(i) + b.rows_of(i) + is_shared(i); }
+};
+
+// The count + 1 bounds of the merged roots.
+void bound_merged_roots(const RootPairs&, Index* bounds);
+
+void merge_roots(Context&, const RootPairs&, const GroupRoots&);
+
 }  // namespace steepest

@@ -22,7 +22,7 @@ from steepest._backend.reference.gram import (
     residual_products,
     transformed_cross_products,
 )
-from steepest._backend.reference.group_roots import group_roots
+from steepest._backend.reference.group_roots import group_roots, merge_roots
 from steepest._backend.reference.grouped import grouped_products
 from steepest._backend.reference.groups import fit_groups, group_moments
 from steepest._backend.reference.leverage import leave_one_out
@@ -96,6 +96,7 @@ class Backend:
     fit_groups = staticmethod(fit_groups)
     group_moments = staticmethod(group_moments)
     group_roots = staticmethod(group_roots)
+    merge_roots = staticmethod(merge_roots)
     leave_one_out = staticmethod(leave_one_out)
     predict = staticmethod(predict)
     descend_quadratic = staticmethod(descend_quadratic)

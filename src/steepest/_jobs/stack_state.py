@@ -10,6 +10,7 @@ from typing import TypeAlias
 import numpy as np
 
 from steepest._backend import Array, Numbers, View, backend
+from steepest._backend.reference.group_roots import at_places
 from steepest._backend.reference.groups import GroupRuns
 from steepest._inputs.dataset import Dataset
 from steepest._inputs.encoding import Design
@@ -29,7 +30,7 @@ from steepest._jobs.stream_state import (
 from steepest._solvers.algebra import check_memory
 from steepest._solvers.batch.groups import written_out
 from steepest._solvers.batch.stacked import Bases
-from steepest._solvers.gram_stack import GramStack, at_places
+from steepest._solvers.gram_stack import GramStack
 from steepest._solvers.moments import Moments, pool
 from steepest._solvers.shifted_basis import Basis, choose_bases, term_noise
 from steepest._solvers.span import Span

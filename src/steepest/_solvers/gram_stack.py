@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
 from steepest._backend import Array, Numbers, View, backend
 from steepest._backend.double_double import two_sum
+from steepest._backend.reference.group_roots import GroupRoots, at_places
 from steepest._backend.reference.groups import GroupRuns
 from steepest._cached import cached_property
 from steepest._errors import NotFinite
@@ -19,14 +19,7 @@ from steepest._solvers.shifted_basis import substitution
 from steepest._solvers.span import Span
 from steepest._solvers.tolerances import CONSTANT_RESIDUE
 
-_CACHED_NUMBERS = 1 << 14  # in each of the arrays of a merge, which then stay in the cache
 _SUBSTITUTED_NUMBERS = 1 << 20  # in the matrices of the keys that change variables together
-
-
-class _Means(NamedTuple):
-    root_weights: Array  # (g, 1)
-    shift: Array
-    offset: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,44 +96,26 @@ class GramStack:
         self, other: "GramStack", keys: GroupKeys, ours: Numbers, theirs: Numbers
     ) -> "GramStack":
         """Given the `union` of their keys. A shared key's roots and drift are folded together."""
-        count, p = keys.count, self.root.shape[1]
-        a, b = np.full((2, count), -1)  # each key's place in either stack
+        a, b = np.full((2, keys.count), -1)  # each key's place in either stack
         a[ours], b[theirs] = np.arange(len(ours)), np.arange(len(theirs))
-        is_shared = (a >= 0) & (b >= 0)
-
-        shift, offset = np.empty((count, p)), np.empty((count, p))
-        pieces, step = [self.root, other.root], max(1, _CACHED_NUMBERS // p)
-        for run in (slice(begin, begin + step) for begin in range(0, count, step)):
-            shift[run], offset[run], drift = _merged(self._means(a[run]), other._means(b[run]))
-            pieces.append(drift.compress(is_shared[run], axis=0))
-        shared = np.flatnonzero(is_shared)
-        owners = (ours, self.bounds), (theirs, other.bounds), (shared, np.arange(len(shared) + 1))
+        merged = backend().merge_roots(self.features, self._roots, a, other._roots, b)
+        bounds, root, root_weights, shift, offset = merged
         return GramStack(
             keys,
             self.features,
             at_places(self.rows, a) + at_places(other.rows, b),
-            np.hypot(at_places(self.root_weights, a), at_places(other.root_weights, b)),
+            root_weights,
             np.maximum(at_places(self.heaviest, a), at_places(other.heaviest, b)),
             at_places(self.log_weights, a) + at_places(other.log_weights, b),
             shift,
             offset,
-            *self._folded(np.concatenate(pieces), _interleaved(owners, count)),
+            bounds,
+            _in_range(root),
         )
 
-    def _means(self, places: Numbers) -> _Means:
-        shift, offset = self.shift.take(places, axis=0), self.offset.take(places, axis=0)
-        return _Means(at_places(self.root_weights, places)[:, None], shift, offset)
-
-    def _folded(self, rows: Array, groups: GroupRuns) -> tuple[Numbers, Array]:
-        """The bounds and the roots of these groups of rows."""
-        if not len(rows):
-            return groups.bounds, rows
-        n = self.features
-        X, Y = View.of(rows[:, :n]), rows[:, n:]
-        bounds, root, *_ = backend().group_roots(X, Y, None, groups, False)
-        if not np.isfinite(root).all():
-            raise OverflowError("X or y is too large for float64; scale the data first")
-        return bounds, root
+    @property
+    def _roots(self) -> GroupRoots:
+        return GroupRoots(self.bounds, self.root, self.root_weights, self.shift, self.offset)
 
     def pooled(self) -> "GramStack":
         """A stack of one, for the rows of all the keys. It goes by the label of the heaviest."""
@@ -149,6 +124,10 @@ class GramStack:
         gaps = (self.shift - self.shift[heavy]) + (self.offset - self.offset[heavy])
         step = shares @ gaps
         rows = np.concatenate([self.root, (gaps - step) * self.root_weights[:, None]])
+        together = GroupRuns(np.array([0, len(rows)]))
+        bounds, root, *_ = backend().group_roots(
+            View.of(rows[:, :n]), rows[:, n:], None, together, False
+        )
         return GramStack(
             self.keys.take(heavy),
             n,
@@ -157,7 +136,8 @@ class GramStack:
             self.heaviest.max(keepdims=True),
             self.log_weights.sum(keepdims=True),
             *two_sum(self.shift[heavy], self.offset[heavy] + step),
-            *self._folded(rows, GroupRuns(np.array([0, len(rows)]))),
+            bounds,
+            _in_range(root),
         )
 
     def transform(self, L: Array, constant: Array | float = 0.0) -> "GramStack":
@@ -229,33 +209,7 @@ class GramStack:
         self.shift[which, :n], self.offset[which, :n] = shift * stays, offset * stays
 
 
-def at_places(values: Numbers, places: Numbers) -> Numbers:
-    """Zero where the place is -1."""
-    return np.where(places < 0, 0, values[places])
-
-
-@np.errstate(all="ignore")
-def _merged(a: _Means, b: _Means) -> tuple[Array, Array, Array]:
-    """The shift, the offset and the drift of `merge_terms`, from the roots of the weights."""
-    total = np.hypot(a.root_weights, b.root_weights)
-    root_share_a, root_share_b = a.root_weights / total, b.root_weights / total
-    gap = (b.shift - a.shift) + (b.offset - a.offset)
-    from_a = root_share_a >= root_share_b  # the step from the heavier mean rounds least
-    step = np.where(from_a, root_share_b**2, -(root_share_a**2)) * gap
-    shift, offset = np.where(from_a, a.shift, b.shift), np.where(from_a, a.offset, b.offset)
-    return *two_sum(shift, offset + step), a.root_weights * root_share_b * gap
-
-
-def _interleaved(lists: Sequence[tuple[Numbers, Numbers]], count: int) -> GroupRuns:
-    """The rows of each key, from consecutive lists of rows, each with its keys and their bounds."""
-    sizes = np.zeros(count, np.int64)
-    for keys, bounds in lists:
-        sizes[keys] += np.diff(bounds)
-    joint = np.append(0, sizes.cumsum())
-    order, free, first = np.empty(joint[-1], np.int64), joint[:-1].copy(), 0
-    for keys, bounds in lists:
-        rows = np.arange(bounds[-1])
-        order[(free[keys] - bounds[:-1]).repeat(np.diff(bounds)) + rows] = first + rows
-        free[keys] += np.diff(bounds)
-        first += len(rows)
-    return GroupRuns(joint, order)
+def _in_range(root: Array) -> Array:
+    if len(root) and not backend().all_finite(View.of(root)):
+        raise OverflowError("X or y is too large for float64; scale the data first")
+    return root

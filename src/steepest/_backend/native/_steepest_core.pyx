@@ -1826,7 +1826,21 @@ cdef extern from "passes/group_roots/group_roots.hpp" namespace "steepest" nogil
         double* shift
         double* offset
 
+    struct PlacedRoots:
+        const Index* places
+        const Index* bounds
+        const double* root
+        const double* root_weights
+        const double* shift
+        const double* offset
+
+    struct RootPairs:
+        Index count, features, targets
+        PlacedRoots a, b
+
     void native_group_roots "steepest::group_roots"(...) except +
+    void bound_merged_roots(const RootPairs&, Index*)
+    void native_merge_roots "steepest::merge_roots"(...) except +
 
 
 def group_roots(Settings settings, X, Y, weights, groups, bint centred):
@@ -1846,6 +1860,38 @@ def group_roots(Settings settings, X, Y, weights, groups, bint centred):
     )
     with nogil:
         native_group_roots(call.context, data, each, out)
+    return bounds, root, root_weights, shift, offset
+
+
+cdef PlacedRoots as_placed_roots(list roots, places, Index count, Index p) except *:
+    bounds, root, root_weights, shift, offset = roots
+    cdef Index g = len(root_weights)
+    if count and places.max() >= g:
+        raise ValueError(f"expected places among {g} groups")
+    return PlacedRoots(
+        index_pointer(places, count), index_pointer(bounds, g + 1),
+        input_pointer(root, bounds[g] * p), input_pointer(root_weights, g),
+        input_pointer(shift, g * p), input_pointer(offset, g * p),
+    )
+
+
+def merge_roots(Settings settings, Index features, a, in_a, b, in_b):
+    cdef Call call = settings.start(None)
+    cdef Index g = len(in_a), p = a.root.shape[1]
+    ours, theirs = list(map(numpy.ascontiguousarray, a)), list(map(numpy.ascontiguousarray, b))
+    cdef RootPairs pairs = RootPairs(
+        g, features, p - features,
+        as_placed_roots(ours, in_a, g, p), as_placed_roots(theirs, in_b, g, p),
+    )
+    bounds = empty(g + 1, numpy.int64)
+    bound_merged_roots(pairs, index_output(bounds))
+    root, root_weights, shift, offset = empty((bounds[g], p)), empty(g), empty((g, p)), empty((g, p))
+    cdef GroupRoots out = GroupRoots(
+        index_pointer(bounds, g + 1), output_pointer(root, root.size),
+        output_pointer(root_weights, g), output_pointer(shift, g * p), output_pointer(offset, g * p),
+    )
+    with nogil:
+        native_merge_roots(call.context, pairs, out)
     return bounds, root, root_weights, shift, offset
 
 
