@@ -108,9 +108,9 @@ class BlockSum {
         drifts_(varies_.from(at.p)),
         gaps_(drifts_.from(2 * at.p)) {}
 
-  INLINE void run(double decay, PrefetchCursor next) const {
+  INLINE void run(const double* decays, PrefetchCursor next) const {
     clear(gram_.data, at_.size), clear(varies_.data, 3 * at_.p);
-    const N weight = age(decay), inverse = reciprocal(weight);
+    const N weight = age(decays), inverse = reciprocal(weight);
     find_centres(inverse.high);
     PacedPrefetch ahead(next, count_ * at_.p);
     for (Index t = 0; t < count_; t += rows_at_a_time) {
@@ -155,10 +155,10 @@ class BlockSum {
   }
 
   // Gives the rows their decayed weights, and returns the total.
-  INLINE N age(double decay) const {
+  INLINE N age(const double* decays) const {
     N total{};
-    double factor = 1;
-    for (Index t = count_ - 1; t >= 0; --t, factor *= decay) {
+    Vec factor = splat(1);
+    for (Index t = count_ - 1; t >= 0; factor *= load(decays + t * W), --t) {
       row(t).set(at_.p, row(t)[at_.p] * factor);
       total.add(row(t)[at_.p]);
     }
@@ -221,9 +221,28 @@ class BlockSum {
   const Entries gaps_;
 };
 
-void sum_rows(GramLayout at, double* rows, Index count, double decay, double* gram, double* scratch,
-              PrefetchCursor next) {
-  BlockSum(at, rows, count, gram, scratch).run(decay, next);
+void sum_rows(GramLayout at, double* rows, Index count, const double* decays, double* gram,
+              double* scratch, PrefetchCursor next) {
+  BlockSum(at, rows, count, gram, scratch).run(decays, next);
+}
+
+// 2^-x = 2^-k exp((k - x) log 2), where k is the nearest integer. The series has converged by then.
+void halve(double* entries, Index count) {
+  constexpr double log_2 = 0.6931471805599453, rounder = 0x1.8p52, vanishes = 1100;
+  constexpr int terms = 13, bias = 1023, fraction_bits = 52;
+  for (Index t = 0; t < count; ++t) {
+    const Vec given = load(entries + t * W);
+    const Vec x = either(given < splat(vanishes), given, splat(vanishes));
+    const Vec shifted = x + rounder, rest = ((shifted - rounder) - x) * log_2;
+    Vec total = splat(1);
+    _Pragma("GCC unroll 16") for (int j = terms; j > 0; --j) {
+      total = fma(total, rest * (1.0 / j), splat(1));
+    }
+    // Two factors reach the subnormal numbers, and zero.
+    const Bits k = Bits(shifted) - Bits(splat(rounder)), half = k >> 1;
+    const auto power = [](Bits down) INLINED { return Vec((bias - down) << fraction_bits); };
+    store(entries + t * W, total * power(half) * power(k - half));
+  }
 }
 
 }  // namespace rolling

@@ -129,7 +129,7 @@ INLINE void whiten_runs_of(GramLayout at, const WindowRuns& runs, const WindowMo
   const WindowWhitener whitener(at.n, fits, scratch + at.size * W);
   for (Index t = 0; t < runs.fits; ++t) {
     const LaneRow<Vec> row{runs.head + t * (p + 1) * W, p};
-    merge<Vec>({t ? scratch : runs.core, at}, splat(runs.decay), row, scratch);
+    merge<Vec>({t ? scratch : runs.core, at}, load(runs.decays + t * W), row, scratch);
     if (runs.pending[t]) whitener.whiten({scratch, at}, runs.pending[t], runs.places + t * W);
   }
 }

@@ -1,73 +1,18 @@
-// Each group is cut into blocks, and a lane fits the windows that end in one block. They share a
-// core of whole blocks, whose Gram is a suffix sum plus a prefix sum within chunks of as many
-// blocks (van Herk, Gil and Werman). So no step takes longer for a longer window.
+// The steps of a `WindowPlan`: sum the blocks, scan the chunks, and fit the windows.
 #include "passes/windows/windows.hpp"
 
 #include <cmath>
 #include <functional>
 
+#include "passes/windows/window_plan.hpp"
 #include "tiles/loader.hpp"
 #include "tiles/sweep.hpp"
 
 namespace steepest {
 namespace {
 
-// The lanes of the widest vectors.
-constexpr Index most_lanes = 8;
-
-struct Block {
-  Index first, begin, end;  // `first` is the first row of its group
-  Index slot;               // of its Gram, if a later block needs that, or else of the next such
-};
-
-struct Chunk {
-  Index slot, blocks;
-  bool has_suffixes;
-};
-
-// The lanes keep a Gram for each row of a block, and the call two for each block. Large Grams get
-// blocks of the length at which the two together take the least memory.
-Index most_block_rows(Index rows, GramLayout at) {
-  const Index leanest = Index(std::sqrt(2.0 * double(rows) / most_lanes));
-  return std::clamp(std::max(leanest, tuning::window_block_doubles / at.size),
-                    tuning::fewest_window_block_rows, tuning::window_block_rows);
-}
-
-struct Plan {
-  Plan(const Windows& windows, GramLayout at) {
-    const Index most_rows = most_block_rows(windows.bounds[windows.groups], at);
-    Index longest = 1;
-    for (Index g = 0; g < windows.groups; ++g) {
-      longest = std::max(longest, windows.bounds[g + 1] - windows.bounds[g]);
-    }
-    const Index reach = std::min(windows.reach, longest);
-    if (windows.half_life > 0 || reach == longest) {
-      rows = std::min(most_rows, longest);
-      core_blocks = ceil_div(reach, rows);
-    } else {
-      rows = reach / ceil_div(reach, most_rows);
-      core_blocks = reach / rows - 1;
-      tail_rows = reach - 1 - core_blocks * rows;
-    }
-    for (Index g = 0; g < windows.groups; ++g) add_group(windows.bounds[g], windows.bounds[g + 1]);
-  }
-
-  void add_group(Index first, Index end) {
-    const Index slot = Index(summed.size());
-    for (Index begin = first; begin < end; begin += rows) {
-      blocks.push_back({first, begin, std::min(begin + rows, end), Index(summed.size())});
-      if (core_blocks && begin + rows < end) summed.push_back(begin);
-    }
-    for (Index from = slot, last = Index(summed.size()); from < last; from += core_blocks) {
-      chunks.push_back({from, std::min(core_blocks, last - from), from + core_blocks < last});
-    }
-  }
-
-  Index rows, core_blocks, tail_rows = 0;
-  std::vector<Block> blocks;
-  std::vector<Index> summed;  // the first row of the block in each slot
-  std::vector<Chunk> chunks;
-};
+constexpr Index most_lanes = most_window_lanes;
+using Block = WindowPlan::Block;
 
 View first_columns(View view, Index count) {
   view.cols = view.parts[0].cols = count;
@@ -113,10 +58,14 @@ class RollingFit {
           tail(fit.batch_size_),
           total(fit.size_ * fit.lanes_),
           part(fit.size_ * fit.lanes_),
-          kernel(window_scratch(fit.layout_, fit.plan_.rows) * fit.lanes_),
+          kernel(fit.kernel_size_),
           rows(Buffer::padded(nullptr, fit.plan_.rows * fit.lanes_)),
+          decays(fit.plan_.rows * fit.lanes_),
           places(fit.plan_.rows * fit.lanes_),
+          starts(fit.plan_.rows * fit.lanes_),
           pending(fit.plan_.rows) {
+      std::fill_n(decays.data(), fit.plan_.rows * fit.lanes_,
+                  fit.windows_.times ? 1 : fit.decay(0, 1));
       const Kernels& kernels = *fit.context_.kernels;
       x.reserve(fit.lanes_), y.reserve(fit.lanes_);
       for (Index s = 0; s < fit.lanes_; ++s) {
@@ -128,16 +77,15 @@ class RollingFit {
     Index bundle = 0;          // the one at hand
     View targets;              // its columns of Y
     std::vector<Loader> x, y;  // one for each lane
-    Buffer head, tail, total, part, kernel, rows;
-    std::vector<Index> places;
+    Buffer head, tail, total, part, kernel, rows, decays;
+    std::vector<Index> places, starts;
     std::vector<unsigned> pending;
   };
 
   // Gives `step` as many items at a time as there are lanes, once for each bundle.
   void in_batches(Index items, Index work, void (RollingFit::*step)(Scratch&, Index, Index)) {
     if (items == 0) return;
-    const Index room =
-        tuning::window_scratch_doubles / (window_scratch(layout_, plan_.rows) * lanes_);
+    const Index room = tuning::window_scratch_doubles / kernel_size_;
     Context limited = context_;
     limited.threads = int(std::clamp<Index>(room, 1, context_.threads));
     const Index bundles = Index(bundles_.size());
@@ -197,20 +145,48 @@ class RollingFit {
     for (Index e = 0; e < size_; ++e) grams[slot * size_ + e] = lane[e * lanes_];
   }
 
-  double decay(Index rows) const {
-    return windows_.half_life > 0 ? std::exp2(-double(rows) / windows_.half_life) : 1;
+  // Of a weight, from one row to a later one of its group. Times may be 2^63 or more apart.
+  double decay(Index from, Index to) const {
+    if (windows_.half_life == 0) return 1;
+    const Index* const times = windows_.times;
+    const std::uint64_t age = times ? std::uint64_t(times[to]) - times[from] : to - from;
+    return std::exp2(-double(age) / windows_.half_life);
+  }
+
+  // At each row of stretch_of(s), from the row before. Without times they never change.
+  template <class StretchOf>
+  void list_decays(Scratch& scratch, Index rows, StretchOf stretch_of) const {
+    if (!windows_.times) return;
+    const Index *const times = windows_.times, lanes = lanes_;
+    const double rate = 1 / windows_.half_life;
+    for (Index s = 0; s < lanes; ++s) {
+      const auto [origin, begin, end] = stretch_of(s);
+      double* const halvings = scratch.decays.data() + s;
+      if (begin == 0) halvings[0] = 0;
+      for (Index row = std::max<Index>(begin, 1); row < end; ++row) {
+        halvings[(row - origin) * lanes] =
+            double(std::uint64_t(times[row]) - times[row - 1]) * rate;
+      }
+    }
+    kernels_.halve(scratch.decays.data(), rows);
   }
 
   void sum_blocks(Scratch& scratch, Index first, Index count) {
-    interleave(scratch, plan_.rows, scratch.head, [&](Index s) {
-      const Index begin = plan_.summed[first + std::min(s, count - 1)];
-      return Stretch{begin, begin, begin + plan_.rows};
-    });
-    kernels_.sum(layout_, scratch.head.data(), plan_.rows, decay(1), scratch.total.data(),
-                 scratch.kernel.data(), prefetcher_.after(plan_.summed[first]));
+    const auto block_of = [&](Index s) {
+      const auto [begin, end] = plan_.summed[first + std::min(s, count - 1)];
+      return Stretch{begin, begin, end};
+    };
+    Index rows = 0;
+    for (Index s = 0; s < count; ++s) rows = std::max(rows, block_of(s).end - block_of(s).begin);
+    interleave(scratch, rows, scratch.head, block_of);
+    list_decays(scratch, rows, block_of);
+    kernels_.sum(layout_, scratch.head.data(), rows, scratch.decays.data(), scratch.total.data(),
+                 scratch.kernel.data(), prefetcher_.after(block_of(0).begin));
     for (Index s = 0; s < count; ++s)
       to_slot(&scratch.total[s], slots_of(scratch, prefixes_), first + s);
   }
+
+  Index last_row(Index slot) const { return plan_.summed[slot].end - 1; }
 
   // The prefix sums come second, since they take the place of the blocks' own Grams.
   void scan_chunks(Scratch& scratch, Index first, Index count) {
@@ -222,15 +198,17 @@ class RollingFit {
       std::fill_n(part, size_ * lanes_, 0.0);
       for (Index step = 0;; ++step) {
         Index slots[most_lanes];
+        double factors[most_lanes] = {};
         for (Index s = 0; s < count; ++s) {
-          const Chunk& chunk = plan_.chunks[first + s];
+          const WindowPlan::Chunk& chunk = plan_.chunks[first + s];
           const bool wanted = step < chunk.blocks && (chunk.has_suffixes || !backwards);
           slots[s] = wanted ? chunk.slot + (backwards ? chunk.blocks - 1 - step : step) : -1;
           to_lane(prefixes, slots[s], part + s);
+          if (!wanted) continue;
+          factors[s] = backwards ? decay(last_row(slots[s]), last_row(slots[s] + step))
+                                 : decay(last_row(slots[s] - (step > 0)), last_row(slots[s]));
         }
         if (*std::max_element(slots, slots + count) < 0) break;
-        double factors[most_lanes];
-        std::fill_n(factors, lanes_, decay(plan_.rows * (backwards ? step : 1)));
         kernels_.merge(layout_, backwards ? part : total, factors, backwards ? total : part, total);
         for (Index s = 0; s < count; ++s) {
           if (slots[s] >= 0) to_slot(total + s, backwards ? suffixes : prefixes, slots[s]);
@@ -242,12 +220,9 @@ class RollingFit {
   // The two Grams that make a block's core go to a lane. Returns the decay between them.
   double gather_core(const Scratch& scratch, const Block& block, double* older,
                      double* newer) const {
-    const Index before = (block.begin - block.first) / plan_.rows, size = plan_.core_blocks;
-    const Index in_chunk = before % size;
-    to_lane(slots_of(scratch, suffixes_), in_chunk && before > size ? block.slot - size : -1,
-            older);
-    to_lane(slots_of(scratch, prefixes_), before ? block.slot - 1 : -1, newer);
-    return decay(in_chunk * plan_.rows);
+    to_lane(slots_of(scratch, suffixes_), block.suffix, older);
+    to_lane(slots_of(scratch, prefixes_), block.prefix, newer);
+    return block.suffix < 0 ? 1 : decay(block.middle - 1, block.begin - 1);
   }
 
   // The place of each fit of the block in lane s, and the rows that count in it.
@@ -258,32 +233,52 @@ class RollingFit {
     const bool reads = counts && weights_, writes = counts && !weights_ && scratch.bundle == 0;
     for (Index row = block.begin, at = 0, lanes = lanes_; row < block.end; ++row, at += lanes) {
       const Index place = windows.places ? windows.places[row] : row;
-      const Index count = reads ? counts[place] : std::min(row + 1 - block.first, windows.reach);
+      const Index count =
+          reads ? counts[place]
+                : row + 1 -
+                      (windows.starts ? windows.starts[row]
+                                      : std::max(block.first, row + 1 - windows.reach));
       if (writes && wanted[row]) counts[place] = count;
       places[at] = place, rows[at] = double(count);
     }
   }
 
+  // Where each fit starts in its lane's tail. Those past the end of a block stay within the tails.
+  const Index* list_starts(Scratch& scratch, const Block* blocks, Index count, Index fits) const {
+    const Index *const starts = windows_.starts, lanes = lanes_;
+    Index* const out = scratch.starts.data();
+    for (Index s = 0; s < lanes; ++s) {
+      const Index begin = s < count ? blocks[s].begin : 0,
+                  rows = s < count ? blocks[s].end - begin : 0;
+      const Index origin = starts[begin];
+      for (Index t = 0; t < rows; ++t) out[t * lanes + s] = starts[begin + t] - origin;
+      for (Index t = rows; t < fits; ++t) out[t * lanes + s] = 0;
+    }
+    return out;
+  }
+
   void fit_blocks(Scratch& scratch, Index first, Index count) {
     const Block* const blocks = &plan_.blocks[first];
-    const Index lanes = lanes_, skipped = plan_.core_blocks * plan_.rows;
+    const Index lanes = lanes_;
     unsigned* const pending = scratch.pending.data();
     std::uint8_t* const wanted = pending_of(scratch.bundle);
     std::fill_n(pending, plan_.rows, 0u);
     Index fits = 0, tail_rows = 0;
+    bool has_core = false;
     for (Index s = 0; s < count; ++s) {
       const Block block = blocks[s];
       const Index rows = block.end - block.begin;
       for (Index t = 0; t < rows; ++t) pending[t] |= unsigned(wanted[block.begin + t]) << s;
       list_fits(scratch, s, block, wanted);
       fits = std::max(fits, block.end - block.begin);
-      if (block.begin - skipped > block.first) tail_rows = plan_.tail_rows;
+      tail_rows = std::max(tail_rows, plan_.tail_of(block));
+      has_core |= block.core < block.begin;
     }
     if (std::count(pending, pending + fits, 0u) == fits) return;
 
     const auto block_of = [=](Index s) { return s < count ? blocks[s] : Block{}; };
     double* const core = scratch.total.data();
-    if (plan_.core_blocks) {
+    if (has_core) {
       double factors[most_lanes];
       for (Index s = 0; s < lanes; ++s) {
         factors[s] = gather_core(scratch, block_of(s), &scratch.part[s], core + s);
@@ -292,20 +287,24 @@ class RollingFit {
     } else {
       std::fill_n(core, size_ * lanes, 0.0);
     }
-    interleave(scratch, fits, scratch.head, [&](Index s) {
+    const auto head_of = [&](Index s) {
       return Stretch{block_of(s).begin, block_of(s).begin, block_of(s).end};
-    });
+    };
+    interleave(scratch, fits, scratch.head, head_of);
+    list_decays(scratch, fits, head_of);
     interleave(scratch, tail_rows, scratch.tail, [&](Index s) {
-      const Index end = block_of(s).begin - skipped, origin = end - tail_rows;
-      return Stretch{origin, std::max(origin, block_of(s).first), end};
+      const Block block = block_of(s);
+      return Stretch{plan_.origin(block), plan_.start(block.first, block.begin), block.core};
     });
+    const bool are_uneven = windows_.starts && tail_rows;
     const WindowRuns runs{bundles_[scratch.bundle],
                           fits,
                           tail_rows,
                           scratch.tail.data(),
                           core,
                           scratch.head.data(),
-                          decay(1),
+                          are_uneven ? list_starts(scratch, blocks, count, fits) : nullptr,
+                          scratch.decays.data(),
                           scratch.places.data(),
                           scratch.rows.data(),
                           pending,
@@ -327,9 +326,11 @@ class RollingFit {
   const WindowsKernels& kernels_ = context_.kernels->of<WindowsKernels>();
   const std::vector<Bundle> bundles_ = bundles_of(X_.cols, Y_.cols);
   const GramLayout layout_{X_.cols, X_.cols + bundles_[0].size};
-  const Plan plan_{windows_, layout_};
+  const WindowPlan plan_{windows_, layout_};
   const Index lanes_ = context_.kernels->lanes, p_ = layout_.p, size_ = layout_.size;
   const Index most_rows_ = round_up(std::max(plan_.rows, plan_.tail_rows), tuning::row_multiple);
+  const Index kernel_size_ =
+      window_scratch(layout_, windows_.starts ? most_rows_ : plan_.rows) * lanes_;
   const Index batch_size_ = round_up(most_rows_, lanes_) * (p_ + 1) * lanes_;
   const Orientation orientation_ = stored_by_rows(X_) ? Orientation::rows : Orientation::columns;
   const Prefetcher prefetcher_{X_, {orientation_, plan_.rows * lanes_}};

@@ -56,26 +56,27 @@ struct WindowMoments {
   double* summaries;
 };
 
-// Fit t has the rows of `tail` from t on, those in `core`, and those of `head` up to t.
+// Fit t has the rows of `tail` from its start on, those in `core`, and those of `head` up to t.
 struct WindowRuns {
   Bundle bundle;
   Index fits, tail_rows;
   const double *tail, *core, *head;
-  double decay;         // of the weights, per row of `head`
-  const Index* places;  // fits entries: the index of each in `WindowFits`
-  const double* rows;   // likewise: the rows that count in each
-  unsigned* pending;    // for each t, a bit per lane. It is cleared if the fit is beyond doubt.
+  const Index* starts;   // fits entries, each at most `tail_rows`; null: fit t starts at t
+  const double* decays;  // likewise: of the earlier weights, at each row of `head`
+  const Index* places;   // fits entries: the index of each in `WindowFits`
+  const double* rows;    // likewise: the rows that count in each
+  unsigned* pending;     // for each t, a bit per lane. It is cleared if the fit is beyond doubt.
   PrefetchCursor ahead;
 };
 
-// The entries of scratch for the fit at hand: two Grams and its system.
+// The entries of scratch for the fit at hand: three Grams and its system.
 static constexpr Index solver_scratch(GramLayout at) {
-  return 2 * at.size + 4 * (at.p + 3) * (at.p + 3);
+  return 3 * at.size + 4 * (at.p + 3) * (at.p + 3);
 }
 
-// Those that any kernel needs, with a Gram per fit.
-static constexpr Index window_scratch(GramLayout at, Index fits) {
-  return (fits + 1) * at.size + solver_scratch(at);
+// Those that any kernel needs, with a Gram for each of so many starts.
+static constexpr Index window_scratch(GramLayout at, Index starts) {
+  return (starts + 1) * at.size + solver_scratch(at);
 }
 
 // The rows of one lane: `skipped` that have no weight, `count` of the data, and more with none.
@@ -96,9 +97,12 @@ struct LaneBatch {
 struct WindowsKernels {
   // The rows that it writes are rounded up to the lanes.
   void (*interleave)(GramLayout, const LaneBatch&, double* rows);
-  // The Gram of these rows, once it has multiplied their weights by `decay` for each that follows.
-  void (*sum)(GramLayout, double* rows, Index count, double decay, double* gram, double* scratch,
-              PrefetchCursor);
+  // The Gram of these rows, once it has multiplied their weights by the decays of those that
+  // follow.
+  void (*sum)(GramLayout, double* rows, Index count, const double* decays, double* gram,
+              double* scratch, PrefetchCursor);
+  // Each of so many entries, which are not negative, becomes 2^-entry.
+  void (*halve)(double* entries, Index count);
   // The Gram of both, with the weights of `older` times a factor per lane. `out` may be either.
   void (*merge)(GramLayout, const double* older, const double* factors, const double* newer,
                 double* out);
@@ -118,7 +122,15 @@ struct Windows {
   double half_life;       // 0 for none. With one, a window may reach a little further.
   const Index* places;    // each row's index in `WindowFits`; null: its own
   std::uint8_t* pending;  // per row: whether its fit is wanted. Cleared if it is beyond doubt.
+  // Each window's first row, in place of `reach`. They never fall.
+  const Index* starts = nullptr;
+  // Each row's time, in the unit of `half_life`; null: its index. They never fall within a group.
+  const Index* times = nullptr;
 };
+
+// For each row, the first of its group whose time is at most `oldest` before its own.
+void window_starts(Context&, const Index* times, const Index* bounds, Index groups,
+                   std::uint64_t oldest, Index* starts);
 
 // X has at most `most_window_features`, and Y is one part. The weights may be null.
 void fit_windows(Context&, const View& X, const View& Y, const double* weights, const Windows&,

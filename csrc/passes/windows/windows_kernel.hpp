@@ -49,6 +49,18 @@ INLINE void prefetch_results(const WindowFits& fits, Index place, Index coeffici
   ask(fits.theta, coefficients), ask(fits.r2, k), ask(fits.residual_norm, k), ask(fits.rank, 1);
 }
 
+// Lane s of the Gram at index starts[s], for each s.
+INLINE void gather_lanes(const double* grams, const Index* starts, Index size, double* out) {
+  const double* own[W];
+  Bits lane;
+  UNROLL for (int s = 0; s < W; ++s) own[s] = grams + starts[s] * size * W, lane[s] = s;
+  for (Index e = 0; e < size; ++e) {
+    Vec entry = load(own[0] + e * W);
+    UNROLL for (int s = 1; s < W; ++s) entry = either(lane == s, load(own[s] + e * W), entry);
+    store(out + e * W, entry);
+  }
+}
+
 // The commonest fits have one target and an intercept, and no penalty, terms or details.
 INLINE bool is_plain(const WindowSystem& system, const WindowFits& fits) {
   const bool has_extras = system.penalty || system.to_user || fits.norms;
@@ -76,16 +88,18 @@ __attribute__((flatten, noinline)) bool fit_runs_in(Layout layout, WindowSystem 
   const auto row = [&](const double* rows, Index t) {
     return LaneRow<N>{rows + t * (p + 1) * W, p};
   };
-  const auto suffix = [=](Index t) { return scratch + min_index(t, end) * size * W; };
+  const Index last_start = runs.starts ? runs.tail_rows : min_index(end, runs.tail_rows);
+  const auto suffix = [=](Index t) { return scratch + min_index(t, last_start) * size * W; };
   // Nothing aliases the stack, so the compiler may keep what is there in registers.
   constexpr Index on_stack = Plain ? solver_scratch(Layout{}) : 1;
   alignas(Vec) double stack[on_stack * W];
-  double* const prefix = Plain ? stack : scratch + (runs.fits + 1) * at.size * W;
+  double* const prefix = Plain ? stack : scratch + (last_start + 1) * at.size * W;
   double* const window = prefix + size * W;
-  WindowSolver<N, Singular> solver(at.n, bundle, system, fits, window + size * W);
+  double* const gathered = window + size * W;
+  WindowSolver<N, Singular> solver(at.n, bundle, system, fits, gathered + size * W);
 
   clear(suffix(runs.tail_rows), size);
-  for (Index t = runs.tail_rows - 1; t >= begin; --t) {
+  for (Index t = runs.tail_rows - 1; t >= (runs.starts ? 0 : begin); --t) {
     merge<N>({suffix(t + 1), at}, One{}, row(runs.tail, t), suffix(t));
   }
   copy(runs.core, size, prefix);
@@ -95,11 +109,11 @@ __attribute__((flatten, noinline)) bool fit_runs_in(Layout layout, WindowSystem 
     if (const Index later = t + tuning::window_fits_ahead; later < end && k == system.targets) {
       prefetch_results(fits, runs.places[later * W + t % W], k * (p - k + 1), k);
     }
-    merge<N>({prefix, at}, splat(runs.decay), row(runs.head, t), prefix);
+    merge<N>({prefix, at}, load(runs.decays + t * W), row(runs.head, t), prefix);
     if (!runs.pending[t]) return;
-    if (t < runs.tail_rows)
-      return merge<N>({suffix(t), at}, One{}, LaneGram<N>{prefix, at}, window);
-    copy(prefix, size, window);
+    if (!runs.starts && t >= runs.tail_rows) return copy(prefix, size, window);
+    if (runs.starts) gather_lanes(scratch, runs.starts + t * W, size, gathered);
+    merge<N>({runs.starts ? gathered : suffix(t), at}, One{}, LaneGram<N>{prefix, at}, window);
   };
   for (Index t = -1; t < end; ++t) {
     const auto move_on = [&]() INLINED {
@@ -151,6 +165,7 @@ void whiten_runs(const WindowRuns& runs, const WindowMoments& fits, double* scra
 
 constexpr WindowsKernels windows_kernels{.interleave = rolling::interleave,
                                          .sum = rolling::sum_rows,
+                                         .halve = rolling::halve,
                                          .merge = rolling::merge_grams,
                                          .fit = rolling::fit_runs,
                                          .whiten = rolling::whiten_runs};

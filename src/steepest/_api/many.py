@@ -30,14 +30,20 @@ def check_in_memory(call: str, *arguments: Any) -> None:
 
 
 def read_many(
-    settings: DesignSettings, X: Any, y: Any, weights: Any, by: Any = None, own_rows: bool = False
+    settings: DesignSettings,
+    X: Any,
+    y: Any,
+    weights: Any,
+    by: Any = None,
+    own_rows: bool = False,
+    on: Any = None,
 ) -> Dataset:
     why_no_absorb = (
         "many fits take no | in a formula; leave the category among the features, or name it in "
         "`by` for a fit to each of its levels"
     )
     reader = SchemaReader(settings, why_no_absorb=why_no_absorb, own_rows=own_rows)
-    return read(reader, X, y, weights, groups=by)
+    return read(reader, X, y, weights, groups=by, times=on)
 
 
 def subject_of(

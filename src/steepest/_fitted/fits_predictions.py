@@ -92,15 +92,18 @@ def predict(
                 f"a rolling fit predicts row i by fit i, so X needs {count:,} rows, not "
                 f"{columns.rows:,}; for later rows, use fits[-1].predict"
             )
-        if subject.keys is not None:
-            if data.groups is not None:
-                _check_order(subject.keys, group_of_rows(subject.rolling.grouping), data.groups)
-            elif fitted is not None and _are_reordered(fitted, columns):
-                raise ValueError(
-                    "a rolling fit predicts row i by fit i, but X seems to hold the fitted rows in "
-                    "another order; pass them as they were fitted, or give their keys as `by`"
-                )
-        fits = earlier_rows(subject.rolling.grouping, lag)
+        grouping = subject.rolling.grouping
+        if subject.keys is not None and data.groups is not None:
+            _check_order(subject.keys, group_of_rows(grouping), data.groups)
+        is_checked = data.groups is not None and subject.rolling.times is None
+        may_move = subject.keys is not None or subject.rolling.times is not None
+        if may_move and not is_checked and fitted is not None and _are_reordered(fitted, columns):
+            advice = "" if subject.rolling.times else ", or give their keys as `by`"
+            raise ValueError(
+                "a rolling fit predicts row i by fit i, but X seems to hold the fitted rows in "
+                f"another order; pass them as they were fitted{advice}"
+            )
+        fits = earlier_rows(grouping, lag)
     else:
         assert subject.keys is not None
         fits = _by_key(subject.keys, data.groups, allow_unseen)
@@ -130,7 +133,7 @@ def residuals(design: Design, predicted: Array, X: Any, y: Any) -> Array:
 
 def _check_order(keys: GroupKeys, groups: Numbers, new: RowGroups) -> None:
     """Rows that were sorted by key may have lost their order in time, so none are matched up."""
-    moved = keys.match(new) != np.where(groups < keys.count, groups, -1)
+    moved = (keys.match(new) != groups) & (groups < keys.count)  # the others have no fit
     if moved.any():
         raise ValueError(
             f"a rolling fit predicts row i by fit i, but row {moved.argmax()} has another "

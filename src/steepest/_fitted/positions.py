@@ -4,7 +4,7 @@ import numpy as np
 
 from steepest._backend import Numbers
 from steepest._backend.reference.sorting import Grouping
-from steepest._solvers.batch.window_rows import leading_positions
+from steepest._solvers.batch.window_rows import Window, leading_positions
 
 
 def first_rows(grouping: Grouping, count: int) -> Numbers:
@@ -18,13 +18,14 @@ def group_of_rows(grouping: Grouping) -> Numbers:
     return _in_data_order(np.repeat(np.arange(len(bounds) - 1), np.diff(bounds)), order)
 
 
-def running_count(mask: Numbers, grouping: Grouping, window: int | None = None) -> Numbers:
+def running_count(mask: Numbers, grouping: Grouping, window: Window | None = None) -> Numbers:
     """How many rows are masked among each row and those before it, in its group and window."""
     bounds, order = grouping
     total = np.append(0, np.cumsum(mask if order is None else mask[order]))
-    begins = np.repeat(bounds[:-1], np.diff(bounds))
-    if window is not None:
-        begins = np.maximum(begins, np.arange(len(mask)) + 1 - min(window, len(mask)))
+    if window is None or window.half_life is not None:
+        begins = np.repeat(bounds[:-1], np.diff(bounds))
+    else:
+        begins = np.arange(1, len(total)) - window.lengths(bounds)
     return _in_data_order(total[1:] - total[begins], order)
 
 

@@ -13,6 +13,7 @@ from steepest._fitted.fitted import Fitted
 from steepest._fitted.penalty import Penalty
 from steepest._inputs.encoding import Design
 from steepest._inputs.row_groups import GroupKeys
+from steepest._inputs.row_times import Times
 from steepest._solvers.result import Solution
 from steepest._solvers.shifted_basis import Basis
 from steepest._solvers.span import Span, shared_span
@@ -20,8 +21,10 @@ from steepest._solvers.span import Span, shared_span
 
 class Rolling(NamedTuple):
     window: int | None
-    half_life: float | None
-    grouping: Grouping  # of every row. Any that lack a key form a last group
+    half_life: float | None  # in rows or, with a `duration`, in the unit of the times
+    grouping: Grouping  # of every row. Any that lack a key or a time form a last group
+    duration: str | None = None  # of a window or a half-life in time, such as "60 days"
+    times: Times | None = None
 
 
 class Subject(NamedTuple):

@@ -19,6 +19,7 @@ if TYPE_CHECKING:  # the lab's functions need none of these, and `import steepes
     from steepest._inputs.encoding import Design
     from steepest._inputs.key import Key
     from steepest._inputs.row_groups import RowGroups
+    from steepest._inputs.row_times import RowTimes
     from steepest._inputs.schema import Schema
 
 # Between these the largest weight leaves room for the squares. Beyond, the weights are rescaled.
@@ -82,6 +83,7 @@ class Dataset:
     gaps: Gaps = Gaps()
     keys: Mapping[str, Sequence[Key]] = MappingProxyType({})  # by role, for all the rows given
     groups: RowGroups | None = None  # likewise, for many fits
+    times: RowTimes | None = None  # likewise, for rolling fits
     unseen: dict[int, Numbers] | None = None  # by input, the rows of levels that a fit did not see
     # Raises the error that accounts for a NaN or infinity, if the user's data do.
     explain: Callable[[], None] = staticmethod(_unexplained)

@@ -51,8 +51,8 @@ def read(
     """Each column is read once. Without y, incomplete rows stay, and hold NaN.
 
     `keys` are the arguments that give labels, by role: `absorb`, `folds`, `cluster`, `on` and `by`
-    become `Dataset.keys`, and `groups` becomes `Dataset.groups`. If `groups` is not given, the
-    columns called `usual_groups` stand in for it, provided that X has them all.
+    become `Dataset.keys`, and `groups` and `times` the attributes of those names. If `groups` is
+    not given, the columns called `usual_groups` stand in for it, provided that X has them all.
     """
     if keys:
         keys = {role: given for role, given in keys.items() if given is not None}

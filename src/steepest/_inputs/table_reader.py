@@ -18,6 +18,7 @@ from steepest._inputs.key import Key
 from steepest._inputs.key_columns import key_names, missing_rows, read_keys
 from steepest._inputs.read import NO_TARGET, Reader
 from steepest._inputs.row_groups import read_groups
+from steepest._inputs.row_times import read_times
 from steepest._inputs.values import Names
 
 _NO_FEATURES, _NO_TARGETS = View.of(np.empty((0, 0))), np.empty((0, 0))
@@ -84,13 +85,16 @@ class TableReader(Reader[Dataset]):
 
 def _read_keys(found: Columns, missing: str, data: Dataset) -> Numbers | None:
     """Set the keys and the groups, and give a mask of the rows that are incomplete for them."""
-    roles = [role for role in found.keys if role != "groups"]
+    roles = [role for role in found.keys if role not in ("groups", "times")]
     known: dict[str, Key] = {}
     data.keys = {role: read_keys(found.table, found.keys[role], role, known) for role in roles}
     masks = [missing_rows(data.keys.get(role, ()), missing, role) for role in _NEEDED_ROLES]
     if "groups" in found.keys:
         data.groups = read_groups(found.table, found.keys["groups"], missing)
         masks.append(data.groups.lacking)
+    if "times" in found.keys:
+        data.times = read_times(found.table, found.keys["times"], missing)
+        masks.append(data.times.lacking)
     lacking = [mask for mask in masks if mask is not None]
     return np.logical_or.reduce(lacking) if lacking else None
 

@@ -1,17 +1,21 @@
 """The fields of many fits, and what they must satisfy."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from steepest._backend import Numbers
 from steepest._backend.reference.sorting import Grouping
 from steepest._fitted.subject import Rolling, Subject
 from steepest._inputs.encoding import Design
+from steepest._inputs.row_times import Times
+from steepest._inputs.times import zone_called
 from steepest._io.declarations import (
     COUNT,
     FLAG,
     INDEXES,
     SIZE,
+    TEXT,
     Floats,
     Parts,
     Sizes,
@@ -49,6 +53,29 @@ def _target_shape(whole: _Whole) -> list[int]:
     return [] if whole.subject.one_target else [whole.subject.apart or whole.found.theta.shape[1]]
 
 
+def _words_of_times(whole: _Whole) -> Numbers | None:
+    """The low and the high 32 bits of each, since float64 cannot hold all 64."""
+    if (times := whole.subject.rolling and whole.subject.rolling.times) is None:
+        return None
+    return times.values.view(np.uint64).astype("<u8").view("<u4").reshape(-1, 2)
+
+
+def _read_times(on: dict[str, Any], words: Numbers) -> Times:
+    kind, zone = np.dtype(on["type"]), on["zone"]
+    require(kind.kind in "iufmM" and kind.itemsize == 8, f"times cannot have the type {kind}")
+    require((words < 1 << 32).all(), "its times are out of range")
+    if zone is not None:
+        require(kind.kind == "M", "only times can have a zone")
+        zone_called(zone)
+    bits = words.astype("<u4", order="C").view("<u8")[:, 0].astype(np.uint64)
+    return Times(on["name"], bits.view(kind.newbyteorder("=")), zone)
+
+
+_ON = nested(
+    Value("name", TEXT),
+    Value("type", TEXT, lambda times: times.values.dtype.str),
+    Value("zone", optional(TEXT)),
+)
 _ROLLING = nested(
     Value("window", optional(COUNT)),
     Value("half_life", optional(SIZE)),
@@ -65,6 +92,8 @@ _VALUES = (
     Value("apart", FLAG, lambda whole: whole.subject.apart > 0, older=False),
     Value("of_targets", FLAG, "subject.of_targets", older=False),
     Value("rolling", optional(_ROLLING), lambda whole: whole.subject.rolling),
+    Value("duration", optional(TEXT), "subject.rolling?.duration", older=None),
+    Value("on", optional(_ON), "subject.rolling?.times", older=None),
 )
 # `_sizes` gives the dimensions.
 _ARRAYS = (
@@ -90,6 +119,7 @@ _ARRAYS = (
     Floats("undetermined", "g, p+1", "found.undetermined", "flags", lacking=None),
     Floats("decay_meat", "decayed, p+1, p+1", "found.details.meat"),
     Floats("decay_counts", "decayed, 3", "found.details.decay_counts"),
+    Floats("times", "timed, 2", _words_of_times, "counts"),
     Floats("bounds", "bounds", "subject.rolling?.grouping.bounds", "counts", most="m"),
     Floats("order", "m", "subject.rolling?.grouping.order", "counts", most="m-1", lacking=None),
 )
@@ -104,7 +134,9 @@ def _sizes(fields: Fields, design: Design, k: int, m: int, parts: Parts) -> Size
     )
     decays = rolling and rolling[""]["half_life"] is not None and not parts["subject"]["ridge"]
     return sizes | {
+        "2": 2,
         "3": 3,
+        "timed": m if parts["rolling"]["times"] else None,
         "g": g,
         "m": m,
         "m-1": m - 1,
@@ -136,7 +168,10 @@ def read_fits(fields: Fields) -> tuple[Subject, Solutions]:
     read_arrays(_ARRAYS, fields, _sizes(fields, design, 1 if apart else k, m, parts), parts)
     rolling = None
     if derived["rolling"] is not None:
-        rolling = Rolling(grouping=Grouping(**parts["grouping"]), **derived["rolling"][""])
+        on, duration = parts["rolling"]["times"], parts["rolling"]["duration"]
+        times = on and _read_times(on[""] | on["derived"], derived["times"])
+        grouping, lengths = Grouping(**parts["grouping"]), derived["rolling"][""]
+        rolling = Rolling(grouping=grouping, duration=duration, times=times, **lengths)
         require(rolling.half_life != 0, "its half_life is zero")
         _check_grouping(rolling.grouping, m, keys.count if keys else 1)
     details = Details(**parts["details"])

@@ -40,6 +40,7 @@ from steepest._inference.scores import (
 from steepest._inputs.arrays import as_count
 from steepest._inputs.dataset import Dataset
 from steepest._inputs.key import Key, joined
+from steepest._inputs.row_times import in_order_of_time
 
 
 @dataclass(frozen=True, slots=True)
@@ -305,7 +306,7 @@ def _timeline(data: Dataset, lags: int, alone: Numbers | None) -> Timeline:
     time, *others = _complete_keys(data, "on", "a time")
     if others:
         raise ValueError(f"on must give one column of times, not {1 + len(others)}")
-    ranks, periods = without_rows(_in_order_of_time(time), alone)
+    ranks, periods = without_rows(in_order_of_time(time).coded, alone)
     if periods < max(2, lags + 1):
         raise ValueError(
             f"Newey-West errors need more distinct times than lags, and at least two. There are "
@@ -325,17 +326,6 @@ def _timeline(data: Dataset, lags: int, alone: Numbers | None) -> Timeline:
         )
         raise ValueError(f"the time {repeated} occurs more than once in {time.name!r}{advice}")
     return timeline
-
-
-def _in_order_of_time(time: Key) -> Coded:
-    """Numbers, times and periods go by value, and text by the order that its type declares."""
-    is_text = isinstance(time.levels[0], str | bytes)
-    if is_text and not time.ordered:
-        raise ValueError(
-            f"on must hold numbers or dates, but {time.name!r} has labels such as "
-            f"{str(time.levels[0])!r}, whose order in time is unknown"
-        )
-    return (time if is_text else time.in_order()).coded
 
 
 def _robust_kind(kind: str | None, cluster: Any, absorbed: bool, lags: int | None = None) -> str:

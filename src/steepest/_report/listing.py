@@ -60,6 +60,8 @@ def table(
 
     keys = {free(name): key for name, key in keys.items()}
     labels = {name: key.codes for name, key in keys.items()}
+    if subject.rolling and (times := subject.rolling.times):
+        labels[time := free(times.name)] = np.arange(len(rank))
     places = {free(name): j for j, name in enumerate(subject.design.feature_names)}
     if subject.intercept:
         places = {free("intercept"): -1} | places
@@ -80,6 +82,8 @@ def table(
     copies = {name: values.copy() for name, values in (labels | columns).items()}
     listed = Table(targets.stack(copies), styles=styles | {r2: "share"})
     listed.update({name: key._replace(codes=listed[name]).column() for name, key in keys.items()})
+    if subject.rolling and times:
+        listed[time] = times._replace(values=times.values[listed[time]]).column()
     return listed
 
 
@@ -101,7 +105,10 @@ def heading(subject: Subject, count: int, targets: Targets) -> str:
     if subject.of_targets:
         text = f"{counted(count, 'fit')}, one for each target"
     if rolling := subject.rolling:
-        if rolling.window is not None:
+        if rolling.duration is not None:
+            kind = "in windows" if rolling.half_life is None else "with a half-life"
+            text += f" {kind} of {rolling.duration}"
+        elif rolling.window is not None:
             text += f" in windows of {counted(rolling.window, 'row')}"
         elif rolling.half_life is not None:
             text += f" with a half-life of {rolling.half_life:g} rows"

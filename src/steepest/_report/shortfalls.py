@@ -3,6 +3,7 @@
 import numpy as np
 
 from steepest._backend import Numbers
+from steepest._backend.reference.sorting import Grouping
 from steepest._errors import RankWarning, warn
 from steepest._fitted.deferred import Batch
 from steepest._fitted.positions import running_count
@@ -20,20 +21,29 @@ def warn_of_groups(subject: Subject, found: Solutions, min_rows: int) -> None:
 
 def warn_of_windows(subject: Subject, found: Solutions, batch: Batch) -> None:
     """Windows that are still filling are no surprise, unless there are no others."""
-    if found.full_rank and batch.data.weights is None and found.rows[-1] >= batch.min_rows:
+    assert batch.window is not None
+    may_shrink = batch.data.weights is not None or batch.window.starts is not None
+    if found.full_rank and not may_shrink and found.rows[-1] >= batch.min_rows:
         return None
     fitted = found.rows >= batch.min_rows
     if batch.unfitted is not None:
         fitted[batch.unfitted] = False
     if not fitted.any():
-        assert batch.window is not None
         needed = batch.min_rows if batch.unfitted is None else batch.window.rows or 0
         message = f"every fit is NaN, since no window has {counted(needed, 'row')}; lower min_rows"
         return warn(message, RankWarning)
     short = None
-    if batch.data.weights is not None:  # otherwise no window loses rows
+    if may_shrink and _falls(fitted, batch.grouping):
         short = ~fitted & (running_count(fitted, batch.grouping) > 0)
-    _warn(subject, found, "window", batch.min_rows, short, _deficient(subject, found, fitted))
+    deficient = None if found.full_rank else _deficient(subject, found, fitted)
+    _warn(subject, found, "window", batch.min_rows, short, deficient)
+
+
+def _falls(fitted: Numbers, grouping: Grouping) -> bool:
+    """Whether a row without a fit follows one with a fit in any group."""
+    bounds, order = grouping
+    fitted = fitted if order is None else fitted[order]
+    return not np.isin(np.flatnonzero(fitted[1:] < fitted[:-1]) + 1, bounds).all()
 
 
 def _deficient(subject: Subject, found: Solutions, fitted: Numbers) -> Numbers | None:

@@ -5,10 +5,13 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.ticker import EngFormatter
 
 from steepest._api.fits import Fits
 from steepest._backend import Array, Numbers
+from steepest._inputs.row_times import Times
+from steepest._inputs.times import zone_called
 from steepest.plot import _drawing as draw
 
 MOST_PANELS = 24
@@ -42,11 +45,14 @@ def draw_fits(
     ends = fits.conf_int(level).reshape(*shape, 2)[:, target]
     if not fits.ridge:
         effect += f", {100 * level:g}% interval"
-    if fits.is_rolling:
+    if (rolling := fits._subject.rolling) is not None:
+        times = rolling.times and _drawable(rolling.times)
+        along = "row of the group" if fits.key_names else "row"
+        along = along if times is None else draw.shortened(times.name, 48)
         axes = draw.many_axes(ax, count, (6.4, 2.4), most_columns=1 if count <= 4 else 2)
         for panel, j, title in zip(axes, chosen, titles, strict=True):
-            _bands(panel, lines, coef[:, j], ends[:, j], with_legend=panel is axes[0])
-            draw.label(panel, "row of the group" if fits.key_names else "row", title)
+            _bands(panel, lines, times, coef[:, j], ends[:, j], with_legend=panel is axes[0])
+            draw.label(panel, along, title)
         axes[0].set_title(effect, loc="right", fontsize="medium", parse_math=False)
     else:
         axes = draw.many_axes(ax, count, (3.2, 1.3 + 0.24 * len(fits)), sharey=True)
@@ -95,9 +101,11 @@ def _usual_range(values: Array) -> tuple[float, float]:
 
 
 def _lines(fits: Fits) -> list[tuple[str, slice | Numbers]]:
-    """The label and the rows of each group of a rolling fit."""
+    """The label of each group of a rolling fit, and its rows in the order of time."""
     if not fits.key_names:
-        return [("", slice(None))]
+        assert fits._subject.rolling is not None
+        bounds, order = fits._subject.rolling.grouping
+        return [("", slice(None) if order is None else order[: bounds[1]])]
     if len(groups := fits.groups) > _MOST_LINES:
         raise ValueError(
             f"a rolling fit is drawn for up to {_MOST_LINES} groups, and this has {len(groups):,}; "
@@ -106,13 +114,26 @@ def _lines(fits: Fits) -> list[tuple[str, slice | Numbers]]:
     return [(_label(key), rows) for key, rows in groups.items()]
 
 
+def _drawable(times: Times) -> Times:
+    """Matplotlib has no axis for durations."""
+    if times.values.dtype.kind != "m":
+        return times
+    return Times(f"{times.name}, in seconds", times.values / np.timedelta64(1, "s"), None)
+
+
 def _bands(
-    ax: Axes, lines: list[tuple[str, slice | Numbers]], coef: Array, ends: Array, with_legend: bool
+    ax: Axes,
+    lines: list[tuple[str, slice | Numbers]],
+    times: Times | None,
+    coef: Array,
+    ends: Array,
+    with_legend: bool,
 ) -> None:
     entries = []
     reach: list[float] = []
     for i, (label, rows) in enumerate(lines):
         x, least, greatest = _extremes(coef[rows], coef[rows])
+        x = x if times is None else times.values[rows][x]
         _, lower, upper = _extremes(*ends[rows].T)
         ax.fill_between(x, lower, upper, color=f"C{i}", alpha=0.22, linewidth=0)
         zigzag = np.column_stack([least, greatest]).ravel()
@@ -122,7 +143,12 @@ def _bands(
         draw.legend(ax, entries, ncols=min(5, len(lines)))
     if reach and (margin := 0.05 * np.ptp(reach)):
         ax.set_ylim(min(reach) - margin, max(reach) + margin)
-    ax.xaxis.set_major_formatter(EngFormatter(sep="") if len(coef) >= 1e5 else "{x:,g}")
+    if times is None:
+        ax.xaxis.set_major_formatter(EngFormatter(sep="") if len(coef) >= 1e5 else "{x:,g}")
+    elif times.values.dtype.kind == "M":
+        zone = zone_called(times.zone or "UTC")
+        ax.xaxis.set_major_locator(ticks := AutoDateLocator(zone))
+        ax.xaxis.set_major_formatter(ConciseDateFormatter(ticks, zone))
     ax.grid(alpha=0.25)
 
 

@@ -3,6 +3,7 @@
 A first axis holds the parts of each number: one double, or a high and a low one.
 """
 
+from bisect import bisect_right
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ import numpy as np
 from steepest._backend import tuning
 from steepest._backend.double_double import two_product, two_sum
 from steepest._backend.matrix import EPS, Array, Numbers, View
-from steepest._backend.reference.windows import WindowMoments, Windows
+from steepest._backend.reference.windows import WindowMoments, Windows, ages
 
 _TRACE = 1e-290  # as in csrc/passes/windows/window_grams_kernel.hpp
 
@@ -53,15 +54,16 @@ class Grams(NamedTuple):
     def take(self, index: Numbers | slice) -> "Grams":
         return Grams(*(each[..., index] for each in self))
 
-    def then(self, newer: "Grams", decay: float = 1.0) -> "Grams":
+    def then(self, newer: "Grams", decay: Array | None = None) -> "Grams":
         """With more rows, and its own weights times `decay` (Chan, Golub and LeVeque).
 
         The mean moves from that of the heavier part, so a constant column's squares stay exactly
         zero. Those of any other get a trace, lest they underflow to zero.
         """
         parts, a, b, cross = len(self.weight), self.weight, newer.weight, self.cross
-        if decay != 1:
-            a, cross = (times(each, in_parts(decay, parts)) for each in (a, cross))
+        if decay is not None:
+            factor = in_parts(decay, parts)
+            a, cross = times(a, factor), times(cross, factor[:, None, None])
         weight, from_b = plus(a, b), b[0] > a[0]
         step = np.where(weight[0] > _TRACE, _over(np.where(from_b, -a, b), weight), 0)
         share = times(step, np.where(from_b, -b, a))
@@ -96,13 +98,17 @@ def window_grams(
         wanted = (last < end) & windows.pending[np.minimum(last, end - 1)]
         if not wanted.any():
             continue
-        suffixes = blocks.suffixes(batch)
         total = blocks.empty(len(begin)) if cores is None else cores.take(batch)
-        found = []
-        for row in blocks.read(last, last < end):
-            total = total.then(row, blocks.decay(1))
-            found.append(suffixes.pop().then(total) if suffixes else total)
-        yield last[wanted], Grams.joined(found).take(np.flatnonzero(wanted))
+        prefixes, within = [], np.minimum(last, end - 1)
+        for row, own in zip(blocks.read(last, last < end), within, strict=True):
+            total = total.then(row, blocks.decay(np.maximum(own - 1, 0), own))
+            prefixes.append(total)
+        found = Grams.joined(prefixes).take(np.flatnonzero(wanted))
+        tails = blocks.core[batch] - blocks.starts(blocks.first[batch], within)
+        if (longest := int(tails.max())) > 0:
+            chosen = (tails * len(begin) + np.arange(len(begin)))[wanted]
+            found = blocks.suffixes(batch, longest).take(chosen).then(found)
+        yield last[wanted], found
 
 
 def whiten_windows(X: View, weights: Array | None, windows: Windows, fits: WindowMoments) -> None:
@@ -138,28 +144,50 @@ class _Blocks:
     ) -> None:
         self.precise = precise
         self.X, self.Y, self.weights = X, Y if Y.ndim > 1 else Y[:, None], weights
-        self.p, self.half_life = X.cols + self.Y.shape[1], windows.half_life
-        bounds, reach, sizes = windows.bounds, windows.reach, np.diff(windows.bounds)
-        longest = int(sizes.max(initial=1))
-        if self.half_life or reach >= longest:
-            self.rows = min(tuning.WINDOW_BLOCK_ROWS, longest)
-            self.core_blocks, self.tail_rows = -(-min(reach, longest - self.rows) // self.rows), 0
+        self.p, self.windows = X.cols + self.Y.shape[1], windows
+        bounds, reach = windows.bounds, windows.reach
+        longest = int(np.diff(bounds).max(initial=1))
+        self.rows = min(tuning.WINDOW_BLOCK_ROWS, longest)
+        if windows.starts is None and not windows.half_life and reach < longest:
+            self.rows = reach // -(-reach // self.rows)
+        is_even = windows.starts is None or windows.half_life
+        self.begin = self._even_cuts() if is_even else self._uneven_cuts()
+        self.end = np.append(self.begin[1:], bounds[-1])
+        self.first = bounds[bounds.searchsorted(self.begin, "right") - 1]
+        if windows.half_life:  # the core has all the earlier rows, and no tail is needed
+            oldest = self.begin.searchsorted(self.starts(self.first, self.begin), "right") - 1
         else:
-            self.rows = reach // -(-reach // tuning.WINDOW_BLOCK_ROWS)
-            self.core_blocks = reach // self.rows - 1
-            self.tail_rows = reach - 1 - self.core_blocks * self.rows
-        counts = -(-sizes // self.rows)
-        self.first = np.repeat(bounds[:-1], counts)
-        self.before = np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts)
-        self.begin = self.first + self.before * self.rows
-        self.end = np.minimum(self.begin + self.rows, np.repeat(bounds[1:], counts))
+            oldest = self.begin.searchsorted(self.starts(self.first, self.end - 1))
+        self.core, self.core_blocks = self.begin[oldest], np.arange(len(oldest)) - oldest
+
+    def _even_cuts(self) -> Numbers:
+        bounds = self.windows.bounds
+        counts = -(-np.diff(bounds) // self.rows)
+        before = np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts)
+        cuts: Numbers = np.repeat(bounds[:-1], counts) + before * self.rows
+        return cuts
+
+    def _uneven_cuts(self) -> Numbers:
+        """Each window must hold its block's core, and the tail must stay short."""
+        starts, cuts, begin = self.windows.starts, [], 0
+        assert starts is not None
+        while begin < len(starts):
+            cuts.append(begin)
+            furthest = cuts[bisect_right(cuts, starts[begin] + 2 * self.rows) - 1]
+            begin += int(starts[begin : begin + self.rows].searchsorted(furthest, "right"))
+        return np.array(cuts, np.int64)
+
+    def starts(self, first: Numbers, rows: Numbers) -> Numbers:
+        starts = self.windows.starts
+        return np.maximum(first, rows + 1 - self.windows.reach) if starts is None else starts[rows]
 
     def empty(self, count: int) -> Grams:
         parts, p = 1 + self.precise, self.p
         return Grams(*(np.zeros((*shape, count)) for shape in [(parts,), (2, p), (parts, p, p)]))
 
-    def decay(self, rows: int) -> float:
-        return 2 ** (-rows / self.half_life) if self.half_life else 1.0
+    def decay(self, rows: Numbers, later: Numbers) -> Array | None:
+        half_life, times = self.windows.half_life, self.windows.times
+        return np.exp2(-ages(times, rows, later) / half_life) if half_life else None
 
     def batches(self) -> list[slice]:
         step = max(1, tuning.WINDOW_BATCH_NUMBERS // (self.rows * self.p**2))
@@ -176,37 +204,39 @@ class _Blocks:
         lines = zip(weights, z, strict=True)
         return [Grams(in_parts(w, parts), in_parts(x), no_cross) for w, x in lines]
 
-    def suffixes(self, batch: slice) -> list[Grams]:
-        """Of the rows before the cores, from the shortest to the longest."""
-        ends = self.begin[batch] - self.core_blocks * self.rows
-        rows = ends - np.arange(1, self.tail_rows + 1)[:, None]
-        found = [self.empty(len(ends))]
-        if (kept := rows >= self.first[batch]).any():
-            for row in self.read(rows, kept):
-                found.append(found[-1].then(row))
-        return found[1:]
+    def suffixes(self, batch: slice, longest: int) -> Grams:
+        """Of the last 0, 1, 2, ... rows before the cores."""
+        rows = self.core[batch] - np.arange(1, longest + 1)[:, None]
+        found = [self.empty(rows.shape[1])]
+        for row in self.read(rows, rows >= self.starts(self.first[batch], self.begin[batch])):
+            found.append(found[-1].then(row))
+        return Grams.joined(found)
 
     def cores(self) -> Grams | None:
-        """From sums of 1, 2, 4, ... blocks."""
-        if not self.core_blocks:
+        """From sums of 1, 2, 4, ... blocks, each of which ends with a block of its own."""
+        if not self.core_blocks.any():
             return None
         sums = Grams.joined([self._sums(batch) for batch in self.batches()])
-        cores, taken = self.empty(len(self.begin)), 0
-        for bit in range(self.core_blocks.bit_length()):
+        own, last = np.arange(len(self.begin)), self.end - 1
+        cores, before = self.empty(len(own)), np.maximum(own - 1, 0)
+        for bit in range(int(self.core_blocks.max()).bit_length()):
             size = 1 << bit
-            if self.core_blocks & size:
-                cores = self._earlier(sums, taken + 1).then(cores, self.decay(taken * self.rows))
-                taken += size
-            sums = self._earlier(sums, size).then(sums, self.decay(size * self.rows))
+            older = np.maximum(before - self.core_blocks % size, 0)
+            part = _only(sums.take(older), self.core_blocks & size > 0)
+            cores = part.then(cores, self.decay(last[older], last[before]))
+            older = np.maximum(own - size, 0)
+            part = _only(sums.take(older), self.begin[older] >= self.first)
+            sums = part.then(sums, self.decay(last[older], last))
         return cores
 
     def _sums(self, batch: slice) -> Grams:
-        rows = self.begin[batch] + np.arange(self.rows)[:, None]
-        total = self.empty(rows.shape[1])
-        for row in self.read(rows, rows < self.end[batch]):
-            total = total.then(row, self.decay(1))
+        begin, end = self.begin[batch], self.end[batch]
+        rows = begin + np.arange((end - begin).max())[:, None]
+        total, within = self.empty(len(begin)), np.minimum(rows, end - 1)
+        for row, own in zip(self.read(rows, rows < end), within, strict=True):
+            total = total.then(row, self.decay(np.maximum(own - 1, 0), own))
         return total
 
-    def _earlier(self, grams: Grams, blocks: int) -> Grams:
-        moved = grams.take(np.maximum(np.arange(len(self.begin)) - blocks, 0))
-        return Grams(*(np.where(self.before >= blocks, each, 0) for each in moved))
+
+def _only(grams: Grams, kept: Numbers) -> Grams:
+    return Grams(*(np.where(kept, each, 0) for each in grams))

@@ -1,5 +1,6 @@
 """A whole small fit for each window of rows."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,8 @@ class Windows(NamedTuple):
     half_life: float | None  # with one, a window may reach a little further
     places: Numbers | None  # int64: each row's index in `WindowFits`, if that is not its own
     pending: Numbers  # bool: whether its fit is wanted. Cleared once that is written.
+    starts: Numbers | None = None  # int64: each window's first row, in place of `reach`
+    times: Numbers | None = None  # int64, in the unit of `half_life`; by default 0, 1, 2, ...
 
 
 class WindowLimits(NamedTuple):
@@ -85,6 +88,27 @@ class WindowMoments(NamedTuple):
         V[:, :n, :n] = np.where(np.arange(n) < self.rank[places, None, None], self.roots[places], 0)
         V[:, n, n] = self.intercept / np.sqrt(self.weight[places])
         return V / self.weight_unit[places, None, None], self.mean[places, :n] * self.intercept
+
+
+def window_starts(times: Numbers, bounds: Numbers, oldest: int) -> Numbers:
+    """For each row, the first of its group whose time is at most `oldest` before its own.
+
+    The times are int64, and never fall within a group. `oldest` is below 2⁶⁴.
+    """
+    starts = np.empty(bounds[-1], np.int64)
+    for begin, end in pairwise(bounds.tolist()):
+        own = times[begin:end]
+        elapsed = (own - own[:1]).view(np.uint64)
+        earliest = elapsed - np.minimum(elapsed, np.uint64(oldest))
+        starts[begin:end] = begin + elapsed.searchsorted(earliest)
+    return starts
+
+
+def ages(times: Numbers | None, rows: Numbers | int, later: Numbers | int) -> Array:
+    """Of rows, at later rows of their groups. Times may be 2⁶³ or more apart."""
+    if times is None:
+        return np.asarray(np.subtract(later, rows), np.float64)
+    return np.asarray(np.subtract(times[later], times[rows])).view(np.uint64).astype(np.float64)
 
 
 def fit_windows(

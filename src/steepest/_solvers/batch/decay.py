@@ -11,7 +11,6 @@ The degrees of freedom are those of the χ² with that mean and variance (Satter
 of d are the decays of a half and a third of the half-life, so the windows' Grams give S₂ and S₃.
 """
 
-import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -19,7 +18,7 @@ import numpy as np
 
 from steepest._backend import Array, DesignMatrix, Numbers, View, backend
 from steepest._backend.reference.window_grams import whiten_windows
-from steepest._backend.reference.windows import WindowMoments, Windows
+from steepest._backend.reference.windows import WindowMoments
 from steepest._progress import Progress
 from steepest._solvers import tolerances
 from steepest._solvers.batch.general import in_runs
@@ -156,8 +155,10 @@ class _DecayJob(NamedTuple):
         bounds = np.unique(series.grouping.bounds.clip(begin, end)) - begin
         places = series.places(np.arange(begin, end, dtype=np.int64))
 
+        own = series.for_pass(slice(begin, end), bounds, places, pending)
+
         def whiten(power: int, fits: WindowMoments) -> None:
-            windows = Windows(bounds, series.reach, half_life / power, places, pending)
+            windows = own._replace(half_life=half_life / power)
             if not backend().whiten_windows(
                 X, Y if Y.ndim == 1 else Y[:, 0], weights, windows, fits
             ):
@@ -197,8 +198,8 @@ class _DecayJob(NamedTuple):
             # The root's rows are as old as the last row in it.
             recent = self._rows(slice(begin + 1, run[-1] + 1), centres[0], basis)
             ends = np.append(np.full(past.roots.shape[1], begin), np.arange(begin, run[-1]) + 1)
-            ages = run[:, None] - ends
-            root_decay = np.where(ages < 0, 0, self._root_decay(ages))[..., None]
+            decay = self._root_decay(np.minimum(ends, run[:, None]), run[:, None])
+            root_decay = np.where(ends > run[:, None], 0, decay)[..., None]
             first, second, third = (
                 np.vstack([root, recent]) * root_decay**k for k, root in enumerate(past.roots, 1)
             )
@@ -221,8 +222,8 @@ class _DecayJob(NamedTuple):
         spare: Numbers = self.rows[places] - self.fits.rank[places] - self.fits.intercept
         return spare
 
-    def _root_decay(self, ages: Numbers) -> Array:
-        found: Array = np.exp2(-ages / (2 * (self.series.window.half_life or math.inf)))
+    def _root_decay(self, positions: Numbers, later: Numbers | int) -> Array:
+        found: Array = np.exp2(-self.series.halvings(positions, later) / 2)
         return found
 
     def _rows(self, positions: slice, centre: Array, basis: Basis | None) -> Array:
@@ -242,7 +243,9 @@ class _DecayJob(NamedTuple):
         step = max(roots.shape[2], _ROOT_NUMBERS // roots.shape[2])
         for begin in range(past.end, end, step):
             rows = self._rows(slice(begin, min(begin + step, end)), centre, basis)
-            decay = self._root_decay(np.arange(len(rows) + 1))[:, None] ** powers
+            last = begin + len(rows) - 1
+            newest_first = np.arange(last, begin - 2, -1).clip(self.series.group(last).start)
+            decay = self._root_decay(newest_first, last)[:, None] ** powers
             # The heaviest rows go first, so that the lightest keep their digits.
             both = np.concatenate([rows[::-1] * decay[:, :-1], roots * decay[:, -1:]], axis=1)
             roots = np.asarray(np.linalg.qr(both, mode="r"))

@@ -50,9 +50,7 @@ def _end_of_run(series: Series, begin: int) -> int:
     length, columns = begin + 1 - series.first(begin), series.data.X.cols
     if length * columns <= CHEAP_PASS or length <= 2 * columns:
         return begin + 1
-    half_life = series.window.half_life
-    steps = min(2 * math.isqrt(length), length // 2, math.inf if half_life is None else half_life)
-    return min(begin + math.ceil(steps), series.group(begin).stop)
+    return series.end_of_run(begin, min(2 * math.isqrt(length), length // 2), halvings=1)
 
 
 def _from_rows(
@@ -80,8 +78,8 @@ def _from_shared_gram(
     middle = gram(shared).as_root()
     for last in run:
         total = middle
-        if (half_life := series.window.half_life) is not None:
-            total = _reweighted(middle, 2 ** ((run[-1] - last) / half_life))
+        if series.window.half_life is not None:
+            total = _reweighted(middle, 2 ** float(series.halvings(last, run[-1])))
         ends = series.take(np.r_[series.first(last) : begin, end : last + 1], last)
         yield least_squares(total + gram(ends) if ends.rows else total, options), basis
 

@@ -1,28 +1,68 @@
 """Which rows each rolling fit has, and with what weights."""
 
 import math
+from bisect import bisect_left
+from fractions import Fraction
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from steepest._backend import Array, Numbers
+from steepest._backend import Array, Numbers, backend
 from steepest._backend.reference.sorting import Grouping
+from steepest._backend.reference.windows import Windows, ages
 from steepest._inputs.dataset import Dataset
 
 _HALVINGS = 1075  # after so many, a weight of 1 has left the range of float64
+_OLDEST = 2**64 - 1  # no two times are further apart
 _LEAST_WEIGHT = float(np.finfo(np.float64).smallest_subnormal)
 
 
 class Window(NamedTuple):
-    """The last `rows` rows, or all of them, or all with weights that halve every `half_life`."""
+    """The last `rows` rows, or all of them, or all with weights that halve every `half_life`.
+
+    One that is measured in time has `starts`. Its arrays are by position, as in `Series`.
+    """
 
     rows: int | None
     half_life: float | None
     min_rows: int
+    starts: Numbers | None = None  # the first position of each window
+    times: Numbers | None = None  # with a half-life that is in their unit
+
+    @classmethod
+    def in_time(
+        cls, length: Fraction, decays: bool, min_rows: int, times: Numbers, bounds: Numbers
+    ) -> "Window":
+        """The rows in (t - length, t] up to the row at t, or else a half-life of that length."""
+        oldest = math.ceil(_HALVINGS * length if decays else length) - 1
+        starts = backend().window_starts(times, bounds, min(oldest, _OLDEST))
+        if decays:
+            return cls(None, float(length), min_rows, starts, times)
+        return cls(None, None, min_rows, starts)
+
+    def within(self, run: slice) -> "Window":
+        """For these positions alone, which then count from 0."""
+        if self.starts is None:
+            return self
+        starts = self.starts[run]
+        return self._replace(
+            starts=np.maximum(starts - run.start, 0) if run.start else starts,
+            times=None if self.times is None else self.times[run],
+        )
+
+    def lengths(self, bounds: Numbers) -> Numbers:
+        """Of the window at each position."""
+        lengths = np.arange(1, bounds[-1] + 1)
+        if self.starts is not None:
+            return np.subtract(lengths, self.starts, out=lengths)
+        if len(bounds) > 2:
+            lengths -= np.repeat(bounds[:-1], np.diff(bounds))
+        return np.minimum(lengths, self.reach(len(lengths)), out=lengths)
 
     def reach(self, longest: int) -> int:
         """The most rows that a fit has, in groups of at most so many."""
-        if self.half_life is not None:
+        if self.half_life is not None and self.starts is None:
             return max(1, math.ceil(min(_HALVINGS * self.half_life, longest)))
         return max(1, min(self.rows or longest, longest))
 
@@ -75,7 +115,31 @@ class Series(NamedTuple):
 
     def first(self, last: int) -> int:
         """The first position of the window that ends at `last`."""
+        if self.window.starts is not None:
+            return int(self.window.starts[last])
         return max(self.group(last).start, last + 1 - self.reach)
+
+    def halvings(self, positions: Numbers | int, later: Numbers | int) -> Array:
+        """The half-lives from positions to later ones of their groups."""
+        return ages(self.window.times, positions, later) / (self.window.half_life or math.inf)
+
+    def end_of_run(self, begin: int, rows: int, halvings: float) -> int:
+        """Where the fits from `begin` on have gained or lost so many rows, or aged so much."""
+        stop, starts = min(begin + rows, self.group(begin).stop), self.window.starts
+        if starts is not None:
+            stop = begin + int(starts[begin:stop].searchsorted(starts[begin] + rows))
+        if self.window.half_life is None:
+            return stop
+        return bisect_left(range(stop), halvings, begin, key=partial(self.halvings, begin))
+
+    def for_pass(
+        self, run: slice, bounds: Numbers, places: Numbers | None, pending: Numbers
+    ) -> Windows:
+        """The other arguments are those of this run of positions."""
+        window = self.window.within(run)
+        return Windows(
+            bounds, self.reach, window.half_life, places, pending, window.starts, window.times
+        )
 
     def undecayed(self, positions: slice | Numbers) -> Dataset:
         order = self.grouping.order
@@ -86,27 +150,15 @@ class Series(NamedTuple):
         X, Y, weights = self.undecayed(positions).arrays
         if self.window.half_life is not None:
             is_run = isinstance(positions, slice)
-            ages = last - (np.r_[positions] if is_run else np.asarray(positions))
-            weights = self._aged(np.ones(len(ages)) if weights is None else weights, ages)
+            halvings = self.halvings(np.r_[positions] if is_run else np.asarray(positions), last)
+            weights = _aged(np.ones(X.rows) if weights is None else weights, halvings)
         return Dataset(X, Y, weights)
 
     def window_at(self, last: int) -> Dataset:
         return self.take(slice(self.first(last), last + 1), last)
 
-    def _aged(self, weights: Array, ages: Numbers) -> Array:
-        """A row within reach counts, however little."""
-        assert self.window.half_life is not None
-        with np.errstate(under="ignore"):
-            aged = weights * np.exp2(-ages / self.window.half_life)
-        return np.maximum(aged, np.minimum(weights, _LEAST_WEIGHT))
-
     def lengths(self) -> Numbers:
-        """Of the window at each position."""
-        bounds = self.grouping.bounds
-        lengths = np.arange(1, bounds[-1] + 1)
-        if len(bounds) > 2:
-            lengths -= np.repeat(bounds[:-1], np.diff(bounds))
-        return np.minimum(lengths, self.reach, out=lengths)
+        return self.window.lengths(self.grouping.bounds)
 
     def counts(self) -> Numbers:
         """The rows that count in the window at each position."""
@@ -119,20 +171,32 @@ class Series(NamedTuple):
         if not self.all_count or least > self.reach:
             positions = np.flatnonzero((counts := self.counts()) < least)
             return positions, counts[positions]
+        if (starts := self.window.starts) is not None:
+            # A window is full enough if it starts no later than the row so far back.
+            is_short = np.ones(len(starts), bool)
+            later = starts[least - 1 :]
+            np.greater(later, np.arange(len(later)), out=is_short[least - 1 :])
+            positions = np.flatnonzero(is_short)
+            return positions, positions + 1 - starts[positions]
         positions, earlier = leading_positions(bounds, least - 1)
         return positions, earlier + 1
 
     def decayed_counts(self, power: int) -> Array:
         """At each position, the sum of this power of the decays of the rows that count."""
         assert self.window.half_life is not None
-        rate, lengths = power * math.log(2) / self.window.half_life, self.lengths()
-        weights = self._weights()
-        if weights is None or weights.all():
+        weights, bounds = self._weights(), self.grouping.bounds
+        if self.window.times is None and self.all_count:
+            rate, lengths = power * math.log(2) / self.window.half_life, self.lengths()
             return np.expm1(-rate * lengths) / math.expm1(-rate) if rate else lengths * 1.0
-        totals = (weights > 0).astype(np.float64)
-        for bit in range(int(lengths.max() - 1).bit_length()):  # over 2, 4, 8, ... rows
-            back = 1 << bit
-            totals[back:] += totals[:-back] * math.exp(-rate * back) * (lengths[back:] > back)
+        from scipy.linalg.blas import dtbsv
+
+        # totalᵢ - decayᵢ totalᵢ₋₁ is 1 if row i counts, which is a system with two diagonals.
+        positions, bands = np.arange(bounds[-1]), np.zeros((2, bounds[-1]), order="F")
+        with np.errstate(under="ignore"):
+            bands[1, :-1] = -np.exp2(-power * self.halvings(positions[:-1], positions[1:]))
+        bands[1, bounds[1:] - 1] = 0
+        counted = np.ones(len(positions)) if weights is None else (weights > 0) * 1.0
+        totals: Array = dtbsv(1, bands, counted, lower=True, diag=True, overwrite_x=True)
         return totals
 
     def weight_tallies(self, counts: Numbers) -> tuple[Array, Numbers]:
@@ -164,3 +228,9 @@ class Series(NamedTuple):
         running = np.append(0, np.cumsum(values))
         totals: Numbers = running[1:] - running[np.arange(1, len(running)) - self.lengths()]
         return totals
+
+
+@np.errstate(under="ignore")
+def _aged(weights: Array, halvings: Array) -> Array:
+    """A row within reach counts, however little."""
+    return np.maximum(weights * np.exp2(-halvings), np.minimum(weights, _LEAST_WEIGHT))
