@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -131,6 +132,17 @@ def test_leave_one_out_of_many_rows_agrees_with_ridge_cv(unit):
     assert_allclose(found.errors[:, 0], alone * weights[0] / weights[weights > 0].mean(), 1e-10)
     with pytest.raises(ValueError, match="12,000 separate fits"):
         steepest.cross_validate(X, y, lasso="auto", folds="loo")
+
+
+@pytest.mark.parametrize("formula", ["y ~ 1", "y ~ x"])
+def test_a_model_of_the_mean_alone(formula):
+    y = sample(1500)[1]
+    table = {"y": y, "x": np.ones(1500)}
+    with warnings.catch_warnings(action="ignore", category=steepest.RankWarning):
+        found = steepest.cross_validate(formula, table, ridge=[0, 1, 2], folds="loo")
+        split = steepest.cross_validate(formula, table, folds=[(range(9), [9]), (range(9), [10])])
+    assert_allclose(found.errors, [(y - (y.sum() - y) / 1499) ** 2] * 3)
+    assert_allclose(split.errors[0], (y[9:11] - y[:9].mean()) ** 2)
 
 
 def test_a_column_called_loo():

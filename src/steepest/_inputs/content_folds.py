@@ -45,9 +45,11 @@ def dealt_folds(
 
 
 def hashed_folds(batch: Any, names: Sequence[str], count: int, seed: int) -> Numbers:
-    high = _hashes(batch, names, seed) >> 32
-    folds: Numbers = (high * np.uint64(count) >> 32).astype(np.int32)
-    return folds
+    hashes = _hashes(batch, names, seed)
+    hashes >>= 32
+    hashes *= np.uint64(count)
+    hashes >>= 32
+    return hashes.astype(np.int32)
 
 
 def check_even(sizes: Sequence[int], count: int) -> None:

@@ -95,7 +95,7 @@ def check_fold_limit(count: int) -> None:
 
 
 def check_no_loo_column(folds: Any, X: Any) -> None:
-    has_names = is_frame(X) or isinstance(X, Mapping) or getattr(X, "dtype", None) == np.void
+    has_names = is_frame(X) or isinstance(X, Mapping)
     if _is_loo(folds) and has_names and "loo" in key_names(read_table(X)):
         raise ValueError(
             "folds='loo' could mean leave-one-out or the column 'loo'; write folds=['loo'] for "

@@ -174,8 +174,10 @@ class CrossValidationJob(NamedTuple):
         options, rounding = outline.options(self.penalty), error_rounding(folds.whole)
         grid = self.candidates.grid(folds.whole, options)
         at_degree = partial(self._lowered, outline, options)
-        each = [_errors(folds, grid, *at_degree(d)) for d in self.candidates.degree]
-        errors = each[0] if len(each) == 1 else np.vstack(each)
+        degrees = self.candidates.degree
+        # The highest comes first, so that a request which is too large is refused at once.
+        each = {d: _errors(folds, grid, *at_degree(d)) for d in sorted(set(degrees), reverse=True)}
+        errors = np.vstack([each[d] for d in degrees]) if len(degrees) > 1 else each[degrees[0]]
         best = grid.chosen(errors, rounding, self.choose)
         degree, ridge, lasso = (values[best].item() for values in grid.combinations())
 

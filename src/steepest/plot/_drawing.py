@@ -77,7 +77,8 @@ def legend(
 ) -> None:
     """The labels are set afterwards, since matplotlib hides one that starts with an underscore."""
     if above:  # where it covers no point
-        options |= {"loc": "lower left", "bbox_to_anchor": (0, 1), "ncols": len(entries)}
+        options |= {"loc": "lower left", "bbox_to_anchor": (0, 1)}
+        options.setdefault("ncols", len(entries))
         options |= {"frameon": False, "borderaxespad": 0, "handletextpad": 0.3, "columnspacing": 1}
     artists = [artist for artist, _ in entries]
     box = ax.legend(artists, ["-"] * len(entries), fontsize="small", **options)

@@ -82,7 +82,7 @@ def selection(
         draw.log_y(ax)
     _x_axis(ax, name, x)
     draw.label(ax, name, "mean squared error, held out")
-    draw.legend(ax, entries, above=True)
+    draw.legend(ax, entries, above=True, ncols=3)
     return ax
 
 

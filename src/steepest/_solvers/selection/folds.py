@@ -213,7 +213,8 @@ def of_finite(data: Dataset) -> Problem:
 
 def suits_codes(data: Dataset, folds: int) -> bool:
     """Not if each of so many folds would keep a Gram, and those take more room than the data."""
-    most = max(data.X.rows // data.X.cols, _FREE_NUMBERS // data.X.cols**2)
+    n = max(data.X.cols, 1)
+    most = max(data.X.rows // n, _FREE_NUMBERS // n**2)
     return folds <= most or not are_grams(data, folds)
 
 

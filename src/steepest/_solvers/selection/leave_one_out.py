@@ -84,14 +84,17 @@ class _ByLeverages:
 
 
 def ridge_paths(
-    problem: Problem, options: SolverOptions, alphas: Array
+    problem: Problem, options: SolverOptions, alphas: Array, width: float = DECADES_PER_FACTOR
 ) -> Iterator[tuple[Numbers, RidgePath]]:
-    """The indexes of each band of alphas that one factor serves, and their fits."""
+    """The indexes of each band of alphas that one factor serves, and their fits.
+
+    A band spans `width` decades at most.
+    """
     X, k = problem.rows.X, problem.rows.targets
     (m, n), is_ridge = (X.rows, X.cols), alphas > 0
     decades = np.log10(alphas[is_ridge])
     bands = np.full(len(alphas), -1.0)
-    bands[is_ridge] = (decades - decades.min(initial=np.inf)) // DECADES_PER_FACTOR
+    bands[is_ridge] = (decades - decades.min(initial=np.inf)) // width
     if n >= MOST_SMALL_COLUMNS and (len(alphas) - 1) * (m + n + k) < FACTORS_PER_SPECTRUM * n:
         bands = alphas  # a factor and a pass for each cost less than the singular values
     if options.M is not None:
@@ -116,7 +119,7 @@ def _ridge_path(problem: Problem, options: SolverOptions, alphas: Array) -> Ridg
     T, w = start.inverse_root, start.theta[:, : gram.features]
     delta = (alphas - least)[:, None] / unit / unit
     B, shrink, slopes = T, np.ones((len(alphas), T.shape[1])), np.tile(w, (len(alphas), 1, 1))
-    if delta.any():
+    if delta.any() and T.size:
         S, V = _singular_pairs(T if M is None else product(M, T), float(delta.max()))
         B, shrink = product(T, V), 1 / (1 + delta * S**2)
         # w(α) = w(α₀) - δ (A + α M'M)⁻¹ M'M w(α₀)

@@ -16,10 +16,16 @@ from steepest._solvers.problem import Problem
 from steepest._solvers.selection.folds import Folds, of_finite, whole_gram
 from steepest._solvers.selection.held_out import first_features
 from steepest._solvers.selection.leave_one_out import LeaveOneOut, ridge_paths
-from steepest._solvers.tolerances import LEAST_SPARE_LEVERAGE, MOST_RESCALING, RESCALING_ERROR
+from steepest._solvers.tolerances import (
+    DECADES_PER_FACTOR,
+    LEAST_SPARE_LEVERAGE,
+    MOST_RESCALING,
+    RESCALING_ERROR,
+)
 
 # Beyond these a call would take minutes. Work is counted in multiplications, roughly.
-_MOST_REFITS, _MOST_REFIT_WORK, _MOST_RESCALING_WORK = 1000, 1e11, 5e11
+_MOST_REFITS, _MOST_REFIT_WORK, _MOST_RESCALING_WORK = 1000, 5e10, 5e11
+_CANDIDATES_PER_FIT = 100  # along a path, so many cost about as much as its Gram and factor
 
 
 class RowByRow:
@@ -40,7 +46,7 @@ class RowByRow:
         data, m = self.data, len(self)
         if features < data.X.cols:
             data = data.with_features(data.X.take_columns(0, features))
-        has_formula = (lassos == 0) & (options.bounds is None) & (features > 0)
+        has_formula = (lassos == 0) & (options.bounds is None)
         is_tall = self.by_grams and m > features + 1
         if not is_tall:
             has_formula &= (ridges > 0) & (options.M is None and not options.standardize)
@@ -64,7 +70,8 @@ def _refitted(
     data: Dataset, rows: Numbers, options: SolverOptions, ridges: Array, lassos: Array
 ) -> Array:
     m, n = data.X.rows, data.X.cols
-    if len(rows) > _MOST_REFITS or len(rows) * min(m, n) ** 2 * n > _MOST_REFIT_WORK:
+    work = len(rows) * min(m, n) ** 2 * n * max(1, len(ridges) / _CANDIDATES_PER_FIT)
+    if len(rows) > _MOST_REFITS or work > _MOST_REFIT_WORK:
         raise ValueError(
             f"leave-one-out would take {len(rows):,} separate fits of {n:,} features, which is too "
             "many. It has no short cut for a lasso, for bounds, for a row that alone decides a "
@@ -82,18 +89,19 @@ def _fill_by_leverages(
     """Write (r / (1 - h))² to errors[at]. Returns the rows for which that is in doubt."""
     (X, Y, weights), n = problem.rows.arrays, problem.gram.features
     scales = None
-    if options.standardize and ridges.any():
-        _check_rescaling(X.rows, n, np.count_nonzero(ridges))
+    if options.standardize and ridges.any() and n:
+        _check_rescaling(X.rows, n, int(np.count_nonzero(ridges)))
         scales = _TrainingScales(problem, options)
     weights = np.ones(X.rows) if weights is None else weights
     doubtful = np.zeros(X.rows, bool)
-    for band, path in ridge_paths(problem, options, ridges):
+    # Each row's error is reported, and not only their mean, so the bands are narrow.
+    for band, path in ridge_paths(problem, options, ridges, DECADES_PER_FACTOR / 2):
         own = ridges[band] / problem.unit / problem.unit
-        for rows, z in centred_blocks(X, Y, path.shift, path.offset, path.slopes.size // n):
+        for rows, z in centred_blocks(X, Y, path.shift, path.offset, len(band) * Y[0].size):
             x, y = z[:n], z[n:]
             scores = path.whitening @ x
             reach = path.shrink @ np.square(scores) + path.base_leverage  # h over the weight
-            residuals = y - (path.slopes.reshape(-1, n) @ x).reshape(len(band), *y.shape)
+            residuals = y - (path.slopes.reshape(len(band) * len(y), n) @ x).reshape(-1, *y.shape)
             if scales is not None and own.any():
                 changes = scales.changes(x, weights[rows])
                 is_large = ~(np.abs(changes).max(axis=0) <= MOST_RESCALING)
