@@ -79,6 +79,12 @@ def test_short_spans_far_from_the_origin():
     check_alone(rows, Y, degree=2)
 
 
+def test_a_perfect_fit_has_the_tests_that_it_has_alone():
+    X, Y = gappy(targets=3)
+    Y[:, 1] = np.where(np.isnan(Y[:, 1]), np.nan, 0.1 + 0.3 * X[:, 0])
+    assert_allclose(fit_targets(X, Y).tvalues, [fit(X, y, missing="drop").tvalues for y in Y.T])
+
+
 def test_weights_of_any_size():
     check_alone(*gappy(), 1e-200 * np.arange(1, 41))
 
@@ -235,9 +241,9 @@ def test_changed_targets_are_noticed():
 
 def test_neither_the_features_nor_the_targets_are_copied():
     X, Y = gappy(500, 1, 12000)
-    fit_targets(X, Y[:, :9])
+    assert fit_targets(X, Y[:, :9]).pvalues.shape == (9, 1)  # which loads all the modules
     tracemalloc.start()
-    fit_targets(X, Y)
+    assert fit_targets(X, Y).pvalues.shape == (12000, 1)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < Y.nbytes / 2

@@ -49,6 +49,13 @@ def check_room(fits: int, features: int, targets: int, want: Want, decays: bool 
         )
 
 
+def largest_in_columns(Y: Numbers) -> Array:
+    """The largest magnitude in each, without its NaN."""
+    highest, lowest = (end.reduce(Y, initial=0).astype(float) for end in (np.fmax, np.fmin))
+    largest: Array = np.fmax(highest, -lowest)
+    return largest
+
+
 @dataclass(frozen=True)
 class Batch:
     """The fits to make: one for each group or, with a `window`, one for each row."""
@@ -65,10 +72,6 @@ class Batch:
     @property
     def features(self) -> int:
         return self.data.X.cols if self.span is None else len(self.span)
-
-    @property
-    def target_values(self) -> Numbers:
-        return self.data.Y.reshape(self.data.X.rows, -1)
 
     @property
     def statistics(self) -> ManyStatistics:
@@ -133,16 +136,18 @@ class Batch:
 
     def perfect(self, found: Solutions) -> Numbers:
         """(g, k). A bound on the targets' norms clears most fits. The others are solved again."""
-        Y = self.target_values
-        highest, lowest = (np.float64(end.reduce(Y, initial=0)) for end in (np.fmax, np.fmin))
         root_weight = np.sqrt(found.rows) * (self.data.heaviest**0.5 / found.weight_unit)
         with np.errstate(over="ignore", invalid="ignore"):
-            bound = root_weight[:, None] * np.fmax(highest, -lowest)
+            bound = root_weight[:, None] * self._largest_targets()
         mask = is_perfect_fit(found.residual_norm, bound)
         in_doubt = (mask & (found.residual_norm > 0)).any(axis=1)
         for which, fits in self._in_runs(np.flatnonzero(in_doubt), is_redundant=True):
             mask[which] = perfect_fits(fits)
         return mask
+
+    def _largest_targets(self) -> Array:
+        """(g, k), or (k,) if it is the same for all the fits."""
+        return largest_in_columns(self.data.Y.reshape(self.data.X.rows, -1))
 
     def _in_runs(self, which: Numbers, is_redundant: bool) -> Iterator[tuple[Numbers, Solutions]]:
         """These fits with their roots, a run at a time."""

@@ -4,9 +4,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from steepest._backend import Numbers
+from steepest._backend import Array, Numbers
 from steepest._backend.reference.sorting import Grouping
-from steepest._fitted.deferred import Batch
+from steepest._fitted.deferred import Batch, largest_in_columns
 from steepest._inputs.dataset import Dataset
 from steepest._solvers.batch.general import Want
 from steepest._solvers.batch.solutions import Solutions
@@ -21,9 +21,8 @@ class TargetBatch(Batch):
 
     Y: Numbers = field(kw_only=True)
 
-    @property
-    def target_values(self) -> Numbers:
-        return self.Y
+    def _largest_targets(self) -> Array:
+        return largest_in_columns(self.Y)[:, None]
 
     def _solve(
         self, grouping: Grouping, want: Want, may_be_redundant: bool, only: Numbers | None = None
