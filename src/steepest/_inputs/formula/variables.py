@@ -155,9 +155,15 @@ class Evaluator:
             return column
         return _declared(column)
 
+    def _position(self, name: str) -> int:
+        """Without a search where it can, since there may be thousands of targets."""
+        if name in self._positions and len(self._positions) == len(self._names):
+            return self._positions[name]
+        return find_by_name("the table", [name], self._names)[0]
+
     def _source(self, name: str) -> Array:
         if name not in self._read:
-            column = self._table.select(find_by_name("the table", [name], self._names)).columns()[0]
+            column = self._table.select([self._position(name)]).columns()[0]
             self._read[name] = np.asarray(require_numbers(column, f"column {name!r}"), np.float64)
         return self._read[name]
 

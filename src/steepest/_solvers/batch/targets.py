@@ -21,16 +21,19 @@ from steepest._solvers.batch.solutions import Details
 
 # Of a run: the numbers in its rows and in its Grams, and the targets that keep all threads busy.
 _RUN_NUMBERS, _GRAM_NUMBERS, _RUN_TARGETS = 1 << 28, 1 << 20, 512
-_COPIED_NUMBERS = 1 << 18  # of Y, at a time
-# So few targets would leave most lanes and threads idle. If each has so many numbers, the general
-# solver's own time is a small share.
-_FEW_TARGETS, _LONG_NUMBERS = 8, 1 << 18
+_COPIED_NUMBERS = 1 << 18  # at a time
+# Few targets leave most lanes and threads idle. That costs more than to read X once for each of
+# them, if it has so many features for each, and so many numbers that a call's own time is small.
+_FEW_TARGETS, _FEATURES_PER_READ, _LONG_NUMBERS = 8, 4, 1 << 18
 
 
 def own_rows(shared: Dataset, y: Numbers) -> Dataset:
     """Those in which this target is present."""
-    data, present = shared.with_targets(y), ~np.isnan(y)
-    return data.take_rows(slice(None) if present.all() else np.flatnonzero(present))
+    X, weights, rows = shared.X, shared.weights, np.flatnonzero(~np.isnan(y))
+    if len(rows) == len(y):
+        return Dataset(X, y, weights)
+    own = X.rows_at(rows) if len(rows) * X.cols > _COPIED_NUMBERS else X.take_rows(rows)
+    return Dataset(own, y[rows], None if weights is None else weights[rows])
 
 
 def row_weights(Y: Numbers, weights: Array | None, which: Numbers) -> Iterator[tuple[slice, Array]]:
@@ -69,7 +72,8 @@ class TargetSolver(GroupSolver):
         X, count = self.data.X, len(self._columns)
         n = X.cols if self.span is None else len(self.span)
         numbers = X.rows * (max(n, X.cols) + 1)
-        if max(n, X.cols) > MOST_FEATURES or (count < _FEW_TARGETS and numbers > _LONG_NUMBERS):
+        are_few = count < min(_FEW_TARGETS, n / _FEATURES_PER_READ)
+        if max(n, X.cols) > MOST_FEATURES or (are_few and numbers > _LONG_NUMBERS):
             yield 0, count, False
             return
         most = min(_RUN_NUMBERS // numbers, _GRAM_NUMBERS // (n + 2) ** 2)
