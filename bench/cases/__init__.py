@@ -7,9 +7,10 @@ from fnmatch import fnmatch
 from typing import Any
 
 from bench.case import Case
-from bench.cases import cliffs, page, sources, sweep, tables
+from bench.cases import cliffs, page, sources, sweep, tables, targets
 
-NAMED = {case.name: case for kind in (page, cliffs, tables, sources) for case in kind.CASES}
+KINDS = page, cliffs, tables, sources, targets
+NAMED = {case.name: case for kind in KINDS for case in kind.CASES}
 GROUPS = {"page": [case.name for case in page.CASES]}
 DRAWN = re.compile(r"sweep\.(\d+)\.(\d+)(\..*)?")
 

@@ -55,7 +55,7 @@ def test_each_target_gets_its_own_fit(options, weighted):
 
 
 @pytest.mark.parametrize(
-    "shape", [(9, 1, 1), (300, 1, 333), (4500, 2, 19), (150, 20, 9), (200, 130, 2), (90000, 2, 2)]
+    "shape", [(9, 1, 1), (300, 1, 333), (4500, 2, 19), (150, 20, 9), (200, 130, 2), (40000, 9, 2)]
 )
 def test_shapes(shape):
     check_alone(*gappy(*shape))

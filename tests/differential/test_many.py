@@ -52,18 +52,45 @@ def check_many(case):
                 check_fit(comparison, ROUTES["fit"], *send(case))
 
 
-def check_fit(comparison, route, fits, i):
+def sound_seeds(seeds):
+    """A flaw may be a missing y, which is none for `fit_targets`."""
+    return [seed for seed in seeds if not draw(seed).flaw]
+
+
+@pytest.mark.parametrize(
+    "seed", sound_seeds(SEEDS if "STEEPEST_SEEDS" in os.environ else SEEDS[:20])
+)
+def test_a_target_with_gaps_agrees_with_the_oracle(seed):
+    """The case's own rows follow four in which only another target is present."""
+    case = draw(seed)
+    several = case.y.reshape(case.rows, -1)
+    y = np.where(np.isnan(several).any(axis=1), np.nan, several[:, 0])
+    case = dataclasses.replace(case, y=y, targets=None)
+    given, comparison = arguments(case, np.flatnonzero(case.counted)[:4]), Comparison(case)
+    y = given.pop("y")
+    Y = np.column_stack([y + 1, y])
+    Y[: len(y) - case.rows, 1] = np.nan
+    for backend in "native", "numpy":
+        with steepest.config(backend=backend):
+            check_fit(
+                comparison, ROUTES["fit"], steepest.fit_targets(Y=Y, **given), 1, of_targets=True
+            )
+
+
+def check_fit(comparison, route, fits, i, of_targets=False):
     case, answer, tolerance = comparison.case, comparison.answer, comparison.tolerance(route)
     key, rows = fits.keys[i], comparison.rows
     saved = pickle.loads(pickle.dumps(fits))[key]
     predicted = saved.predict(rows)
     if not fits.is_rolling:
         comparison.check_numbers(route, saved.coef, predicted)
-        predicted = fits.predict(rows, by=np.full(len(predicted), key))
+        by = np.full(len(predicted), key)
+        predicted = fits.predict(rows)[:, i] if of_targets else fits.predict(rows, by=by)
     comparison.check_numbers(route, fits.coef[i], predicted)
     same("feature_names", fits.feature_names, comparison.model.feature_names)
     same("n_rows", fits.n_rows[i], case.counted.sum())
-    same("n_dropped", saved.n_dropped, (~case.complete).sum())
+    is_gap = np.isnan(case.y) if of_targets else np.False_  # which is no row of that target
+    same("n_dropped", saved.n_dropped, (~case.complete & ~is_gap).sum())
     same("rank", fits.rank[i], comparison.model.rank if case.ridge else answer.rank)
     close("r2", fits.r2[i], answer.r2, tolerance * (1 + np.abs(answer.r2)))
     stderr = answer.stderr
