@@ -154,6 +154,19 @@ def test_a_column_called_loo():
         assert steepest.cross_validate(*given, folds=["loo"]).errors.shape == (1, 3)
 
 
+def test_splits_of_an_array_that_is_shuffled_in_place():
+    def splits():
+        rows, rng = np.arange(ROWS), np.random.default_rng(0)
+        for _ in range(3):
+            rng.shuffle(rows)
+            yield rows[:30], rows[30:]
+
+    X, y, _ = sample()
+    copies = [(train.copy(), test.copy()) for train, test in splits()]
+    found, expected = (steepest.cross_validate(X, y, folds=f).errors for f in (splits(), copies))
+    assert_array_equal(found, expected)
+
+
 def test_groups_and_strata():
     X, y, _ = sample()
     groups, table = np.arange(ROWS) % 4, {"x": X[:, 0], "y": (y > 0) * 1.0}

@@ -67,13 +67,16 @@ def check_even(sizes: Sequence[int], count: int) -> None:
 def _hashes(batch: Any, names: Sequence[str], seed: int) -> Numbers:
     table = read_table(batch)
     hashes = np.full(table.rows, seed * int(_ODD) % (1 << 64), np.uint64)
-    for j in find_by_name("the table", sorted(names), table.names or ()):
-        words = _words(_column(table, j))
-        for start in range(0, table.rows, _RUN):
-            run = hashes[start : start + _RUN]
-            run ^= (words[start : start + _RUN] + (1 << _NOISY_BITS - 1)) >> _NOISY_BITS
+    places = find_by_name("the table", sorted(names), table.names or ())
+    columns, scratch = [_words(_column(table, j)) for j in places], np.empty(_RUN, np.uint64)
+    for start in range(0, table.rows, _RUN):
+        run = hashes[start : start + _RUN]
+        spare = scratch[: len(run)]
+        for words in columns:
+            np.add(words[start : start + _RUN], 1 << _NOISY_BITS - 1, out=spare)
+            run ^= np.right_shift(spare, _NOISY_BITS, out=spare)
             run *= _ODD
-            run ^= run >> 32
+            run ^= np.right_shift(run, 32, out=spare)
     hashes *= _ODD
     return hashes
 

@@ -18,6 +18,7 @@ Split: TypeAlias = tuple[Side, Side]  # the training rows and the test rows
 
 MOST_FOLDS = 10_000
 _MOST_RUNS = 8  # of one side
+_FIRST_LOOK = 1024  # rows
 _SEEDS = 1 << 32
 
 
@@ -167,15 +168,16 @@ def _read_side(given: Any, rows: int, split: int) -> Side:
     if low < -rows or high >= rows:
         row = high if high >= rows else low
         raise IndexError(f"split {split} lists row {row}, but X has {rows} rows")
-    listed = listed.astype(np.intp, copy=False)
-    if low < 0 or not rises:
-        return listed % rows
-    if high - low + 1 == len(listed):
+    if rises and low >= 0 and high - low + 1 == len(listed):
         return (range(low, high + 1),)
-    jumps = np.diff(listed) > 1
-    if np.count_nonzero(jumps) >= _MOST_RUNS:
-        return listed.copy()  # a splitter may use its array again
-    return tuple(range(run[0], run[-1] + 1) for run in np.split(listed, np.flatnonzero(jumps) + 1))
+    listed = listed.astype(np.intp, copy=listed.base is not None)  # its owner may be reshuffled
+    if low < 0 or not rises:
+        return listed % rows if low < 0 else listed
+    # The first few rows of a shuffled side show that it has many runs.
+    for some in (listed[:_FIRST_LOOK], listed):
+        if len(jumps := np.flatnonzero(np.diff(some) > 1)) >= _MOST_RUNS:
+            return listed
+    return tuple(range(run[0], run[-1] + 1) for run in np.split(listed, jumps + 1))
 
 
 def _kept(side: Side, kept: Numbers, before: Numbers) -> Side:
@@ -190,11 +192,15 @@ def size_of(side: Side) -> int:
     return sum(map(len, side)) if isinstance(side, tuple) else len(side)
 
 
+def mark(side: Side, marks: Numbers, value: int) -> None:
+    for rows in (slice(r.start, r.stop) for r in side) if isinstance(side, tuple) else [side]:
+        marks[rows] = value
+
+
 def counts_of(side: Side, rows: int) -> Numbers:
     """How often it lists each row."""
     if not isinstance(side, tuple):
         return np.bincount(side, minlength=rows)
     counts = np.zeros(rows, np.intp)
-    for run in side:
-        counts[run.start : run.stop] = 1
+    mark(side, counts, 1)
     return counts

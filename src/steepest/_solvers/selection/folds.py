@@ -15,7 +15,7 @@ from steepest._cached import cached_property
 from steepest._errors import NotFinite
 from steepest._inputs.dataset import Dataset
 from steepest._inputs.key import Key
-from steepest._inputs.splits import Split, counts_of, size_of
+from steepest._inputs.splits import Split, counts_of, mark, size_of
 from steepest._solvers.gram import Gram
 from steepest._solvers.gram_passes import form_gram
 from steepest._solvers.grams_by_code import grams_by_code, rows_by_code, rows_of
@@ -76,10 +76,12 @@ def _partition_codes(splits: Sequence[Split], rows: int) -> Numbers | None:
         return None
     codes = np.full(rows, -1, np.int32)
     for fold, (train, test) in enumerate(splits):
-        tested = counts_of(test, rows)
-        if not (counts_of(train, rows) + tested == 1).all():
+        listed = np.zeros(rows, bool)
+        mark(train, listed, True)
+        mark(test, listed, True)
+        if size_of(train) + size_of(test) != rows or not listed.all():
             return None
-        codes[tested > 0] = fold
+        mark(test, codes, fold)
     return codes if codes.min() >= 0 else None
 
 
