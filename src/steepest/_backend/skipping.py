@@ -90,6 +90,16 @@ class SkippingView(View):
         parts = self.whole.take_rows(own + self._skips.searchsorted(own, "right")).parts
         return View(parts, len(own), self.cols, self.expansion, self.eps, *self._by_row(own))
 
+    def refilled(self) -> View:
+        """A copy of all the rows, in which each that was skipped repeats one that was not."""
+        skipped = self._skips + np.arange(len(self._skips))
+        neighbours = np.maximum(self._skips - 1, 0)
+        neighbours += self._skips.searchsorted(neighbours, "right")
+        parts = tuple(part.copy("K") for part in self.whole.parts)
+        for part in parts:
+            part[skipped] = part[neighbours]
+        return View(parts, self.whole.rows, self.cols, self.expansion, self.eps)
+
     def _run(self, begin: int, end: int) -> View:
         if end - begin == self.rows:
             return self

@@ -1,8 +1,8 @@
-"""Rolling fits of targets that have gaps of their own.
+"""Gaps in rolling fits. A gap keeps its place in the windows, as a row of no weight.
 
-A gap is a row of no weight. Targets with the same gaps form a `Batch`, and all those share X.
-If there is more than one, the k targets are held *apart*: fit j g + i is that of target j at row i.
-Each is then a fit of one target like any other, with its own rows, rank and roots.
+Targets with the same gaps form a `Batch`, and all those share X. If their gaps differ, the targets
+are held *apart*: with g rows, fit j g + i is that of target j at row i. Each is then a fit of one
+target like any other, with its own rows, rank and roots.
 """
 
 from dataclasses import dataclass, fields
@@ -11,8 +11,10 @@ from typing import Any
 import numpy as np
 
 from steepest._backend import Numbers
+from steepest._backend.skipping import SkippingView, skips_of
 from steepest._cached import cached_property
 from steepest._fitted.deferred import Batch, check_room
+from steepest._fitted.positions import running_count
 from steepest._inputs.dataset import Dataset
 from steepest._progress import Progress
 from steepest._solvers.batch.general import Want, empty_solutions, part
@@ -24,19 +26,36 @@ _OF_EACH_TARGET = ("theta", "r2", "residual_norm", "stderr")  # (g, k, ...)
 _OF_FEATURES_AND_TARGETS = ("mean", "norms")  # (g, n + k)
 
 
-def with_own_rows(batch: Batch) -> Batch:
-    """The batch that fits each target where it has a value. Its Y is 2-D, and may hold NaN."""
-    _, Y, weights = batch.data.arrays
-    gaps = np.isnan(Y)
-    if not gaps.any():
-        return batch
-    if weights is not None:
-        gaps[weights == 0] = True  # a gap in such a row sets no target apart
+def in_place(data: Dataset) -> Dataset:
+    """The rows that were dropped come back with no weight, as copies of a row that was kept."""
+    if (kept := data.kept) is None:
+        return Dataset(*data.arrays)
+    weights, Y = kept.astype(np.float64), data.Y
+    if data.weights is not None:
+        weights[kept] = data.weights
+    dropped = np.flatnonzero(~kept)
+    skips = skips_of(dropped)
+    Y = np.insert(Y, skips, Y[np.maximum(skips - 1, 0)], axis=0)
+    if isinstance(data.X, SkippingView):
+        return Dataset(data.X.refilled(), Y, weights)
+    return Dataset(data.X.take_rows(np.maximum(np.cumsum(kept) - 1, 0)), Y, weights)
+
+
+def count_dropped(batch: Batch, kept: Numbers | None) -> Numbers:
+    """The incomplete rows of each fit."""
+    Y = batch.data.Y
+    gaps = np.isnan(Y.T) if isinstance(batch, TargetsApart) else np.zeros((1, len(Y)), bool)
+    if kept is not None:
+        gaps |= ~kept
+    return np.concatenate([running_count(own, batch.grouping, batch.window.rows) for own in gaps])
+
+
+def held_apart(batch: Batch) -> "TargetsApart":
+    """The batch that fits each target where it has a value. Y is 2-D, with NaN in the gaps."""
+    gaps = np.isnan(batch.data.Y)
     alike: dict[bytes, list[int]] = {}
     for target, bits in enumerate(np.packbits(np.ascontiguousarray(gaps.T), axis=1)):
         alike.setdefault(bits.tobytes(), []).append(target)
-    if len(alike) == 1:
-        return _of_targets(batch, slice(None))
     return TargetsApart(**_settings(batch), alike=tuple(alike.values()))
 
 
@@ -44,10 +63,10 @@ def _settings(batch: Batch) -> dict[str, Any]:
     return {field.name: getattr(batch, field.name) for field in fields(Batch)}
 
 
-def _of_targets(batch: Batch, targets: slice | list[int]) -> Batch:
+def _of_targets(batch: Batch, targets: list[int]) -> Batch:
     """Of targets that have the same gaps."""
     X, Y, weights = batch.data.arrays
-    Y = np.array(Y[:, targets], order="C")
+    Y = np.ascontiguousarray(Y[:, targets])
     gaps = np.isnan(Y)
     Y[gaps] = 0
     present = ~gaps[:, 0]

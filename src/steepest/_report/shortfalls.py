@@ -6,7 +6,6 @@ from steepest._backend import Numbers
 from steepest._backend.reference.sorting import Grouping
 from steepest._errors import RankWarning, warn
 from steepest._fitted.deferred import Batch
-from steepest._fitted.positions import running_count
 from steepest._fitted.subject import Subject
 from steepest._report.listing import as_records
 from steepest._report.table import counted
@@ -22,28 +21,43 @@ def warn_of_groups(subject: Subject, found: Solutions, min_rows: int) -> None:
 def warn_of_windows(subject: Subject, found: Solutions, batch: Batch) -> None:
     """Windows that are still filling are no surprise, unless there are no others."""
     assert batch.window is not None
-    may_shrink = batch.data.weights is not None or batch.window.starts is not None
+    has_gaps = batch.data.weights is not None or subject.apart > 0
+    may_shrink = has_gaps or batch.window.starts is not None
     if found.full_rank and not may_shrink and found.rows[-1] >= batch.min_rows:
         return None
     fitted = found.rows >= batch.min_rows
+    by_target = fitted.reshape(-1, batch.data.X.rows)
     if batch.unfitted is not None:
-        fitted[batch.unfitted] = False
+        by_target[:, batch.unfitted] = False
     if not fitted.any():
         needed = batch.min_rows if batch.unfitted is None else batch.window.rows or 0
         message = f"every fit is NaN, since no window has {counted(needed, 'row')}; lower min_rows"
         return warn(message, RankWarning)
     short = None
-    if may_shrink and _falls(fitted, batch.grouping):
-        short = ~fitted & (running_count(fitted, batch.grouping) > 0)
+    if may_shrink:
+        short = _lapsed(by_target, batch.grouping)
+        short[~by_target.any(axis=1)] = True  # a target with no fit at all
+        short = short.ravel()
     deficient = None if found.full_rank else _deficient(subject, found, fitted)
     _warn(subject, found, "window", batch.min_rows, short, deficient)
 
 
-def _falls(fitted: Numbers, grouping: Grouping) -> bool:
-    """Whether a row without a fit follows one with a fit in any group."""
+def _lapsed(fitted: Numbers, grouping: Grouping) -> Numbers:
+    """(k, g): the windows that have no fit though an earlier one of their group and target has."""
     bounds, order = grouping
-    fitted = fitted if order is None else fitted[order]
-    return not np.isin(np.flatnonzero(fitted[1:] < fitted[:-1]) + 1, bounds).all()
+    ordered = (fitted if order is None else fitted.take(order, axis=1)).ravel()
+    begins = np.zeros(fitted.shape, bool)
+    begins[:, bounds[:-1][np.diff(bounds) > 0]] = True
+    begins = begins.ravel()
+    # Cut into runs that are all fitted or all not. Only a group's first run has no fit before it.
+    starts = np.flatnonzero(begins | np.append(True, ordered[1:] != ordered[:-1]))
+    is_lapse = ~ordered[starts] & ~begins[starts]
+    if not is_lapse.any():
+        return np.zeros(fitted.shape, bool)
+    lapsed = is_lapse.repeat(np.diff(starts, append=fitted.size)).reshape(fitted.shape)
+    if order is not None:
+        lapsed[:, order] = lapsed.copy()
+    return lapsed
 
 
 def _deficient(subject: Subject, found: Solutions, fitted: Numbers) -> Numbers | None:
@@ -84,7 +98,11 @@ def _warn(
 
 def _some(subject: Subject, mask: Numbers) -> str:
     count, first = int(np.count_nonzero(mask)), int(mask.argmax())
-    if subject.rolling:
+    if subject.apart:
+        target, row = divmod(first, len(mask) // subject.apart)
+        names = subject.design.target_names
+        name = f"row {row} of target {names[target] if names else target!r:.60}"
+    elif subject.rolling:
         name = f"row {first}"
     else:
         name = f"key {as_records(subject.keys)[first] if subject.keys else first!s:.60}"
