@@ -1,5 +1,6 @@
 """Problems on which a dense n × n or k × k matrix, or an exact rank, costs more than the answer."""
 
+import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -62,6 +63,32 @@ def decaying_one_by_one(p: Problem) -> Call:
     )
 
 
+def _with_listings(Y: np.ndarray) -> np.ndarray:
+    """Each target begins and ends at a row of its own, and lacks one value in 50."""
+    rng, (rows, targets) = np.random.default_rng(0), Y.shape
+    first, last = rng.integers(rows // 4, size=(2, targets))
+    row = np.arange(rows)[:, None]
+    gaps = (row < first) | (row >= rows - last) | (rng.random(Y.shape) < 0.02)
+    return np.where(gaps, np.nan, Y)
+
+
+def _betas(X: np.ndarray, y: np.ndarray) -> steepest.Fits:
+    with warnings.catch_warnings(action="ignore", category=steepest.RankWarning):
+        return steepest.fit_rolling(X, y, 60, min_rows=30, missing="drop")
+
+
+def own_rows(p: Problem) -> Call:
+    return Call(partial(_betas, p.X, _with_listings(p.y)), lambda fits: fits.coef[len(fits) // 2])
+
+
+def own_rows_one_by_one(p: Problem) -> Call:
+    Y = _with_listings(p.y)
+    return Call(
+        lambda: [_betas(p.X, y) for y in Y.T],
+        lambda each: np.stack([fits.coef[len(fits) // 2] for fits in each]),
+    )
+
+
 def many_targets() -> Iterator[Case]:
     noise = Spec(100_000, 768, dtype="float32", targets=1_000, noise=1, **PLAIN)
     peak = Yardstick("the float64 peak", sums_at_peak, compiles=True, within=1.25)
@@ -72,6 +99,9 @@ def many_targets() -> Iterator[Case]:
     yield Case("targets.folds", Spec(200, 6, targets=2_000), *estimator("RidgeCV", cv=FOLDS), 3)
     loop = Peer("our loop", decaying_one_by_one)
     yield Case("targets.rolling", Spec(750, 3, targets=500, **PLAIN), decaying, [loop], 2)
+    loop = Peer("our loop", own_rows_one_by_one)
+    yield Case("targets.gaps", Spec(750, 3, targets=500, **PLAIN), own_rows, [loop], 2)
+    yield Case("targets.gaps.long", Spec(2_500, 3, targets=3_000, **PLAIN), own_rows, [loop], 2)
 
 
 def rolling_without_a_dummy(p: Problem) -> Call:

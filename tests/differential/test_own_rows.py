@@ -23,7 +23,7 @@ OPTIONS = [
     {},
     {"by": "desk"},
     {"weights": "weight"},
-    {"terms": [["a"], ["b"], ["a", "a"]]},
+    {"terms": ["a", "b", {"a": 2}]},
     {"ridge": 0.5, "intercept": False},
     {"by": "desk", "weights": "weight", "ridge": 2.0},
 ]
@@ -54,14 +54,14 @@ def agree(found, expected, name=""):
 
 def check_alone(table, stocks=STOCKS, **options):
     fits = rolling(table, stocks, **options)
+    singles = [rolling(table, stock, **options) for stock in stocks]
     for each in fits, pickle.loads(pickle.dumps(fits)):
         forecasts, residuals, ends = (
             each.predict(table, lag=1),
             each.residuals(table),
             each.conf_int(),
         )
-        for j, stock in enumerate(stocks):
-            alone = rolling(table, stock, **options)
+        for j, (stock, alone) in enumerate(zip(stocks, singles, strict=True)):
             for name in ARRAYS:
                 agree(getattr(each, name)[:, j], getattr(alone, name), name)
             agree(ends[:, j], alone.conf_int())

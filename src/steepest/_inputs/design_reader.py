@@ -83,8 +83,11 @@ class DesignReader(TableReader):
         """A numeric column that the formula reads, before any transform."""
         return Evaluator(self._named(self._read(X))).numbers(Variable(name, name))
 
-    def explain(self, X: Any, y: Any = NO_TARGET) -> None:
-        """Raise the error that accounts for a NaN or infinity met in these data, if they do."""
+    def explain(self, X: Any, y: Any = NO_TARGET, own_rows: bool = False) -> None:
+        """Raise the error that accounts for a NaN or infinity met in these data, if they do.
+
+        `own_rows` is as for `SchemaReader`.
+        """
         design, table = self.design, self._read(X)
         inputs, targets, Y = self._select(table), None, None
         if y is not NO_TARGET:
@@ -93,10 +96,13 @@ class DesignReader(TableReader):
         among: Numbers | bool = True
         if self.missing == "drop":
             among = ~(inputs.incomplete() | (Y is not None and backend().nan_rows(View.of(Y))))
+        complete = among
+        if self.missing == "drop" and own_rows and Y is not None:
+            among = ~(inputs.incomplete() | np.isnan(Y.reshape(len(Y), -1)).all(axis=1))
         if design.formula:  # for their own errors, which name the expression
             self._variables(table, among)
         if Y is not None:
-            self._targets(table, y, among)
+            self._targets(table, y, complete)
         # Only numbers can be at fault here.
         view, names = inputs.view, design.columns
         if view is None or design.has_categories:
@@ -110,7 +116,7 @@ class DesignReader(TableReader):
             if Y is not None:
                 labels = targets or target_names(y)
                 Y = Y.reshape(len(Y), -1) if labels else Y
-                arrays.check_finite(Y, "y", labels, among=among)
+                arrays.check_finite(Y, "y", labels, self.missing == "drop", among)
         except ValueError as error:
             raise ValueError(f"{error}{DROP_HINT * ('contains NaN' in str(error))}") from None
         index = {place: j for j, place in enumerate(design.places_of_numbers)}

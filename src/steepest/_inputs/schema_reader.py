@@ -213,7 +213,7 @@ class SchemaReader(TableReader):
             data.gaps.warn_of_losses(rows)
         data.X = data.design.encode(inputs, data.kept)
         y = found.given_y if data.design.spelling.targets else found.y
-        data.explain = partial(_explain, data.design, found.table.source, y)
+        data.explain = partial(_explain, data.design, found.table.source, y, self.own_rows)
 
     def _learn(self, found: Columns, inputs: InputTable, data: Dataset) -> Schema:
         """What the complete rows show of each column in use."""
@@ -255,8 +255,8 @@ def _plain(
     return schema, schema.design(rows=1)  # only text is judged by the number of rows
 
 
-def _explain(design: Design, X: Any, y: Any) -> None:
-    DesignReader(design).explain(X, y)
+def _explain(design: Design, X: Any, y: Any, own_rows: bool = False) -> None:
+    DesignReader(design).explain(X, y, own_rows)
 
 
 def _reserved(table: InputTable, weights: Any, keys: Mapping[str, Any]) -> list[str]:
