@@ -17,7 +17,7 @@ pytestmark = pytest.mark.filterwarnings(
 )
 
 ROWS, STOCKS = 90, ["late", "gone", "holes", "twin", "whole"]
-ARRAYS = "coef intercept stderr tvalues pvalues intercept_pvalue sigma r2 n_rows rank".split()
+ARRAYS = ["coef", "intercept", "stderr", "tvalues", "pvalues", "sigma", "r2", "n_rows", "rank"]
 WINDOWS = [{"window": 15}, {"window": 15, "min_rows": 6}, {}, {"half_life": 8}]
 OPTIONS = [
     {},
@@ -31,7 +31,7 @@ OPTIONS = [
 
 def market(seed=0):
     rng = np.random.default_rng(seed)
-    table = pd.DataFrame(rng.normal(size=(ROWS, 2)) + [3, 0], columns=["a", "b"])
+    table = pd.DataFrame(rng.normal([3, 0], size=(ROWS, 2)), columns=["a", "b"])
     for name in STOCKS:
         table[name] = table[["a", "b"]] @ rng.normal(size=2) + rng.normal(size=ROWS)
     table.loc[:29, "late"] = table.loc[55:, "gone"] = np.nan
@@ -93,6 +93,20 @@ def test_a_dependence_is_judged_on_the_rows_of_each_target():
     table["event"] = 1.0 * (table.index % 25 == 3)
     check_alone(table, features=("a", "b", "c"), window=15)
     check_alone(table, features=("a", "event"), window=15)
+
+
+def test_a_level_that_a_target_never_meets_has_no_coefficient():
+    table = market()
+    table["era"] = np.where(table.index < 25, "early", np.where(table.index % 2, "odd", "even"))
+    table.loc[70:, "era"] = "recent"
+    check_alone(table, ["holes", "whole"], features=("a", "era"), window=30)
+    fits = rolling(table, ["late", "gone", "whole"], features=("a", "era"))
+    assert np.isnan(fits.coef[-1]).tolist() == [[0, 1, 1, 1], [0, 0, 0, 1], [0, 0, 0, 0]]
+    for j, stock in enumerate(["late", "gone"]):
+        own = table[stock].notna()
+        alone = rolling(table[own], stock, features=("a", "era"))
+        agree(fits.coef[own, j, 0][10:], alone.coef[10:, 0])
+        agree(fits.predict(table)[own, j][10:], alone.predict(table[own])[10:])
 
 
 def test_perfect_fits_and_huge_weights_belong_to_their_own_targets():

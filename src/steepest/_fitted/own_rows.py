@@ -16,8 +16,10 @@ from steepest._cached import cached_property
 from steepest._fitted.deferred import Batch, check_room
 from steepest._fitted.positions import running_count
 from steepest._inputs.dataset import Dataset
+from steepest._inputs.encoding import Design
 from steepest._progress import Progress
 from steepest._solvers.batch.general import Want, empty_solutions, part
+from steepest._solvers.batch.redundancy import Redundancy
 from steepest._solvers.batch.solutions import Details, Solutions
 from steepest._solvers.result import Solution
 from steepest._solvers.shifted_basis import Basis
@@ -50,28 +52,42 @@ def count_dropped(batch: Batch, kept: Numbers | None) -> Numbers:
     return np.concatenate([running_count(own, batch.grouping, batch.window.rows) for own in gaps])
 
 
-def held_apart(batch: Batch) -> "TargetsApart":
+def held_apart(batch: Batch, design: Design) -> "TargetsApart":
     """The batch that fits each target where it has a value. Y is 2-D, with NaN in the gaps."""
-    gaps = np.isnan(batch.data.Y)
+    gaps = np.ascontiguousarray(np.isnan(batch.data.Y).T)
     alike: dict[bytes, list[int]] = {}
-    for target, bits in enumerate(np.packbits(np.ascontiguousarray(gaps.T), axis=1)):
+    for target, bits in enumerate(np.packbits(gaps, axis=1)):
         alike.setdefault(bits.tobytes(), []).append(target)
-    return TargetsApart(**_settings(batch), alike=tuple(alike.values()))
+    lacking = _lack_a_level(batch.data, design, gaps)
+    return TargetsApart(**_settings(batch), alike=tuple(alike.values()), lack_a_level=lacking)
+
+
+def _lack_a_level(data: Dataset, design: Design, gaps: Numbers) -> Numbers:
+    """(k,): whether some level of a category is in none of the target's rows."""
+    lacking = np.zeros(len(gaps), bool)
+    for columns, _ in design.dummies:
+        dummies = data.X.take_columns(columns.start, columns.stop)
+        numbers = np.arange(1, len(columns) + 1)  # the reference level has 0
+        levels = np.concatenate([block @ numbers for _, block in dummies.blocks()]).astype(np.int64)
+        counts = np.ones(len(levels), bool) if data.weights is None else data.weights > 0
+        in_all = np.count_nonzero(np.bincount(levels[counts]))
+        lacking |= [np.count_nonzero(np.bincount(levels[counts & ~own])) < in_all for own in gaps]
+    return lacking
 
 
 def _settings(batch: Batch) -> dict[str, Any]:
     return {field.name: getattr(batch, field.name) for field in fields(Batch)}
 
 
-def _of_targets(batch: Batch, targets: list[int]) -> Batch:
-    """Of targets that have the same gaps."""
-    X, Y, weights = batch.data.arrays
-    Y = np.ascontiguousarray(Y[:, targets])
-    gaps = np.isnan(Y)
-    Y[gaps] = 0
-    present = ~gaps[:, 0]
-    own = present.astype(np.float64) if weights is None else weights * present
-    return Batch(**_settings(batch) | {"data": Dataset(X, Y, own)})
+@dataclass(frozen=True, kw_only=True)
+class _LackingALevel(Batch):
+    """Alone, its targets would have other dummies. So their own rows tell nothing of the coding."""
+
+    of_all_rows: Redundancy
+
+    @cached_property
+    def redundancy(self) -> Redundancy:
+        return self.of_all_rows
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,6 +95,25 @@ class TargetsApart(Batch):
     """Its `data` have NaN in the gaps of Y."""
 
     alike: tuple[list[int], ...]  # the targets that have each pattern of gaps
+    lack_a_level: Numbers  # (k,)
+
+    @cached_property
+    def redundancy(self) -> Redundancy:
+        blank = self.data.with_targets(np.zeros(self.data.X.rows))
+        return Redundancy(blank, self.span, self.options)
+
+    def _batch_of(self, targets: list[int]) -> Batch:
+        """Of targets that have the same gaps."""
+        X, Y, weights = self.data.arrays
+        Y = np.ascontiguousarray(Y[:, targets])
+        gaps = np.isnan(Y)
+        Y[gaps] = 0
+        present = ~gaps[:, 0]
+        own = present.astype(np.float64) if weights is None else weights * present
+        settings = _settings(self) | {"data": Dataset(X, Y, own)}
+        if self.lack_a_level[targets[0]]:
+            return _LackingALevel(**settings, of_all_rows=self.redundancy)
+        return Batch(**settings)
 
     @cached_property
     def _shape(self) -> tuple[int, int]:
@@ -93,7 +128,7 @@ class TargetsApart(Batch):
         whole.full_rank = True
         with Progress("fitting the targets") as progress:
             for done, targets in enumerate(self.alike, 1):
-                found = _of_targets(self, targets).solve(want)
+                found = self._batch_of(targets).solve(want)
                 if found.weight_unit != whole.weight_unit:
                     found.residual_norm *= found.weight_unit / whole.weight_unit
                 self._spread(found, whole, targets)
@@ -141,12 +176,12 @@ class TargetsApart(Batch):
 
     def _alone(self, found: Solutions, target: int) -> tuple[Batch, Solutions]:
         g = self.data.X.rows
-        return _of_targets(self, [target]), part(found, slice(target * g, (target + 1) * g))
+        return self._batch_of([target]), part(found, slice(target * g, (target + 1) * g))
 
     def solve_fit(self, i: int) -> tuple[Solution, Basis | None]:
         target, row = divmod(i, self.data.X.rows)
-        return _of_targets(self, [target]).solve_fit(row)
+        return self._batch_of([target]).solve_fit(row)
 
     def rows_of(self, i: int) -> Dataset:
         target, row = divmod(i, self.data.X.rows)
-        return _of_targets(self, [target]).rows_of(row)
+        return self._batch_of([target]).rows_of(row)
