@@ -18,7 +18,14 @@ pytestmark = pytest.mark.filterwarnings(
 
 ROWS, STOCKS = 90, ["late", "gone", "holes", "twin", "whole"]
 ARRAYS = ["coef", "intercept", "stderr", "tvalues", "pvalues", "sigma", "r2", "n_rows", "rank"]
-WINDOWS = [{"window": 15}, {"window": 15, "min_rows": 6}, {}, {"half_life": 8}]
+WINDOWS = [
+    {"window": 15},
+    {"window": 15, "min_rows": 6},
+    {},
+    {"half_life": 8},
+    {"window": "30D", "on": "day"},
+    {"half_life": "12D", "on": "day"},
+]
 OPTIONS = [
     {},
     {"by": "desk"},
@@ -39,6 +46,8 @@ def market(seed=0):
     table.loc[[0, 40], "b"] = table.loc[20, STOCKS] = np.nan
     table["desk"] = rng.choice(["x", "y"], ROWS)
     table["weight"] = rng.uniform(0.5, 2, ROWS) * (rng.random(ROWS) > 0.05)
+    days = np.arange(ROWS) * 3 // 2 + rng.integers(4, size=ROWS)  # with ties, and out of order
+    table["day"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(days, "D")
     return table
 
 
