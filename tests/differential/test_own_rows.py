@@ -187,7 +187,7 @@ def test_one_model_holds_the_targets_only_if_they_share_their_rows():
 def test_the_table_and_the_file_have_every_target():
     table = market()
     fits = steepest.fit_rolling(
-        "late + gone ~ a + b", pl.DataFrame(table), by="desk", missing="drop"
+        "late + gone ~ a + b", pl.DataFrame(table), by="desk", on="day", missing="drop"
     )
     fits.save(file := io.BytesIO())
     file.seek(0)
@@ -195,7 +195,7 @@ def test_the_table_and_the_file_have_every_target():
         listed = pd.DataFrame(each.table(stderr=True))
         for stock in "late", "gone":
             own = listed[listed.target == stock].drop(columns="target").reset_index(drop=True)
-            alone = rolling(table, stock, by="desk").table(stderr=True)
+            alone = rolling(table, stock, by="desk", on="day").table(stderr=True)
             pd.testing.assert_frame_equal(own, pd.DataFrame(alone))
         assert repr(each).startswith("90 fits of late, gone")
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from datetime import timedelta
 from fractions import Fraction
+from functools import cache, partial
 from typing import Any, Literal
 
 import numpy as np
@@ -13,7 +14,8 @@ from steepest._api.many import check_in_memory, read_many, solved, subject_of
 from steepest._backend import backend_info
 from steepest._backend.reference.sorting import Grouping
 from steepest._fitted.deferred import Batch
-from steepest._fitted.positions import first_rows, running_count
+from steepest._fitted.own_rows import count_dropped, held_apart, in_place
+from steepest._fitted.positions import first_rows
 from steepest._fitted.subject import Rolling
 from steepest._inputs.arrays import as_count, as_nonnegative, as_number
 from steepest._inputs.dataset import Dataset
@@ -67,6 +69,8 @@ def fit_rolling(
     degree, terms, ridge, weights, intercept, missing
         As in `fit`. A row that is dropped, or has no weight, keeps its place in the windows,
         unless it lacks its time or its key.
+        With several targets and ``missing="drop"``, each loses only its own gaps, and gets the fits
+        that it would get alone. `n_rows` and `rank` then have an axis of targets.
 
     Returns
     -------
@@ -96,8 +100,10 @@ def fit_rolling(
     min_rows = _checked_min_rows(min_rows, rows)
     check_in_memory("fit_rolling", X, y)
     on = OWN_INDEX if on is None and seconds else on
-    given = read_many(settings, X, y, weights, by, on=on)
-    data, intercept = _in_place(given), given.schema.settings.intercept
+    given = read_many(settings, X, y, weights, by, on=on, own_rows=True)
+    data, intercept = in_place(given), given.schema.settings.intercept
+    own_rows = missing == "drop" and data.Y.ndim == 2
+    apart = data.targets if own_rows and np.isnan(data.Y).any() else 0
     grouping, times = _of_all_rows(given, data.X.rows), given.times
     if times is not None:
         grouping, ticks = sorted_in_time(grouping, times)
@@ -105,7 +111,7 @@ def fit_rolling(
     unfitted = None
     if min_rows is None:
         min_rows = max(1, len(given.design.feature_names) + intercept)
-        if rows is not None and data.rows == data.X.rows:
+        if rows is not None and data.rows == data.X.rows and not apart:
             min_rows = rows
         elif rows is not None:  # a gap should not cost every window that holds it
             min_rows, unfitted = min(min_rows, rows), first_rows(grouping, rows - 1)
@@ -114,13 +120,17 @@ def fit_rolling(
         length = seconds / _tick(times)
         windows = Window.in_time(length, half_life is not None, min_rows, ticks, grouping.bounds)
 
-    dropped = None if given.kept is None else running_count(~given.kept, grouping, windows)
     duration = spell_seconds(seconds) if seconds else None
     rolling = Rolling(rows, windows.half_life, grouping, duration, times and times.shown)
-    subject, options = subject_of(given, ridge, rolling, dropped), SolverOptions(ridge, intercept)
+    subject, options = subject_of(given, ridge, rolling, None), SolverOptions(ridge, intercept)
     batch = Batch(
         data, subject.span, grouping, options, windows, min_rows, backend_info(), unfitted
     )
+    if apart:
+        batch = held_apart(batch, given.design)
+    if apart or given.kept is not None:
+        subject = subject._replace(dropped=cache(partial(count_dropped, batch, given.kept)))
+    subject = subject._replace(own_rows=own_rows, apart=apart)
     with given:
         fits = solved(batch, subject)
     warn_of_windows(subject, fits._found, batch)
@@ -161,16 +171,6 @@ def _tick(times: RowTimes) -> Fraction:
             "values.astype('datetime64[s]'), or give a number of rows"
         )
     return tick_of(times.shown.values.dtype, "on")
-
-
-def _in_place(data: Dataset) -> Dataset:
-    """The rows that were dropped come back with no weight, as copies of a row that was kept."""
-    if (kept := data.kept) is None:
-        return Dataset(*data.arrays)
-    rows = np.maximum(np.cumsum(kept) - 1, 0)
-    weights = np.zeros(len(kept))
-    weights[kept] = 1 if data.weights is None else data.weights
-    return Dataset(data.X.take_rows(rows), data.Y[rows], weights)
 
 
 def _of_all_rows(data: Dataset, rows: int) -> Grouping:

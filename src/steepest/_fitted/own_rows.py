@@ -45,11 +45,12 @@ def in_place(data: Dataset) -> Dataset:
 
 def count_dropped(batch: Batch, kept: Numbers | None) -> Numbers:
     """The incomplete rows of each fit."""
+    assert batch.window is not None
     Y = batch.data.Y
     gaps = np.isnan(Y.T) if isinstance(batch, TargetsApart) else np.zeros((1, len(Y)), bool)
     if kept is not None:
         gaps |= ~kept
-    return np.concatenate([running_count(own, batch.grouping, batch.window.rows) for own in gaps])
+    return np.concatenate([running_count(own, batch.grouping, batch.window) for own in gaps])
 
 
 def held_apart(batch: Batch, design: Design) -> "TargetsApart":

@@ -18,11 +18,11 @@ def group_of_rows(grouping: Grouping) -> Numbers:
     return _in_data_order(np.repeat(np.arange(len(bounds) - 1), np.diff(bounds)), order)
 
 
-def running_count(mask: Numbers, grouping: Grouping, window: Window | None = None) -> Numbers:
+def running_count(mask: Numbers, grouping: Grouping, window: Window) -> Numbers:
     """How many rows are masked among each row and those before it, in its group and window."""
     bounds, order = grouping
     total = np.append(0, np.cumsum(mask if order is None else mask[order]))
-    if window is None or window.half_life is not None:
+    if window.half_life is not None:
         begins = np.repeat(bounds[:-1], np.diff(bounds))
     else:
         begins = np.arange(1, len(total)) - window.lengths(bounds)

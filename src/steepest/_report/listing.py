@@ -61,7 +61,7 @@ def table(
     keys = {free(name): key for name, key in keys.items()}
     labels = {name: key.codes for name, key in keys.items()}
     if subject.rolling and (times := subject.rolling.times):
-        labels[time := free(times.name)] = np.arange(len(rank))
+        labels[time := free(times.name)] = np.arange(len(times.values))
     places = {free(name): j for j, name in enumerate(subject.design.feature_names)}
     if subject.intercept:
         places = {free("intercept"): -1} | places

@@ -11,6 +11,7 @@ from steepest._backend.reference.small import SmallDependence, bundles, move_idl
 from steepest._backend.reference.sorting import Grouping
 from steepest._backend.reference.window_solve import SolvedWindows, solved_windows
 from steepest._backend.reference.windows import WindowFits, WindowLimits, Windows, WindowSystem
+from steepest._cached import cached_property
 from steepest._errors import NotFinite
 from steepest._inputs.dataset import Dataset
 from steepest._progress import Progress
@@ -64,17 +65,21 @@ class WindowAttempts:
         self.options = options._replace(ridge=min(options.ridge / unit / unit, sys.float_info.max))
         self.statistics = statistics
         self.only = only
-        self.unfilled, few = series.unfilled()
+        self.unfilled, few = series.unfilled(lambda: self._counts)
         self.pending = self.wanted()
         if only is None:
             self.fits = self._unwritten_fits(span, want, unit, few)
         else:
             self.fits = empty_solutions(len(only), data, span, want, unit)
-            self.fits.rows[:] = series.counts()[only]
+            self.fits.rows[:] = self._counts[only]
         # A number that is not finite leaves its windows pending. So only rows in none need a look.
         is_whole = only is None and data.weights is None and bounds[-1] == data.X.rows > 0
         if not (is_whole and span is None and self.pending[bounds[1:] - 1].all()):
             self.check_finite()
+
+    @cached_property
+    def _counts(self) -> Numbers:
+        return self.series.counts()
 
     def wanted(self) -> Numbers:
         wanted = np.full(self.series.grouping.bounds[-1], self.only is None)
@@ -106,7 +111,7 @@ class WindowAttempts:
 
     def _count_rows(self, fits: Solutions) -> None:
         if self.only is None:
-            order, counts = self.series.grouping.order, self.series.counts()
+            order, counts = self.series.grouping.order, self._counts
             fits.rows[slice(len(counts)) if order is None else order[: len(counts)]] = counts
 
     def note_ranks(self, doubtful: Numbers, is_plain: bool) -> None:

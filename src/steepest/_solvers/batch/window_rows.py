@@ -2,6 +2,7 @@
 
 import math
 from bisect import bisect_left
+from collections.abc import Callable
 from fractions import Fraction
 from functools import partial
 from typing import NamedTuple
@@ -165,12 +166,12 @@ class Series(NamedTuple):
         weights = self._weights()
         return self.lengths() if weights is None or weights.all() else self._totals(weights > 0)
 
-    def unfilled(self) -> tuple[Numbers, Numbers]:
+    def unfilled(self, counts: Callable[[], Numbers]) -> tuple[Numbers, Numbers]:
         """The positions whose windows have too few rows for a fit, and how many they have."""
         least, bounds = max(self.window.min_rows, 1), self.grouping.bounds
         if not self.all_count or least > self.reach:
-            positions = np.flatnonzero((counts := self.counts()) < least)
-            return positions, counts[positions]
+            positions = np.flatnonzero(counts() < least)
+            return positions, counts()[positions]
         if (starts := self.window.starts) is not None:
             # A window is full enough if it starts no later than the row so far back.
             is_short = np.ones(len(starts), bool)
@@ -225,9 +226,15 @@ class Series(NamedTuple):
 
     def _totals(self, values: Numbers) -> Numbers:
         """Over each window, of integers or of logarithms, which no spike can swamp."""
-        running = np.append(0, np.cumsum(values))
-        totals: Numbers = running[1:] - running[np.arange(1, len(running)) - self.lengths()]
-        return totals
+        running: Numbers = values.astype(np.result_type(values, np.int64))
+        np.cumsum(running, out=running)
+        if (starts := self.window.starts) is None:
+            if len(self.grouping.bounds) == 2:
+                reach = self.reach
+                return np.concatenate([running[:reach], running[reach:] - running[:-reach]])
+            starts = np.arange(1, len(running) + 1) - self.lengths()
+        running -= np.append(0, running).take(starts)
+        return running
 
 
 @np.errstate(under="ignore")
