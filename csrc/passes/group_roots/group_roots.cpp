@@ -21,7 +21,7 @@ void fold(const Kernels& kernels, const RootRows& rows, Index depth, Index pivot
 }
 
 // One per thread.
-class RootFinder {
+class alignas(tuning::cache_line_bytes) RootFinder {
  public:
   RootFinder(const Kernels& kernels, const GroupData& data, const GroupRuns& groups,
              const GroupRoots& out, Index most_depth)
@@ -136,7 +136,7 @@ class RootFinder {
 };
 
 // One per thread. A group with few enough rows keeps them. The others wait for a lane each.
-class RootMerger {
+class alignas(tuning::cache_line_bytes) RootMerger {
  public:
   RootMerger(const Kernels& kernels, const RootPairs& pairs, const GroupRoots& out,
              Index most_depth)

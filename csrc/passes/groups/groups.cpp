@@ -87,8 +87,8 @@ class BatchQueue {
   Index size_ = 0, taken_ = 0;
 };
 
-// One per thread.
-class BatchSolver {
+// One per thread. It changes with every batch, so it shares no cache line with the next one.
+class alignas(tuning::cache_line_bytes) BatchSolver {
  public:
   BatchSolver(const Task& task, Index most_depth, Index most_groups, const Prefetcher& of_tiles)
       : task_(task),

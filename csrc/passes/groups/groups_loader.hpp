@@ -39,8 +39,8 @@ class BatchLoader {
         bases_(2 * inputs_ * lanes_),
         rows_(most_depth * lanes_),
         next_rows_(groups.order ? rows_.size() : 0),
-        slots_(stored_ + data.expansion.operations),
-        columns_(data.features + data.targets) {
+        slots_(stored_ + data.expansion.operations + spare_slots),
+        columns_(data.features + data.targets + spare_slots) {
     for (const Part& part : data.columns.parts) {
       const Index cols = interleaved_columns(part);
       std::vector<Index>& places = places_.emplace_back(most_depth * cols);
@@ -136,6 +136,8 @@ class BatchLoader {
   }
 
  private:
+  // They keep the short lists that change with every batch off another thread's cache lines.
+  static constexpr Index spare_slots = tuning::cache_line_bytes / sizeof(double*);
   static constexpr Index most_rows = std::max(tuning::short_group_rows, tuning::group_tile_rows);
 
   static const double* column_in(const Part& part, Index j) {
