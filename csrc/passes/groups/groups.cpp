@@ -213,7 +213,7 @@ class alignas(tuning::cache_line_bytes) BatchSolver {
 
     unsigned off_centre = ~0u;
     for (int tries = 0; off_centre && tries < centring_tries; ++tries) {
-      each_tile([&](const GroupTile& tile, bool first, PrefetchCursor ahead) {
+      each_tile([&](const GroupTile& tile, bool first, const PrefetchCursor& ahead) {
         if (!tries && (first || awaits_rows())) kernels_.find_shift(batch_, tile, first);
         kernels_.add_products(batch_, tile, first, ahead);
       });

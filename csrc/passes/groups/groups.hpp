@@ -80,7 +80,7 @@ struct GroupsKernels {
   // x has rows of `cols` doubles with no gaps. Entry e of the runs, padded with zeros, goes to
   // out + places[e]. It writes depth * cols vectors, rounded up to a multiple of the lanes.
   void (*interleave)(const double* x, Index cols, const LaneRuns&, const Index* places, double* out,
-                     PrefetchCursor);
+                     const PrefetchCursor&);
   // The runs' rows, interleaved. A run is padded with its last row, and an empty one with row 0.
   void (*list_rows)(const LaneRuns&, Index* out);
   // Column j of the rows goes to out + j * stride.
@@ -102,7 +102,7 @@ struct GroupsKernels {
   // Sets the shift to the tile's means. Unless it is the first, only in lanes with no `rows` yet.
   void (*find_shift)(const GroupBatch&, const GroupTile&, bool first);
   // Adds to `sums`, `varies` and `rows`, or sets them if the tile is the first.
-  void (*add_products)(const GroupBatch&, const GroupTile&, bool first, PrefetchCursor);
+  void (*add_products)(const GroupBatch&, const GroupTile&, bool first, const PrefetchCursor&);
   // Finds the means and the Gram, penalty and all. The result is the lanes whose shift was too far
   // from the mean, and has now moved there.
   unsigned (*centre)(const GroupBatch&, double max_offset_sq_ratio);

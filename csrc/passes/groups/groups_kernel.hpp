@@ -107,7 +107,8 @@ INLINE void add_wide_products(const GroupBatch& batch, const GroupTile& tile, co
   }
 }
 
-void add_products(const GroupBatch& batch, const GroupTile& tile, bool first, PrefetchCursor next) {
+void add_products(const GroupBatch& batch, const GroupTile& tile, bool first,
+                  const PrefetchCursor& next) {
   const Index p = batch.features + batch.targets, stride = tile.depth * W;
   if (first) {
     for (Index e = 0; e < (p + 1) * (p + 2) / 2; ++e) store(batch.sums + e * W, Vec{});

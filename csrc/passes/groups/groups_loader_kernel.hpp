@@ -15,7 +15,7 @@ INLINE Bits load_indexes(const Index* from) {
 }
 
 void interleave(const double* x, Index cols, const LaneRuns& runs, const Index* places, double* out,
-                PrefetchCursor next) {
+                const PrefetchCursor& next) {
   const Index size = runs.depth * cols;
   PacedPrefetch ahead(next, (size + W - 1) / W * (W / 4 + 1));
   const double* run[W];
