@@ -62,9 +62,57 @@ void check_fits(const Kernels& kernels, Index n, bool by_rows, bool reversed, Ed
   }
 }
 
+// Target s is s x + 7, and lacks every fifth row from s on.
+void check_targets(const Kernels& kernels, Index m, Index g, bool by_rows, Edge edge) {
+  Guarded memory(edge);
+  const double* const x = memory.doubles(m, [](Index i) { return double(i); });
+  double* const y = memory.doubles(m * g);
+  const Index row_step = by_rows ? g : 1, col_step = by_rows ? 1 : m;
+  std::vector<Index> bounds{0}, targets, present(g);
+  for (Index s = 0; s < g; ++s) {
+    bounds.push_back(bounds.back() + m), targets.push_back(s);
+    for (Index i = 0; i < m; ++i) {
+      const bool is_gap = i >= s && (i - s) % 5 == 0;
+      y[i * row_step + s * col_step] = is_gap ? __builtin_nan("") : double(s * i + 7);
+      present[s] += !is_gap;
+    }
+  }
+  GroupData data{{}, {}, 1, 1, false};
+  data.columns.rows = m;
+  data.columns.cols = 2;
+  const double blank = 0;
+  data.columns.parts = {{reinterpret_cast<const char*>(x), 1, 8, 0, Type::f64},
+                        {reinterpret_cast<const char*>(&blank), 1, 0, 0, Type::f64}};
+  const Part table{reinterpret_cast<const char*>(y), g, 8 * row_step, 8 * col_step, Type::f64};
+  const GroupRuns groups{g,       bounds.data(), nullptr,        nullptr,
+                         nullptr, nullptr,       targets.data(), table};
+  const double noise = 2e-16;
+  const SmallOptions options{0, true, 0, &noise, {1e-200, 1e200, 1e-32, 1e6, 0.25}, true};
+  std::vector<std::uint8_t> certain(g);
+  std::vector<Index> rows(g), rank(g);
+  const auto each = [&](Index size) { return memory.doubles(g * size); };
+  const GroupFits fits{certain.data(), rows.data(), rank.data(), each(2),
+                       each(1),        each(1),     nullptr,     nullptr};
+  Context context;
+  context.kernels = &kernels;
+  fit_groups(context, data, groups, options, {{4e-15, 1e-22, 1e-9, 4}, 1e-11, 2e-10}, {}, fits);
+
+  for (Index s = 0; s < g; ++s) {
+    expect(certain[s] && rows[s] == present[s], "the gaps do not count");
+    expect_near(fits.theta[2 * s], double(s), "slope", 1);
+    expect_near(fits.theta[2 * s + 1], 7, "intercept");
+  }
+}
+
 }  // namespace
 
 void check_groups(const Kernels& kernels) {
+  current_case = "groups that are targets";
+  for (const auto& [m, g] : {std::pair<Index, Index>{5, 1}, {301, 203}, {40'003, 9}}) {
+    for (const bool by_rows : {false, true}) {
+      for (const Edge edge : {Edge::start, Edge::end}) check_targets(kernels, m, g, by_rows, edge);
+    }
+  }
   for (const Index n : {1, 3, 9}) {
     current_case = "groups of " + std::to_string(n) + " features";
     for (const bool by_rows : {false, true}) {

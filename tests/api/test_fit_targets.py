@@ -71,6 +71,17 @@ def test_layouts_and_types(store):
     check_alone(X, store(Y))
 
 
+def test_threads_change_no_bit_and_every_instruction_set_agrees():
+    X, Y = gappy(700, 2, 403)
+    with steepest.config(threads=1):
+        expected = fit_targets(X, Y).coef
+    with steepest.config(threads=5):
+        assert_array_equal(fit_targets(X, Y).coef, expected)
+    with steepest.config(isa="baseline"):
+        for stored in Y, np.asfortranarray(Y):
+            assert_allclose(fit_targets(X, stored).coef, expected, 1e-10)
+
+
 def test_short_spans_far_from_the_origin():
     _, Y = gappy(1500, 1, 24)
     rows, starts = np.arange(1500.0), 61 * np.arange(24)
@@ -124,6 +135,7 @@ def test_a_cube_against_xarray():
         fit_targets(np.arange(6), turned)
     with pytest.raises(ValueError, match="lie along 'day'"):
         fit_targets(cube.time.rename(time="day"), cube)
+    assert_allclose(fit_targets(xr.Dataset({"t": cube.time}), turned).coef, fits.coef)
     named = cube.isel(lat=0).assign_coords(lon=[40, 30, 20, 10])
     assert fit_targets(cube.time, named.T).keys.tolist() == [40, 30, 20, 10]
 

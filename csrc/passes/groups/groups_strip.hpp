@@ -36,7 +36,7 @@ class TargetStrip {
   }
 
  private:
-  static constexpr Index most_numbers = 1 << 15;
+  static constexpr Index most_numbers = 1 << 16;
 
   const GroupsKernels& kernels_;
   const GroupRuns& groups_;

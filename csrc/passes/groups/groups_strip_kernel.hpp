@@ -10,16 +10,16 @@ namespace {
 // Whole batches of targets that lie side by side in each row.
 template <class T>
 INLINE void copy_neighbours(const PickedTargets& y, Index batches, double* out, Index stride) {
-  constexpr Index rows_ahead = 8;
+  constexpr Index rows_ahead = 12;
   const char* row = y.data + y.columns[0] * y.col_step;
   for (Index i = 0; i < y.rows; ++i, row += y.row_step) {
     const Index ahead = i + rows_ahead < y.rows ? rows_ahead * y.row_step : 0;
     for (Index b = 0; b < batches; ++b) {
       const char* const from = row + b * W * sizeof(T);
-      __builtin_prefetch(from + ahead + W * sizeof(T) - 1);
+      __builtin_prefetch(from + ahead + W * sizeof(T) - 1, 0, 2);
       store(out + b * stride + i * W, load(reinterpret_cast<const T*>(from)));
     }
-    __builtin_prefetch(row + ahead);
+    __builtin_prefetch(row + ahead, 0, 2);
   }
 }
 

@@ -42,7 +42,7 @@ class TargetBatch(Batch):
     def sample(self) -> bytes:
         """Also some numbers of Y, which go down its rows again and again on their way across."""
         (rows, targets), steps = self.Y.shape, np.arange(min(self.Y.size, _SAMPLED_NUMBERS))
-        some = self.Y[steps % rows, steps * targets // len(steps)]
+        some: Numbers = self.Y[steps % rows, steps * targets // len(steps)]
         return super().sample() + some.tobytes()
 
     def rows_of(self, i: int) -> Dataset:

@@ -75,7 +75,7 @@ class WideTargets(NamedTuple):
 
 def _dimension_of_rows(Y: Any, X: Any, rows: int) -> Any:
     """That of the rows of X, if they name one. Else the first, unless another might be meant."""
-    column = next(iter(X.values()), None) if isinstance(X, Mapping) else X
+    column: Any = next(iter(X.values()), None) if isinstance(X, Mapping) else X
     dimensions = listing(list(map(str, Y.dims)))
     if is_xarray(column) and column.ndim:
         if column.dims[0] not in Y.dims:

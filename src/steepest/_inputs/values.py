@@ -82,7 +82,7 @@ def refuse_source(value: object, name: str) -> None:
 def is_dask(value: object) -> bool:
     """Whether this is a Dask collection, or an xarray that holds one. Dask is not imported."""
     graph = getattr(type(value), "__dask_graph__", None)
-    return graph is not None and (not is_xarray(value) or graph(value) is not None)
+    return graph is not None and (not hasattr(type(value), "coords") or graph(value) is not None)
 
 
 def unmasked(values: Any) -> Any:
