@@ -31,6 +31,8 @@ def as_group(case):
 
 def as_window(case):
     given = arguments(case, np.arange(4))
+    if case.targets and case.missing == "drop":  # the oracle fits all targets on the same rows
+        given["y"][np.isnan(given["y"]).any(axis=1)] = np.nan
     min_rows = 1 if case.flaw else case.counted.sum()
     return steepest.fit_rolling(window=case.rows, min_rows=min_rows, **given), -1
 
@@ -88,10 +90,12 @@ def check_fit(comparison, route, fits, i, of_targets=False):
         predicted = fits.predict(rows)[:, i] if of_targets else fits.predict(rows, by=by)
     comparison.check_numbers(route, fits.coef[i], predicted)
     same("feature_names", fits.feature_names, comparison.model.feature_names)
-    same("n_rows", fits.n_rows[i], case.counted.sum())
+    same("n_rows", set(np.ravel(fits.n_rows[i])), {case.counted.sum()})
     is_gap = np.isnan(case.y) if of_targets else np.False_  # which is no row of that target
     same("n_dropped", saved.n_dropped, (~case.complete & ~is_gap).sum())
-    same("rank", fits.rank[i], comparison.model.rank if case.ridge else answer.rank)
+    same(
+        "rank", set(np.ravel(fits.rank[i])), {comparison.model.rank if case.ridge else answer.rank}
+    )
     close("r2", fits.r2[i], answer.r2, tolerance * (1 + np.abs(answer.r2)))
     stderr = answer.stderr
     if np.isnan(comparison.model.stderr).all():

@@ -234,3 +234,20 @@ def test_bad_and_overwritten_values_are_refused():
     Y[5, 1] = np.inf
     with pytest.raises(ValueError, match="row 5"):
         steepest.fit_rolling(X, Y, 15, missing="drop")
+
+
+@pytest.mark.parametrize("backend", ["native", "numpy"])
+@pytest.mark.parametrize("options", [{"window": 12}, {"half_life": 5, "degree": 2}], ids="-".join)
+def test_the_features_in_a_gap_leave_no_trace(backend, options):
+    X, Y = np.split(np.random.default_rng(2).normal(size=(60, 4)), 2, axis=1)
+    Y[[0, 17, 18]] = Y[30, 0] = np.nan
+    wild = X.copy()
+    wild[[0, 17, 18, 30]] = 1e300
+    with steepest.config(backend=backend):
+        expected = steepest.fit_rolling(X, Y[:, 0], missing="drop", **options)
+        alone = steepest.fit_rolling(wild.copy(), Y[:, 0], missing="drop", **options)
+        wild[30] = 1e6  # the other target has this row
+        together = steepest.fit_rolling(wild, Y, missing="drop", **options)
+        for name in "coef", "stderr":
+            agree(getattr(alone, name), getattr(expected, name))
+            agree(getattr(together, name)[:, 0], getattr(expected, name))

@@ -91,8 +91,10 @@ class SkippingView(View):
         return View(parts, len(own), self.cols, self.expansion, self.eps, *self._by_row(own))
 
     def refilled(self) -> View:
-        """A copy of all the rows, in which each that was skipped repeats one that was not."""
+        """All the rows. Unless those skipped are finite, a copy in which each repeats another."""
         skipped = self._skips + np.arange(len(self._skips))
+        if backend().all_finite(self.whole.take_rows(skipped)):
+            return self.whole.of_same_parts(self.cols, self.expansion, self.eps)
         neighbours = np.maximum(self._skips - 1, 0)
         neighbours += self._skips.searchsorted(neighbours, "right")
         parts = tuple(part.copy("K") for part in self.whole.parts)

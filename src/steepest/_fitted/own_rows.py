@@ -5,7 +5,7 @@ are held *apart*: with g rows, fit j g + i is that of target j at row i. Each is
 target like any other, with its own rows, rank and roots.
 """
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -29,7 +29,7 @@ _OF_FEATURES_AND_TARGETS = ("mean", "norms")  # (g, n + k)
 
 
 def in_place(data: Dataset) -> Dataset:
-    """The rows that were dropped come back with no weight, as copies of a row that was kept."""
+    """The rows that were dropped come back with finite values and no weight."""
     if (kept := data.kept) is None:
         return Dataset(*data.arrays)
     weights, Y = kept.astype(np.float64), data.Y
@@ -77,7 +77,7 @@ def _lack_a_level(data: Dataset, design: Design, gaps: Numbers) -> Numbers:
 
 
 def _settings(batch: Batch) -> dict[str, Any]:
-    return {field.name: getattr(batch, field.name) for field in fields(Batch)}
+    return {name: getattr(batch, name) for name in Batch.__dataclass_fields__}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -111,7 +111,8 @@ class TargetsApart(Batch):
         Y[gaps] = 0
         present = ~gaps[:, 0]
         own = present.astype(np.float64) if weights is None else weights * present
-        settings = _settings(self) | {"data": Dataset(X, Y, own)}
+        settings = _settings(self)
+        settings["data"] = Dataset(X, Y, own)
         if self.lack_a_level[targets[0]]:
             return _LackingALevel(**settings, of_all_rows=self.redundancy)
         return Batch(**settings)

@@ -226,12 +226,13 @@ class Series(NamedTuple):
 
     def _totals(self, values: Numbers) -> Numbers:
         """Over each window, of integers or of logarithms, which no spike can swamp."""
-        running: Numbers = values.astype(np.result_type(values, np.int64))
+        counter = np.int32 if len(values) < 1 << 31 else np.int64  # half the memory to touch
+        running: Numbers = values.astype(np.result_type(values, counter))
         np.cumsum(running, out=running)
         if (starts := self.window.starts) is None:
             if len(self.grouping.bounds) == 2:
-                reach = self.reach
-                return np.concatenate([running[:reach], running[reach:] - running[:-reach]])
+                running[self.reach :] -= running[: -self.reach].copy()
+                return running
             starts = np.arange(1, len(running) + 1) - self.lengths()
         running -= np.append(0, running).take(starts)
         return running
