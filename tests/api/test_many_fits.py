@@ -389,7 +389,7 @@ X3 = np.arange(6.0).reshape(3, 2)
         (lambda: fit_rolling(X3, [1, 2, 3], 2, half_life=1), ValueError, "not both"),
         (lambda: fit_rolling(X3, [1, 2, 3], 2, min_rows=3), ValueError, "only 2 rows"),
         (lambda: fit_rolling(X3, [1, 2, 3], half_life=0), ValueError, "above 0"),
-        (lambda: fit_rolling(X3, [1, 2, 3], "30D"), TypeError, "integer"),
+        (lambda: fit_rolling(X3, [1, 2, 3], "30D"), ValueError, "each row's time"),
     ],
 )
 def test_refusals(call, error, words):
