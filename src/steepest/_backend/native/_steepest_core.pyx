@@ -1793,7 +1793,7 @@ cdef GroupRuns as_group_runs(groups, Y, Index inputs, Index n) except *:
     )
 
 
-def own_targets(Y, groups):
+cdef own_targets(Y, groups):
     """Groups that are targets have a blank one, which the pass fills in."""
     return Y if groups.targets is None else numpy.broadcast_to(0.0, len(Y))
 
