@@ -9,7 +9,7 @@ import numpy as np
 
 import steepest
 from bench import machine, ours
-from bench.case import Call, Case, Peer, Yardstick
+from bench.case import Call, Case, Contender, Peer, Yardstick
 from bench.cases import races
 from bench.cases.races import estimator
 from bench.data import FOLDS, Problem, Spec
@@ -124,7 +124,36 @@ def categories() -> Iterator[Case]:
         yield Case(f"dummies.{kind}", table, ours.robust(kind), [our_fit])
 
 
+def in_time(gaps: str, length: str) -> Contender:
+    """The rows are a second apart on average, so the windows hold about as many as by rows."""
+
+    def prepare(p: Problem) -> Call:
+        rows, rng = len(p.y), np.random.default_rng(0)
+        seconds = rng.exponential(size=rows)
+        if gaps == "bursts":
+            seconds *= np.where(np.arange(rows) % 5_000 < 2_500, 0.01, 1.99)
+        if gaps == "uneven":
+            seconds *= np.exp(rng.uniform(-5, 1.7, rows // 500 + 1)).repeat(500)[:rows]
+        on = (seconds.cumsum() * 1e9).astype(np.int64).view("M8[ns]")
+        return Call(partial(steepest.fit_rolling, p.X, p.y, on=on, **{length: f"{p.spec.span}s"}))
+
+    return prepare
+
+
+def in_rows(length: str) -> Contender:
+    return lambda p: Call(partial(steepest.fit_rolling, p.X, p.y, **{length: p.spec.span}))
+
+
+def calendar() -> Iterator[Case]:
+    data = Spec(1_000_000, 5, span=250, **PLAIN)
+    for length in ("window", "half_life"):
+        by_rows = Yardstick("by rows", in_rows(length), within=1.3)
+        for gaps in ("random", "bursts", "uneven"):
+            yield Case(f"calendar.{length}.{gaps}", data, in_time(gaps, length), [by_rows])
+
+
 CASES = [
+    *calendar(),
     replace(case, name=f"cliff.{case.name}")
     for kind in (lassos, sparse_designs, panels, many_targets, categories)
     for case in kind()

@@ -8,7 +8,7 @@
 namespace steepest::checks {
 namespace {
 
-void check_lines(const Kernels& kernels, Index reach, double half_life, Edge edge) {
+void check_lines(const Kernels& kernels, Index reach, double half_life, bool in_time, Edge edge) {
   const Index bounds[] = {0, 1, 1, 40, 900, 1003}, groups = 5, m = bounds[groups];
   Guarded memory(edge);
   double* const x = memory.doubles(m, [](Index i) { return i == 60 ? 1e12 : double(i * 7 % 11); });
@@ -17,8 +17,12 @@ void check_lines(const Kernels& kernels, Index reach, double half_life, Edge edg
   const auto view = [m](const double* data) {
     return View{m, 1, {{reinterpret_cast<const char*>(data), 1, 8, 8, Type::f64}}};
   };
+  std::vector<Index> times(m), lengths(m);  // in time, with ties and a burst
+  for (Index i = 1; i < m; ++i) times[i] = times[i - 1] + (!in_time ? 1 : i / 300 == 1 ? 0 : i % 3);
   const auto first_of = [&](Index i) {
-    return std::max(*(std::upper_bound(bounds, bounds + groups, i) - 1), i + 1 - reach);
+    Index first = *(std::upper_bound(bounds, bounds + groups, i) - 1);
+    while (times[i] - times[first] >= reach) ++first;
+    return first;
   };
 
   std::vector<Index> rows(m), rank(m);
@@ -35,7 +39,12 @@ void check_lines(const Kernels& kernels, Index reach, double half_life, Edge edg
   fits.rows = rows.data(), fits.rank = rank.data(), fits.theta = memory.doubles(2 * m);
   fits.r2 = memory.doubles(m), fits.residual_norm = memory.doubles(m);
   Context context{.kernels = &kernels, .threads = 3};
-  const Windows windows{bounds, groups, reach, half_life, nullptr, pending.data()};
+  Windows windows{bounds, groups, reach, half_life, nullptr, pending.data()};
+  if (in_time) {
+    window_lengths(context, times.data(), bounds, groups, reach - 1, lengths.data());
+    windows.reach = m, windows.lengths = lengths.data();
+    if (half_life > 0) windows.times = times.data();
+  }
   fit_windows(context, view(x), view(y), weights, windows, system, fits);
 
   for (Index i = 0; i < m; ++i) {
@@ -44,7 +53,8 @@ void check_lines(const Kernels& kernels, Index reach, double half_life, Edge edg
     const auto total = [&](auto value) {
       double sum = 0;
       for (Index r = first_of(i); r <= i; ++r) {
-        sum += weights[r] * (half_life > 0 ? std::exp2(double(r - i) / half_life) : 1) * value(r);
+        sum += weights[r] *
+               (half_life > 0 ? std::exp2(double(times[r] - times[i]) / half_life) : 1) * value(r);
       }
       return sum;
     };
@@ -65,10 +75,10 @@ void check_windows(const Kernels& kernels) {
   for (const Edge edge : {Edge::start, Edge::end}) {
     for (const Index reach : {7, 128, 129, 401, 2000}) {
       current_case = "windows of " + std::to_string(reach) + " rows";
-      check_lines(kernels, reach, 0, edge);
+      for (const bool in_time : {false, true}) check_lines(kernels, reach, 0, in_time, edge);
     }
     current_case = "windows with a half-life";
-    check_lines(kernels, 2000, 9.5, edge);
+    for (const bool in_time : {false, true}) check_lines(kernels, 2000, 9.5, in_time, edge);
   }
 }
 

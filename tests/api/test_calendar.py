@@ -123,18 +123,18 @@ def test_a_day_is_24_hours_when_the_clocks_change():
         assert pd.DataFrame(fits.table()).date.tolist() == times.tolist()
 
 
-def test_starts_of_times_as_far_apart_as_can_be(either):
+def test_lengths_for_times_as_far_apart_as_can_be(either):
     rng = np.random.default_rng(0)
     bounds = np.array([0, 0, 1, 3, 9000, 20_000])
     times = rng.integers(-(2**63) + 1, 2**63, bounds[-1])
     groups = np.repeat(np.arange(5), np.diff(bounds))
     times = times[np.lexsort([times, groups])]
     for oldest in (0, 2**55, 2**63 + 5, 2**64 - 1):
-        starts = backend().window_starts(times, bounds, oldest)
+        lengths = backend().window_lengths(times, bounds, oldest)
         for i in range(0, len(times), 499):
             first = bounds[groups[i]]
             is_old = int(times[i]) - times[first:i].astype(object) > oldest
-            assert starts[i] == first + is_old.sum()
+            assert lengths[i] == i + 1 - first - is_old.sum()
 
 
 @pytest.mark.parametrize("window", ["20D", "400D"])

@@ -37,6 +37,15 @@ def as_window(case):
     return steepest.fit_rolling(window=case.rows, min_rows=min_rows, **given), -1
 
 
+def as_window_of_time(case):
+    """The earliest rows come last in the data, and the case's own have tied and uneven times."""
+    X, y, weights = case.data(np.append(np.arange(case.rows), np.arange(4)))
+    hours = np.append(np.arange(case.rows) ** 2 * 24 // case.rows**2, [-40] * 4)
+    on = np.datetime64("2024-01-01T00") + hours
+    options = dict(on=on, weights=weights, ridge=case.ridge, min_rows=case.counted.sum())
+    return steepest.fit_rolling(X, y, "1D", **options, **case.settings), case.rows - 1
+
+
 @pytest.mark.parametrize("seed", SEEDS if "STEEPEST_SEEDS" in os.environ else SEEDS[:36])
 def test_both_calls_agree_with_the_oracle(seed):
     check_many(draw(seed))
@@ -49,7 +58,7 @@ def check_many(case):
         return
     comparison = Comparison(case)
     for backend in "native", "numpy":
-        for send in as_group, as_window:
+        for send in as_group, as_window, as_window_of_time:
             with steepest.config(backend=backend):
                 check_fit(comparison, ROUTES["fit"], *send(case))
 

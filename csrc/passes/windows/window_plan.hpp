@@ -15,6 +15,11 @@ namespace steepest {
 // The lanes of the widest vectors.
 constexpr Index most_window_lanes = 8;
 
+// Of the window that ends at this row, in the group that begins with `first`.
+inline Index length_of(const Windows& windows, Index first, Index row) {
+  return windows.lengths ? windows.lengths[row] : std::min(row + 1 - first, windows.reach);
+}
+
 struct WindowPlan {
   struct Block {
     Index first = 0, begin = 0, end = 0;  // `first` is the first row of its group
@@ -37,20 +42,19 @@ struct WindowPlan {
     }
     const Index m = windows.bounds[windows.groups], reach = std::min(windows.reach, longest);
     rows = std::min(most_block_rows(m, at), longest);
-    if (!windows.starts && !decays() && reach < longest) rows = reach / ceil_div(reach, rows);
+    if (!windows.lengths && !decays() && reach < longest) rows = reach / ceil_div(reach, rows);
     blocks.reserve(m / rows + windows.groups);
     for (Index g = 0; g < windows.groups; ++g) add_group(windows.bounds[g], windows.bounds[g + 1]);
-    if (windows.starts && !decays()) put_alike_together();
+    if (windows.lengths && !decays()) put_alike_together();
   }
 
   // The first row of the window that ends at this row.
-  Index start(Index first, Index row) const {
-    return windows_.starts ? windows_.starts[row] : std::max(first, row + 1 - windows_.reach);
-  }
+  Index start(Index first, Index row) const { return row + 1 - length_of(windows_, first, row); }
 
-  // Where a block's tail begins. Without `starts`, fit t begins t rows later, or else with `first`.
+  // Where a block's tail begins. Without `lengths`, fit t begins t rows later, or else with
+  // `first`.
   Index origin(const Block& block) const {
-    return windows_.starts ? windows_.starts[block.begin] : block.begin + 1 - windows_.reach;
+    return block.begin + 1 - (windows_.lengths ? windows_.lengths[block.begin] : windows_.reach);
   }
 
   Index tail_of(const Block& block) const {
@@ -88,7 +92,7 @@ struct WindowPlan {
       if (decays()) {  // the core has all the earlier rows, and no tail is needed
         oldest = last_block_by(oldest, from);
       } else {
-        if (windows_.starts) {  // each window must hold the core, and the tail must stay short
+        if (windows_.lengths) {  // each window must hold the core, and the tail must stay short
           furthest = last_block_by(furthest, from + 2 * rows);
           block.end = first_past(begin, block.end, blocks[furthest].begin);
         }
@@ -103,8 +107,8 @@ struct WindowPlan {
 
   // The first of these rows whose window starts after `limit`, or else `end`.
   Index first_past(Index row, Index end, Index limit) const {
-    if (windows_.starts[end - 1] <= limit) return end;
-    while (windows_.starts[row] <= limit) ++row;
+    if (end - windows_.lengths[end - 1] <= limit) return end;
+    while (row + 1 - windows_.lengths[row] <= limit) ++row;
     return row;
   }
 

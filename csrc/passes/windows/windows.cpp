@@ -233,11 +233,7 @@ class RollingFit {
     const bool reads = counts && weights_, writes = counts && !weights_ && scratch.bundle == 0;
     for (Index row = block.begin, at = 0, lanes = lanes_; row < block.end; ++row, at += lanes) {
       const Index place = windows.places ? windows.places[row] : row;
-      const Index count =
-          reads ? counts[place]
-                : row + 1 -
-                      (windows.starts ? windows.starts[row]
-                                      : std::max(block.first, row + 1 - windows.reach));
+      const Index count = reads ? counts[place] : length_of(windows, block.first, row);
       if (writes && wanted[row]) counts[place] = count;
       places[at] = place, rows[at] = double(count);
     }
@@ -245,13 +241,13 @@ class RollingFit {
 
   // Where each fit starts in its lane's tail. Those past the end of a block stay within the tails.
   const Index* list_starts(Scratch& scratch, const Block* blocks, Index count, Index fits) const {
-    const Index *const starts = windows_.starts, lanes = lanes_;
+    const Index *const lengths = windows_.lengths, lanes = lanes_;
     Index* const out = scratch.starts.data();
     for (Index s = 0; s < lanes; ++s) {
       const Index begin = s < count ? blocks[s].begin : 0,
                   rows = s < count ? blocks[s].end - begin : 0;
-      const Index origin = starts[begin];
-      for (Index t = 0; t < rows; ++t) out[t * lanes + s] = starts[begin + t] - origin;
+      const Index length = lengths[begin];
+      for (Index t = 0; t < rows; ++t) out[t * lanes + s] = t + length - lengths[begin + t];
       for (Index t = rows; t < fits; ++t) out[t * lanes + s] = 0;
     }
     return out;
@@ -296,7 +292,7 @@ class RollingFit {
       const Block block = block_of(s);
       return Stretch{plan_.origin(block), plan_.start(block.first, block.begin), block.core};
     });
-    const bool are_uneven = windows_.starts && tail_rows;
+    const bool are_uneven = windows_.lengths && tail_rows;
     const WindowRuns runs{bundles_[scratch.bundle],
                           fits,
                           tail_rows,
@@ -330,7 +326,7 @@ class RollingFit {
   const Index lanes_ = context_.kernels->lanes, p_ = layout_.p, size_ = layout_.size;
   const Index most_rows_ = round_up(std::max(plan_.rows, plan_.tail_rows), tuning::row_multiple);
   const Index kernel_size_ =
-      window_scratch(layout_, windows_.starts ? most_rows_ : plan_.rows) * lanes_;
+      window_scratch(layout_, windows_.lengths ? most_rows_ : plan_.rows) * lanes_;
   const Index batch_size_ = round_up(most_rows_, lanes_) * (p_ + 1) * lanes_;
   const Orientation orientation_ = stored_by_rows(X_) ? Orientation::rows : Orientation::columns;
   const Prefetcher prefetcher_{X_, {orientation_, plan_.rows * lanes_}};

@@ -122,15 +122,15 @@ struct Windows {
   double half_life;       // 0 for none. With one, a window may reach a little further.
   const Index* places;    // each row's index in `WindowFits`; null: its own
   std::uint8_t* pending;  // per row: whether its fit is wanted. Cleared if it is beyond doubt.
-  // Each window's first row, in place of `reach`. They never fall.
-  const Index* starts = nullptr;
+  // The rows of each window, in place of `reach`. None starts before an earlier one.
+  const Index* lengths = nullptr;
   // Each row's time, in the unit of `half_life`; null: its index. They never fall within a group.
   const Index* times = nullptr;
 };
 
-// For each row, the first of its group whose time is at most `oldest` before its own.
-void window_starts(Context&, const Index* times, const Index* bounds, Index groups,
-                   std::uint64_t oldest, Index* starts);
+// For each row, how many of its group, up to itself, are at most `oldest` earlier in time.
+void window_lengths(Context&, const Index* times, const Index* bounds, Index groups,
+                    std::uint64_t oldest, Index* lengths);
 
 // X has at most `most_window_features`, and Y is one part. The weights may be null.
 void fit_windows(Context&, const View& X, const View& Y, const double* weights, const Windows&,

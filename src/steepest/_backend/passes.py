@@ -57,7 +57,7 @@ from steepest._backend.reference.sparse import (
 )
 from steepest._backend.reference.stochastic import descend_stochastic
 from steepest._backend.reference.take import take_columns
-from steepest._backend.reference.windows import fit_windows, whiten_windows, window_starts
+from steepest._backend.reference.windows import fit_windows, whiten_windows, window_lengths
 from steepest._backend.reference.zscore import affine, statistics
 
 
@@ -127,6 +127,6 @@ class Backend:
     take_columns = staticmethod(take_columns)
     fit_windows = staticmethod(fit_windows)
     whiten_windows = staticmethod(whiten_windows)
-    window_starts = staticmethod(window_starts)
+    window_lengths = staticmethod(window_lengths)
     statistics = staticmethod(statistics)
     affine = staticmethod(affine)

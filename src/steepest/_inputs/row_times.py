@@ -12,6 +12,7 @@ from steepest._inputs.key import Key, ordinals, plain_values, read_key
 from steepest._inputs.key_columns import key_columns
 from steepest._inputs.times import Zone, ZonedTimes, from_objects
 
+_NAT = np.iinfo(np.int64).min
 OWN_INDEX: Any = object()  # for `on`: the index of a pandas table, which must hold times
 
 
@@ -39,7 +40,11 @@ def read_times(table: InputTable, on: Any, missing: str) -> RowTimes:
     else:
         values = _widened(plain[0])
         ticks, lacking = ordinals(values), None
-        if values.dtype.kind in "fmM" and len(values) and np.isnan(values.min()):
+        if values.dtype.kind != "f":  # NaT is the least int64, which is quicker to look for
+            has_gaps = values.dtype.kind in "mM" and ticks.min(initial=0) == _NAT
+        else:
+            has_gaps = np.isnan(values.min(initial=0))
+        if has_gaps:
             lacking = np.isnan(values)
         times = RowTimes(ticks, lacking, Times(name, values, plain[1]))
     if times.lacking is not None and missing != "drop":

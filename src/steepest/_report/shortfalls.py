@@ -22,7 +22,7 @@ def warn_of_windows(subject: Subject, found: Solutions, batch: Batch) -> None:
     """Windows that are still filling are no surprise, unless there are no others."""
     assert batch.window is not None
     has_gaps = batch.data.weights is not None or subject.apart > 0
-    may_shrink = has_gaps or batch.window.starts is not None
+    may_shrink = has_gaps or batch.window.spans is not None
     if found.full_rank and not may_shrink and found.rows[-1] >= batch.min_rows:
         return None
     fitted = found.rows >= batch.min_rows

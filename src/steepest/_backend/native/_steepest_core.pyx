@@ -1945,7 +1945,7 @@ cdef extern from "passes/windows/windows.hpp" namespace "steepest" nogil:
         double half_life
         const Index* places
         uint8_t* pending
-        const Index* starts
+        const Index* lengths
         const Index* times
 
     struct WindowSystem:
@@ -1985,7 +1985,7 @@ cdef extern from "passes/windows/windows.hpp" namespace "steepest" nogil:
 
     void native_fit_windows "steepest::fit_windows"(...) except +
     void native_whiten_windows "steepest::whiten_windows"(...) except +
-    void native_window_starts "steepest::window_starts"(...) except +
+    void native_window_lengths "steepest::window_lengths"(...) except +
 
 
 cdef Windows as_windows(windows, Index m) except *:
@@ -1994,20 +1994,20 @@ cdef Windows as_windows(windows, Index m) except *:
         index_pointer(windows.bounds, groups + 1), groups, windows.reach,
         windows.half_life or 0, index_pointer(windows.places, m),
         <uint8_t*>as_part(windows.pending, m, PyBUF_C_CONTIGUOUS | PyBUF_WRITABLE).data,
-        index_pointer(windows.starts, m), index_pointer(windows.times, m),
+        index_pointer(windows.lengths, m), index_pointer(windows.times, m),
     )
 
 
-def window_starts(Settings settings, times, bounds, unsigned long long oldest):
+def window_lengths(Settings settings, times, bounds, unsigned long long oldest):
     cdef Call call = settings.start(None)
     cdef Index m = bounds[len(bounds) - 1], groups = len(bounds) - 1
-    starts = numpy.empty(m, numpy.int64)
+    lengths = numpy.empty(m, numpy.int64)
     cdef const Index* of_rows = index_pointer(times, m)
     cdef const Index* of_groups = index_pointer(bounds, groups + 1)
-    cdef Index* out = <Index*>address(starts, m, True, PyBUF_WRITABLE)
+    cdef Index* out = <Index*>address(lengths, m, True, PyBUF_WRITABLE)
     with nogil:
-        native_window_starts(call.context, of_rows, of_groups, groups, oldest, out)
-    return starts
+        native_window_lengths(call.context, of_rows, of_groups, groups, oldest, out)
+    return lengths
 
 
 def fit_windows(Settings settings, X, Y, weights, windows, system, fits):

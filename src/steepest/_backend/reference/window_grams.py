@@ -148,9 +148,9 @@ class _Blocks:
         bounds, reach = windows.bounds, windows.reach
         longest = int(np.diff(bounds).max(initial=1))
         self.rows = min(tuning.WINDOW_BLOCK_ROWS, longest)
-        if windows.starts is None and not windows.half_life and reach < longest:
+        if windows.lengths is None and not windows.half_life and reach < longest:
             self.rows = reach // -(-reach // self.rows)
-        is_even = windows.starts is None or windows.half_life
+        is_even = windows.lengths is None or windows.half_life
         self.begin = self._even_cuts() if is_even else self._uneven_cuts()
         self.end = np.append(self.begin[1:], bounds[-1])
         self.first = bounds[bounds.searchsorted(self.begin, "right") - 1]
@@ -169,8 +169,9 @@ class _Blocks:
 
     def _uneven_cuts(self) -> Numbers:
         """Each window must hold its block's core, and the tail must stay short."""
-        starts, cuts, begin = self.windows.starts, [], 0
-        assert starts is not None
+        lengths, cuts, begin = self.windows.lengths, [], 0
+        assert lengths is not None
+        starts = np.arange(1, len(lengths) + 1) - lengths
         while begin < len(starts):
             cuts.append(begin)
             furthest = cuts[bisect_right(cuts, starts[begin] + 2 * self.rows) - 1]
@@ -178,8 +179,9 @@ class _Blocks:
         return np.array(cuts, np.int64)
 
     def starts(self, first: Numbers, rows: Numbers) -> Numbers:
-        starts = self.windows.starts
-        return np.maximum(first, rows + 1 - self.windows.reach) if starts is None else starts[rows]
+        lengths = self.windows.lengths
+        starts: Numbers = rows + 1 - (self.windows.reach if lengths is None else lengths[rows])
+        return np.maximum(first, starts)
 
     def empty(self, count: int) -> Grams:
         parts, p = 1 + self.precise, self.p

@@ -17,7 +17,8 @@ class Windows(NamedTuple):
     half_life: float | None  # with one, a window may reach a little further
     places: Numbers | None  # int64: each row's index in `WindowFits`, if that is not its own
     pending: Numbers  # bool: whether its fit is wanted. Cleared once that is written.
-    starts: Numbers | None = None  # int64: each window's first row, in place of `reach`
+    # int64: the rows of each window, in place of `reach`. None starts before an earlier one.
+    lengths: Numbers | None = None
     times: Numbers | None = None  # int64, in the unit of `half_life`; by default 0, 1, 2, ...
 
 
@@ -90,18 +91,18 @@ class WindowMoments(NamedTuple):
         return V / self.weight_unit[places, None, None], self.mean[places, :n] * self.intercept
 
 
-def window_starts(times: Numbers, bounds: Numbers, oldest: int) -> Numbers:
-    """For each row, the first of its group whose time is at most `oldest` before its own.
+def window_lengths(times: Numbers, bounds: Numbers, oldest: int) -> Numbers:
+    """For each row, how many of its group, up to itself, are at most `oldest` earlier in time.
 
     The times are int64, and never fall within a group. `oldest` is below 2⁶⁴.
     """
-    starts = np.empty(bounds[-1], np.int64)
+    lengths = np.empty(bounds[-1], np.int64)
     for begin, end in pairwise(bounds.tolist()):
         own = times[begin:end]
         elapsed = (own - own[:1]).view(np.uint64)
         earliest = elapsed - np.minimum(elapsed, np.uint64(oldest))
-        starts[begin:end] = begin + elapsed.searchsorted(earliest)
-    return starts
+        lengths[begin:end] = np.arange(1, len(own) + 1) - elapsed.searchsorted(earliest)
+    return lengths
 
 
 def ages(times: Numbers | None, rows: Numbers | int, later: Numbers | int) -> Array:

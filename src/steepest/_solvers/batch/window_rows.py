@@ -4,7 +4,6 @@ import math
 from bisect import bisect_left
 from collections.abc import Callable
 from fractions import Fraction
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -22,13 +21,13 @@ _LEAST_WEIGHT = float(np.finfo(np.float64).smallest_subnormal)
 class Window(NamedTuple):
     """The last `rows` rows, or all of them, or all with weights that halve every `half_life`.
 
-    One that is measured in time has `starts`. Its arrays are by position, as in `Series`.
+    One that is measured in time has `spans`. Its arrays are by position, as in `Series`.
     """
 
     rows: int | None
     half_life: float | None
     min_rows: int
-    starts: Numbers | None = None  # the first position of each window
+    spans: Numbers | None = None  # the rows of each window
     times: Numbers | None = None  # with a half-life that is in their unit
 
     @classmethod
@@ -37,33 +36,33 @@ class Window(NamedTuple):
     ) -> "Window":
         """The rows in (t - length, t] up to the row at t, or else a half-life of that length."""
         oldest = math.ceil(_HALVINGS * length if decays else length) - 1
-        starts = backend().window_starts(times, bounds, min(oldest, _OLDEST))
+        spans = backend().window_lengths(times, bounds, min(oldest, _OLDEST))
         if decays:
-            return cls(None, float(length), min_rows, starts, times)
-        return cls(None, None, min_rows, starts)
+            return cls(None, float(length), min_rows, spans, times)
+        return cls(None, None, min_rows, spans)
 
     def within(self, run: slice) -> "Window":
         """For these positions alone, which then count from 0."""
-        if self.starts is None:
+        if self.spans is None:
             return self
-        starts = self.starts[run]
+        spans = self.spans[run]
         return self._replace(
-            starts=np.maximum(starts - run.start, 0) if run.start else starts,
+            spans=np.minimum(spans, np.arange(1, len(spans) + 1)) if run.start else spans,
             times=None if self.times is None else self.times[run],
         )
 
     def lengths(self, bounds: Numbers) -> Numbers:
         """Of the window at each position."""
+        if self.spans is not None:
+            return self.spans
         lengths = np.arange(1, bounds[-1] + 1)
-        if self.starts is not None:
-            return np.subtract(lengths, self.starts, out=lengths)
         if len(bounds) > 2:
             lengths -= np.repeat(bounds[:-1], np.diff(bounds))
         return np.minimum(lengths, self.reach(len(lengths)), out=lengths)
 
     def reach(self, longest: int) -> int:
         """The most rows that a fit has, in groups of at most so many."""
-        if self.half_life is not None and self.starts is None:
+        if self.half_life is not None and self.spans is None:
             return max(1, math.ceil(min(_HALVINGS * self.half_life, longest)))
         return max(1, min(self.rows or longest, longest))
 
@@ -116,8 +115,8 @@ class Series(NamedTuple):
 
     def first(self, last: int) -> int:
         """The first position of the window that ends at `last`."""
-        if self.window.starts is not None:
-            return int(self.window.starts[last])
+        if self.window.spans is not None:
+            return last + 1 - int(self.window.spans[last])
         return max(self.group(last).start, last + 1 - self.reach)
 
     def halvings(self, positions: Numbers | int, later: Numbers | int) -> Array:
@@ -126,12 +125,13 @@ class Series(NamedTuple):
 
     def end_of_run(self, begin: int, rows: int, halvings: float) -> int:
         """Where the fits from `begin` on have gained or lost so many rows, or aged so much."""
-        stop, starts = min(begin + rows, self.group(begin).stop), self.window.starts
-        if starts is not None:
-            stop = begin + int(starts[begin:stop].searchsorted(starts[begin] + rows))
+        stop = min(begin + rows, self.group(begin).stop)
+        stop = bisect_left(range(stop), self.first(begin) + rows, begin, key=self.first)
         if self.window.half_life is None:
             return stop
-        return bisect_left(range(stop), halvings, begin, key=partial(self.halvings, begin))
+        return bisect_left(
+            range(stop), halvings, begin, key=lambda last: float(self.halvings(begin, last))
+        )
 
     def for_pass(
         self, run: slice, bounds: Numbers, places: Numbers | None, pending: Numbers
@@ -139,7 +139,7 @@ class Series(NamedTuple):
         """The other arguments are those of this run of positions."""
         window = self.window.within(run)
         return Windows(
-            bounds, self.reach, window.half_life, places, pending, window.starts, window.times
+            bounds, self.reach, window.half_life, places, pending, window.spans, window.times
         )
 
     def undecayed(self, positions: slice | Numbers) -> Dataset:
@@ -169,16 +169,9 @@ class Series(NamedTuple):
     def unfilled(self, counts: Callable[[], Numbers]) -> tuple[Numbers, Numbers]:
         """The positions whose windows have too few rows for a fit, and how many they have."""
         least, bounds = max(self.window.min_rows, 1), self.grouping.bounds
-        if not self.all_count or least > self.reach:
+        if not self.all_count or least > self.reach or self.window.spans is not None:
             positions = np.flatnonzero(counts() < least)
             return positions, counts()[positions]
-        if (starts := self.window.starts) is not None:
-            # A window is full enough if it starts no later than the row so far back.
-            is_short = np.ones(len(starts), bool)
-            later = starts[least - 1 :]
-            np.greater(later, np.arange(len(later)), out=is_short[least - 1 :])
-            positions = np.flatnonzero(is_short)
-            return positions, positions + 1 - starts[positions]
         positions, earlier = leading_positions(bounds, least - 1)
         return positions, earlier + 1
 
@@ -229,11 +222,10 @@ class Series(NamedTuple):
         counter = np.int32 if len(values) < 1 << 31 else np.int64  # half the memory to touch
         running: Numbers = values.astype(np.result_type(values, counter))
         np.cumsum(running, out=running)
-        if (starts := self.window.starts) is None:
-            if len(self.grouping.bounds) == 2:
-                running[self.reach :] -= running[: -self.reach].copy()
-                return running
-            starts = np.arange(1, len(running) + 1) - self.lengths()
+        if self.window.spans is None and len(self.grouping.bounds) == 2:
+            running[self.reach :] -= running[: -self.reach].copy()
+            return running
+        starts = np.arange(1, len(running) + 1) - self.lengths()
         running -= np.append(0, running).take(starts)
         return running
 

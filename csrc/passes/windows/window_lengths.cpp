@@ -1,4 +1,4 @@
-// Where each window of time begins: a merge of the times with themselves.
+// The rows in each window of time: a merge of the times with themselves.
 #include <algorithm>
 
 #include "passes/windows/windows.hpp"
@@ -14,13 +14,13 @@ struct Merge {
   Index start, row, end;
 };
 
-void find_starts(const Index* times, Index first, Index begin, Index end, std::uint64_t oldest,
-                 Index* starts) {
+void find_lengths(const Index* times, Index first, Index begin, Index end, std::uint64_t oldest,
+                  Index* lengths) {
   const auto is_older = [=](Index time, Index now) { return std::uint64_t(now) - time > oldest; };
   // Either the start or the row moves on. No branch could foresee which.
   const auto step = [=](Merge& merge) {
     const bool leaves = is_older(times[merge.start], times[merge.row]);
-    starts[merge.row] = merge.start;
+    lengths[merge.row] = merge.row + 1 - merge.start;
     merge.start += leaves, merge.row += !leaves;
   };
   Merge merges[streams];
@@ -42,15 +42,15 @@ void find_starts(const Index* times, Index first, Index begin, Index end, std::u
 
 }  // namespace
 
-void window_starts(Context& context, const Index* times, const Index* bounds, Index groups,
-                   std::uint64_t oldest, Index* starts) {
+void window_lengths(Context& context, const Index* times, const Index* bounds, Index groups,
+                    std::uint64_t oldest, Index* lengths) {
   if (bounds[groups] == 0) return;
   Sweep sweep(context, bounds[groups], tile_rows, 2 * streams, 0);
   sweep.run([&](const Tile& tile) {
     const Index* group = std::upper_bound(bounds, bounds + groups, tile.begin) - 1;
     for (Index begin = tile.begin, stop = tile.begin + tile.rows; begin < stop; ++group) {
       const Index end = std::min(group[1], stop);
-      if (begin < end) find_starts(times, group[0], begin, end, oldest, starts);
+      if (begin < end) find_lengths(times, group[0], begin, end, oldest, lengths);
       begin = end;
     }
   });
