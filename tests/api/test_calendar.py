@@ -221,3 +221,27 @@ def test_refusals(options, message):
     window = {} if "half_life" in options else {"window": "9D"}
     with pytest.raises(ValueError, match=message):
         steepest.fit_rolling("y ~ x", sample(10), **({"on": "date"} | window | options))
+
+
+@pytest.mark.parametrize("length", [{"window": "900D"}, {"half_life": "20D"}])
+@pytest.mark.parametrize("kind", ["terms", "nearly dependent"])
+def test_hard_windows_agree_with_their_own_fits(length, kind):
+    data = sample(700, "bursts")
+    X, options = np.arange(700.0) + 1e4, {"degree": 3}
+    if kind == "nearly dependent":
+        X, options = np.column_stack([data.x, data.x + 1e-8 * np.sin(X)]), {}
+    fits = steepest.fit_rolling(X, data.y, on=data.date, **length, **options)
+    fitted = fits.predict(X)
+    for i in range(300, 700, 57):
+        assert_allclose(fitted[i], fits[i].predict(X[i : i + 1])[0], atol=1e-5)
+        assert_allclose(fits.stderr[i], fits[i].stderr, rtol=1e-4)
+
+
+def test_the_plot_runs_along_the_dates():
+    from matplotlib.figure import Figure
+
+    data = sample(50)
+    fits = steepest.fit_rolling("y ~ x", data[::-1], "20D", on="date")
+    (ax,) = steepest.plot.coefficients(fits, ax=Figure().subplots())
+    assert ax.get_xlabel() == "date"
+    assert_array_equal(ax.lines[0].get_xdata()[::2], data.date)
