@@ -190,6 +190,18 @@ def test_saved_fits_keep_their_times(length):
         assert pd.DataFrame(again.table()).date.tolist() == data.date.tolist()
 
 
+@pytest.mark.parametrize("length", [{"window": "20D"}, {"half_life": "9D"}])
+def test_targets_with_their_own_gaps(length):
+    data = sample(90).sample(frac=1, random_state=0)
+    data["z"] = (data.y - data.x).where(np.arange(90) % 5 > 0)
+    options = {"on": data.date, "missing": "drop", **length}
+    both = steepest.fit_rolling(data.x, data[["y", "z"]], **options)
+    again = pickle.loads(pickle.dumps(both))
+    for j, name in enumerate("yz"):
+        assert_allclose(again.coef[:, j], steepest.fit_rolling(data.x, data[name], **options).coef)
+    assert pd.DataFrame(again.table()).date.tolist() == 2 * data.date.tolist()
+
+
 def test_the_heading_names_the_length_and_a_warning_the_thin_windows():
     data = sample(200)
     with pytest.warns(steepest.RankWarning, match="fewer than 2 rows"):

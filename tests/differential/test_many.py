@@ -40,6 +40,8 @@ def as_window(case):
 def as_window_of_time(case):
     """The earliest rows come last in the data, and the case's own have tied and uneven times."""
     X, y, weights = case.data(np.append(np.arange(case.rows), np.arange(4)))
+    if case.targets and case.missing == "drop":
+        y[np.isnan(y).any(axis=1)] = np.nan
     hours = np.append(np.arange(case.rows) ** 2 * 24 // case.rows**2, [-40] * 4)
     on = np.datetime64("2024-01-01T00") + hours
     options = dict(on=on, weights=weights, ridge=case.ridge, min_rows=case.counted.sum())

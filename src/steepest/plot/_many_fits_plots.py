@@ -147,8 +147,9 @@ def _bands(
         ax.xaxis.set_major_formatter(EngFormatter(sep="") if len(coef) >= 1e5 else "{x:,g}")
     elif times.values.dtype.kind == "M":
         zone = zone_called(times.zone or "UTC")
-        ax.xaxis.set_major_locator(ticks := AutoDateLocator(zone))
-        ax.xaxis.set_major_formatter(ConciseDateFormatter(ticks, zone))
+        ticks = AutoDateLocator(zone)  # type: ignore[no-untyped-call]
+        labels = ConciseDateFormatter(ticks, zone)  # type: ignore[no-untyped-call]
+        ax.xaxis.set(major_locator=ticks, major_formatter=labels)
     ax.grid(alpha=0.25)
 
 
