@@ -153,8 +153,7 @@ def calendar() -> Iterator[Case]:
 
 
 CASES = [
-    *calendar(),
     replace(case, name=f"cliff.{case.name}")
-    for kind in (lassos, sparse_designs, panels, many_targets, categories)
+    for kind in (lassos, sparse_designs, panels, many_targets, categories, calendar)
     for case in kind()
 ]
