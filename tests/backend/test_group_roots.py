@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from steepest._backend import View, backend
 from steepest._backend.reference.group_roots import GroupRoots
 from steepest._backend.reference.groups import GroupRuns
+from tests.wide import Wide
 
 pytestmark = pytest.mark.usefixtures("backend")
 
@@ -49,15 +50,15 @@ def check_roots(found, Z, n, weights, groups, centred):
     (bounds, root, root_weights, shift, offset), weighted = found, weights is not None
     assert_array_equal(np.diff(bounds), np.minimum(np.diff(groups.bounds) - centred, n + 1))
     for i, rows in enumerate(np.split(groups.order, groups.bounds[1:-1])):
-        z, w = Z[rows].astype(np.longdouble), weights[rows] if weighted else np.ones(len(rows))
+        z, w = Wide(Z[rows]), weights[rows] if weighted else np.ones(len(rows))
         own = root[bounds[i] : bounds[i + 1]]
         if centred:
             z -= shift[i]
-            mean = w @ z / w.sum()
+            mean = (z.T * w).sum() / Wide(w).sum()
             z -= mean
-            assert_allclose(offset[i], mean.astype(float), atol=1e-14)
+            assert_allclose(offset[i], mean.high, atol=1e-14)
             assert_allclose(root_weights[i] ** 2, w.sum(), rtol=1e-13)
             assert not own[:, 1:2].any()
-        cross = ((z.T * w) @ z).astype(float)
+        cross = ((z.T * w) @ z).high
         assert_allclose(own[:, :n].T @ own, cross[:n], atol=2e-14 * cross.max(), rtol=0)
         assert_allclose(np.square(own).sum(axis=0), cross.diagonal(), rtol=1e-13)
