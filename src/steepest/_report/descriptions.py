@@ -12,6 +12,7 @@ from steepest._inference.inference import Inference
 from steepest._inputs.terms import listing
 
 _MOST_TERMS = 8  # that fit on a line
+_MOST_TARGETS = 10  # whose tables all print
 
 
 class Targets(NamedTuple):
@@ -33,6 +34,11 @@ class Targets(NamedTuple):
         if self.given and len(set(self.given)) == self.size:
             return self.given
         return tuple(range(self.size))
+
+    @property
+    def are_few(self) -> bool:
+        """Whether a table may print all the rows of each."""
+        return self.size <= _MOST_TARGETS
 
     def find(self, target: Any) -> int:
         """The position of a target that is given by its name or its position."""

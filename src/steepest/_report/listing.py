@@ -101,7 +101,8 @@ def _key_columns(subject: Subject) -> dict[str, Key]:
 
 
 def heading(subject: Subject, count: int, targets: Targets) -> str:
-    text = f"{counted(count, 'fit')} of {', '.join(targets.names)}"
+    named = ", ".join(targets.names) if targets.are_few else counted(targets.size, "target")
+    text = f"{counted(count, 'fit')} of {named}"
     if subject.of_targets:
         text = f"{counted(count, 'fit')}, one for each target"
     if rolling := subject.rolling:

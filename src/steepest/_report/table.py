@@ -1,4 +1,4 @@
-"""Tables and paragraphs laid out for reading, as text and as HTML."""
+"""Tables and paragraphs laid out for reading, as text, HTML, Markdown and LaTeX."""
 
 import math
 import textwrap
@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from steepest._io.result_fields import REPORT
+from steepest._report import latex, markdown
 
 UNDEFINED = "n/a"
 _MOST_ROWS = 60  # that print in full
@@ -30,12 +31,18 @@ class CellGrid(NamedTuple):
     def from_json(cls, header: list[str], rows: list[list[str]]) -> Self:
         return cls(header or (), [tuple(row) for row in rows])
 
+    def printable(self) -> "CellGrid":
+        header, *rows = (list(map(_printable, row)) for row in (self.header, *self.rows))
+        return CellGrid(header, rows)
+
     def text(self) -> str:
-        rows = [list(map(_printable, row)) for row in (self.header, *self.rows) if row]
+        header, body = self.printable()
+        rows = [header, *body] if header else body
         widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
         lines = []
         for label, *cells in rows:
-            padded = (cell.rjust(width + 2) for cell, width in zip(cells, widths[1:], strict=True))
+            pairs = zip(cells, widths[1:], strict=True)
+            padded = (" " * (width + 2 - _width(cell)) + cell for cell, width in pairs)
             lines.append((label + " " * (widths[0] - _width(label)) + "".join(padded)).rstrip())
         return "\n".join(lines)
 
@@ -79,6 +86,20 @@ class Report:
         # The classes keep a notebook from typesetting what stands between two dollar signs.
         return '<div class="tex2jax_ignore mathjax_ignore">\n' + "\n".join(body) + "\n</div>"
 
+    def to_markdown(self) -> str:
+        """Write what this shows in Markdown, as `Table.to_markdown` does."""
+        return self._written(markdown.paragraph, markdown.grid)
+
+    def to_latex(self) -> str:
+        """Write what this shows in LaTeX, as `Table.to_latex` does."""
+        return self._written(latex.paragraph, latex.grid)
+
+    def _written(self, paragraph: Callable[[str], str], grid: Callable[..., str]) -> str:
+        return "\n\n".join(
+            grid(*part.printable()) if isinstance(part, CellGrid) else paragraph(_printable(part))
+            for part in self.parts
+        )
+
 
 class Table(dict[str, NDArray[Any]]):
     """Columns by name, which print as a table. Any data frame can be made from them.
@@ -93,6 +114,8 @@ class Table(dict[str, NDArray[Any]]):
     styles : dict, optional
         How to show a column of floats, by its name: "figure" (five digits, the default), "ratio",
         "share", "probability" or "hundredths".
+    in_full : bool, default False
+        Whether to show all the rows, however many there are.
 
     Examples
     --------
@@ -108,11 +131,15 @@ class Table(dict[str, NDArray[Any]]):
 
     __module__ = "steepest"  # the address in a pickle
 
+    in_full = False  # for a pickle that lacks it
+
     def __init__(
         self,
         columns: Mapping[str, ArrayLike],
         notes: Iterable[str] = (),
         styles: Mapping[str, Style] | None = None,
+        *,
+        in_full: bool = False,
     ) -> None:
         super().__init__((name, np.asarray(values)) for name, values in columns.items())
         shapes = {name: values.shape for name, values in self.items()}
@@ -120,6 +147,7 @@ class Table(dict[str, NDArray[Any]]):
             raise ValueError(f"columns must be 1-D and of one length, but have shapes {shapes}")
         self.notes = (notes,) if isinstance(notes, str) else tuple(notes)
         self.styles = dict(styles or {})
+        self.in_full = in_full
         if unknown := set(self.styles.values()) - _STYLES.keys():
             raise ValueError(f"a style is one of {list(_STYLES)}, not {unknown.pop()!r}")
 
@@ -130,17 +158,18 @@ class Table(dict[str, NDArray[Any]]):
         form = _STYLES[self.styles.get(name, "figure")]
         return [show_cell(value, form) for value in values.tolist()]
 
-    def _report(self) -> Report:
+    def _report(self, in_full: bool = False) -> Report:
         if not self:
             return Report(self.notes)
         first = np.asarray(next(iter(self.values())))
         m = len(first)
-        shown = range(m) if m <= _MOST_ROWS else [*range(_END_ROWS), *range(m - _END_ROWS, m)]
+        in_full = in_full or self.in_full or m <= _MOST_ROWS
+        shown = range(m) if in_full else [*range(_END_ROWS), *range(m - _END_ROWS, m)]
         header, columns = list(map(str, self)), [self._cells(name, shown) for name in self]
         if first.dtype.kind == "f":  # it labels nothing, so the rows are numbered
             header, columns = ["", *header], [list(map(str, shown)), *columns]
         rows = list(zip(*columns, strict=True))
-        if m <= _MOST_ROWS:
+        if in_full:
             return Report([CellGrid(header, rows), *self.notes])
         rows.insert(_END_ROWS, ("...",) * len(header))
         return Report([CellGrid(header, rows), counted(m, "row"), *self.notes])
@@ -150,6 +179,48 @@ class Table(dict[str, NDArray[Any]]):
 
     def _repr_html_(self) -> str:
         return self._report()._repr_html_()
+
+    def to_markdown(self) -> str:
+        """Write all the rows as a table in GitHub's Markdown, with the notes below it.
+
+        Returns
+        -------
+        str
+            The numbers are rounded as in print. Any markup in a name is escaped.
+
+        Examples
+        --------
+        >>> import steepest
+        >>> print(steepest.Table({"town": ["Ash", "Elm"], "price": [1.5, -2]}).to_markdown())
+        | town |   price |
+        | :--- | ------: |
+        | Ash  |  1.5000 |
+        | Elm  | -2.0000 |
+        """
+        return self._report(in_full=True).to_markdown()
+
+    def to_latex(self) -> str:
+        r"""Write all the rows as a LaTeX ``tabular``, with the notes below it.
+
+        Returns
+        -------
+        str
+            The numbers are rounded as in print. Any markup in a name is escaped. It needs no
+            package, unless a name is in a script that the document cannot yet set.
+
+        Examples
+        --------
+        >>> import steepest
+        >>> print(steepest.Table({"town": ["Ash & Elm"], "price": [-1.5]}).to_latex())
+        \begin{tabular}{lr}
+        \hline
+        town & price \\
+        \hline
+        Ash \& Elm & $-$1.5000 \\
+        \hline
+        \end{tabular}
+        """
+        return self._report(in_full=True).to_latex()
 
 
 def show_cell(value: float, form: Callable[[float], str]) -> str:
