@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from steepest._api.fit import model_of
 from steepest._api.many import fits_of, key_columns_named
-from steepest._fitted.penalty import Bounds, Penalty
+from steepest._fitted.penalty import Bounds, Penalty, Redundant
 from steepest._inputs.arrays import as_count
 from steepest._inputs.schema import DesignSettings
 from steepest._io import archive, pickles
@@ -189,13 +189,14 @@ class Accumulator:
         lasso: float = 0.0,
         bounds: Bounds = None,
         standardize: bool = False,
+        redundant: Redundant = "shortest",
         min_rows: int = 1,
     ) -> Any:
         """Fit the rows so far. More may follow.
 
         Parameters
         ----------
-        ridge, lasso, bounds, standardize
+        ridge, lasso, bounds, standardize, redundant
             As in `steepest.fit`. With `by`, only `ridge` is taken.
         min_rows : int, default 1
             With `by`, as in `steepest.fit_groups`.
@@ -208,7 +209,7 @@ class Accumulator:
         Warns
         -----
         RankWarning
-            If features depend on each other.
+            If features depend on each other, unless `redundant` is "drop".
 
         Examples
         --------
@@ -217,7 +218,7 @@ class Accumulator:
         >>> stream.fit().coef.round(9), stream.fit(ridge=2).coef.round(9)
         (array([2.]), array([1.]))
         """
-        penalty = Penalty.checked(ridge, lasso, bounds, standardize)
+        penalty = Penalty.checked(ridge, lasso, bounds, standardize, redundant)
         min_rows = as_count(min_rows, "min_rows", least=1)
         if not isinstance(state := self._state, GroupsPart):
             if min_rows != 1:
@@ -227,6 +228,11 @@ class Accumulator:
             raise ValueError(
                 "fits by group take a ridge, but no lasso, bounds or standardize; for those, keep "
                 "an accumulator without `by` for each group"
+            )
+        if penalty.drop:
+            raise ValueError(
+                "fits by group do not take redundant='drop': each group would drop its own "
+                "features, and their coefficients would not compare"
             )
         return fits_of(GroupsJob(self._settings, self._by, penalty.ridge, min_rows), state)
 

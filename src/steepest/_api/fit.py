@@ -9,7 +9,7 @@ from steepest._api.model import Model
 from steepest._backend import Array
 from steepest._fitted.fitted import Fitted
 from steepest._fitted.iteration import iteration_settings
-from steepest._fitted.penalty import Bounds, Penalty
+from steepest._fitted.penalty import Bounds, Penalty, Redundant
 from steepest._inputs.read import read
 from steepest._inputs.schema import DesignSettings
 from steepest._inputs.schema_reader import SchemaReader
@@ -34,6 +34,7 @@ def fit(
     weights: ArrayLike | str | None = None,
     intercept: bool = True,
     missing: Literal["raise", "drop"] = "raise",
+    redundant: Redundant = "shortest",
     absorb: Any = None,
     max_iter: int | None = None,
     tol: float | None = None,
@@ -75,6 +76,11 @@ def fit(
     intercept : bool, default True
     missing : {"raise", "drop"}, default "raise"
         "drop" leaves out rows with a missing value; `Model.n_dropped` says how many.
+    redundant : {"shortest", "drop"}, default "shortest"
+        What to do if features depend on each other. "shortest" gives the shortest coefficients
+        that fit, and those features have no statistics. With "drop", a feature that the earlier
+        ones explain gets 0, as in R, and all the others have their statistics. It needs
+        ``method="exact"``, and no penalty or bounds.
     absorb : str, array_like or a list of those, optional
         Categories to fit as fixed effects, by column name or as a label for each row. They may
         have millions of levels. `Model.effects` has their effects, and summaries leave them out.
@@ -97,7 +103,7 @@ def fit(
     Warns
     -----
     RankWarning
-        If features depend on each other. The coefficients are then the shortest that fit.
+        If features depend on each other, unless `redundant` is "drop".
     ConvergenceWarning
         If an iterative method runs out of steps.
 
@@ -114,10 +120,12 @@ def fit(
     >>> steepest.fit("log(price) ~ log(size)", table).coef.round(9)
     array([2.])
     """
-    penalty = Penalty.checked(ridge, lasso, bounds, standardize)
+    penalty = Penalty.checked(ridge, lasso, bounds, standardize, redundant)
     iteration = iteration_settings(method, max_iter, tol, learning_rate, callback)
     if iteration is not None and not penalty.is_plain:
         raise ValueError("lasso, bounds and a standardized ridge need method='exact'")
+    if iteration is not None and penalty.drop:
+        raise ValueError("redundant='drop' needs method='exact', which finds every dependence")
     settings = DesignSettings.checked(degree, terms, intercept, missing)
     if is_source(y if isinstance(X, str) else X):
         if iteration is not None:

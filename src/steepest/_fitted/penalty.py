@@ -1,7 +1,7 @@
 """The penalties and bounds of a fit, from the user's arguments to the solver's options."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from steepest._solvers.options import SolverOptions
 from steepest._solvers.shifted_basis import Basis
 
 Bounds: TypeAlias = Sequence[Any] | Mapping[Any, Sequence[Any]] | None
+Redundant: TypeAlias = Literal["shortest", "drop"]
 _Ends: TypeAlias = tuple[Array, Array]
 
 
@@ -20,9 +21,12 @@ class Penalty(NamedTuple):
     lasso: float = 0.0
     bounds: _Ends | dict[str, _Ends] | None = None
     standardize: bool = False
+    drop: bool = False  # whether later redundant features are held at zero
 
     @classmethod
-    def checked(cls, ridge: Any, lasso: Any, bounds: Any, standardize: Any) -> Self:
+    def checked(
+        cls, ridge: Any, lasso: Any, bounds: Any, standardize: Any, redundant: Any = "shortest"
+    ) -> Self:
         """All that can be judged before the data are read."""
         if bounds is not None and isinstance(bounds, Mapping):  # the first test is quicker
             names = map(label_of, bounds)
@@ -31,7 +35,15 @@ class Penalty(NamedTuple):
         elif bounds is not None:
             bounds = _ends(bounds, "bounds", 1)
         ridge, lasso = as_nonnegative(ridge, "ridge"), as_nonnegative(lasso, "lasso")
-        return cls(ridge, lasso, bounds, bool(standardize))
+        if not isinstance(redundant, str) or redundant not in ("shortest", "drop"):
+            raise ValueError(f"redundant must be 'shortest' or 'drop', not {redundant!r:.60}")
+        drop = redundant == "drop"
+        if drop and (ridge or lasso or bounds):
+            raise ValueError(
+                "redundant='drop' is for plain least squares: a ridge, a lasso or bounds decide "
+                "for themselves how redundant features share their effect"
+            )
+        return cls(ridge, lasso, bounds, bool(standardize), drop)
 
     @property
     def is_plain(self) -> bool:
@@ -43,7 +55,9 @@ class Penalty(NamedTuple):
         M = None if basis is None else basis.to_user
         M = None if M is None else M[:-1, :-1]
         bounds = _per_feature(self.bounds, names) if self.bounds else None
-        return SolverOptions(self.ridge, intercept, M, 0.0, self.lasso, bounds, self.standardize)
+        return SolverOptions(
+            self.ridge, intercept, M, 0.0, self.lasso, bounds, self.standardize, self.drop
+        )
 
 
 def _ends(pair: Any, what: str, most_axes: int) -> _Ends:

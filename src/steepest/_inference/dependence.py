@@ -9,15 +9,6 @@ import numpy as np
 from steepest._backend import Array, Numbers
 from steepest._solvers import tolerances
 from steepest._solvers.batch.solutions import are_unit_vectors
-from steepest._solvers.result import Dependence
-
-
-def null_directions(found: Dependence | None, features: int) -> Array:
-    """Of one fit, with a unit vector for each constant feature."""
-    if found is None:
-        return np.zeros((features, 0))
-    constant = np.equal.outer(range(features), found.constant).astype(float)
-    return constant if found.null is None else np.hstack([constant, found.null])
 
 
 def null_moves(null: Array, centre: Array, M: Array | None) -> Array:

@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from steepest._backend import Array, Numbers, View
-from steepest._inference.dependence import breaks_dependence, null_directions, null_moves
+from steepest._inference.dependence import breaks_dependence, null_moves
 from steepest._solvers import tolerances
 from steepest._solvers.batch.general import in_runs
 from steepest._solvers.batch.solutions import Solutions
-from steepest._solvers.result import Solution
+from steepest._solvers.result import Solution, null_directions
 from steepest._solvers.span import Span
 
 _GATHERED_NUMBERS = 1 << 20  # of the null spaces that are copied for the rows at hand

@@ -15,6 +15,8 @@ def variance_inflation(fit: Whitening, ones: Array | None) -> Array:
     """(p,). `ones` is the combination of the features that stands in for an intercept."""
     found, n = fit.solution, fit.features
     norms, centred = fit.norms[:n], found.norms[:n]
+    if ones is not None:
+        ones = fit.without_dropped(ones[:, None])[:, 0]
     if fit.to_user is not None:
         from_user = _from_user(fit)
         norms = _norms_in_user_units(fit, from_user)
@@ -38,8 +40,11 @@ def _from_user(fit: Whitening) -> Array:
 
 
 def _norms_in_user_units(fit: Whitening, from_user: Array) -> Array:
-    """The user's terms are the fitted ones times `from_user`, and the fitted ones are z T⁻¹."""
-    kept = fit.T.any(axis=1)
-    scale = fit.norms[: fit.features][kept, None]
-    whitened = np.asarray(np.linalg.solve(fit.T[kept] * scale, from_user[kept] * scale))
-    return np.where(from_user[~kept].any(axis=0), np.nan, column_norms(whitened))
+    """The user's terms are the fitted ones times `from_user`.
+
+    The fitted ones are z A, where A T = I and A is zero on the null directions.
+    """
+    norms = fit.norms[: fit.features, None]
+    scale = np.where(norms > 0, norms, 1)
+    whitened = np.asarray(np.linalg.solve(np.hstack([fit.T, fit.null]) * scale, from_user * scale))
+    return column_norms(whitened[: fit.T.shape[1]])

@@ -15,14 +15,11 @@ import numpy as np
 from steepest._backend import Array, Numbers, View
 from steepest._cached import cached_property
 from steepest._inference.constant import Features, constant_combinations
-from steepest._inference.dependence import (
-    breaks_dependence,
-    null_directions,
-    redundant_coefficients,
-)
+from steepest._inference.dependence import breaks_dependence, redundant_coefficients
 from steepest._inference.statistics import coefficient_root, leverage_error, row_norms
 from steepest._solvers.algebra import product
-from steepest._solvers.result import Solution
+from steepest._solvers.direct.dropping import dropping_projection
+from steepest._solvers.result import Solution, null_directions
 from steepest._solvers.shifted_basis import Basis
 
 _WIDE = 16  # columns; numpy is quickest along the rows of narrower data, whatever their order
@@ -75,21 +72,34 @@ class Whitening:
         norms = self.norms[: self.features]
         return float(leverage_error(self.T, norms, found.rows, found.solver == "qr"))
 
+    def without_dropped(self, slopes: Array) -> Array:
+        """Columns of slopes, moved along `null` until any dropped features have no part in them."""
+        dropped = self.solution.dropped_features
+        if dropped is None:
+            return slopes
+        M = None if self.to_user is None else self.to_user[:-1, :-1]
+        return dropping_projection(self.null, M, dropped)(slopes.T).T
+
+    @cached_property
+    def slopes_root(self) -> Array:
+        """(n, rank): a root of the slopes' covariance, over σ. It is T unless some are dropped."""
+        return self.without_dropped(self.T)
+
     @cached_property
     def B(self) -> Array:
         """(n + 1, q), with [coef intercept] = B g in the user's units."""
-        found = self.solution
-        return coefficient_root(self.T, found.mean, found.weight, self.intercept, self.to_user)
+        found, root = self.solution, self.slopes_root
+        return coefficient_root(root, found.mean, found.weight, self.intercept, self.to_user)
 
     def spreads(self) -> Array:
-        """(n + 1,): the norms of the rows of B. Without terms, all but the last are T's."""
+        """(n + 1,): the norms of the rows of B. Without terms, only the last needs a product."""
         if self.to_user is not None:
             return row_norms(self.B)
         found, n = self.solution, self.features
         spreads = np.zeros(n + 1)
-        spreads[:n] = row_norms(self.T)
+        spreads[:n] = row_norms(self.slopes_root)
         if self.intercept:
-            of_slopes = product(found.mean[None, :n], self.T)[0].tolist()
+            of_slopes = product(found.mean[None, :n], self.slopes_root)[0].tolist()
             spreads[n] = math.hypot(*of_slopes, 1 / math.sqrt(found.weight))
         return spreads
 
@@ -111,7 +121,9 @@ class Whitening:
 
     @cached_property
     def redundant(self) -> Numbers:
-        """(n + 1,): the coefficients that those directions move, by more than rounding."""
+        """(n + 1,): the dropped coefficients, or else all that those directions move."""
+        if self.solution.dropped_features is not None:
+            return np.append(self.solution.dropped_features, False)
         if not self.null.size:
             return np.zeros(self.features + 1, bool)
         return redundant_coefficients(self.null, self.centre[: self.features], self.to_user)

@@ -6,7 +6,7 @@ from steepest._errors import ConvergenceWarning, RankWarning, warn
 from steepest._fitted.fitted import Fitted
 from steepest._inputs.terms import listing
 from steepest._solvers.iterative.by_steps import IterationSettings
-from steepest._solvers.result import Solution
+from steepest._solvers.result import Dependence, Solution
 
 
 def warn_unless_converged(solution: Solution, iteration: IterationSettings) -> None:
@@ -27,19 +27,36 @@ def warn_unless_converged(solution: Solution, iteration: IterationSettings) -> N
 
 
 def warn_of_dependence(fitted: Fitted) -> None:
-    solution = fitted.solution
-    found = solution.dependence
+    found = fitted.solution.dependence
     if found is None or fitted.penalty.ridge or fitted.penalty.lasso:
         return
+    names, rows = fitted.design.feature_names, fitted.solution.rows
+    is_wide = len(names) > rows
+    if is_wide:
+        causes = [f"there are more features ({len(names):,}) than rows ({rows:,})"]
+    else:
+        causes = _causes(fitted, found)
+    if causes and not fitted.penalty.drop:
+        warn(
+            f"redundant features: {'; '.join(causes)}. The rank is {fitted.rank} of {len(names)}, "
+            "and coef is the minimum-norm answer. With redundant='drop', an exact fit gives the "
+            "later ones 0, and the others their statistics",
+            RankWarning,
+        )
+    if found.near and not is_wide:
+        warn(
+            f"{listing([names[j] for j in found.near], most=6)} nearly depend on each other; they "
+            "are kept, but their coefficients are very sensitive to the data",
+            RankWarning,
+        )
+
+
+def _causes(fitted: Fitted, found: Dependence) -> list[str]:
     names = fitted.design.feature_names
 
     def named(columns: Sequence[int]) -> str:
         return listing([names[j] for j in columns], most=6)
 
-    ending = f"The rank is {fitted.rank} of {len(names)}, and coef is the minimum-norm answer"
-    if len(names) > solution.rows:
-        cause = f"there are more features ({len(names):,}) than rows ({solution.rows:,})"
-        return warn(f"redundant features: {cause}. {ending}", RankWarning)
     notes = []
     # Only in the shifted basis need a higher term be constant: (x - 1/2)² is, for a binary x.
     terms = fitted.design.terms
@@ -58,14 +75,7 @@ def warn_of_dependence(fitted: Fitted) -> None:
     notes += [f"{named(group)} depend on each other" for group in groups[:3]]
     if len(groups) > 3:
         notes.append(f"there are {len(groups):,} such groups")
-    if notes:
-        warn(f"redundant features: {'; '.join(notes)}. {ending}", RankWarning)
-    if found.near:
-        warn(
-            f"{named(found.near)} nearly depend on each other; they are kept, but their "
-            "coefficients are very sensitive to the data",
-            RankWarning,
-        )
+    return notes
 
 
 def _merged(groups: Iterable[Sequence[int]]) -> list[list[int]]:

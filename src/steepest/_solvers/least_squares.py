@@ -9,6 +9,7 @@ from steepest._backend import Array
 from steepest._errors import ConvergenceWarning, RankWarning, warn
 from steepest._solvers.active_set.penalised import solve_active_set
 from steepest._solvers.active_set.working_set import WorkingSet
+from steepest._solvers.direct.dropping import drop_redundant
 from steepest._solvers.direct.dual import solve_dual
 from steepest._solvers.direct.primal import solve, solve_each_ridge
 from steepest._solvers.direct.small_fit import solve_small
@@ -34,9 +35,11 @@ def least_squares(
     problem = Problem.of(source)
     if coef_only:
         options = options._replace(residual_norms=False)
-    chosen = plan(problem.question(options, iteration is not None, not coef_only))
-    task = _Task(problem, problem.in_its_unit(options), iteration, chosen)
-    return problem.record_weights(_follow(task))
+    question = problem.question(options, iteration is not None, not coef_only)
+    if options.drop:  # only a factor of the Gram gives every null vector
+        question = question._replace(has_gram=True)
+    solution = _follow(_Task(problem, problem.in_its_unit(options), iteration, plan(question)))
+    return problem.record_weights(drop_redundant(solution, options) if options.drop else solution)
 
 
 def theta_per_target(

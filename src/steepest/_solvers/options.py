@@ -18,6 +18,7 @@ class SolverOptions(NamedTuple):
     lasso: float = 0.0
     bounds: tuple[Array, Array] | None = None  # (n,) each, on M w; infinite where there is none
     standardize: bool = False
+    drop: bool = False  # whether later redundant features get 0, in place of the shortest v
     # What the caller will keep of the answer, which decides how far it is refined.
     to_float32: bool = False
     residual_norms: bool = True

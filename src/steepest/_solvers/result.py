@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from steepest._backend import Array, Numbers
 
 
@@ -14,6 +16,14 @@ class Dependence:
     null: Array | None = None  # (n, len(groups)): those directions
     above_noise: bool = False  # a cut direction was more than rounding noise: `tol` cut it
     near: tuple[int, ...] = ()  # kept, with a variance inflation above 1e12
+
+
+def null_directions(found: Dependence | None, features: int) -> Array:
+    """Of one fit, with a unit vector for each constant feature."""
+    if found is None:
+        return np.zeros((features, 0))
+    constant = np.equal.outer(range(features), found.constant).astype(float)
+    return constant if found.null is None else np.hstack([constant, found.null])
 
 
 @dataclass(slots=True)
@@ -56,6 +66,8 @@ class Solution:
     # (n + 1,): the user's coefficients that read as NaN. Only one of many fits has this, and it
     # predicts NaN for a row that breaks its `dependence`.
     undetermined: Numbers | None = None
+    # (n,): the user's features that redundant="drop" holds at zero. None if it dropped none.
+    dropped_features: Numbers | None = None
 
     def of_target(self, j: int) -> "Solution":
         n, one = self.theta.shape[1] - 1, slice(j, j + 1)

@@ -13,7 +13,7 @@ from steepest._api.many import fits_of, key_columns_named
 from steepest._api.model import Model
 from steepest._api.robust_in_parts import robust_in_parts
 from steepest._api.selection import Selection
-from steepest._fitted.penalty import Bounds, Penalty
+from steepest._fitted.penalty import Bounds, Penalty, Redundant
 from steepest._fitted.predictor import Unseen, allows_unseen
 from steepest._inputs.arrays import as_count, as_nonnegative
 from steepest._inputs.formula import column_names
@@ -48,6 +48,7 @@ def fit(
     weights: Any = None,
     intercept: bool = True,
     missing: Literal["raise", "drop"] = "raise",
+    redundant: Redundant = "shortest",
     absorb: None = None,
 ) -> Model:
     """Fit by exact least squares, on the current Dask scheduler.
@@ -60,7 +61,7 @@ def fit(
         Rows are matched by position, however they are chunked. After a merge or another shuffle,
         take X, y and the weights from the one frame that it gave.
     weights : like y, of shape (m,), or a column's name, optional
-    degree, terms, ridge, lasso, bounds, standardize, intercept, missing
+    degree, terms, ridge, lasso, bounds, standardize, intercept, missing, redundant
         As in `steepest.fit`.
     absorb : None
         Any other value is refused.
@@ -77,7 +78,7 @@ def fit(
     >>> steepest.dask.fit(x, 2 * x + 1).coef.round(9)
     array([2.])
     """
-    penalty = Penalty.checked(ridge, lasso, bounds, standardize)
+    penalty = Penalty.checked(ridge, lasso, bounds, standardize, redundant)
     formula, X, y = (X, y, None) if isinstance(X, str) else (None, X, y)
     settings = DesignSettings.checked(degree, terms, intercept, missing)
     job = FitJob(for_chunks(settings, formula, absorb), penalty)
