@@ -33,6 +33,7 @@ if TYPE_CHECKING:
         zscore_normalize_features,
     )
     from steepest._api.selection import Selection
+    from steepest._api.tabulate import tabulate
     from steepest._report.table import Table
 
 __version__ = "0.2.0"
@@ -68,6 +69,7 @@ __all__ = [
     "minmax_normalize_features",
     "polynomial_features",
     "predict",
+    "tabulate",
     "zscore_normalize_features",
 ]
 
@@ -90,6 +92,7 @@ _HOMES = {
     "minmax_normalize_features": "_api.scaling",
     "zscore_normalize_features": "_api.scaling",
     "polynomial_features": "_api.polynomial_features",
+    "tabulate": "_api.tabulate",
     # What `test`, `table` and `summary` return. Their pickles use these names.
     "FTest": "_report.hypotheses",
     "CoefficientTable": "_report.coefficients",

@@ -56,6 +56,7 @@ def test_a_file_gives_what_it_gave(name, tmp_path):
     assert repr(steepest.load(path)) == repr(old)
     assert_as_recorded(name, old)
     if isinstance(old, steepest.Model):
-        assert old.feature_names[0] in str(old.summary())
+        assert old.feature_names[0] in str(old.table())
+        assert f"on {old.n_rows:,} rows" in str(old.summary())
     if isinstance(old, steepest.Fits):
         assert_allclose(old.table()["r2"], old.r2.T.ravel())

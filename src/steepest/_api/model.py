@@ -19,7 +19,7 @@ from steepest._io import archive, pickles
 from steepest._io.model_fields import model_fields, read_model
 from steepest._jobs import on_sources
 from steepest._jobs.robust_errors import measure
-from steepest._report.coefficients import CoefficientTable
+from steepest._report.coefficients import CoefficientTable, summarize
 from steepest._report.descriptions import Targets, describe_model
 from steepest._report.hypotheses import FTest, anova, f_test
 from steepest._report.table import Report, Table
@@ -517,7 +517,9 @@ class Model:
         Returns
         -------
         object
-            It shows as text in a terminal and as HTML in a notebook; `str` gives the text.
+            It shows as text in a terminal and as HTML in a notebook; `str` gives the text, and
+            `to_markdown` and `to_latex` write it. A lasso's lists only the coefficients that are
+            not zero. Of more than ten targets, it shows the first three.
 
         Examples
         --------
@@ -526,7 +528,7 @@ class Model:
         >>> print(str(summary).splitlines()[0])
         Least squares on 5 rows and 1 feature
         """
-        return self.table(level).report(self._fitted)
+        return summarize(self._fitted, as_level(level))
 
     def predict_interval(
         self,

@@ -19,6 +19,7 @@ class Robust(NamedTuple):
     clusters: tuple[int, ...] | None = None  # how many there are, each way
     lags: int | None = None
     periods: int | None = None  # the distinct times, if the lags were in a panel
+    cluster_names: tuple[str, ...] | None = None  # of each way; older files lack them
 
 
 def refuse_dask(advice: str, *data: Any) -> None:

@@ -21,6 +21,7 @@ from steepest._io.declarations import (
     INDEXES,
     SIZE,
     TEXT,
+    TEXTS,
     Floats,
     Form,
     Parts,
@@ -110,6 +111,7 @@ _VALUES = (
     Value("dependence", optional(_DEPENDENCE), "solution.dependence"),
     Value("robust", optional(TEXT), "robust?.kind"),
     Value("clusters", optional(INDEXES), "robust?.clusters", older=None),
+    Value("cluster_names", optional(TEXTS), "robust?.cluster_names", older=None),
     Value("lags", optional(COUNT), "robust?.lags", older=None),
     Value("periods", optional(COUNT), "robust?.periods", older=None),
     Value("absorbed", optional(_ABSORBED), lambda fitted: fitted.effects, older=None),
@@ -276,6 +278,8 @@ def _check_solution(found: Solution, is_penalised: bool, robust: Robust | None) 
         require(robust.kind in KINDS and root is not None, "it cannot have such robust errors")
         require(not np.isinf(robust.sandwich).any(), "sandwich is infinite")  # NaN has a meaning
         require((robust.kind == "cluster") == bool(robust.clusters), "clusters do not suit it")
+        if (names := robust.cluster_names) is not None:
+            require(len(names) == len(robust.clusters or ()), "cluster_names do not suit it")
         require((robust.kind == "HAC") == (robust.lags is not None), "lags do not suit it")
     if solver in _FACTORED and root is not None and not is_penalised:
         _check_null_space(found, root)

@@ -173,13 +173,22 @@ def measure_in_parts(
     if fit.absorbed is not None:
         raise ValueError("a model that absorbed categories needs its data in memory: Model.robust")
     fit, power = classical(fit, "robust errors are"), POWERS.get(kind)
+    names = None  # of the clusters, which only the parts know
 
     def read_all(whitened: WhitenedFit) -> Scores:
+        nonlocal names
         job = ScoreJob(fitted.predictor, whitened, power)
-        return job.finish(route(job))
+        part = route(job)
+        names = _names(part.cells.keys) if part.cells else None
+        return job.finish(part)
 
     with fitted_data():
-        return _of_scores(fit, kind, read_all)
+        found = _of_scores(fit, kind, read_all)
+    return found._replace(cluster_names=names)
+
+
+def _names(keys: Sequence[Key]) -> tuple[str, ...]:
+    return tuple([key.name for key in keys])
 
 
 def checked_request(
@@ -226,8 +235,9 @@ def measure(
             return Robust(kind, by_lags(fit, data, lags, timeline, is_panel), None, lags, periods)
         if cluster is None:
             return by_rows(fit, data, kind, _count(alone))
-        clusters = [key.coded for key in _cluster_keys(given)]
-        return _clustered(fit, data, clusters, categories, lone)
+        keys = _cluster_keys(given)
+        found = _clustered(fit, data, [key.coded for key in keys], categories, lone)
+        return found._replace(cluster_names=_names(keys))
 
 
 def _count(mask: Numbers | None) -> int:

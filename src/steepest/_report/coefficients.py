@@ -1,7 +1,6 @@
-"""A model's statistics laid out for reading, as text and as HTML."""
+"""A model's statistics laid out for reading, as a table and as a summary."""
 
-import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Self
 
 import numpy as np
@@ -12,7 +11,12 @@ from steepest._fitted.term_tests import INTERCEPT
 from steepest._inference.inference import CLIPPED_NOTE, Inference
 from steepest._inputs.terms import listing
 from steepest._io.result_fields import COEFFICIENT_TABLE
-from steepest._report.descriptions import Targets, describe_penalties
+from steepest._report.descriptions import (
+    Targets,
+    describe_penalties,
+    describe_weights,
+    targets_shown,
+)
 from steepest._report.table import (
     CellGrid,
     Report,
@@ -49,7 +53,8 @@ class CoefficientTable(dict[str, Numbers]):
         vars(self).update(COEFFICIENT_TABLE.unpack(state)[""])
 
     @classmethod
-    def of(cls, fitted: Fitted, level: float) -> Self:
+    def of(cls, fitted: Fitted, level: float, first: int | None = None) -> Self:
+        """Of all the targets, or of the `first` so many."""
         fit, names, targets = fitted.inference, fitted.design.feature_names, Targets.of(fitted)
         kind = fitted.robust.kind if fitted.robust else None
         order = [-1] * fit.intercept + list(range(len(names)))
@@ -64,12 +69,19 @@ class CoefficientTable(dict[str, Numbers]):
             "upper": upper,
             "vif": np.append(fit.vif, np.nan),
         }
-        table = cls(targets.stack({name: each[..., order] for name, each in columns.items()}))
+        columns = {name: np.atleast_2d(each)[:first, order] for name, each in columns.items()}
+        table = cls(targets.stack(columns, first))
         table._level, table._kind, table._notes = level, kind, list(_notes(fit, names))
         return table
 
-    def _grids(self) -> Iterator[tuple[int | str, CellGrid]]:
-        """Each target, with its rows."""
+    def _rows_by_target(self) -> list[Numbers]:
+        rows = np.arange(len(self["feature"]))
+        if "target" not in self:
+            return [rows]
+        count = 1 + np.count_nonzero(self["target"][1:] != self["target"][:-1])
+        return list(rows.reshape(count, -1))
+
+    def _grid(self, rows: Numbers, defined: Collection[str]) -> CellGrid:
         tail = 50 * (1 - self._level)
         layout: dict[str, tuple[str, Callable[[float], str]]] = {
             "coef": ("coef", show_figure),
@@ -80,41 +92,87 @@ class CoefficientTable(dict[str, Numbers]):
             "upper": (f"{100 - tail:.10g}%", show_figure),
             "vif": ("VIF", show_ratio),
         }
-        shown = {key: form for key, form in layout.items() if not np.isnan(self[key]).all()}
+        shown = {key: form for key, form in layout.items() if key in defined}
         header = ["", *(title for title, _ in shown.values())]
-        targets = self.get("target", np.zeros(len(self["feature"]), int)).tolist()
-        for target, group in itertools.groupby(range(len(targets)), targets.__getitem__):
-            rows = list(group)
-            names = self["feature"][rows].tolist()
-            cells = {
-                key: [show_cell(value, form) for value in self[key][rows].tolist()]
-                for key, (_, form) in shown.items()
-            }
-            if "vif" in cells and names[0] == INTERCEPT:
-                cells["vif"][0] = ""
-            yield target, CellGrid(header, list(zip(names, *cells.values(), strict=True)))
+        names = self["feature"][rows].tolist()
+        cells = {
+            key: [show_cell(value, form) for value in self[key][rows].tolist()]
+            for key, (_, form) in shown.items()
+        }
+        if "vif" in cells and names[:1] == [INTERCEPT]:
+            cells["vif"][0] = ""
+        return CellGrid(header, list(zip(names, *cells.values(), strict=True)))
 
-    def _layout(self, above: Sequence[CellGrid] = ()) -> list[str | CellGrid]:
-        """`above` is empty, or has a grid for each target."""
-        parts: list[str | CellGrid] = []
-        for at, (target, grid) in enumerate(self._grids()):
-            title = [f"Target {target}"] if "target" in self else []
-            parts += [*title, *above[at : at + 1], grid]
-        return [*parts, *self._notes]
+    def _layout(
+        self, groups: Sequence[Numbers], above: Sequence[CellGrid] = (), sparse: bool = False
+    ) -> Iterator[str | CellGrid]:
+        """The rows of some targets, each below its grid in `above`. If `sparse`, less the zeros."""
+        numbers = {key: values for key, values in self.items() if values.dtype.kind == "f"}
+        defined = [key for key, values in numbers.items() if not np.isnan(values).all()]
+        for at, rows in enumerate(groups):
+            if "target" in self and len(rows):
+                yield f"Target {self['target'][rows[0]]}"
+            yield from above[at : at + 1]
+            zero = (self["coef"][rows] == 0) & (self["feature"][rows] != INTERCEPT) & sparse
+            if not zero.all():
+                yield self._grid(rows[~zero], defined)
+            if count := np.count_nonzero(zero):
+                yield f"Not listed: {counted(count, 'feature')} whose coefficient is zero."
 
-    def report(self, fitted: Fitted) -> Report:
-        """This table below the statistics of the whole fit."""
-        fit, dropped, names = fitted.inference, fitted.dropped, fitted.design.target_names
-        lags = fitted.robust.lags if fitted.robust else None
-        name = [f"Target {names[0]}"] if fitted.one_target and names and names[0] else []
-        notes = [*robust_notes(fit, self._kind, lags), *_overall_notes(fit)]
-        return Report([_title(fit, dropped), *name, *self._layout(_overall(fit)), *notes])
+    def _report(self, in_full: bool = False) -> Report:
+        groups = self._rows_by_target()
+        shown = len(groups) if in_full else targets_shown(len(groups))
+        more = _more_targets(shown, len(groups), "The table's columns hold")
+        return Report([*self._layout(groups[:shown]), *more, *self._notes])
+
+    def to_markdown(self) -> str:
+        """Write all the rows in Markdown, as `Table.to_markdown` does."""
+        return self._report(in_full=True).to_markdown()
+
+    def to_latex(self) -> str:
+        """Write all the rows in LaTeX, as `Table.to_latex` does."""
+        return self._report(in_full=True).to_latex()
 
     def __repr__(self) -> str:
-        return repr(Report(self._layout()))
+        return repr(self._report())
 
     def _repr_html_(self) -> str:
-        return Report(self._layout())._repr_html_()
+        return self._report()._repr_html_()
+
+
+def summarize(fitted: Fitted, level: float) -> Report:
+    """The table of coefficients below the statistics of the whole fit."""
+    fit, robust = fitted.inference, fitted.robust
+    shown = targets_shown(fit.targets)
+    table = CoefficientTable.of(fitted, level, shown)
+    return Report(
+        [
+            _title(fit, fitted.dropped),
+            *_specification(fitted),
+            *table._layout(table._rows_by_target(), _overall(fit, shown), sparse=bool(fit.lasso)),
+            *_more_targets(shown, fit.targets, "table() has"),
+            *table._notes,
+            *(robust_notes(fit, robust.kind, robust.lags) if robust else ()),
+            *_overall_notes(fit),
+        ]
+    )
+
+
+def _more_targets(shown: int, count: int, where: str) -> list[str]:
+    return [f"These are the first {shown} targets. {where} all {count:,}."] if shown < count else []
+
+
+def _specification(fitted: Fitted) -> Iterator[str]:
+    """What was asked for, as far as the model knows it."""
+    design, robust = fitted.design, fitted.robust
+    if design.formula:
+        yield f"Formula {design.formula.text}"
+    elif fitted.one_target and design.target_names and design.target_names[0]:
+        yield f"Target {design.target_names[0]}"
+    if weights := describe_weights(fitted):
+        yield f"Weights {weights}"
+    if robust and robust.cluster_names:
+        yield f"Clustered by {' and '.join(robust.cluster_names)}"
 
 
 def _title(fit: Inference, dropped: int) -> str:
@@ -137,8 +195,8 @@ def _title(fit: Inference, dropped: int) -> str:
     return title if fit.intercept else f"{title}, with no intercept"
 
 
-def _overall(fit: Inference) -> list[CellGrid]:
-    """The statistics of each target's whole fit."""
+def _overall(fit: Inference, first: int) -> list[CellGrid]:
+    """The statistics of the whole fit, for each of the first targets."""
     df = fit.df_tests
     rows = [
         ("R-squared", fit.r2, show_share),
@@ -150,7 +208,7 @@ def _overall(fit: Inference) -> list[CellGrid]:
     ]
     return [
         CellGrid((), [(label, show_cell(values[target], form)) for label, values, form in rows])
-        for target in range(fit.targets)
+        for target in range(first)
     ]
 
 

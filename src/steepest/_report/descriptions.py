@@ -13,6 +13,7 @@ from steepest._inputs.terms import listing
 
 _MOST_TERMS = 8  # that fit on a line
 _MOST_TARGETS = 10  # whose tables all print
+_FIRST_TARGETS = 3  # that print if there are more
 
 
 class Targets(NamedTuple):
@@ -48,11 +49,16 @@ class Targets(NamedTuple):
             return int(target) % self.size
         raise KeyError(f"there is no target {target!r:.60} among {listing(self.names)}")
 
-    def stack(self, columns: Mapping[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
-        """Columns that are (k, m), or (m,) if shared, with one target below another."""
+    def stack(
+        self, columns: Mapping[str, NDArray[Any]], first: int | None = None
+    ) -> dict[str, NDArray[Any]]:
+        """Columns that are (k, m), or (m,) if shared, with one target below another.
+
+        They may hold only the `first` so many targets.
+        """
         if self.is_one:
             return {name: values.ravel() for name, values in columns.items()}
-        columns = {"target": np.array(self.labels)[:, None], **columns}
+        columns = {"target": np.array(self.labels[:first])[:, None], **columns}
         full = np.broadcast_arrays(*columns.values())
         return {name: values.flatten() for name, values in zip(columns, full, strict=True)}
 
@@ -60,6 +66,10 @@ class Targets(NamedTuple):
         """The same for columns that are (m, k) or (m,). Several targets number their rows."""
         rows = {} if self.is_one else {"row": np.arange(len(next(iter(columns.values()))))}
         return self.stack(rows | {name: values.T for name, values in columns.items()})
+
+
+def targets_shown(count: int) -> int:
+    return count if count <= _MOST_TARGETS else _FIRST_TARGETS
 
 
 def _equation(theta: Array, names: Sequence[str], targets: Targets) -> str:
@@ -79,6 +89,11 @@ def describe_penalties(fit: Inference) -> list[str]:
     sizes = {"ridge": fit.ridge, "lasso": fit.lasso}
     parts = [f"{name}={size:g}" for name, size in sizes.items() if size]
     return [*parts, "standardize=True"] if parts and fit.standardize else parts
+
+
+def describe_weights(fitted: Fitted) -> str:
+    """The name of their column, if they came from one. Empty if all the rows count alike."""
+    return fitted.design.weights_name or ("" if fitted.solution.uniform_weights else "unequal")
 
 
 def describe_model(fitted: Fitted) -> str:
