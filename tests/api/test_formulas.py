@@ -263,7 +263,7 @@ def test_a_file_can_call_no_other_function(df):
         ("price ~ (" + "+".join(f"x{j}" for j in range(40)) + ")**9", "limit is 100,000"),
         ("price ~ " + "*".join(f"x{j}" for j in range(40)), "limit is 100,000"),
         ("price ~ I(" + "-" * 5000 + "size)", "nested too deeply|cannot be read"),
-        ("price ~ scale(size)", "cannot compute scale"),
+        ("price ~ rank(size)", "cannot compute rank"),
         ("price ~ C(town, contr.sum)", "no other coding"),
         ("price ~ C(town, Treatment('Oban'))", "'Oban' of C.town. is in no fitted row"),
         ("price ~ log(town)", "'town' holds text"),

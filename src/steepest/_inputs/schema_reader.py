@@ -24,7 +24,8 @@ from steepest._inputs.formula import (
     plain_variables,
     read_weights,
 )
-from steepest._inputs.formula.compiled import with_boolean_categories, with_recurrences
+from steepest._inputs.formula.compiled import with_boolean_categories
+from steepest._inputs.formula.learning import learnt
 from steepest._inputs.formula.parsing import parse
 from steepest._inputs.formula.variables import Evaluator
 from steepest._inputs.input_table import InputTable, boolean_columns, read_table, target_names
@@ -155,8 +156,8 @@ class SchemaReader(TableReader):
         unnamed = (name for name in parsed.formula.sources if name not in parsed.named)
         check_no_row_numbers(table, unnamed)
         settings = settings.for_formula(parsed.intercept)
-        compiled = with_recurrences(parsed.formula, table)
-        return Spelling(parsed.targets, weights, compiled), settings, parsed.absorbed
+        compiled = parsed.formula._replace(variables=learnt(parsed.formula.variables, table))
+        return Spelling(learnt(parsed.targets, table), weights, compiled), settings, parsed.absorbed
 
     def _with_absorbed(self, keys: Mapping[str, Any], named: Sequence[str]) -> Mapping[str, Any]:
         if self.why_no_absorb:

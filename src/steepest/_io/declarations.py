@@ -156,9 +156,14 @@ def nested(*table: Value) -> Form:
 
 
 def record(build: Callable[..., object], *table: Value) -> Form:
-    """A JSON object whose fields are the arguments of `build`, in their order."""
+    """A JSON object whose fields are the arguments of `build`, in their order.
+
+    It may lack a field that has an `older` value.
+    """
+    older = {each.name: each.older for each in table if each.older is not _REQUIRED}
 
     def read(saved: Header) -> object:
+        saved = older | saved if older else saved
         return build(*[x if type(x := saved[f.name]) in f.plain else f.read(x) for f in table])
 
     return Form(read, lambda whole: write_values(table, whole))

@@ -9,6 +9,7 @@ import numpy as np
 from steepest._backend import Array, Term
 from steepest._inputs.encoding import Design, Input
 from steepest._inputs.formula import AS_VALUES, Formula, FormulaFactor, Spelling
+from steepest._inputs.formula.piecewise import CUT, SPLINES, check_parameters
 from steepest._inputs.formula.variables import FUNCTIONS, POLY, Expression, Variable, sources
 from steepest._inputs.schema import Schema
 from steepest._io.declarations import (
@@ -42,6 +43,11 @@ def _expression(saved: Any) -> Expression:
     name, *arguments = typed(saved, list)
     if name == POLY and len(arguments) > 2 and len(arguments) % 2 == 0:
         return (POLY, _expression(arguments[0]), *(typed(each, float) for each in arguments[1:]))
+    if name in (*SPLINES, CUT) and len(arguments) > 5:
+        inner, parameters = _expression(arguments[0]), [typed(x, float) for x in arguments[1:]]
+        check_parameters(name, *parameters)
+        require(sources([inner]), f"its {name}() reads no column")
+        return (name, inner, *parameters)
     if typed(name, str) not in FUNCTIONS or len(arguments) != FUNCTIONS[name].nin:
         raise ValueError(f"a formula has no function {name!r:.40} of {len(arguments)} arguments")
     return (name, *map(_expression, arguments))
@@ -58,6 +64,7 @@ _VARIABLE = record(
     Value("expression", Form(_expression)),
     Value("categorical", FLAG),
     Value("reference", optional(TEXT)),
+    Value("labels", optional(TEXTS), older=None),
 )
 _FORMULA = record(
     Formula,
@@ -139,6 +146,15 @@ def _checked_names(variables: Sequence[Variable]) -> tuple[str, ...]:
     for variable in variables:
         if not sources([variable.expression]):
             raise ValueError(f"its variable {variable.name!r:.40} reads no column")
+        if variable.labels is not None:
+            match variable.expression:
+                case (name, _, _, _, _, _, *ends) if (name, len(ends)) == (
+                    CUT,
+                    len(variable.labels),
+                ):
+                    pass
+                case _:
+                    raise ValueError(f"the labels of {variable.name!r:.40} match no intervals")
     return tuple([variable.name for variable in variables])
 
 

@@ -12,7 +12,7 @@ from steepest._fitted.fixed_effects import fit_within
 from steepest._fitted.penalty import Penalty
 from steepest._inputs.dataset import Dataset
 from steepest._inputs.encoding import Design
-from steepest._inputs.formula.compiled import unlearnt
+from steepest._inputs.formula.learning import lessons
 from steepest._inputs.formula.parsing import parse
 from steepest._inputs.gaps import Gaps
 from steepest._inputs.read import read
@@ -154,10 +154,10 @@ def for_chunks(settings: DesignSettings, formula: str | None, absorb: Any = None
         )
     if parsed is None:
         return settings
-    if any(map(unlearnt, parsed.formula.variables)):
+    for lesson in lessons(each.expression for each in (*parsed.targets, *parsed.formula.variables)):
         raise ValueError(
-            "orthogonal polynomials need every row at once, so streams and Dask do not "
-            "take them; poly(x, 2, raw=True) spans the same curves beside an intercept"
+            f"{lesson.text:.200} learns from every row at once, so streams, lazy sources and Dask "
+            f"do not take it; {lesson.advice()}"
         )
     return settings.for_formula(parsed.intercept)._replace(formula=formula)
 

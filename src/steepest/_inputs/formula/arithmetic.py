@@ -4,6 +4,8 @@ import math
 import re
 from collections.abc import Sequence
 
+from steepest._inputs.formula.arguments import TRUTH
+from steepest._inputs.formula.scaling import read_scaling
 from steepest._inputs.formula.syntax import (
     COMPARISON,
     SUM,
@@ -37,8 +39,7 @@ _OPERATORS = {
 _CONSTANTS = {
     **dict.fromkeys(["np.pi", "numpy.pi"], math.pi),
     **dict.fromkeys(["np.e", "numpy.e"], math.e),
-    "True": 1.0,
-    "False": 0.0,
+    **{word: float(truth) for word, truth in TRUTH.items()},
 }
 _LONGEST_RUN = 64  # of a sum that is added from left to right; a longer one is added by halves
 _DEEPEST = 300  # an expression is evaluated and saved by recursion
@@ -56,8 +57,6 @@ def read_expression(node: Node) -> Expression:
 
 def _expression(node: Node) -> Expression:
     match node:
-        case Name("TRUE" | "FALSE" as word, False):
-            raise ValueError(f"in a formula, write {word.title()} for {word}")
         case Name(".", False):
             raise ValueError("a dot stands for columns only among the terms of a formula")
         case Name(name, quoted):
@@ -75,14 +74,16 @@ def _expression(node: Node) -> Expression:
             return _sum(values, operators) if level == SUM else _from_left(values, operators)
         case Call("Q", [Literal(str(column))], []):
             return column
+        case Call("center" | "scale"):
+            return read_scaling(node, _expression)
         case Call(function, arguments, []):
             name = re.sub(r"^(np|numpy)\.", "", function)
             if name in ELEMENTARY and len(arguments) == FUNCTIONS[name].nin:
                 return (name, *map(_expression, arguments))
     raise ValueError(
         f"a formula cannot compute {written(node):.200}; add it to the table as a column. A "
-        f"formula knows C() and poly() as whole factors, I(), Q(), arithmetic and comparisons of "
-        f"numbers, and {', '.join(ELEMENTARY)}"
+        f"formula knows C(), poly(), bs(), ns() and cut() as whole factors, I(), Q(), center(), "
+        f"scale(), arithmetic and comparisons of numbers, and {', '.join(ELEMENTARY)}"
     )
 
 

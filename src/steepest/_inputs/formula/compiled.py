@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from steepest._backend import Term
-from steepest._inputs.formula.variables import POLY, Evaluator, Variable, learn_recurrence, sources
+from steepest._inputs.formula.variables import Evaluator, Variable, sources
 from steepest._inputs.input_table import InputTable
 from steepest._inputs.terms import listing
 
@@ -115,32 +115,6 @@ def read_weights(table: InputTable, weights: Any) -> Any:
     if not isinstance(weights, str):
         return weights
     return Evaluator(table).targets(plain_variables([weights]))
-
-
-# What a formula takes from the first table that it meets, and then keeps.
-
-
-def unlearnt(variable: Variable) -> bool:
-    """Whether this is an orthogonal polynomial that has yet to see the rows."""
-    match variable.expression:
-        case (name, _, _):
-            return bool(name == POLY)
-    return False
-
-
-def with_recurrences(formula: Formula, table: InputTable) -> Formula:
-    """Those of its orthogonal polynomials."""
-    variables: list[Any] = list(formula.variables)
-    recurrences: dict[Any, tuple[float, ...]] = {}
-    waiting = [j for j, variable in enumerate(variables) if unlearnt(variable)]
-    for j in sorted(waiting, key=lambda j: -variables[j].expression[2]):  # the highest degree first
-        name, (_, inner, degree), *_ = variable = variables[j]
-        if inner not in recurrences:
-            x = Evaluator(table, among=False).numbers(variable._replace(expression=inner))
-            recurrences[inner] = learn_recurrence(x, int(degree), name.rpartition("[")[0])
-        recurrence = recurrences[inner][: 2 * int(degree) + 1]
-        variables[j] = variable._replace(expression=(POLY, inner, *recurrence))
-    return formula._replace(variables=tuple(variables))
 
 
 def with_boolean_categories(formula: Formula, table: InputTable, intercept: bool) -> Formula:

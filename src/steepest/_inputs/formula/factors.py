@@ -2,13 +2,16 @@
 
 from typing import NamedTuple
 
+from steepest._inputs.formula.arguments import TRUTH, as_flag, named_arguments
 from steepest._inputs.formula.arithmetic import read_expression
+from steepest._inputs.formula.cuts import read_cut
+from steepest._inputs.formula.learning import Orthonormal
+from steepest._inputs.formula.splines import read_spline
 from steepest._inputs.formula.syntax import Call, Literal, Name, Node, Signed, ungrouped, written
-from steepest._inputs.formula.variables import POLY, Variable, sources
+from steepest._inputs.formula.variables import Expression, Variable, sources
 from steepest._inputs.levels import level_name
 
 _HIGHEST_DEGREE = 100
-_TRUE, _FALSE = Name("True"), Name("False")
 
 
 class FactorPart(NamedTuple):
@@ -37,6 +40,8 @@ def read_factor(node: Node) -> WrittenFactor:
         return _category(node)
     if isinstance(node, Call) and node.function == "poly":
         return WrittenFactor(text, _polynomial(node, text))
+    if isinstance(node, Call) and node.function in ("bs", "ns"):
+        return WrittenFactor(text, _numbered(text, read_spline(node)))
     variable = _variable(node, text)
     match variable.expression:
         case str(name):
@@ -50,12 +55,14 @@ def read_factor(node: Node) -> WrittenFactor:
 def read_target(node: Node) -> Variable:
     text = written(node)
     match ungrouped(node):
-        case Call("C" | "poly"):
+        case Call("C" | "poly" | "bs" | "ns" | "cut"):
             raise ValueError(f"{text:.200} cannot be a target, which is one column of numbers")
     return _variable(node, text)
 
 
 def _variable(node: Node, text: str | None = None) -> Variable:
+    if isinstance(node, Call) and node.function == "cut":
+        return read_cut(node)
     expression = read_expression(node)
     if not sources([expression]):
         raise ValueError(
@@ -66,23 +73,13 @@ def _variable(node: Node, text: str | None = None) -> Variable:
     return Variable(name, expression)
 
 
-def _arguments(call: Call, *names: str) -> dict[str, Node]:
-    """By name. The first is required."""
-    given = dict(zip(names, call.arguments, strict=False)) | dict(call.keywords)
-    count = len(call.arguments) + len(call.keywords)
-    if len(given) < count or names[0] not in given or given.keys() - set(names):
-        raise ValueError(f"in {written(call):.200}, the arguments can be {', '.join(names)}")
-    return {name: ungrouped(node) for name, node in given.items()}
-
-
 def _category(call: Call) -> WrittenFactor:
-    given = _arguments(call, "data", "contrasts")
+    given = named_arguments(call, "data", "contrasts")
     inner = _variable(given["data"])
     reference = _reference(given["contrasts"]) if "contrasts" in given else None
     name = f"C({inner.name})"
-    return WrittenFactor(
-        name, (FactorPart(name, Variable(name, inner.expression, True, reference)),)
-    )
+    variable = inner._replace(name=name, categorical=True, reference=reference)
+    return WrittenFactor(name, (FactorPart(name, variable),))
 
 
 def _reference(node: Node) -> str | None:
@@ -97,8 +94,8 @@ def _reference(node: Node) -> str | None:
                     return level_name(level)
                 case [Signed("-", Literal(int(number) | float(number)))]:
                     return level_name(-number)
-                case [Name("True" | "False" as word, False)]:
-                    return level_name(int(word == "True"))
+                case [Name(word, False)] if word in TRUTH:
+                    return level_name(int(TRUTH[word]))
     raise ValueError(
         f"C() takes a reference level, as in C(town, contr.treatment('Ely')), and no other "
         f"coding such as {written(node):.200}"
@@ -106,20 +103,21 @@ def _reference(node: Node) -> str | None:
 
 
 def _polynomial(call: Call, text: str) -> tuple[FactorPart, ...]:
-    given = _arguments(call, "x", "degree", "raw")
+    given = named_arguments(call, "x", "degree", "raw")
     inner = _variable(given["x"])
-    raw = given.get("raw", _FALSE)
+    raw = as_flag(given["raw"]) if "raw" in given else False
     match given.get("degree", Literal(1)):
-        case Literal(int(degree)) if 0 < degree <= _HIGHEST_DEGREE and raw in (_TRUE, _FALSE):
-            names = {k: f"{text}[{k}]" for k in range(1, degree + 1)}
-        case _:
-            raise ValueError(
-                f"in {text:.200}, the degree must be from 1 to {_HIGHEST_DEGREE}, and raw True or "
-                "False"
-            )
-    if raw == _TRUE:
-        return tuple(FactorPart(name, inner, k) for k, name in names.items())
-    # The degree holds the place of the recurrence, until that is learnt from the rows.
-    return tuple(
-        FactorPart(n, Variable(n, (POLY, inner.expression, float(k)))) for k, n in names.items()
+        case Literal(int(degree)) if 0 < degree <= _HIGHEST_DEGREE and raw is not None:
+            if inner.categorical:
+                raise ValueError(f"in {text:.200}, {inner.name:.200} is a category, not a number")
+            if raw:
+                return tuple(FactorPart(f"{text}[{k}]", inner, k) for k in range(1, degree + 1))
+            return _numbered(text, Orthonormal(text, degree).unlearnt(inner.expression, degree))
+    raise ValueError(
+        f"in {text:.200}, the degree must be from 1 to {_HIGHEST_DEGREE}, and raw True or False"
     )
+
+
+def _numbered(text: str, columns: list[Expression]) -> tuple[FactorPart, ...]:
+    variables = (Variable(f"{text}[{k}]", column) for k, column in enumerate(columns, 1))
+    return tuple(FactorPart(variable.name, variable) for variable in variables)

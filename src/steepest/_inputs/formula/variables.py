@@ -9,8 +9,16 @@ from steepest._backend import Array, Numbers
 from steepest._cached import cached_property
 from steepest._inputs.categories import require_numbers, sort_levels
 from steepest._inputs.formula.integers import COMPARISONS, OPERATIONS, exactly, integers_in
+from steepest._inputs.formula.piecewise import (
+    CUT,
+    SPLINES,
+    interval_names,
+    interval_numbers,
+    spline_basis,
+)
 from steepest._inputs.input_table import InputTable, boolean_columns, find_by_name
 from steepest._inputs.key import Key, read_key
+from steepest._inputs.levels import as_objects
 from steepest._inputs.values import may_be_rounded
 
 # A column's name, a number, or a key of FUNCTIONS followed by its arguments.
@@ -34,6 +42,7 @@ class Variable(NamedTuple):
     expression: Expression
     categorical: bool = False  # whether C() makes it a category, whatever its type
     reference: str | None = None  # the level that goes first
+    labels: tuple[str, ...] | None = None  # of the intervals of cut(), if not R's own
 
 
 def sources(expressions: Iterable[Expression]) -> list[str]:
@@ -63,8 +72,7 @@ def orthonormal_polynomial(x: Array, *recurrence: float) -> Array:
 
 
 def learn_recurrence(x: Array, degree: int, name: str) -> tuple[float, ...]:
-    """Stieltjes' procedure, for the polynomials that are orthonormal on the values present."""
-    x = x[np.isfinite(x)]
+    """Stieltjes' procedure, for the polynomials that are orthonormal on these finite values."""
     if len(np.unique(x[:1000])) <= degree and (count := len(np.unique(x))) <= degree:
         raise ValueError(f"{name} needs more than {degree} distinct values, but has {count}")
     found = [float(np.sqrt(len(x)))]
@@ -98,6 +106,7 @@ class Evaluator:
         self._positions = {name: j for j, name in enumerate(table.names)}
         self._read: dict[str, Array] = {}
         self._large: dict[str, bool] = {}
+        self._bases: dict[Expression, tuple[Array, list[Numbers]]] = {}
 
     @cached_property
     def _columns(self) -> Sequence[Any]:
@@ -146,6 +155,9 @@ class Evaluator:
         if not isinstance(variable.expression, str):
             if not variable.categorical:
                 return self.numbers(variable)
+            if isinstance(variable.expression, tuple) and variable.expression[0] == CUT:
+                labels = variable.labels or interval_names(*variable.expression[2:])
+                return _labelled(self.numbers(variable), labels)
             values = Evaluator(self._table).numbers(variable)  # infinity is no level
             exact = self._exactly(variable.expression)
             return _declared(values if exact is None else np.ma.array(exact, mask=np.isnan(values)))
@@ -192,6 +204,10 @@ class Evaluator:
     def _evaluate(self, expression: Expression, report: Callable[[Numbers], None]) -> Any:
         if not isinstance(expression, tuple):
             return self._source(expression) if isinstance(expression, str) else expression
+        if expression[0] in SPLINES:
+            return self._spline(expression, report)
+        if expression[0] == CUT:
+            return self._intervals(expression)
         name, arguments = expression[0], [self._evaluate(e, report) for e in expression[1:]]
         values = orthonormal_polynomial(*arguments) if name == POLY else FUNCTIONS[name](*arguments)
         if name in COMPARISONS or name == "power":  # these can make a number of a NaN
@@ -205,6 +221,44 @@ class Evaluator:
             if undefined.any():
                 report(undefined)
         return values
+
+    def _spline(self, expression: tuple[Any, ...], report: Callable[[Numbers], None]) -> Array:
+        """All the columns of a basis are computed together."""
+        kind, inner, column, *shape = expression
+        if (key := (kind, inner, *shape)) not in self._bases:
+            undefined: list[Numbers] = []
+            x = self._evaluate(inner, undefined.append)
+            self._bases[key] = spline_basis(kind, x, *shape), undefined
+        basis, undefined = self._bases[key]
+        for mask in undefined:
+            report(mask)
+        values: Array = basis[int(column)]
+        return values
+
+    def _intervals(self, expression: tuple[Any, ...]) -> Array:
+        """As in R, a value beyond the breaks is missing. So it is an error where a gap would be."""
+        _, inner, *shape = expression
+        name = f"cut() of {', '.join(map(repr, sources([inner])))}"
+        x = self.numbers(Variable(f"the argument of {name}", inner))
+        numbers = interval_numbers(x, *shape)
+        if (outside := np.isnan(numbers) & ~np.isnan(x) & self._among).any():
+            row, names = int(outside.argmax()), interval_names(*shape)
+            raise ValueError(
+                f"{name} has no interval for {x[row]:g} in row {row}: they run from {names[0]} "
+                f"to {names[-1]}. Give wider breaks, such as -Inf and Inf, or include.lowest=True; "
+                "missing='drop' takes such a value as missing"
+            ) from None
+        return numbers
+
+
+def _labelled(numbers: Array, labels: Sequence[str]) -> Numbers | Key:
+    """Intervals as a categorical type. Those that share a label are one level."""
+    if np.isnan(numbers).all():
+        return numbers
+    places = {label: k for k, label in enumerate(dict.fromkeys(labels))}
+    codes = np.array([-1, *map(places.get, labels)], np.int32)
+    rows = codes.take(np.fmax(numbers, 0).astype(np.intp))
+    return Key("", as_objects(list(places)), rows, declared=True)
 
 
 def _declared(column: Any) -> Numbers | Key:
