@@ -6,9 +6,10 @@ with importing_extra("steepest.plot", "matplotlib"):
     import matplotlib  # noqa: F401
 
 from steepest.plot._coefficient_plots import coefficients
+from steepest.plot._curve_plots import curve
 from steepest.plot._descent_plots import contour, cost_history, learning_rates
 from steepest.plot._diagnostic_plots import diagnostics
-from steepest.plot._model_plots import curve, features, residuals
+from steepest.plot._model_plots import features, residuals
 from steepest.plot._selection_plots import path, selection
 
 __all__ = [

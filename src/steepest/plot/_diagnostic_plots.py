@@ -11,7 +11,9 @@ from steepest._api.model import Model
 from steepest._backend import Array, Numbers
 from steepest.plot import _drawing as draw
 
-_MARKED = 3  # rows whose numbers are written beside them
+_MARKED = 3  # rows that are labelled for each reason
+_LETTER, _LINE = 0.02, 0.045  # a label's width for each letter and its height, as shares of a panel
+_LEADER = {"arrowstyle": "-", "color": draw.GUIDE, "linewidth": 0.5, "shrinkA": 0}
 _COOKS_DISTANCES = (0.5, 1.0)
 _T = "studentized residual"
 
@@ -23,14 +25,16 @@ def diagnostics(
     *,
     weights: ArrayLike | str | None = None,
     target: int = 0,
+    absorb: Any = None,
     ax: Any = None,
 ) -> Numbers:
     """Plot the residuals in four ways, to see whether the model's assumptions hold.
 
     A bend in the first panel calls for more terms. Points that leave the line in the second show
     noise that is not normal. A slope in the third calls for `Model.robust` or weights. Rows beyond
-    the dashed curves of the fourth move the fit a great deal. The three rows of the largest Cook's
-    distance are marked with their positions in X.
+    the dashed curves of the fourth move the fit a great deal. The three rows of the largest
+    studentized residuals and the three of the largest Cook's distance are labelled: by the index
+    of a pandas frame, and otherwise by their positions in X.
 
     Parameters
     ----------
@@ -39,6 +43,8 @@ def diagnostics(
         The data that were fitted, as for `steepest.Model.influence`.
     target : int, default 0
         Which column of a 2-D y.
+    absorb
+        As for `steepest.Model.influence`.
     ax : sequence of four Axes, optional
 
     Returns
@@ -54,16 +60,16 @@ def diagnostics(
     """
     draw.check_model(model)
     name = f"fitted {draw.target_name(model, target)}"
-    table, targets = model.influence(X, y, weights=weights), len(model.target_names)
+    table = model.influence(X, y, weights=weights, absorb=absorb)
+    targets = len(model.target_names)
     rows, (fitted, residual, leverage, t, cook) = _defined_rows(table, targets, target)
-    marked = np.argsort(cook)[-_MARKED:]
+    marked = np.union1d(np.argsort(np.abs(t))[-_MARKED:], np.argsort(cook)[-_MARKED:])
+    labels = _row_labels(X, y, rows[marked])
 
     def show(panel: Axes, title: str, x: Array, y: Array, x_name: str, y_name: str) -> None:
         draw.scatter(panel, x, y, draw.DATA)
-        for i in marked:
-            place = x[i], y[i]
-            panel.annotate(str(rows[i]), place, (4, 2), textcoords="offset points", size="x-small")
-        panel.margins(0.08)  # room for those numbers
+        panel.margins(0.08)  # room for the labels
+        _annotate(panel, x[marked], y[marked], labels)
         panel.set_title(title, fontsize="medium")
         draw.label(panel, x_name, y_name)
 
@@ -94,6 +100,38 @@ def _defined_rows(table: dict[str, Any], targets: int, target: int) -> tuple[Num
     if not len(rows):
         raise ValueError("no row has a studentized residual: the fit is perfect, or too short")
     return rows, values[:, rows]
+
+
+def _row_labels(X: Any, y: Any, rows: Numbers) -> list[str]:
+    """From the index of whichever comes from pandas, or else the positions."""
+    indexes = (data.index for data in (X, y) if hasattr(data, "iloc"))
+    index = next(indexes, None)
+    return [draw.key_label(key, 20) for key in (rows if index is None else index[rows])]
+
+
+def _annotate(ax: Axes, x: Array, y: Array, labels: list[str]) -> None:
+    """Each label goes beside its point, on the inner side, and below any that it would cover."""
+    (left, right), (bottom, top) = ax.get_xlim(), ax.get_ylim()
+    across, up = (x - left) / (right - left), (y - bottom) / (top - bottom)
+    taken: list[tuple[float, float, float]] = []  # each label's ends and height, as shares of ax
+    for i in np.argsort(-up):
+        side, width = (1 if across[i] < 0.6 else -1), _LETTER * (len(labels[i]) + 1)
+        start, end = sorted([across[i], across[i] + side * width])
+        above = [height for low, high, height in taken if low < end and start < high]
+        height = min([up[i], *(each - _LINE for each in above)])
+        taken.append((start, end, height))
+        is_moved = up[i] - height > _LINE / 2
+        gap = side * (0.05 if is_moved else 0.015)
+        ax.annotate(
+            labels[i],
+            (x[i], y[i]),
+            (x[i] + gap * (right - left), bottom + height * (top - bottom)),
+            arrowprops=_LEADER if is_moved else None,
+            ha="left" if side > 0 else "right",
+            va="center",
+            size="x-small",
+            parse_math=False,
+        )
 
 
 def _normal_scores(values: Array) -> Array:

@@ -1,6 +1,7 @@
 """What the plots share: axes, colours, literal text, and a scatter that suits any size."""
 
 import math
+import textwrap
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,7 +17,7 @@ from scipy.spatial import KDTree
 from steepest._api.fits import Fits
 from steepest._api.model import Model
 from steepest._backend import Array, Numbers
-from steepest._inputs.arrays import as_count
+from steepest._inputs.arrays import as_count, matrix_names
 from steepest._inputs.terms import listing
 
 DATA, MODEL, GUIDE = "C0", "C1", "0.55"
@@ -37,8 +38,23 @@ def target_name(model: Model | Fits, target: int) -> str:
     return names[target]
 
 
+def observed_name(model: Model, y: Any, target: int) -> str:
+    names = matrix_names(y, "y")
+    return names[target] if names else target_name(model, target)
+
+
 def shortened(name: str, length: int) -> str:
     return name if len(name) <= length else f"{name[: length - 1]}…"
+
+
+def key_label(key: Any, length: int = 32) -> str:
+    """Of a group or a row, which may be a tuple. A time at midnight is only its date."""
+    parts = key if isinstance(key, tuple) else [key]
+    spelled = (
+        np.datetime_as_string(part, "auto") if isinstance(part, np.datetime64) else str(part)
+        for part in parts
+    )
+    return shortened(", ".join(each.removesuffix(" 00:00:00") for each in spelled), length)
 
 
 def one_axes(ax: Axes | None, height: float = 4) -> Axes:
@@ -70,6 +86,14 @@ def label(ax: Axes, x: str, y: str) -> None:
     """Column names are text, even between dollar signs."""
     ax.set_xlabel(x, parse_math=False)
     ax.set_ylabel(y, parse_math=False)
+
+
+def note(ax: Axes, *sentences: str) -> None:
+    """A small title. Matplotlib's own wrapping would read dollar signs as mathematics."""
+    letters = max(30, int(14 * ax.bbox.width / ax.figure.dpi))
+    lines = [line for sentence in sentences for line in textwrap.wrap(sentence, letters)]
+    if lines:
+        ax.set_title("\n".join(lines), fontsize="small", parse_math=False)
 
 
 def legend(
@@ -179,11 +203,13 @@ def log_y(ax: Axes) -> None:
     ax.yaxis.set_minor_formatter(_PlainLog(minor_thresholds=(1, 0.4)))
 
 
-def find(columns: Sequence[str | int], names: Sequence[str]) -> list[int]:
+def find(
+    columns: Sequence[str | int], names: Sequence[str], subject: str = "columns has"
+) -> list[int]:
     """The positions of columns given by name or index."""
     found = []
     for key in [columns] if isinstance(columns, str | int) else columns:
         if key not in (names if isinstance(key, str) else range(len(names))):
-            raise ValueError(f"columns has {key!r}, but the choices are {listing(names)}")
+            raise ValueError(f"{subject} {key!r}, but the choices are {listing(names)}")
         found.append(names.index(key) if isinstance(key, str) else int(key))
     return found

@@ -56,21 +56,12 @@ def draw_fits(
         axes[0].set_title(effect, loc="right", fontsize="medium", parse_math=False)
     else:
         axes = draw.many_axes(ax, count, (3.2, 1.3 + 0.24 * len(fits)), sharey=True)
-        labels = [_label(key) for key in fits]
+        labels = [draw.key_label(key) for key in fits]
         for panel, j, title in zip(axes, chosen, titles, strict=True):
             draw.intervals(panel, labels, coef[:, j], *ends[:, j].T)
             panel.set_title(title, fontsize="medium", parse_math=False)
             draw.label(panel, effect, "")
     return axes
-
-
-def _label(key: Any) -> str:
-    parts = key if isinstance(key, tuple) else [key]
-    spelled = (
-        np.datetime_as_string(part, "auto") if isinstance(part, np.datetime64) else part
-        for part in parts
-    )
-    return draw.shortened(", ".join(map(str, spelled)), 32)
 
 
 def _histogram(ax: Axes, coef: Array, title: str, effect: str) -> None:
@@ -111,7 +102,7 @@ def _lines(fits: Fits) -> list[tuple[str, slice | Numbers]]:
             f"a rolling fit is drawn for up to {_MOST_LINES} groups, and this has {len(groups):,}; "
             "fit the rows of fewer"
         )
-    return [(_label(key), rows) for key, rows in groups.items()]
+    return [(draw.key_label(key), rows) for key, rows in groups.items()]
 
 
 def _drawable(times: Times) -> Times:

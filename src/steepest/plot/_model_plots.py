@@ -1,22 +1,19 @@
 """Pictures of a model beside its data."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 
 from steepest._api.model import Model
-from steepest._backend import Array, Numbers
+from steepest._backend import Numbers
 from steepest._fitted.diagnostics import Observations
 from steepest._fitted.predictor import Unseen
-from steepest._inputs import arrays
-from steepest._inputs.values import is_frame
 from steepest.plot import _drawing as draw
 
 MOST_PANELS = 24
-_CURVE_POINTS = 300
 
 
 def features(
@@ -79,92 +76,12 @@ def features(
         ]
         place = panel.get_subplotspec()
         draw.label(
-            panel, names[j], _name(model, y, target) if not place or place.is_first_col() else ""
+            panel,
+            names[j],
+            draw.observed_name(model, y, target) if not place or place.is_first_col() else "",
         )
     draw.legend(axes[0], entries, above=True)
     return axes
-
-
-def curve(
-    model: Model,
-    X: ArrayLike,
-    y: ArrayLike | str | None = None,
-    level: float = 0.95,
-    *,
-    target: int = 0,
-    ax: Axes | None = None,
-) -> Axes:
-    """Plot a model of one numeric column over its data, with its bands.
-
-    The model may have any terms in that column, such as ``poly(x, 2)`` or ``x + sqrt(x)``. The
-    inner band is for the mean, and the outer one for a new observation. A weighted fit has no
-    outer band, since that would depend on the observation's weight.
-
-    Parameters
-    ----------
-    model : Model
-    X : array_like or data frame of shape (m,) or (m, n)
-    y : array_like of shape (m,) or (m, k), or str, optional
-        By default, the column of X that the model was fitted to.
-    level : float, default 0.95
-    target : int, default 0
-        Which column of a 2-D y.
-    ax : Axes, optional
-
-    Returns
-    -------
-    Axes
-
-    Examples
-    --------
-    >>> import steepest
-    >>> x, y = {"dose": [0, 1, 2, 3, 4, 5]}, [1, 2, 4, 11, 16, 27]
-    >>> steepest.plot.curve(steepest.fit(x, y, degree=2), x, y).get_xlabel()
-    'dose'
-    """
-    level = arrays.as_level(level)
-    draw.check_model(model)
-    rows = None if model.effects else _observe(model, X, y, target)
-    if rows is None or len(rows.sources) != 1 or all(rows.levels):
-        raise ValueError("curve needs a model of one numeric column; use steepest.plot.features")
-    name, x = rows.sources[0], rows.source(0)
-
-    def as_input(grid: Array) -> Any:
-        if is_frame(X) or isinstance(X, dict) or rows.sources != rows.names:
-            return {name: grid}
-        return np.tile(grid[:, None], model.n_columns)  # of which the model reads just one
-
-    def of_target(values: Array) -> Array:
-        return values.reshape(len(values), -1)[:, target]
-
-    grid = np.linspace(x.min(), x.max(), _CURVE_POINTS)
-    try:
-        fitted = of_target(model.predict(as_input(grid)))
-    except (ValueError, OverflowError):  # a term has no value somewhere between the rows
-        grid = np.unique(np.quantile(x, np.linspace(0, 1, _CURVE_POINTS), method="nearest"))
-        fitted = of_target(model.predict(as_input(grid)))
-    ax = draw.one_axes(ax)
-    entries = [(draw.scatter(ax, x, rows.observed, draw.DATA), "data")]
-    entries.append((ax.plot(grid, fitted, color=draw.MODEL)[0], "fit"))
-    bands: list[tuple[Literal["confidence", "prediction"], str, float]] = []
-    if model.why_no_stderr:
-        ax.set_title(f"No band: {model.why_no_stderr}", fontsize="small")
-    else:
-        bands.append(("confidence", "the mean", 0.35))
-        if model.has_equal_weights:
-            bands.append(("prediction", "a new observation", 0.12))
-    for kind, what, shade in bands:
-        lower, upper = map(of_target, model.predict_interval(as_input(grid), level, kind=kind))
-        band = ax.fill_between(
-            grid, lower, upper, color=draw.MODEL, alpha=shade, linewidth=0, zorder=0
-        )
-        if kind == "prediction":  # its edges show above a cloud that covers it
-            edges = np.column_stack([lower, upper])
-            ax.plot(grid, edges, color=draw.MODEL, linewidth=0.7, linestyle="--")
-        entries.append((band, f"{100 * level:g}% for {what}"))
-    draw.label(ax, name, _name(model, y, target))
-    draw.legend(ax, entries)
-    return ax
 
 
 def residuals(
@@ -213,7 +130,7 @@ def residuals(
     draw.scatter(ax, predicted, errors, draw.DATA)
     if line := draw.local_mean(ax, predicted, errors):
         draw.legend(ax, [(line, "local mean")], above=True)
-    draw.label(ax, f"predicted {_name(model, y, target)}", "residual")
+    draw.label(ax, f"predicted {draw.observed_name(model, y, target)}", "residual")
     return ax
 
 
@@ -222,8 +139,3 @@ def _observe(
 ) -> Observations:
     draw.check_model(model)
     return model.observations(X, y, target, unseen=unseen, absorb=absorb)
-
-
-def _name(model: Model, y: Any, target: int) -> str:
-    names = arrays.matrix_names(y, "y")
-    return names[target] if names else draw.target_name(model, target)
