@@ -206,7 +206,7 @@ def test_bad_input_is_named_and_draws_nothing(houses, rng):
         "columns has 'age'": lambda: plot.features(model, X, y, ["age"]),
         "1 to 24": lambda: plot.features(steepest.fit(wide, y), wide, y),
         "needs 3 axes": lambda: plot.features(model, X, y, ax=[]),
-        "one numeric column": lambda: plot.curve(model, X, y),
+        "name one of them with column=": lambda: plot.curve(model, X, y),
         "target must be below 1": lambda: plot.residuals(model, X, y, target=1),
         "y contains NaN in row 4": lambda: plot.residuals(model, X, holed),
         "model must be": lambda: plot.residuals(X, y, model),
@@ -236,7 +236,7 @@ def test_diagnostics_draw_the_influence_of_each_row(houses):
     theory, found = points(quantiles).T
     assert_array_equal(theory.argsort(), found.argsort())
     assert theory.max() == pytest.approx(scipy.stats.norm.ppf(1 - 0.5 / 79))
-    assert leverage.texts[-1].get_text() == "17"
+    assert "17" in [text.get_text() for text in leverage.texts]
 
 
 def test_cooks_contours_pass_through_rows_of_that_distance(houses):
@@ -295,11 +295,90 @@ def test_curve_keeps_to_the_rows_if_a_term_has_no_value_between_them():
     assert_array_equal(ax.lines[0].get_xdata(), data["x"])
 
 
-@pytest.mark.parametrize("terms", ["I(x * z)", "C(z)", "x | z"])
-def test_curve_refuses_two_columns_or_a_category(terms):
-    data = {"x": [0, 1, 2, 3, 4, 5], "z": [1, 2] * 3, "y": [3, 2, 1, 1, 2, 4]}
-    with pytest.raises(ValueError, match="one numeric column"):
-        plot.curve(steepest.fit(f"y ~ {terms}", data), data)
+@pytest.fixture
+def workers(rng):
+    data = pd.DataFrame(
+        {
+            "age": rng.uniform(18, 70, 121),
+            "grade": rng.choice([1, 2, 5], 121, p=[0.2, 0.6, 0.2]),
+            "town": rng.choice(["$x^$", "b", "c"], 121, p=[0.7, 0.15, 0.15]),
+            "union": rng.random(121) < 0.8,
+            "firm": rng.integers(10, 16, 121),
+        }
+    )
+    return data.assign(pay=np.exp(data.age / 50 + data.firm / 5 + rng.normal(size=121) / 9))
+
+
+@pytest.mark.parametrize("form", [pd.DataFrame, lambda d: pl.DataFrame(d.to_dict("list"))])
+def test_curve_holds_the_other_columns_where_it_says(form, workers):
+    workers.loc[4, "pay"] = np.nan
+    data, complete = form(workers), workers.dropna()
+    formula = "log(pay) ~ poly(age, 2) * town + C(grade) + union:sqrt(age)"
+    model = steepest.fit(formula, data, missing="drop").robust(data)
+    ax = plot.curve(model, data, column="age", at={"grade": 5})
+    assert ax.get_title() == "At grade = 5, town = $x^$, union = True"
+    assert (ax.get_ylabel(), legend(ax)[0]) == ("log(pay)", "fit + residual")
+    held = {"grade": 5, "town": "$x^$", "union": True}
+    x, fitted = ax.lines[0].get_data()
+    new = pd.DataFrame({"age": x, **held})
+    assert_allclose(fitted, model.predict(new))
+    edge = np.unique(ax.collections[1].get_paths()[0].vertices[:, 1])
+    assert_allclose(edge, np.unique(model.predict_interval(new, kind="confidence")))
+    heights = model.predict(complete.assign(**held)) + model.residuals(complete)
+    assert_allclose(points(ax).T, [complete.age, heights])
+
+
+def test_curve_of_one_column_of_an_array(houses):
+    X, y = houses[0][1:], houses[1][1:]
+    model = steepest.fit(X, y, terms=[2, {2: 2}, 0])
+    x, fitted = plot.curve(model, X, y, column="x2").lines[0].get_data()
+    new = np.tile(np.median(X, axis=0), (len(x), 1))
+    new[:, 2] = x
+    assert_allclose(fitted, model.predict(new))
+
+
+@pytest.mark.parametrize(("term", "column"), [("C(grade)", "grade"), ("town", "town")])
+def test_curve_of_a_category_has_a_point_for_each_level(term, column, workers):
+    ax = plot.curve(steepest.fit(f"pay ~ {term}", workers), workers)
+    means = workers.groupby(column).pay.mean()
+    assert [tick.get_text() for tick in ax.get_xticklabels()] == list(map(str, means.index))
+    assert_allclose(ax.lines[0].get_ydata(), means)
+
+
+def test_curve_is_at_the_mean_of_absorbed_effects(workers):
+    model = steepest.fit("pay ~ sqrt(age) | firm + town", workers)
+    ax = plot.curve(model, workers)
+    x, fitted = ax.lines[0].get_data()
+    assert_allclose(fitted, model.intercept + model.coef[0] * np.sqrt(x))
+    assert ax.get_title().startswith("At the mean effect of firm and town\nNo band")
+
+
+def test_curve_names_a_bad_choice_and_draws_nothing(workers):
+    model = steepest.fit("pay ~ age + town", workers)
+    choices = {
+        "column is 'firm'": {"column": "firm"},
+        "column must be one": {"column": ["age"]},
+        "at has 'age'": {"column": "age", "at": {"age": 3}},
+        "at must be a dict": {"column": "age", "at": 3},
+        "one value of 'town'": {"column": "age", "at": {"town": ["b", "c"]}},
+        "the level 'z'": {"column": "age", "at": {"town": "z"}},
+    }
+    for message, choice in choices.items():
+        with pytest.raises((ValueError, TypeError), match=message):
+            plot.curve(model, workers, **choice)
+    assert not plt.get_fignums()
+
+
+def test_diagnostics_label_outliers_and_influential_rows_by_the_index(rng):
+    x, noise = rng.uniform(-1, 1, 200), rng.normal(size=200) / 10
+    x[[2, 50, 60, 70]], noise[[50, 60, 70]] = [np.nan, 0, 0, 0], [3, -3, 3]
+    x[[80, 90, 99]], noise[[80, 90, 99]] = [9, 9, -9], [1, -1, 0.8]
+    data = pd.DataFrame({"x": x, "y": x + noise}, [f"${k}^$" for k in range(200)])
+    model, rows = steepest.fit("y ~ x", data, missing="drop"), [50, 60, 70, 80, 90, 99]
+    for given, labels in (data, data.index[rows]), (data.to_dict("list"), map(str, rows)):
+        found = {text.get_text(): text.xy[1] for text in plot.diagnostics(model, given)[0].texts}
+        expected = dict(zip(labels, model.residuals(data)[rows], strict=True))
+        assert found == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("terms", ["x + g", "x | g"])
@@ -317,3 +396,17 @@ def test_plots_of_rows_with_an_unseen_level(terms, unseen):
     if (terms, unseen) == ("x + g", "average"):
         assert [tick.get_text() for tick in panel.get_xticklabels()] == ["a", "b", "(unseen)"]
         assert_array_equal(places.round(), [0, 1, 0, 1, 0, 1, 0, 2, 2])
+
+
+def marks(ax, axis):
+    return {text.xy[axis]: text.get_text() for text in ax.texts}
+
+
+@pytest.mark.filterwarnings("ignore::steepest.RankWarning")
+def test_coefficients_mark_those_that_are_not_determined(workers):
+    data = workers.assign(months=12 * workers.age, first=workers.index == 0)
+    model = steepest.fit("pay ~ age + grade + months + first", data).robust(data, kind="HC1")
+    ax = plot.coefficients(model)
+    assert marks(ax, 1) == {0: "not determined", 2: "not determined", 3: "no interval"}
+    assert_allclose(ax.lines[1].get_xdata(), model.coef * [np.nan, 1, np.nan, 1])
+    assert not plot.coefficients(steepest.fit("pay ~ age + months", data, ridge=1)).texts

@@ -104,7 +104,7 @@ def curve(
     entries += zip(shades, (f"{100 * level:g}% for {_MEANINGS[k]}" for k in bands), strict=True)
     draw.note(ax, _where_held(model, held), _why_no_band(model, fitted, bands))
     draw.label(ax, along.name, draw.observed_name(model, y, target))
-    draw.legend(ax, entries)
+    draw.legend(ax, entries, ncols=2 if has_levels else 1)
     return ax
 
 
@@ -146,7 +146,7 @@ def _draw_line(
     keys += ax.plot(grid, fitted, color=draw.MODEL)
     for kind, ends in bands.items():
         # The band of the mean is narrow, and would be lost beneath a cloud.
-        shade, depth = (0.45, 1.5) if kind == "confidence" else (0.12, 0)
+        shade, depth = (0.4, 1.5) if kind == "confidence" else (0.12, 0)
         style: dict[str, Any] = {"alpha": shade, "zorder": depth, "linewidth": 0}
         keys.append(ax.fill_between(grid, *ends, color=draw.MODEL, **style))
         if kind == "prediction":  # its edges show above a cloud that covers it
@@ -166,6 +166,8 @@ def _draw_levels(
     for kind, ends in bands.items():
         width = 2.5 if kind == "confidence" else 0.7
         keys.append(ax.vlines(places, *ends, color=draw.MODEL, linewidth=width))
+    bottom, top = ax.get_ylim()
+    ax.set_ylim(bottom, top + 0.18 * (top - bottom))  # strips leave no corner for the legend
     return keys
 
 

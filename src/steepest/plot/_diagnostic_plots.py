@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.patheffects import withStroke
 from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
@@ -110,7 +111,8 @@ def _row_labels(X: Any, y: Any, rows: Numbers) -> list[str]:
 
 
 def _annotate(ax: Axes, x: Array, y: Array, labels: list[str]) -> None:
-    """Each label goes beside its point, on the inner side, and below any that it would cover."""
+    """Ring the points. A label goes on the inner side, and below any that it would cover."""
+    ax.scatter(x, y, s=30, facecolors="none", edgecolors="0.15", linewidths=0.7, zorder=3)
     (left, right), (bottom, top) = ax.get_xlim(), ax.get_ylim()
     across, up = (x - left) / (right - left), (y - bottom) / (top - bottom)
     taken: list[tuple[float, float, float]] = []  # each label's ends and height, as shares of ax
@@ -121,7 +123,7 @@ def _annotate(ax: Axes, x: Array, y: Array, labels: list[str]) -> None:
         height = min([up[i], *(each - _LINE for each in above)])
         taken.append((start, end, height))
         is_moved = up[i] - height > _LINE / 2
-        gap = side * (0.05 if is_moved else 0.015)
+        gap = side * (0.05 if is_moved else 0.02)
         ax.annotate(
             labels[i],
             (x[i], y[i]),
@@ -130,6 +132,7 @@ def _annotate(ax: Axes, x: Array, y: Array, labels: list[str]) -> None:
             ha="left" if side > 0 else "right",
             va="center",
             size="x-small",
+            path_effects=[withStroke(linewidth=2, foreground="white")],
             parse_math=False,
         )
 

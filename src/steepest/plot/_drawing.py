@@ -21,6 +21,7 @@ from steepest._inputs.arrays import as_count, matrix_names
 from steepest._inputs.terms import listing
 
 DATA, MODEL, GUIDE = "C0", "C1", "0.55"
+NOT_DETERMINED = "not determined"
 
 _MOST_POINTS = 2_000  # that are all drawn
 _CELLS = 120  # along each side of a larger cloud
@@ -110,8 +111,10 @@ def legend(
         text.set(text=words, parse_math=False)
 
 
-def intervals(ax: Axes, labels: Sequence[str], points: Array, lower: Array, upper: Array) -> None:
-    """A point on its interval for each label, from the top down."""
+def intervals(
+    ax: Axes, labels: Sequence[str], points: Array, lower: Array, upper: Array, marks: Numbers
+) -> None:
+    """A point on its interval for each label, from the top down, and any words that mark it."""
     places = np.arange(len(labels))
     ax.axvline(0, color=GUIDE, linewidth=1)
     ax.hlines(places, lower, upper, color=DATA, linewidth=1.8)
@@ -119,6 +122,29 @@ def intervals(ax: Axes, labels: Sequence[str], points: Array, lower: Array, uppe
     ax.set_yticks(places, labels, parse_math=False)
     ax.set_ylim(len(labels) - 0.4, -0.6)
     ax.grid(axis="y", alpha=0.25)
+    for k in np.flatnonzero(marks != ""):
+        mark(ax, marks[k], np.nan_to_num(points[k]), k)
+
+
+def mark(ax: Axes, words: str, x: float, y: float, upright: bool = False) -> None:
+    """Write beside a place, on the side that has more room."""
+    side = (
+        1 if (y if upright else x) <= np.mean(ax.get_ylim() if upright else ax.get_xlim()) else -1
+    )
+    ax.annotate(
+        words,
+        (x, y),
+        (0, 6 * side) if upright else (6 * side, 0),
+        textcoords="offset points",
+        annotation_clip=False,
+        rotation=90 * upright,
+        rotation_mode="anchor",
+        ha="left" if side > 0 else "right",
+        va="center",
+        color="C3",
+        size="small",
+        style="italic",
+    )
 
 
 def bins(values: Array, count: int) -> Numbers:

@@ -58,7 +58,9 @@ def draw_fits(
         axes = draw.many_axes(ax, count, (3.2, 1.3 + 0.24 * len(fits)), sharey=True)
         labels = [draw.key_label(key) for key in fits]
         for panel, j, title in zip(axes, chosen, titles, strict=True):
-            draw.intervals(panel, labels, coef[:, j], *ends[:, j].T)
+            marks = np.where(np.isnan(coef[:, j]), draw.NOT_DETERMINED, "")
+            lower, upper = ends[:, j].T
+            draw.intervals(panel, labels, coef[:, j], lower, upper, marks)
             panel.set_title(title, fontsize="medium", parse_math=False)
             draw.label(panel, effect, "")
     return axes

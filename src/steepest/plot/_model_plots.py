@@ -75,11 +75,8 @@ def features(
             (draw.scatter(panel, right, rows.predicted, draw.MODEL, size=2.5), "prediction"),
         ]
         place = panel.get_subplotspec()
-        draw.label(
-            panel,
-            names[j],
-            draw.observed_name(model, y, target) if not place or place.is_first_col() else "",
-        )
+        is_first = not place or place.is_first_col()
+        draw.label(panel, names[j], draw.observed_name(model, y, target) if is_first else "")
     draw.legend(axes[0], entries, above=True)
     return axes
 
