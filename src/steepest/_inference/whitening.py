@@ -7,7 +7,7 @@ in range.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -127,6 +127,15 @@ class Whitening:
         if not self.null.size:
             return np.zeros(self.features + 1, bool)
         return redundant_coefficients(self.null, self.centre[: self.features], self.to_user)
+
+    def is_dropped(self, coefficient: int) -> bool:
+        return self.solution.dropped_features is not None and bool(self.redundant[coefficient])
+
+    def null_for(self, coefficients: Iterable[int]) -> Array:
+        """The directions in which these can move: none, if only other features were dropped."""
+        if self.solution.dropped_features is None or any(map(self.is_dropped, coefficients)):
+            return self.null
+        return self.null[:, :0]
 
     def not_estimable(self, centred: Array, noise: Array | float) -> Numbers:
         """The rows of a centred block of which the fitted rows say nothing."""
