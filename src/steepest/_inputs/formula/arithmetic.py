@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 
 from steepest._inputs.formula.arguments import TRUTH
-from steepest._inputs.formula.scaling import read_scaling
+from steepest._inputs.formula.standardising import read_scaling
 from steepest._inputs.formula.syntax import (
     COMPARISON,
     SUM,
