@@ -74,12 +74,9 @@ class CoefficientTable(dict[str, Numbers]):
         table._level, table._kind, table._notes = level, kind, list(_notes(fit, names))
         return table
 
-    def _rows_by_target(self) -> list[Numbers]:
-        rows = np.arange(len(self["feature"]))
-        if "target" not in self:
-            return [rows]
-        count = 1 + np.count_nonzero(self["target"][1:] != self["target"][:-1])
-        return list(rows.reshape(count, -1))
+    def _rows_by_target(self, labels: Sequence[object]) -> list[tuple[object, Numbers]]:
+        rows = np.arange(len(self["feature"])).reshape(len(labels), -1)
+        return list(zip(labels, rows, strict=True))
 
     def _grid(self, rows: Numbers, defined: Collection[str]) -> CellGrid:
         tail = 50 * (1 - self._level)
@@ -104,14 +101,17 @@ class CoefficientTable(dict[str, Numbers]):
         return CellGrid(header, list(zip(names, *cells.values(), strict=True)))
 
     def _layout(
-        self, groups: Sequence[Numbers], above: Sequence[CellGrid] = (), sparse: bool = False
+        self,
+        groups: Sequence[tuple[object, Numbers]],
+        above: Sequence[CellGrid] = (),
+        sparse: bool = False,
     ) -> Iterator[str | CellGrid]:
         """The rows of some targets, each below its grid in `above`. If `sparse`, less the zeros."""
         numbers = {key: values for key, values in self.items() if values.dtype.kind == "f"}
         defined = [key for key, values in numbers.items() if not np.isnan(values).all()]
-        for at, rows in enumerate(groups):
-            if "target" in self and len(rows):
-                yield f"Target {self['target'][rows[0]]}"
+        for at, (label, rows) in enumerate(groups):
+            if "target" in self:
+                yield f"Target {label}"
             yield from above[at : at + 1]
             zero = (self["coef"][rows] == 0) & (self["feature"][rows] != INTERCEPT) & sparse
             if not zero.all():
@@ -120,7 +120,10 @@ class CoefficientTable(dict[str, Numbers]):
                 yield f"Not listed: {counted(count, 'feature')} whose coefficient is zero."
 
     def _report(self, in_full: bool = False) -> Report:
-        groups = self._rows_by_target()
+        if not len(self["feature"]):
+            return Report(self._notes)
+        labels = dict.fromkeys(self["target"].tolist()) if "target" in self else [None]
+        groups = self._rows_by_target(list(labels))
         shown = len(groups) if in_full else targets_shown(len(groups))
         more = _more_targets(shown, len(groups), "The table's columns hold")
         return Report([*self._layout(groups[:shown]), *more, *self._notes])
@@ -145,11 +148,12 @@ def summarize(fitted: Fitted, level: float) -> Report:
     fit, robust = fitted.inference, fitted.robust
     shown = targets_shown(fit.targets)
     table = CoefficientTable.of(fitted, level, shown)
+    groups = table._rows_by_target(Targets.of(fitted).labels[:shown])
     return Report(
         [
             _title(fit, fitted.dropped),
             *_specification(fitted),
-            *table._layout(table._rows_by_target(), _overall(fit, shown), sparse=bool(fit.lasso)),
+            *table._layout(groups, _overall(fit, shown), sparse=bool(fit.lasso)),
             *_more_targets(shown, fit.targets, "table() has"),
             *table._notes,
             *(robust_notes(fit, robust.kind, robust.lags) if robust else ()),
@@ -166,13 +170,13 @@ def _specification(fitted: Fitted) -> Iterator[str]:
     """What was asked for, as far as the model knows it."""
     design, robust = fitted.design, fitted.robust
     if design.formula:
-        yield f"Formula {design.formula.text}"
+        yield f"Formula: {' '.join(design.formula.text.split())}"  # it may span lines
     elif fitted.one_target and design.target_names and design.target_names[0]:
         yield f"Target {design.target_names[0]}"
     if weights := describe_weights(fitted):
-        yield f"Weights {weights}"
+        yield f"Weights: {weights}"
     if robust and robust.cluster_names:
-        yield f"Clustered by {' and '.join(robust.cluster_names)}"
+        yield f"Clusters: {' and '.join(robust.cluster_names)}"
 
 
 def _title(fit: Inference, dropped: int) -> str:

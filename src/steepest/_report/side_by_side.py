@@ -12,7 +12,7 @@ from steepest._report.table import Table, counted, show_cell, show_figure, show_
 _MOST_COLUMNS = 100  # far more than any page holds
 
 
-class _Column(NamedTuple):
+class _ModelColumn(NamedTuple):
     """One target of one model."""
 
     fitted: Fitted
@@ -69,14 +69,16 @@ def side_by_side(models: Sequence[Fitted]) -> Table:
             f"tabulate makes a column for each target of each model, up to {_MOST_COLUMNS}, but "
             f"these have {count:,}. A model's table() lists any number of targets"
         )
-    columns = [_Column(fitted, j) for fitted in models for j in range(len(fitted.solution.theta))]
+    columns = [
+        _ModelColumn(fitted, j) for fitted in models for j in range(len(fitted.solution.theta))
+    ]
     header = ["feature", *(f"({number})" for number in range(1, count + 1))]
     rows = [*_estimate_rows(columns), [""] * len(header), *_fact_rows(columns)]
     cells = dict(zip(header, zip(*rows, strict=True), strict=True))
     return Table(cells, _notes(columns), in_full=True)
 
 
-def _estimate_rows(columns: Sequence[_Column]) -> Iterator[list[str]]:
+def _estimate_rows(columns: Sequence[_ModelColumn]) -> Iterator[list[str]]:
     """The intercept is first, and the features follow in the order of their first appearance."""
     estimates = [column.estimates() for column in columns]
     names = dict.fromkeys(name for each in estimates for name in each)
@@ -86,14 +88,14 @@ def _estimate_rows(columns: Sequence[_Column]) -> Iterator[list[str]]:
         yield ["", *stderr]
 
 
-def _fact_rows(columns: Sequence[_Column]) -> Iterator[list[str]]:
+def _fact_rows(columns: Sequence[_ModelColumn]) -> Iterator[list[str]]:
     facts = [column.facts() for column in columns]
     for label in facts[0]:
         if any(cells := [each[label] for each in facts]):
             yield [label, *cells]
 
 
-def _notes(columns: Sequence[_Column]) -> list[str]:
+def _notes(columns: Sequence[_ModelColumn]) -> list[str]:
     concerned: dict[str, list[str]] = {}
     for number, column in enumerate(columns, 1):
         for caveat in _caveats(column.fitted):
@@ -109,6 +111,8 @@ def _caveats(fitted: Fitted) -> Iterator[str]:
         yield "the fit did not converge"
     if fit.why_no_stderr:
         yield f"standard errors are undefined: {fit.why_no_stderr}"
+    if fit.is_clipped:
+        yield "the two-way covariance had negative eigenvalues, which were set to zero"
     if fit.redundant.any():
         yield "features are redundant, so the data do not determine their coefficients"
     if not (fit.absorbed or fit.has_constant):

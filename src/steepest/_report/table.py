@@ -77,7 +77,7 @@ class Report:
 
     def __repr__(self) -> str:
         return "\n\n".join(
-            part.text() if isinstance(part, CellGrid) else textwrap.fill(part, 88)
+            part.text() if isinstance(part, CellGrid) else textwrap.fill(_printable(part), 88)
             for part in self.parts
         )
 
@@ -88,17 +88,17 @@ class Report:
 
     def to_markdown(self) -> str:
         """Write what this shows in Markdown, as `Table.to_markdown` does."""
-        return self._written(markdown.paragraph, markdown.grid)
+        return "\n\n".join(self._written(markdown.paragraph, markdown.grid))
 
     def to_latex(self) -> str:
         """Write what this shows in LaTeX, as `Table.to_latex` does."""
-        return self._written(latex.paragraph, latex.grid)
+        return "\n\n\\medskip\n".join(self._written(latex.paragraph, latex.grid))
 
-    def _written(self, paragraph: Callable[[str], str], grid: Callable[..., str]) -> str:
-        return "\n\n".join(
+    def _written(self, paragraph: Callable[[str], str], grid: Callable[..., str]) -> list[str]:
+        return [
             grid(*part.printable()) if isinstance(part, CellGrid) else paragraph(_printable(part))
             for part in self.parts
-        )
+        ]
 
 
 class Table(dict[str, NDArray[Any]]):
