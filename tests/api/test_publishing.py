@@ -170,3 +170,14 @@ def test_many_targets_print_briefly():
 def test_a_summary_has_each_target_even_without_features(panel):
     text = str(steepest.fit("y + z ~ 1 | firm", panel).summary())
     assert [line for line in text.split("\n") if "Target" in line] == ["Target y", "Target z"]
+
+
+def test_a_dropped_feature_is_marked_and_not_shown_as_zero(panel):
+    frame = panel.assign(total=panel["x"] + panel["z"])
+    model = steepest.fit("y ~ x + z + total + w", frame, redundant="drop")
+    for each in (model, pickle.loads(pickle.dumps(model))):
+        assert list(each.table()["dropped"]) == [False, False, False, True, False]
+        assert ["total", "dropped"] in map(str.split, str(each.summary()).split("\n"))
+        assert "Dropped as redundant: 'total'." in str(each.summary())
+        rows = rows_of(steepest.tabulate(each))
+        assert (rows["total"], rows["error of total"]) == (["dropped"], [""])

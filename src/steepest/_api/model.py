@@ -492,6 +492,7 @@ class Model:
         dict of ndarray
             The columns "feature", "coef", "stderr", "t", "p", "lower", "upper" and "vif", after
             "target" if y was 2-D. It prints as a table, and any data frame can be made from it.
+            If ``redundant="drop"`` dropped any feature, a last column, "dropped", marks those.
 
         Examples
         --------

@@ -132,6 +132,7 @@ _ARRAYS = (
     Floats("directions", "p, cut", "solution.dependence?.null", "finite"),
     Floats("history", "steps", "solution.history"),
     Floats("undetermined", "p+1", "solution.undetermined", "flags", lacking=None),
+    Floats("dropped_features", "p", "solution.dropped_features", "flags", lacking=None),
     Floats("decay_root", "decayed, decayed", "solution.decay?.root"),
     Floats("decay_counts", "counts", _decay_counts),
     Floats("sandwich", "k, q+1, q", "robust?.sandwich"),
@@ -283,6 +284,9 @@ def _check_solution(found: Solution, is_penalised: bool, robust: Robust | None) 
         require((robust.kind == "HAC") == (robust.lags is not None), "lags do not suit it")
     if solver in _FACTORED and root is not None and not is_penalised:
         _check_null_space(found, root)
+    if (dropped := found.dropped_features) is not None:
+        adds_up = solver in _FACTORED and not is_penalised and p - dropped.sum() == found.rank
+        require(adds_up, "its dropped features do not agree with its rank")
 
 
 def _check_null_space(found: Solution, root: Array) -> None:

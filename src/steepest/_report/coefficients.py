@@ -69,6 +69,8 @@ class CoefficientTable(dict[str, Numbers]):
             "upper": upper,
             "vif": np.append(fit.vif, np.nan),
         }
+        if (dropped := fitted.solution.dropped_features) is not None:
+            columns["dropped"] = np.append(dropped, False)
         columns = {name: np.atleast_2d(each)[:first, order] for name, each in columns.items()}
         table = cls(targets.stack(columns, first))
         table._level, table._kind, table._notes = level, kind, list(_notes(fit, names))
@@ -98,6 +100,10 @@ class CoefficientTable(dict[str, Numbers]):
         }
         if "vif" in cells and names[:1] == [INTERCEPT]:
             cells["vif"][0] = ""
+        if "dropped" in self:
+            for at in np.flatnonzero(self["dropped"][rows]):
+                for key, column in cells.items():
+                    column[at] = "dropped" if key == "coef" else ""
         return CellGrid(header, list(zip(names, *cells.values(), strict=True)))
 
     def _layout(
@@ -236,15 +242,18 @@ def _notes(fit: Inference, names: Sequence[str]) -> Iterator[str]:
             "A row of leverage 1, such as a category's only member, shows nothing of its noise. "
             "Robust errors are undefined for the coefficients that rest on it."
         )
-    if fit.redundant.any():
-        redundant = [names[j] for j in np.flatnonzero(fit.redundant[:-1]).tolist()]
+    redundant = [names[j] for j in np.flatnonzero(fit.redundant[:-1]).tolist()]
+    if fit.solution.dropped_features is not None:
+        yield (
+            f"Dropped as redundant: {listing(redundant)}. The earlier features explain them, so "
+            "their coefficients are 0, and the statistics are those of the model without them."
+        )
+    elif fit.redundant.any():
         yield (
             f"Redundant: {listing(redundant)}. "
             "Other coefficients would fit as well, so their statistics are undefined"
             f"{', as are those of the intercept' if fit.redundant[-1] else ''}."
         )
-    if not fit.why_no_inverse and (np.isnan(fit.vif) & ~fit.redundant[:-1]).any():
-        yield "VIF is undefined for a power or product of a redundant feature."
 
 
 def robust_notes(fit: Inference, kind: str | None, lags: int | None) -> Iterator[str]:

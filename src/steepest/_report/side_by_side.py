@@ -1,6 +1,7 @@
 """Several models in one table: coefficients over their errors, and what each model is below."""
 
 from collections.abc import Iterator, Sequence
+from itertools import compress
 from typing import NamedTuple
 
 from steepest._fitted.fitted import Fitted
@@ -23,10 +24,13 @@ class _ModelColumn(NamedTuple):
         fit = self.fitted.inference
         names = [*self.fitted.design.feature_names, None]
         coef, stderr = fit.theta[self.target].tolist(), fit.stderr[self.target].tolist()
-        return {
+        cells = {
             names[j]: (show_cell(coef[j], show_figure), f"({show_cell(stderr[j], show_figure)})")
             for j in range(fit.features + fit.intercept)
         }
+        if (dropped := fit.solution.dropped_features) is not None:
+            cells |= dict.fromkeys(compress(names, dropped), ("dropped", ""))
+        return cells
 
     def facts(self) -> dict[str, str]:
         """Those that do not apply to this model are empty."""
@@ -113,7 +117,9 @@ def _caveats(fitted: Fitted) -> Iterator[str]:
         yield f"standard errors are undefined: {fit.why_no_stderr}"
     if fit.is_clipped:
         yield "the two-way covariance had negative eigenvalues, which were set to zero"
-    if fit.redundant.any():
+    if fit.solution.dropped_features is not None:
+        yield "redundant features were dropped"
+    elif fit.redundant.any():
         yield "features are redundant, so the data do not determine their coefficients"
     if not (fit.absorbed or fit.has_constant):
         yield "R-squared is taken about zero, since there is no intercept"
