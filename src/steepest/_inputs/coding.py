@@ -66,13 +66,13 @@ def _joined(parts: Sequence[Term], categories: Sequence[int]) -> list[Block]:
     return [Block(term, full) for term, full in blocks.items()]
 
 
-def spread(blocks: Sequence[Block], columns: Sequence[range], skip: set[int]) -> list[Term]:
+def spread(blocks: Sequence[Block], columns: Sequence[Sequence[int]], skip: set[int]) -> list[Term]:
     """The blocks as terms over numbers and dummies. Input j has `columns[j]`.
 
     An input in `skip` leaves out the first of them, except in a block that has it in full.
     """
 
-    def choices(block: Block) -> list[range]:
+    def choices(block: Block) -> list[Sequence[int]]:
         return [columns[j][j in skip and j not in block.full :] for j, _ in block.term]
 
     check_count(sum(math.prod(map(len, choices(block))) for block in blocks), "terms")

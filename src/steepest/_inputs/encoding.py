@@ -16,7 +16,8 @@ from steepest._backend.skipping import skipping
 from steepest._cached import cached_property
 from steepest._inputs.categories import require_numbers
 from steepest._inputs.formula import AS_VALUES, Formula, Spelling
-from steepest._inputs.formula.naming import Origin, factors_of, origins
+from steepest._inputs.formula.naming import Origin, PeriodTerm, factors_of, origins
+from steepest._inputs.formula.variables import sources
 from steepest._inputs.input_table import InputTable
 from steepest._inputs.key import Key, read_key
 from steepest._inputs.levels import as_objects
@@ -93,6 +94,17 @@ class Design:
         return {":".join(factors): frozenset(factors) for _, factors in self._origins}
 
     @cached_property
+    def period_terms(self) -> dict[str, PeriodTerm]:
+        """The terms that are one i(), by name."""
+        found, variables = {}, self.formula.variables if self.formula else ()
+        for (name, expression, *_), item in zip(variables, self.inputs or (), strict=False):
+            if item.levels and name.startswith("i(") and name in self.term_groups:
+                index = {self.feature_names[j]: j for j in self.term_groups[name]}
+                features = tuple(index.get(f"{name}[{level}]") for level in item.levels)
+                found[name] = PeriodTerm(", ".join(sources([expression])), item.levels, features)
+        return found
+
+    @cached_property
     def _origins(self) -> list[Origin]:
         inputs = self.all_inputs
         input_of = [i for i, columns in enumerate(column_ranges(inputs)) for _ in columns]
@@ -106,9 +118,20 @@ class Design:
 
     @cached_property
     def dummies(self) -> tuple[tuple[range, bool], ...]:
-        """The `columns` of each category, and whether its first level is among them."""
+        """The `columns` of each category, and whether each of its levels has features."""
         pairs = zip(self.inputs or (), column_ranges(self.inputs or ()), strict=True)
-        return tuple((columns, not item.reference) for item, columns in pairs if item.levels)
+        return tuple(
+            (columns, not item.reference and self._unused.isdisjoint(columns))
+            for item, columns in pairs
+            if item.levels
+        )
+
+    @cached_property
+    def _unused(self) -> set[int]:
+        """The `columns` that are in no feature, because i() leaves them out."""
+        if not (self.formula and self.terms and any(v.omitted for v in self.formula.variables)):
+            return set()
+        return set(range(len(self.columns))) - {j for term in self.terms for j, _ in term}
 
     @cached_property
     def all_inputs(self) -> Sequence[Input]:

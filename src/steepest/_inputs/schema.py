@@ -139,6 +139,11 @@ class Schema:
         degree, intercept = self.settings.degree, self.settings.intercept
         if not intercept and not self.columns:
             raise ValueError("there is nothing to fit: X has no features, and intercept is False")
+        for column, text in self.spelling.unmet:
+            raise ValueError(
+                f"the formula compares column {column!r} with {text!r:.80}, but no row has that "
+                "level; check its spelling, its case and its spaces"
+            )
         self._warn_of_namesakes()
         if degree == 1 and self.chosen is None and self.columns.count(NUMBERS) == self.width:
             return self._design(None, None)  # plain numbers, which a tiny fit must pass quickly
@@ -164,16 +169,21 @@ class Schema:
 
     def _coded(self, terms: Sequence[Term] | None) -> Design:
         asked = terms or [((j, 1),) for j in range(len(self.columns))]
-        names = {j: self.name(j) for j in self.categories}
+        variables = self.spelling.formula.variables if self.spelling.formula else ()
+        omitted = {j: v.omitted for j, v in enumerate(variables) if v.omitted is not None}
+        names = {j: self.name(j) for j in self.categories if j not in omitted}
         ordered = self.chosen is not None or self.spelling.formula is not None
         blocks = code_categories(asked, names, self.settings.intercept, ordered)
         full = frozenset[int]().union(*(block.full for block in blocks))
-        inputs = self._inputs(full)
-        if formula := self.spelling.formula:
-            inputs = tuple(map(_with_reference, inputs, formula.variables))
+        inputs = self._inputs(full.union(omitted))
+        if variables:
+            inputs = tuple(map(_with_reference, inputs, variables))
         if terms is None:
             return self._design(inputs, None)
-        features = spread(blocks, column_ranges(inputs), set(full))
+        columns: list[Sequence[int]] = list(column_ranges(inputs))
+        for j, references in omitted.items():
+            columns[j] = _without_references(inputs[j], columns[j], references)
+        features = spread(blocks, columns, set(full))
         if self.chosen is None:  # scikit-learn's order
             features.sort(key=lambda term: (sum(e for _, e in term), [(j, -e) for j, e in term]))
         return self._design(inputs, features)
@@ -281,12 +291,28 @@ def _with_reference(item: Input, variable: Variable) -> Input:
     first = variable.reference
     if first is None or item.levels is None:
         return item
-    if first not in item.levels:
-        raise ValueError(
-            f"the reference level {first!r} of {item.name} is in no fitted row; the levels are "
-            f"{listing(item.levels)}"
-        )
+    _check_reference(item, first)
     return item._replace(levels=(first, *(level for level in item.levels if level != first)))
+
+
+def _without_references(
+    item: Input, dummies: Sequence[int], references: Collection[str]
+) -> list[int]:
+    """Of an i(), which has a dummy for every level."""
+    for reference in references:
+        _check_reference(item, reference)
+    pairs = zip(dummies, item.levels or (), strict=True)
+    if kept := [dummy for dummy, level in pairs if level not in references]:
+        return kept
+    raise ValueError(f"every level of {item.name} is a reference, so it has no feature")
+
+
+def _check_reference(item: Input, level: str) -> None:
+    if level not in (levels := item.levels or ()):
+        raise ValueError(
+            f"the reference level {level!r} of {item.name} is in no fitted row; the levels are "
+            f"{listing(levels)}"
+        )
 
 
 def _by_name(

@@ -24,7 +24,7 @@ from steepest._inputs.formula import (
     plain_variables,
     read_weights,
 )
-from steepest._inputs.formula.compiled import with_boolean_categories
+from steepest._inputs.formula.compiled import with_boolean_categories, with_unmet_texts
 from steepest._inputs.formula.learning import learnt
 from steepest._inputs.formula.parsing import parse
 from steepest._inputs.formula.variables import Evaluator
@@ -113,6 +113,8 @@ class SchemaReader(TableReader):
         if spelling.formula and self.known is None:
             coded = with_boolean_categories(spelling.formula, table, settings.intercept)
             spelling = spelling._replace(formula=coded)
+        if spelling.formula and (self.known is None or self.known.spelling.unmet):
+            spelling = with_unmet_texts(spelling, table)
         weights, values, names = read_weights(table, weights), y, target_names(y)
         if targets := spelling.targets:
             values = Evaluator(table, among=self.missing == "raise").targets(targets)

@@ -9,6 +9,7 @@ import numpy as np
 from steepest._backend import Array, Term
 from steepest._inputs.encoding import Design, Input
 from steepest._inputs.formula import AS_VALUES, Formula, FormulaFactor, Spelling
+from steepest._inputs.formula.conditions import IS_LEVEL
 from steepest._inputs.formula.piecewise import CUT, SPLINES, check_parameters
 from steepest._inputs.formula.variables import FUNCTIONS, POLY, Expression, Variable, sources
 from steepest._inputs.schema import Schema
@@ -28,7 +29,6 @@ from steepest._io.declarations import (
     record,
     require,
     typed,
-    write_values,
 )
 from steepest._io.fields import Fields
 from steepest._solvers.shifted_basis import multiplied_out
@@ -41,6 +41,8 @@ def _expression(saved: Any) -> Expression:
     if type(saved) in (str, float):
         return saved  # type: ignore[no-any-return]
     name, *arguments = typed(saved, list)
+    if name == IS_LEVEL and len(arguments) == 2:
+        return (IS_LEVEL, *(typed(each, str) for each in arguments))
     if name == POLY and len(arguments) > 2 and len(arguments) % 2 == 0:
         return (POLY, _expression(arguments[0]), *(typed(each, float) for each in arguments[1:]))
     if name in (*SPLINES, CUT) and len(arguments) > 5:
@@ -58,6 +60,11 @@ def _factor(saved: Any) -> FormulaFactor:
     return FormulaFactor(typed(name, str), typed(column, str), index(variable), index(power))
 
 
+def _compared(saved: Any) -> tuple[str, str]:
+    column, text = typed(saved, list)
+    return typed(column, str), typed(text, str)
+
+
 _VARIABLE = record(
     Variable,
     Value("name", TEXT),
@@ -65,6 +72,7 @@ _VARIABLE = record(
     Value("categorical", FLAG),
     Value("reference", optional(TEXT)),
     Value("labels", optional(TEXTS), older=None),
+    Value("omitted", optional(TEXTS), older=None),
 )
 _FORMULA = record(
     Formula,
@@ -72,14 +80,16 @@ _FORMULA = record(
     Value("variables", list_of(_VARIABLE)),
     Value("products", list_of(list_of(Form(_factor)))),
 )
-_SPELLING = (
+_SPELLING = record(
+    Spelling,
     Value("targets", optional(list_of(_VARIABLE))),
     Value("weights", optional(TEXT)),
     Value("formula", optional(_FORMULA)),
+    Value("unmet", list_of(Form(_compared)), older=[]),
 )
 SPELLING = Form(
-    lambda saved: AS_VALUES if saved is None else Spelling(**read_values(_SPELLING, saved)[""]),
-    lambda spelling: None if spelling == AS_VALUES else write_values(_SPELLING, spelling),
+    lambda saved: AS_VALUES if saved is None else _SPELLING.read(saved),
+    lambda spelling: None if spelling == AS_VALUES else _SPELLING.write(spelling),
 )
 _INPUT = record(
     Input,
@@ -132,7 +142,7 @@ def check_names(design: Design | Schema, targets: int) -> None:
         raise ValueError(f"it has {len(names)} names for {design.width} columns")
     if target_names is not None and len(target_names) != targets:
         raise ValueError(f"it has {len(target_names)} names for {targets} targets")
-    spelt, _, formula = design.spelling
+    spelt, formula = design.spelling.targets, design.spelling.formula
     if spelt is not None:
         require(_checked_names(spelt) == target_names, "its targets differ from their names")
     if formula is not None:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 
 from steepest._inputs.formula.arguments import TRUTH
+from steepest._inputs.formula.conditions import IS_LEVEL
 from steepest._inputs.formula.standardising import read_scaling
 from steepest._inputs.formula.syntax import (
     COMPARISON,
@@ -14,8 +15,10 @@ from steepest._inputs.formula.syntax import (
     Group,
     Literal,
     Name,
+    Negated,
     Node,
     Signed,
+    ungrouped,
     written,
 )
 from steepest._inputs.formula.variables import ELEMENTARY, FUNCTIONS, Expression
@@ -35,6 +38,8 @@ _OPERATORS = {
     ">=": "greater_equal",
     "==": "equal",
     "!=": "not_equal",
+    "&": "logical_and",
+    "|": "logical_or",
 }
 _CONSTANTS = {
     **dict.fromkeys(["np.pi", "numpy.pi"], math.pi),
@@ -69,6 +74,10 @@ def _expression(node: Node) -> Expression:
             return _expression(inner)
         case Signed("-", inner):
             return ("negative", _expression(inner))
+        case Negated(inner):
+            return ("logical_not", _expression(inner))
+        case Chain(level, operands) if level == COMPARISON and any(map(_is_text, operands)):
+            return _comparison_with_text(node)
         case Chain(level, operands, operators) if _is_arithmetic(node):
             values = list(map(_expression, operands))
             return _sum(values, operators) if level == SUM else _from_left(values, operators)
@@ -82,8 +91,24 @@ def _expression(node: Node) -> Expression:
                 return (name, *map(_expression, arguments))
     raise ValueError(
         f"a formula cannot compute {written(node):.200}; add it to the table as a column. A "
-        f"formula knows C(), poly(), bs(), ns() and cut() as whole factors, I(), Q(), center(), "
-        f"scale(), arithmetic and comparisons of numbers, and {', '.join(ELEMENTARY)}"
+        f"formula knows C(), factor(), i(), poly(), bs(), ns() and cut() as whole factors, I(), "
+        f"Q(), center(), scale(), arithmetic, comparisons, &, | and !, and {', '.join(ELEMENTARY)}"
+    )
+
+
+def _is_text(node: Node) -> bool:
+    return isinstance(node := ungrouped(node), Literal) and isinstance(node.value, str)
+
+
+def _comparison_with_text(chain: Chain) -> Expression:
+    match [*map(ungrouped, sorted(chain.operands, key=_is_text)), *chain.operators]:
+        case [other, Literal(text), "==" | "!=" as operator] if not _is_text(other):
+            if isinstance(column := _expression(other), str):
+                is_level = (IS_LEVEL, column, text)
+                return is_level if operator == "==" else ("logical_not", is_level)
+    raise ValueError(
+        f"a formula cannot compute {written(chain):.200}: text is compared with one column, by == "
+        "or !=. Put a column's name between backticks, and not between quotes"
     )
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from steepest._backend import Term
+from steepest._inputs.formula.conditions import compared_texts, place_of
 from steepest._inputs.formula.variables import Evaluator, Variable, sources
 from steepest._inputs.input_table import InputTable
 from steepest._inputs.terms import listing
@@ -13,7 +14,7 @@ class FormulaFactor(NamedTuple):
     """A power of a variable."""
 
     name: str  # as the term has it: "poly(x, 2)"
-    column: str  # as the feature has it: "poly(x, 2)[1]"
+    column: str  # as the feature has it: "poly(x, 2)[1]". Empty for the second variable of i()
     variable: int
     power: int = 1
 
@@ -37,6 +38,8 @@ class Formula(NamedTuple):
     @property
     def is_plain(self) -> bool:
         """Whether the terms are just the variables."""
+        if any(variable.omitted for variable in self.variables):
+            return False
         return self.terms == [((j, 1),) for j in range(len(self.variables))]
 
 
@@ -53,12 +56,14 @@ class Spelling(NamedTuple):
     targets: tuple[Variable, ...] | None = None
     weights: str | None = None
     formula: Formula | None = None
+    unmet: tuple[tuple[str, str], ...] = ()  # (column, text): compared, but no level of it so far
 
     def merge(self, other: "Spelling") -> "Spelling":
         """What holds for both sets of rows."""
         same_targets = set(self.targets or ()) == set(other.targets or ())
         weights = self.weights if self.weights == other.weights else None
-        return Spelling(self.targets if same_targets else None, weights, self.formula)
+        unmet = tuple(each for each in self.unmet if each in other.unmet)
+        return Spelling(self.targets if same_targets else None, weights, self.formula, unmet)
 
     def targets_called(self, names: Sequence[str] | None) -> Sequence[Variable]:
         """The model's own targets, or the columns that stand for them."""
@@ -115,6 +120,18 @@ def read_weights(table: InputTable, weights: Any) -> Any:
     if not isinstance(weights, str):
         return weights
     return Evaluator(table).targets(plain_variables([weights]))
+
+
+def with_unmet_texts(spelling: Spelling, table: InputTable) -> Spelling:
+    """Those that the formula compares a column with, and that this table does not have there."""
+    assert spelling.formula is not None
+    variables = (*(spelling.targets or ()), *spelling.formula.variables)
+    compared = dict.fromkeys(each for v in variables for each in compared_texts(v.expression))
+    if not compared:
+        return spelling
+    key = Evaluator(table).key
+    unmet = ((column, text) for column, text in compared if place_of(text, key(column)) < 0)
+    return spelling._replace(unmet=tuple(unmet))
 
 
 def with_boolean_categories(formula: Formula, table: InputTable, intercept: bool) -> Formula:

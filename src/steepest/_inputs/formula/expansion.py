@@ -20,7 +20,7 @@ from steepest._inputs.formula.syntax import (
     ungrouped,
     written,
 )
-from steepest._inputs.formula.variables import sources
+from steepest._inputs.formula.variables import Variable, sources
 from steepest._inputs.terms import MOST_TERMS, check_count, listing
 
 # A term is a set of factors, given by their numbers. It keeps the order that they first had.
@@ -91,12 +91,13 @@ class TermAlgebra:
 
     def _single(self, node: Node) -> Terms:
         factor = read_factor(node)
-        self.named.update(sources(part.variable.expression for part in factor.parts))
+        variables = [each for part in factor.parts for each in (part.variable, part.times) if each]
+        self.named.update(sources(variable.expression for variable in variables))
         return _terms([(self._number(factor),)])
 
     def _number(self, factor: WrittenFactor) -> int:
         """One for all spellings of the same columns, such as x^2 and I(x**2)."""
-        columns = tuple((part.variable, part.power) for part in factor.parts)
+        columns = tuple((_unnamed(part.variable), part.power, part.times) for part in factor.parts)
         if columns not in self._numbers:
             self._numbers[columns] = len(self._factors)
             self._factors.append(factor)
@@ -167,6 +168,11 @@ class TermAlgebra:
                 "different terms, and finds no new one. Put arithmetic inside I()"
             )
         return result
+
+
+def _unnamed(variable: Variable) -> Variable:
+    """C(g) and factor(g) are one."""
+    return variable._replace(name="") if variable.categorical else variable
 
 
 def _summands(node: Node) -> Iterator[tuple[str, Node]]:

@@ -15,6 +15,14 @@ class Origin(NamedTuple):
     factors: tuple[str, ...]
 
 
+class PeriodTerm(NamedTuple):
+    """A term that is one i(), as in an event study."""
+
+    time: str
+    periods: tuple[str, ...]  # all the levels, in their order
+    features: tuple[int | None, ...]  # the index of each period's, or None for a reference
+
+
 def factors_of(term: Term, inputs: Sequence[str], input_of: Sequence[int]) -> tuple[str, ...]:
     """Of a feature without a formula. Number or dummy j comes from input `input_of[j]`."""
     return tuple(term_name(((input_of[j], power),), inputs) for j, power in term)
@@ -30,8 +38,8 @@ def origins(
     """A feature may lack some of its term's categories. It goes where `code_categories` put it."""
 
     def split(term: Term) -> tuple[Term, set[int]]:
-        numbers = tuple(factor for factor in term if factor[0] not in categories)
-        return numbers, {j for j, _ in term if j in categories}
+        coded = {j for j, _ in term if j in categories and formula.variables[j].omitted is None}
+        return tuple(factor for factor in term if factor[0] not in coded), coded
 
     candidates: dict[Term, list[tuple[int, int, set[int]]]] = {}
     for at, (numbers, within) in enumerate(map(split, formula.terms)):
@@ -40,11 +48,12 @@ def origins(
     for feature in features:
         numbers, within = split(tuple((input_of[j], power) for j, power in feature))
         _, at, _ = min(each for each in candidates[numbers] if within <= each[2])
-        dummies = {input_of[j]: columns[j] for j, _ in feature if input_of[j] in within}
+        dummies = {input_of[j]: columns[j] for j, _ in feature if input_of[j] in categories}
         product = formula.products[at]
         parts = (
             dummies.get(factor.variable) if factor.variable in categories else factor.column
             for factor in product
         )
-        found.append(Origin(":".join(filter(None, parts)), tuple(f.name for f in product)))
+        factors = tuple(factor.name for factor in product if factor.column)
+        found.append(Origin(":".join(filter(None, parts)), factors))
     return found

@@ -20,12 +20,15 @@ from steepest._inputs.formula.syntax import (
     Node,
     operands_at,
     read_tree,
+    tokenize,
     ungrouped,
     written,
 )
 from steepest._inputs.formula.variables import Expression, Variable, sources
 from steepest._inputs.terms import check_count
 from steepest._inputs.values import check_distinct
+
+_NO_INSTRUMENTS = "instrumental variables are not supported"
 
 
 class Parsed(NamedTuple):
@@ -64,15 +67,17 @@ def parse(
 
 def _sides(text: str) -> tuple[Node, Node, list[Node]]:
     """The last is what follows the bar, if there is one."""
+    if sum(token.text == "~" for token in tokenize(text)) > 1:
+        raise ValueError(f"a formula takes one ~; {_NO_INSTRUMENTS}")
     has_left = text.lstrip()[:1] not in ("", "~")
     sides = operands_at(TILDE, read_tree(text)) if has_left else ()
     if len(sides) < 2:
         raise ValueError(f"a formula has a target, a ~ and terms, as in 'y ~ x', not {text!r:.200}")
-    if len(sides) > 2:
-        raise ValueError("a formula takes one ~; there are no instrumental variables")
     right, *after_bar = operands_at(BAR, sides[1])
     if len(after_bar) > 1 or len(operands_at(BAR, sides[0])) > 1:
-        raise ValueError("a formula takes one |, which stands before the categories to absorb")
+        raise ValueError(
+            f"a formula takes one |, before the categories to absorb; {_NO_INSTRUMENTS}"
+        )
     return sides[0], right, after_bar
 
 
@@ -95,8 +100,9 @@ def _absorbed(side: Node) -> Iterator[str]:
             yield from _absorbed(node)
             continue
         if isinstance(node, Name | Call | Group) and node != Name("."):
-            (_, variable, power), *others = read_factor(node).parts
-            is_plain = not others and power == 1 and variable.reference is None
+            (_, variable, power, _), *others = read_factor(node).parts
+            has_coding = variable.reference is not None or variable.omitted is not None
+            is_plain = not others and power == 1 and not has_coding
             if is_plain and isinstance(variable.expression, str):
                 yield variable.expression
                 continue
@@ -123,17 +129,22 @@ def _as_expression(part: FactorPart) -> Expression:
 def _compile(text: str, terms: Sequence[Sequence[WrittenFactor]]) -> Formula:
     variables: dict[str, tuple[int, Variable]] = {}
 
-    def factor(name: str, part: FactorPart) -> FormulaFactor:
-        j, known = variables.setdefault(part.variable.name, (len(variables), part.variable))
-        if known != part.variable:
+    def number(variable: Variable) -> int:
+        j, known = variables.setdefault(variable.name, (len(variables), variable))
+        if known != variable:
             raise ValueError(f"{known.name} has two meanings in the formula")
-        return FormulaFactor(name, part.name, j, part.power)
+        return j
+
+    def factors(name: str, part: FactorPart) -> list[FormulaFactor]:
+        first = FormulaFactor(name, part.name, number(part.variable), part.power)
+        return [first, FormulaFactor(name, "", number(part.times))] if part.times else [first]
 
     check_count(sum(math.prod(len(parts) for _, parts in term) for term in terms), "the formula")
     products: dict[Term, tuple[FormulaFactor, ...]] = {}
     for term in terms:
-        columns = ([factor(name, part) for part in parts] for name, parts in term)
-        for product in itertools.product(*columns):
+        columns = ([factors(name, part) for part in parts] for name, parts in term)
+        for chosen in itertools.product(*columns):
+            product = tuple(itertools.chain(*chosen))
             # Equal products, such as x and the first column of a raw poly(x), are one feature.
             products.setdefault(as_term(product), product)
     return Formula(text, tuple(v for _, v in variables.values()), tuple(products.values()))

@@ -30,7 +30,7 @@ def tokenize(text: str) -> list[Token]:
 
 
 # From the loosest to the tightest, as in R.
-TILDE, BAR, AND, COMPARISON, SUM, PRODUCT, WITHIN, COLON, SIGN, POWER, ATOM = range(11)
+TILDE, BAR, AND, NOT, COMPARISON, SUM, PRODUCT, WITHIN, COLON, SIGN, POWER, ATOM = range(12)
 _LEVELS = {
     "~": TILDE,
     "|": BAR,
@@ -60,6 +60,10 @@ class Signed(NamedTuple):
     operand: "Node"
 
 
+class Negated(NamedTuple):
+    operand: "Node"
+
+
 class Chain(NamedTuple):
     """Operands with operators of one level between them. A long sum is thus wide, and not deep."""
 
@@ -83,7 +87,7 @@ class Vector(NamedTuple):
     items: tuple["Node", ...]
 
 
-Node: TypeAlias = Name | Literal | Signed | Chain | Call | Group | Vector
+Node: TypeAlias = Name | Literal | Signed | Negated | Chain | Call | Group | Vector
 
 
 def read_tree(text: str) -> Node:
@@ -127,7 +131,7 @@ class _FormulaParser:
         if depth > _DEEPEST:
             raise ValueError(f"the formula {self._text!r:.200} is nested too deeply")
         kind, text, _ = self._next
-        if kind in ("symbol", "end") and text not in ("+", "-", *_CLOSING):
+        if kind in ("symbol", "end") and text not in ("+", "-", "!", *_CLOSING):
             self._fail("a name or a number")
         if kind in ("number", "text"):
             return self._literal()
@@ -138,6 +142,8 @@ class _FormulaParser:
             return Call(text, *self._arguments(depth)) if self._take("(") else Name(text)
         if text in ("+", "-"):
             return Signed(text, self.expression(SIGN, depth + 1))
+        if text == "!":
+            return Negated(self.expression(NOT, depth + 1))
         if text == "[":
             return Vector(self._items(depth))
         inner = self.expression(TILDE, depth + 1)
@@ -223,6 +229,8 @@ def written(node: Node, backticks: bool = True, loosest: int = TILDE) -> str:
             text = f"{function}({', '.join([*map(write, arguments), *named])})"
         case Signed(sign, operand):
             level, text = SIGN, sign + write(operand, SIGN)
+        case Negated(operand):
+            level, text = NOT, "!" + write(operand, SIGN)
         case Chain(level, (first, *others), operators):
             pieces = [write(first, level + (level in (COMPARISON, POWER)))]
             for operator, operand in zip(operators, others, strict=True):

@@ -8,6 +8,8 @@ import numpy as np
 from steepest._backend import Array, Numbers
 from steepest._cached import cached_property
 from steepest._inputs.categories import require_numbers, sort_levels
+from steepest._inputs.formula import conditions
+from steepest._inputs.formula.conditions import CONDITIONS, IS_LEVEL, LOGIC, compared_texts
 from steepest._inputs.formula.integers import COMPARISONS, OPERATIONS, exactly, integers_in
 from steepest._inputs.formula.piecewise import (
     CUT,
@@ -32,7 +34,7 @@ ELEMENTARY = (
 )
 _ARITHMETIC = ("negative", "add", "subtract", "multiply", "divide", "floor_divide", "remainder")
 FUNCTIONS: dict[str, np.ufunc] = {
-    name: getattr(np, name) for name in (*ELEMENTARY, *_ARITHMETIC, *COMPARISONS)
+    name: getattr(np, name) for name in (*ELEMENTARY, *_ARITHMETIC, *COMPARISONS, *LOGIC)
 }
 POLY = "poly"  # (POLY, x, *recurrence): see `orthonormal_polynomial`
 
@@ -43,13 +45,16 @@ class Variable(NamedTuple):
     categorical: bool = False  # whether C() makes it a category, whatever its type
     reference: str | None = None  # the level that goes first
     labels: tuple[str, ...] | None = None  # of the intervals of cut(), if not R's own
+    omitted: tuple[str, ...] | None = None  # of i(): its references, whatever the other terms are
 
 
 def sources(expressions: Iterable[Expression]) -> list[str]:
     """The columns that the expressions read, each once."""
     found: list[str] = []
     for item in expressions:
-        if not isinstance(item, float):
+        if isinstance(item, tuple) and item[0] == IS_LEVEL:
+            found.append(item[1])
+        elif not isinstance(item, float):
             found += [item] if isinstance(item, str) else sources(item[1:])
     return list(dict.fromkeys(found))
 
@@ -106,6 +111,7 @@ class Evaluator:
         self._positions = {name: j for j, name in enumerate(table.names)}
         self._read: dict[str, Array] = {}
         self._large: dict[str, bool] = {}
+        self._keys: dict[str, Key] = {}
         self._bases: dict[Expression, tuple[Array, list[Numbers]]] = {}
 
     @cached_property
@@ -126,11 +132,17 @@ class Evaluator:
     def require(self, variables: Sequence[Variable]) -> None:
         find_by_name("the table", sources(v.expression for v in variables), self._names)
 
+    def key(self, name: str) -> Key:
+        """A column as labels."""
+        if name not in self._keys:
+            self._keys[name] = read_key(self._columns[self._position(name)], name)
+        return self._keys[name]
+
     def is_boolean(self, variable: Variable) -> bool:
-        """Whether it is a comparison, or a column of that type."""
+        """Whether it is a condition, or a column of that type."""
         expression = variable.expression
         if not isinstance(expression, str):
-            return isinstance(expression, tuple) and expression[0] in COMPARISONS
+            return isinstance(expression, tuple) and expression[0] in CONDITIONS
         column = self._columns[self._positions[expression]]
         if isinstance(column, np.ndarray) and column.dtype != object:
             return bool(column.dtype == bool)
@@ -145,11 +157,16 @@ class Evaluator:
         bad = np.any([np.broadcast_to(mask, len(values)) for mask in undefined], axis=0)
         if (bad & self._among).any():
             row = int(np.argmax(bad & self._among))
-            given = (f"{n!r} is {self._source(n)[row]:g}" for n in sources([variable.expression]))
+            given = (f"{n!r} is {self._value(n, row)}" for n in sources([variable.expression]))
             raise ValueError(
                 f"{variable.name} has no finite value in row {row}, where {' and '.join(given)}"
             ) from None
         return np.where(bad, np.inf, values)
+
+    def _value(self, name: str, row: int) -> str:
+        if name in self._read:
+            return f"{self._read[name][row]:g}"
+        return repr(self.key(name).name_at(row)) if self.key(name).codes[row] >= 0 else "missing"
 
     def _column(self, variable: Variable) -> Any:
         if not isinstance(variable.expression, str):
@@ -183,7 +200,7 @@ class Evaluator:
         """Its values as integers, if it has such values and floats may have rounded its columns."""
         if not (isinstance(expression, tuple) and expression[0] in OPERATIONS):
             return None
-        if not any(map(self._is_large, sources([expression]))):
+        if any(compared_texts(expression)) or not any(map(self._is_large, sources([expression]))):
             return None
         return exactly(expression, self._integers)
 
@@ -208,7 +225,11 @@ class Evaluator:
             return self._spline(expression, report)
         if expression[0] == CUT:
             return self._intervals(expression)
+        if expression[0] == IS_LEVEL:
+            return conditions.is_level(self.key(expression[1]), expression[2])
         name, arguments = expression[0], [self._evaluate(e, report) for e in expression[1:]]
+        if name in LOGIC:
+            return conditions.logic(name, *arguments)
         values = orthonormal_polynomial(*arguments) if name == POLY else FUNCTIONS[name](*arguments)
         if name in COMPARISONS or name == "power":  # these can make a number of a NaN
             values = np.where(np.isnan(arguments[0]) | np.isnan(arguments[1]), np.nan, values)
