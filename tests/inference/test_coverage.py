@@ -83,7 +83,7 @@ def test_f_tests_of_true_hypotheses_have_their_size(rng):
     model = steepest.fit(X, Y, terms=["x", "g", {"x": 1, "g": 1}])
     assert_95(model.f_pvalue > 0.05)
     assert_95(model.test("g[a] = g[c]").pvalue > 0.05)
-    assert_95(model.anova()["p"].reshape(DRAWS, -1) > 0.05)
+    assert_95(model.anova()["p"].reshape(DRAWS, -1)[:, :-1] > 0.05)
     small = steepest.fit(X[["x"]], Y)
     for large in model, steepest.fit(X[["x", "z", "k"]], Y, absorb="k"):
         assert_95(steepest.compare(small, large)["p"][1::2] > 0.05)

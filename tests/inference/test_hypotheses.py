@@ -71,8 +71,8 @@ def test_every_statistic(df, weights, errors):
         assert_same_test(ours.test(text), theirs.f_test(text.replace("[", "[T.")))
     assert_same_test(ours.test("town"), theirs.f_test("town[T.Elm] = 0, town[T.Oak] = 0"))
 
-    table, expected = ours.anova(), anova_lm(theirs, typ=2).drop("Residual")
-    assert list(table) == ["term", "df", "F", "p"]
+    table, expected = ours.anova(), anova_lm(theirs, typ=2)
+    expected = expected.rename({"Residual": "(residual)"})
     found = by_factors(table["term"], zip(table["df"], table["F"], table["p"], strict=True))
     wanted = by_factors(expected.index, expected[["df", "F", "PR(>F)"]].to_numpy())
     assert found.keys() == wanted.keys()
@@ -85,7 +85,7 @@ def test_without_an_intercept_or_a_feature(df, formula):
     ours, theirs = steepest.fit(formula, df), oracle(formula, df)
     assert_same_likelihood(ours, theirs)
     expected = anova_lm(theirs, typ=2).drop("Residual")
-    assert_allclose(sorted(ours.anova()["F"]), sorted(expected["F"]))
+    assert_allclose(sorted(ours.anova()["F"][:-1]), sorted(expected["F"]))
     assert "term" in repr(ours.anova())
 
 
@@ -142,8 +142,8 @@ def test_redundant_features(df):
         assert np.isnan(ours.test(text).pvalue)
         assert "redundant" in repr(ours.test(text))
     table = ours.anova()
-    assert table["df"].tolist() == [0, 0, 1, 0]
-    assert np.isnan(table["F"]).tolist() == [True, True, False, True]
+    assert table["df"].tolist() == [0, 0, 1, 0, 237]
+    assert np.isnan(table["F"][:-1]).tolist() == [True, True, False, True]
     assert_allclose(ours.cov()[2], [np.nan, np.nan, theirs.bse["b"] ** 2, np.nan])
 
 
@@ -154,9 +154,9 @@ def test_an_empty_cell_costs_a_degree_of_freedom(df):
     cells = oracle("y ~ cell", df.assign(cell=df.town + df.kind))
     both = rss["town + kind"]
     table = steepest.fit("y ~ town * kind", df).anova()
-    assert table["df"].tolist() == [2, 1, 1]
+    assert table["df"].tolist() == [2, 1, 1, cells.df_resid]
     gains = np.array([rss["kind"] - both, rss["town"] - both, both - cells.ssr])
-    assert_allclose(table["F"], gains / table["df"] / cells.scale)
+    assert_allclose(table["F"][:-1], gains / table["df"][:-1] / cells.scale)
 
 
 @pytest.mark.parametrize(
@@ -193,7 +193,7 @@ def test_absorbed_categories(df, weights):
     theirs = oracle("y ~ a + b + town + C(firm) + kind", df, weights)
     assert_same_likelihood(ours, theirs)
     assert_same_test(ours.test("a = b"), theirs.f_test("a = b"))
-    assert_allclose(ours.anova()["F"], anova_lm(theirs, typ=2)["F"][["a", "b", "town"]])
+    assert_allclose(ours.anova()["F"][:-1], anova_lm(theirs, typ=2)["F"][["a", "b", "town"]])
     for formula in ("y ~ a + b + town", "y ~ a | firm", "y ~ a | firm + kind"):
         table = steepest.compare(steepest.fit(formula, df, weights=weights), ours)
         smaller = oracle(formula.replace("| firm", "+ C(firm)"), df, weights)
@@ -268,7 +268,7 @@ def test_what_a_fit_cannot_show(df):
     assert "more clusters" in repr(few.test("a, b"))
     lone = df.assign(town=df.town.mask(df.index == 0, "Yew"))
     table = steepest.fit("y ~ town + a", lone).robust(lone).anova()
-    assert np.isnan(table["F"]).tolist() == [True, False]
+    assert np.isnan(table["F"][:-1]).tolist() == [True, False]
     assert "leverage 1" in repr(table)
 
 

@@ -1,4 +1,4 @@
-"""A result for each row given: its residual, its influence, or its values for a plot."""
+"""What the rows given show: their residuals, tests of those, influence, or values for a plot."""
 
 from typing import Any
 
@@ -11,10 +11,12 @@ from steepest._fitted.predictor import Predictor, Unseen, in_any, where_predicte
 from steepest._fitted.robust import classical, fitted_data, refuse_dask
 from steepest._inference.inference import Inference
 from steepest._inference.influence import measure_influence
+from steepest._inference.residual_checks import Check, check_residuals
 from steepest._inputs.arrays import as_count
 from steepest._inputs.dataset import Dataset
 from steepest._inputs.design_reader import DesignReader
 from steepest._inputs.encoding import column_ranges
+from steepest._inputs.values import is_source
 
 
 def residuals(fitted: Fitted, X: Any, y: Any, unseen: Unseen, absorb: Any) -> Array:
@@ -62,6 +64,30 @@ def influence(fitted: Fitted, X: Any, y: Any, weights: Any, absorb: Any) -> dict
         found = measure_influence(fit, predictor.as_fitted(data, codes), codes)
     columns = {"fitted": predictor.predicted(data), **found._asdict()}
     return {name: _spread(values, data.kept) for name, values in columns.items()}
+
+
+def residual_tests(fitted: Fitted, X: Any, y: Any, weights: Any) -> dict[str, Check]:
+    refuse_dask("compute() the data first, if they fit there", X, y, weights)
+    if is_source(X):
+        raise TypeError("check needs the rows in memory and in their order, so collect X first")
+    fit = classical(fitted.inference, "tests of the residuals are")
+    if fit.absorbed:
+        raise ValueError(
+            "these tests do not hold after absorbing categories, which makes the residuals within "
+            "each level correlated and unequal in variance. Use robust(cluster=...), which needs "
+            "neither assumption, or fit a category of few levels as a term"
+        )
+    if fit.df_residual == 1:
+        raise ValueError(
+            "tests of the residuals need at least 2 residual degrees of freedom; with 1, the "
+            "features alone decide the residuals' pattern"
+        )
+    predictor = fitted.predictor
+    with predictor.read_observed(X, y, fitted.weights_or_own(weights)) as data, fitted_data():
+        rows = predictor.as_fitted(data, [])
+        if fit.basis is not None:  # with the terms' rounding, which decides their rank
+            rows = rows.with_features(fit.basis.expand_to_fit(data.X))
+        return check_residuals(fit, rows)
 
 
 def _spread(values: Array, kept: Numbers | None) -> Array:

@@ -1,13 +1,17 @@
 """Tests of a model's terms and coefficients by name: hypotheses, and analysis of variance."""
 
+import itertools
+import math
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from numbers import Integral
 from typing import Any, NamedTuple
 
+from steepest._backend import Term
 from steepest._inference.inference import Inference
 from steepest._inference.restrictions import read_restrictions
-from steepest._inference.wald import Outcome, Restriction, Wald, zeros
-from steepest._inputs.encoding import Design
+from steepest._inference.wald import Effect, Outcome, Restriction, Wald
+from steepest._inputs.encoding import Design, column_ranges
 from steepest._inputs.terms import listing
 
 INTERCEPT = "(intercept)"
@@ -76,11 +80,19 @@ def _reference_names(design: Design) -> list[str]:
     return names[len(design.feature_names) :]
 
 
-def type_two_tests(fit: Inference, design: Design) -> dict[str, Outcome]:
-    """Each term is tested in the model without the terms that contain it."""
+def term_effects(fit: Inference, design: Design, type: int) -> dict[str, Effect]:
+    """The rows of an analysis of variance of type 1, 2 or 3."""
+    if isinstance(type, bool) or not isinstance(type, Integral) or type not in (1, 2, 3):
+        raise ValueError(f"type must be 1, 2 or 3, not {type!r:.60}")
     groups, wald = design.term_groups, Wald(fit)
+    if type == 1:
+        return dict(zip(groups, wald.in_turn(list(groups.values())), strict=True))
+    contrasts = _sum_contrasts(design)
+    own = {term: [contrasts[j] for j in group] for term, group in groups.items()}
+    if type == 3:
+        return {term: wald.effect(own[term]) for term in groups}
     return {
-        term: wald.test(zeros(groups[term]), zeros(j for other in above for j in groups[other]))
+        term: wald.effect(own[term], given=[each for other in above for each in own[other]])
         for term, above in _containing(design.term_factors)
     }
 
@@ -93,3 +105,45 @@ def _containing(factors: Mapping[str, frozenset[str]]) -> Iterator[tuple[str, li
             having.setdefault(factor, []).append(term)
     for term, own in factors.items():
         yield term, [other for other in having[min(own)] if own < factors[other]]
+
+
+def crossed_numbers(design: Design) -> list[str]:
+    """The numeric factors by which an interaction exceeds another term."""
+    factors = design.term_factors
+    categories = {item.name for item in design.all_inputs if item.levels}
+    pairs = ((term, other) for term, above in _containing(factors) for other in above)
+    return sorted({f for term, other in pairs for f in factors[other] - factors[term]} - categories)
+
+
+def _sum_contrasts(design: Design) -> list[Restriction]:
+    """For each feature, that its counterpart is zero where the levels' effects add up to zero.
+
+    A dummy of one of L levels is 1 / L plus a centred part, which is written as its differences
+    from the first level. Multiplying a feature's dummies out shows what it gives to each
+    counterpart. That of a first level is the mean over the levels.
+    """
+    parts: dict[int, dict[int | None, float]] = {}  # by column; None stands for the mean
+    firsts = set()
+    for item, columns in zip(design.all_inputs, column_ranges(design.all_inputs), strict=True):
+        if item.levels and columns:
+            mean: dict[int | None, float] = {None: 1 / len(item.levels)}
+            parts |= {j: mean | {j: 1.0} for j in columns}
+            if not item.reference:
+                firsts.add(columns[0])
+                parts[columns[0]] = mean | dict.fromkeys(columns[1:], -1.0)
+    features: Sequence[Term] = design.terms or [((j, 1),) for j in range(len(design.columns))]
+    rows: list[dict[int, float]] = [{} for _ in features]
+    row_of = {
+        frozenset(factor for factor in feature if factor[0] not in firsts): row
+        for feature, row in zip(features, rows, strict=True)
+    }
+    for at, feature in enumerate(features):
+        choices = [
+            [((k, power), share) for k, share in parts.get(j, {j: 1.0}).items()]
+            for j, power in feature
+        ]
+        for picked in itertools.product(*choices):
+            name = frozenset((k, power) for (k, power), _ in picked if k is not None)
+            if name in row_of:  # the intercept's is not tested
+                row_of[name][at] = math.prod(share for _, share in picked)
+    return [Restriction(row) for row in rows]

@@ -5,7 +5,7 @@ powers. The restrictions are taken to the fitted basis and made orthonormal, fir
 whitened coordinates. The statistic is then a squared length.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ import scipy.linalg
 from steepest._backend import Array, Numbers
 from steepest._cached import cached_property
 from steepest._inference.inference import Inference
+from steepest._inference.statistics import row_norms
 from steepest._solvers import tolerances
 
 
@@ -35,11 +36,25 @@ class Outcome(NamedTuple):
     why_undefined: str | None = None  # for any of the targets
 
 
+class Effect(NamedTuple):
+    """A row of an analysis of variance."""
+
+    outcome: Outcome
+    norm: Array  # (k,): the root of the sum of squares, in the solver's weights
+
+
 class _Departure(NamedTuple):
     """How far the fit is from some restrictions."""
 
     directions: Array  # (q, r): orthonormal, in whitened coordinates
-    distance: Array  # (k, r): along each, in units of σ
+    distance: Array  # (k, r): along each, in the units of y
+
+    def besides(self, inner: Array) -> "_Departure":
+        """What is at right angles to some directions among these."""
+        if not inner.size:
+            return self
+        added = _complement(self.directions.T @ inner)
+        return _Departure(self.directions @ added, self.distance @ added)
 
 
 @dataclass(frozen=True)
@@ -48,10 +63,8 @@ class Wald:
 
     fit: Inference
 
-    def test(
-        self, restrictions: Sequence[Restriction], given: Sequence[Restriction] = ()
-    ) -> Outcome:
-        """Test the `restrictions` in the model on which those `given` already hold.
+    def test(self, restrictions: Sequence[Restriction]) -> Outcome:
+        """Test the `restrictions` together.
 
         To set coefficients to zero is to leave features out. If some are redundant, that is tested
         with the degrees of freedom by which the rank falls.
@@ -59,29 +72,91 @@ class Wald:
         fit = self.fit
         if fit.why_no_stderr:
             return self._undefined(len(restrictions), fit.why_no_stderr)
-        whole = self._departure([*restrictions, *given])
-        if whole is None:
+        are_zeros = all(len(each.factors) == 1 and not each.value for each in restrictions)
+        if not are_zeros and self._are_moved(*self._in_fitted_basis(restrictions)):
             why = "it rests on redundant features, so the data cannot estimate it"
             return self._undefined(len(restrictions), why)
-        assumed = self._departure(given) if given else None
-        inner = whole.directions[:, :0] if assumed is None else assumed.directions
-        return self._outcome(whole, inner)
+        return self._outcome(self._departure(restrictions))
 
     def along(self, directions: Array) -> Outcome:
         """Test that the fit has no part along orthonormal directions in whitened coordinates."""
-        distance = self.fit.whitening.coefficients @ directions / self._sigma[:, None]
-        return self._outcome(_Departure(directions, distance), directions[:, :0])
+        return self._outcome(self._departure_along(directions))
 
-    def _outcome(self, whole: _Departure, inner: Array) -> Outcome:
+    def effect(
+        self, restrictions: Sequence[Restriction], given: Sequence[Restriction] = ()
+    ) -> Effect:
+        """What the fit loses by the `restrictions`, once those `given` hold. All values are zero.
+
+        Only the combinations of them that the data determine count.
+        """
+        if self.fit.why_no_inverse:
+            return self._no_effect(len(restrictions), self.fit.why_no_inverse)
+        inner = self._departure(given).directions if given else None
+        return self._effect(self._departure([*restrictions, *given]), inner)
+
+    def in_turn(self, groups: Sequence[Sequence[int]]) -> list[Effect]:
+        """What each group of features adds to those before it. The groups hold all the features.
+
+        The later groups may well matter, so a robust test is of the very contrast whose square is
+        the sum of squares, and does not take their coefficients for zero.
+        """
+        if why := self.fit.why_no_inverse:
+            return [self._no_effect(len(group), why) for group in groups]
+        steps = self._steps_at_once if self._keeps_order(groups) else self._steps_one_by_one
+        return [self._effect(step) for step in steps(groups[::-1])][::-1]
+
+    def _keeps_order(self, groups: Sequence[Sequence[int]]) -> bool:
+        """Whether the first so many groups span the same in the fitted basis as in the user's."""
+        M = self.fit.whitening.to_user
+        if M is None:
+            return True
+        place = np.full(len(M), -1)  # the intercept comes first
+        for at, group in enumerate(groups):
+            place[list(group)] = at
+        return not M[place[:, None] > place].any()
+
+    def _steps_at_once(self, last_first: Sequence[Sequence[int]]) -> Iterator[_Departure]:
+        """One QR, of the root's rows for the features that the earlier ones do not span."""
+        order = [j for group in last_first for j in group]
+        root, null = self._root[order], self._null[order]
+        spanned = _first_independent_rows(null)
+        if spanned.any():  # move along the null directions until those coefficients are zero
+            root = root - null @ np.linalg.solve(null[spanned], root[spanned])
+        directions = np.linalg.qr(root[~spanned].T)[0]
+        group_of = np.repeat(range(len(last_first)), list(map(len, last_first)))[~spanned]
+        for at in range(len(last_first)):
+            yield self._departure_along(directions[:, group_of == at])
+
+    def _steps_one_by_one(self, last_first: Sequence[Sequence[int]]) -> Iterator[_Departure]:
+        left_out: list[Restriction] = []
+        inner = self._root[:0].T
+        for group in last_first:
+            left_out += zeros(group)
+            whole = self._departure(left_out)
+            yield whole.besides(inner)
+            inner = whole.directions
+
+    def _effect(self, whole: _Departure, inner: Array | None = None) -> Effect:
+        own = whole if inner is None else whole.besides(inner)
+        norm = row_norms(own.distance)
+        if self.fit.why_no_stderr:
+            return Effect(self._undefined(own.distance.shape[1], self.fit.why_no_stderr), norm)
+        is_robust = self.fit.robust is not None
+        return Effect(self._outcome(whole, inner) if is_robust else self._outcome(own), norm)
+
+    def _no_effect(self, df: int, why: str) -> Effect:
+        return Effect(self._undefined(df, why), np.full(self.fit.targets, np.nan))
+
+    def _outcome(self, whole: _Departure, inner: Array | None = None) -> Outcome:
         """For what is in `whole` besides the directions `inner`."""
         fit = self.fit
         why: str | None
+        inner = whole.directions[:, :0] if inner is None else inner
         df = whole.directions.shape[1] - inner.shape[1]
         if df <= 0:
             return self._undefined(0, "the features are redundant, and add nothing to the others")
         if fit.robust is None:
-            added = _complement(whole.directions.T @ inner)
-            squares = np.square(whole.distance @ added).sum(axis=1)
+            squares = np.square(whole.besides(inner).distance / self._sigma[:, None]).sum(axis=1)
         elif why := self._why_not_robust(whole.directions):
             return self._undefined(df, why)
         else:
@@ -110,7 +185,7 @@ class Wald:
         """Wald's statistic for what in `whole` is uncorrelated with the directions `inner`."""
         assert self.fit.robust is not None
         U, least = whole.directions, self.fit.least_error
-        sandwich = self.fit.robust._replace(g=whole.distance @ U.T)
+        sandwich = self.fit.robust._replace(g=whole.distance @ U.T / self._sigma[:, None])
         squares = np.full(self.fit.targets, np.nan)
         for target in np.flatnonzero(~self.fit.perfect).tolist():
             squares[target] = sandwich.wald(target, U, least)
@@ -119,21 +194,26 @@ class Wald:
                 squares[target] = sandwich.wald(target, U @ _complement(U.T @ S @ (S.T @ inner)))
         return squares
 
-    def _departure(self, restrictions: Sequence[Restriction]) -> _Departure | None:
-        """None if the data cannot estimate them."""
+    def _departure_along(self, directions: Array) -> _Departure:
+        return _Departure(directions, self.fit.whitening.coefficients @ directions)
+
+    def _are_moved(self, C: Array, sizes: Array) -> bool:
+        """Whether a null direction changes any of these restrictions in the fitted basis."""
+        null = self.fit.whitening.null
+        rounding = tolerances.ESTIMABLE * (sizes[:, :-1] @ np.abs(null))
+        return bool((np.abs(C[:, :-1] @ null) > rounding).any())
+
+    def _departure(self, restrictions: Sequence[Restriction]) -> _Departure:
+        """If the data do not determine them all, their values must be zero."""
         C, sizes = self._in_fitted_basis(restrictions)
         values = np.array([each.value for each in restrictions])
-        null = self.fit.whitening.null
-        moved = np.abs(C[:, :-1] @ null) > tolerances.ESTIMABLE * (sizes[:, :-1] @ np.abs(null))
-        if moved.any() and (values.any() or any(len(each.factors) > 1 for each in restrictions)):
-            return None
         used, Q, values = _orthonormal(C / self._norms, values)
-        if moved.any():  # keep the combinations that no null direction moves
+        if self._are_moved(C, sizes):  # keep the combinations that no null direction moves
             V, cosines, _ = np.linalg.svd(Q.T @ self._null[used])
             Q = Q @ V[:, max(1, np.count_nonzero(cosines > tolerances.ESTIMABLE)) :]
             values = np.zeros(Q.shape[1])
         directions, triangle = np.linalg.qr(self._root[used].T @ Q)
-        gaps = (self._theta[:, used] @ Q - values) / self._sigma[:, None]
+        gaps = self._theta[:, used] @ Q - values
         if gaps.size:
             gaps = scipy.linalg.solve_triangular(triangle, gaps.T, "T", check_finite=False).T
         return _Departure(directions, gaps)
@@ -208,6 +288,18 @@ def _orthonormal(C: Array, values: Array) -> tuple[Numbers, Array, Array]:
     if values.any():
         values = scipy.linalg.solve_triangular(triangle, values[order], "T", check_finite=False)
     return used, Q, values
+
+
+def _first_independent_rows(Q: Array) -> Numbers:
+    """A mask of the rows of an orthonormal Q that the rows above them do not span."""
+    chosen, left = np.zeros(len(Q), bool), Q.copy()
+    for at, row in enumerate(left):
+        if (length := np.linalg.norm(row)) > tolerances.ESTIMABLE:
+            chosen[at], unit, below = True, row / length, left[at + 1 :]
+            below -= np.outer(below @ unit, unit)
+        if np.count_nonzero(chosen) == Q.shape[1]:
+            break
+    return chosen
 
 
 def _complement(A: Array) -> Array:

@@ -1,15 +1,21 @@
-"""What `Model.test` and `Model.anova` return, and the notes that explain it."""
+"""What `Model.test`, `Model.anova` and `Model.check` return, and the notes that explain it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from steepest._backend import Array
+from steepest._fitted.diagnostics import residual_tests
 from steepest._fitted.fitted import Fitted
-from steepest._fitted.term_tests import hypothesis_test, partly_tested, type_two_tests
-from steepest._inference.wald import Restriction
+from steepest._fitted.term_tests import (
+    crossed_numbers,
+    hypothesis_test,
+    partly_tested,
+    term_effects,
+)
+from steepest._inference.wald import Effect, Restriction
 from steepest._inputs.encoding import Design
 from steepest._inputs.terms import listing
 from steepest._report.coefficients import robust_notes
@@ -17,6 +23,7 @@ from steepest._report.descriptions import Targets
 from steepest._report.table import Report, Style, Table, show_cell, show_probability, show_ratio
 
 F_STYLES: dict[str, Style] = {"F": "ratio", "p": "probability"}
+RESIDUAL = "(residual)"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -106,20 +113,71 @@ def _conditions(design: Design, restrictions: Sequence[Restriction]) -> Iterator
         )
 
 
-def anova(fitted: Fitted) -> Table:
-    fit, design, targets = fitted.inference, fitted.design, Targets.of(fitted)
-    outcomes = type_two_tests(fit, design)
-    df = np.array([each.df for each in outcomes.values()], int)
-    F: Array = np.reshape([each.fvalue for each in outcomes.values()], (len(df), fit.targets)).T
-    reasons: dict[str, list[str]] = {}
-    for term, each in outcomes.items():
-        if each.why_undefined:
-            reasons.setdefault(each.why_undefined, []).append(term)
-    notes = [f"F is undefined for {listing(terms)}: {why}." for why, terms in reasons.items()]
+def anova(fitted: Fitted, type: int) -> Table:
+    fit, targets = fitted.inference, Targets.of(fitted)
+    effects = term_effects(fit, fitted.design, type)
+    outcomes = [each.outcome for each in effects.values()]
+    df_residual = np.nan if fit.df_residual is None else fit.df_residual
+    df = np.array([*(each.df for each in outcomes), df_residual])
+    F = np.column_stack([*(each.fvalue for each in outcomes), np.full(fit.targets, np.nan)])
+    norms = np.column_stack([*(each.norm for each in effects.values()), fit.solution.residual_norm])
+    with np.errstate(over="ignore"):
+        squares: Array = np.square(norms * fit.solution.weight_unit)
+        mean_squares = squares / np.where(df > 0, df, np.nan)
+        mean_squares[:, -1] = np.square(fit.unit_sigma)
     columns = {
-        "term": np.array(list(outcomes), str),
+        "term": np.array([*effects, RESIDUAL]),
         "df": df,
+        "sum_sq": squares,
+        "mean_sq": mean_squares,
         "F": F,
         "p": fit.f_probability(df, F),
     }
-    return Table(targets.stack(columns), [*_covariance_notes(fitted), *notes], F_STYLES)
+    notes = _anova_notes(fitted, type, effects)
+    return Table(targets.stack(columns), notes, F_STYLES, in_full=targets.are_few)
+
+
+def _anova_notes(fitted: Fitted, type: int, effects: Mapping[str, Effect]) -> Iterator[str]:
+    fit, design = fitted.inference, fitted.design
+    yield {
+        1: "Type I: each term is tested after those above it.",
+        2: "Type II: each term is tested after all the others that do not contain it.",
+        3: "Type III: each term is tested after all the others, with every level counted alike.",
+    }[type]
+    if type == 3 and (numbers := crossed_numbers(design)):
+        yield f"A term that interacts with {listing(numbers)} is tested where that is 0."
+    if fit.absorbed:
+        yield f"Every term comes after the absorbed {listing(fit.absorbed.names)}."
+    yield from _covariance_notes(fitted)
+    if fit.robust is not None:
+        yield "F allows for the errors' covariance, so it is not a ratio of the mean squares."
+    reasons: dict[str, list[str]] = {}
+    short = []
+    for term, ((_, df, why), _) in effects.items():
+        if why:
+            reasons.setdefault(why, []).append(term)
+        if 0 < df < len(design.term_groups[term]):
+            short.append(term)
+    if short:
+        yield (
+            f"Cells are empty or features are redundant, so only a part of {listing(short)} "
+            "can be tested."
+        )
+    yield from (f"F is undefined for {listing(terms)}: {why}." for why, terms in reasons.items())
+
+
+def check(fitted: Fitted, X: Any, y: Any, weights: Any) -> Table:
+    tests = residual_tests(fitted, X, y, weights)
+    columns = {
+        "test": np.array(list(tests)),
+        "statistic": np.column_stack([each.statistic for each in tests.values()]),
+        "p": np.column_stack([each.p for each in tests.values()]),
+    }
+    notes = [
+        "A small p is evidence that the noise's variance changes with the features "
+        "(Breusch-Pagan), or that each row's noise is correlated with that of the row before it "
+        "(Breusch-Godfrey), and positively so (Durbin-Watson). The last two mean something only "
+        "if the rows are in the order of time."
+    ]
+    notes += [f"{name} is undefined: {each.why}." for name, each in tests.items() if each.why]
+    return Table(Targets.of(fitted).stack(columns), notes, {"p": "probability"})
