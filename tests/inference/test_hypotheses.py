@@ -236,7 +236,7 @@ def test_one_target_keeps_its_name(df):
     model = steepest.fit("log(w) ~ b", df)
     assert model.target_names == ("log(w)",)
     assert repr(model).startswith("Model(log(w) = ")
-    assert "Target log(w)" in str(model.summary())
+    assert "Formula: log(w) ~ b" in str(model.summary())
     assert_allclose(model.score(df), model.r2)
     assert_allclose(model.residuals(df), oracle("np.log(w) ~ b", df).resid)
     assert_allclose(model.observations(df).observed, np.log(df.w))

@@ -21,7 +21,7 @@ from steepest._jobs import on_sources
 from steepest._jobs.robust_errors import measure
 from steepest._report.coefficients import CoefficientTable, summarize
 from steepest._report.descriptions import Targets, describe_model
-from steepest._report.hypotheses import FTest, anova, f_test
+from steepest._report.hypotheses import FTest, anova, check, f_test
 from steepest._report.table import Report, Table
 
 
@@ -459,25 +459,67 @@ class Model:
         """
         return f_test(self._fitted, hypothesis)
 
-    def anova(self) -> Table:
-        """Test each term after all the others that do not contain it: an analysis of type II.
+    def anova(self, type: Literal[1, 2, 3] = 2) -> Table:
+        """Test each term, in an analysis of variance.
+
+        Parameters
+        ----------
+        type : {2, 1, 3}, default 2
+            Which terms each is tested after. 1: those before it. 2: all that do not contain it.
+            3: all the others, with every level counted alike, whatever the reference levels are.
 
         Returns
         -------
         Table
-            The columns "term", "df", "F" and "p", after "target" if y was 2-D. The tests use the
-            robust covariance if the model has one.
+            The columns "term", "df", "sum_sq", "mean_sq", "F" and "p", after "target" if y was
+            2-D. The last row is "(residual)". F and p are robust if the model's errors are.
 
         Examples
         --------
         >>> import steepest
         >>> X = {"town": list("aabbcc"), "size": [1, 2, 1, 3, 2, 4]}
-        >>> steepest.fit(X, [1, 2, 4, 6, 5, 8]).anova()
-        term  df      F       p
-        town   2  34.47  0.0282
-        size   1  48.40  0.0200
+        >>> steepest.fit(X, [1, 2, 4, 6, 5, 8]).anova(type=1)
+        term        df   sum_sq  mean_sq      F       p
+        town         2   26.333   13.167  94.80  0.0104
+        size         1   6.7222   6.7222  48.40  0.0200
+        (residual)   2  0.27778  0.13889    n/a     n/a
+        <BLANKLINE>
+        Type I: each term is tested after those above it.
         """
-        return anova(self._fitted)
+        return anova(self._fitted, type)
+
+    def check(
+        self, X: ArrayLike, y: ArrayLike | None = None, *, weights: ArrayLike | None = None
+    ) -> Table:
+        """Test whether the noise has one variance, and is independent from row to row.
+
+        Parameters
+        ----------
+        X, y, weights
+            The data that were fitted, as for `robust`, but in memory and in the order of time.
+
+        Returns
+        -------
+        Table
+            The columns "test", "statistic" and "p", after "target" if y was 2-D. The tests are
+            Breusch-Pagan in Koenker's form, Breusch-Godfrey with one lag, and Durbin-Watson
+            against positive correlation. Each residual is multiplied by the root of its weight.
+
+        Raises
+        ------
+        ValueError
+            If these are not the fitted data, or the model has no standard errors, or it absorbed
+            categories.
+
+        Examples
+        --------
+        >>> import steepest
+        >>> x, y = [0, 1, 2, 3, 4, 5, 6], [0, 1, 4, 9, 16, 25, 37]
+        >>> tests = steepest.fit(x, y).check(x, y)
+        >>> print(tests["test"][2], tests["statistic"][2].round(2), tests["p"][2].round(4))
+        Durbin-Watson 0.85 0.0023
+        """
+        return check(self._fitted, X, y, weights)
 
     def table(self, level: float = 0.95) -> CoefficientTable:
         """List the intercept and the coefficients with their statistics.

@@ -24,6 +24,15 @@ class Tested(NamedTuple):
 
 
 def hypothesis_test(fit: Inference, design: Design, hypothesis: Any) -> Tested:
+    texts, names = read_hypothesis(fit, design, hypothesis)
+    restrictions = read_restrictions(texts, names)
+    return Tested(texts, restrictions, Wald(fit).test(restrictions))
+
+
+def read_hypothesis(
+    fit: Inference, design: Design, hypothesis: Any
+) -> tuple[list[str], dict[str, Sequence[int]]]:
+    """Its texts, and the coefficients that each name in them may stand for."""
     texts = list(hypothesis) if isinstance(hypothesis, Iterable) else [hypothesis]
     texts = [hypothesis] if isinstance(hypothesis, str) else texts
     if not all(isinstance(text, str) for text in texts):
@@ -35,8 +44,7 @@ def hypothesis_test(fit: Inference, design: Design, hypothesis: Any) -> Tested:
         raise ValueError(
             f"{listing(absorbed)} was absorbed; compare() tests it against a model without it"
         )
-    restrictions = read_restrictions(texts, names)
-    return Tested(texts, restrictions, Wald(fit).test(restrictions))
+    return texts, names
 
 
 def partly_tested(

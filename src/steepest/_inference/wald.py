@@ -73,7 +73,7 @@ class Wald:
         if fit.why_no_stderr:
             return self._undefined(len(restrictions), fit.why_no_stderr)
         are_zeros = all(len(each.factors) == 1 and not each.value for each in restrictions)
-        if not are_zeros and self._are_moved(*self._in_fitted_basis(restrictions)):
+        if not are_zeros and self._are_moved(*self.in_fitted_basis(restrictions)):
             why = "it rests on redundant features, so the data cannot estimate it"
             return self._undefined(len(restrictions), why)
         return self._outcome(self._departure(restrictions))
@@ -205,7 +205,7 @@ class Wald:
 
     def _departure(self, restrictions: Sequence[Restriction]) -> _Departure:
         """If the data do not determine them all, their values must be zero."""
-        C, sizes = self._in_fitted_basis(restrictions)
+        C, sizes = self.in_fitted_basis(restrictions)
         values = np.array([each.value for each in restrictions])
         used, Q, values = _orthonormal(C / self._norms, values)
         if self._are_moved(C, sizes):  # keep the combinations that no null direction moves
@@ -218,7 +218,7 @@ class Wald:
             gaps = scipy.linalg.solve_triangular(triangle, gaps.T, "T", check_finite=False).T
         return _Departure(directions, gaps)
 
-    def _in_fitted_basis(self, restrictions: Sequence[Restriction]) -> tuple[Array, Array]:
+    def in_fitted_basis(self, restrictions: Sequence[Restriction]) -> tuple[Array, Array]:
         """R on the solver's slopes and on its value at the centre; and the sizes of R's terms."""
         fit = self.fit.whitening
         named = sorted({j for each in restrictions for j in each.factors})
