@@ -7,9 +7,9 @@ from fnmatch import fnmatch
 from typing import Any
 
 from bench.case import Case
-from bench.cases import cliffs, page, sources, sweep, tables, targets
+from bench.cases import cliffs, curves, page, sources, sweep, tables, targets
 
-KINDS = page, cliffs, tables, sources, targets
+KINDS = page, cliffs, tables, sources, targets, curves
 NAMED = {case.name: case for kind in KINDS for case in kind.CASES}
 GROUPS = {"page": [case.name for case in page.CASES]}
 DRAWN = re.compile(r"sweep\.(\d+)\.(\d+)(\..*)?")

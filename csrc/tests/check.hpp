@@ -19,6 +19,7 @@ void check_conjugate(const Kernels&);
 void check_effects(const Kernels&);
 void check_scores(const Kernels&);
 void check_sorting(const Kernels&);
+void check_pieces(const Kernels&);
 void check_take(const Kernels&);
 void check_windows(const Kernels&);
 void check_groups(const Kernels&);

@@ -89,6 +89,7 @@ int main(int count, char** arguments) {
     checks::check_dense_algebra(kernels_for(Isa(isa)));
     checks::check_sorting(kernels_for(Isa(isa)));
   }
+  if (!pool_only) checks::check_pieces(kernels_for(best_isa()));
   if (!pool_only) checks::check_take(kernels_for(best_isa()));
   std::puts("pool");
   checks::check_pool(kernels_for(best_isa()));

@@ -41,6 +41,10 @@ CASES = {
     "deficient": (lambda: steepest.fit("y ~ x + twice + one + town", TABLE), (TABLE,)),
     "formula": (lambda: steepest.fit(FORMULA, TABLE, weights="w").robust(TABLE), (TABLE,)),
     "lags": (lambda: steepest.fit("y ~ poly(x, 2)", TABLE).robust(TABLE, lags=2), (TABLE,)),
+    "curves": (
+        lambda: steepest.fit("y ~ ns(x, 2) + bs(w, degree=1) + cut(z, 2, c('a', 'b'))", TABLE),
+        (TABLE,),
+    ),
     "absorbed": (
         lambda: steepest.fit("y + z ~ x | town + tokyo", TABLE).robust(TABLE, cluster="k"),
         (TABLE,),

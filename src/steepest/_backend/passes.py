@@ -27,6 +27,7 @@ from steepest._backend.reference.grouped import grouped_products
 from steepest._backend.reference.groups import fit_groups, group_moments
 from steepest._backend.reference.leverage import leave_one_out
 from steepest._backend.reference.null_basis import null_basis
+from steepest._backend.reference.pieces import evaluate_pieces
 from steepest._backend.reference.predict import predict
 from steepest._backend.reference.quadratic import descend_quadratic
 from steepest._backend.reference.rmatvec import rmatvec
@@ -98,6 +99,7 @@ class Backend:
     group_roots = staticmethod(group_roots)
     merge_roots = staticmethod(merge_roots)
     leave_one_out = staticmethod(leave_one_out)
+    evaluate_pieces = staticmethod(evaluate_pieces)
     predict = staticmethod(predict)
     descend_quadratic = staticmethod(descend_quadratic)
     rmatvec = staticmethod(rmatvec)

@@ -17,7 +17,9 @@ from steepest._backend import Array, Numbers
 from steepest._fitted.fitted import Fitted
 from steepest._inputs.design_reader import DesignReader
 from steepest._inputs.encoding import Design
-from steepest._inputs.formula.variables import sources
+from steepest._inputs.formula.piecewise import CUT, ENDLESS, SPLINES
+from steepest._inputs.formula.variables import Evaluator, Expression, Variable, sources
+from steepest._inputs.input_table import read_table
 from steepest._inputs.read import read
 from steepest._inputs.terms import default_names
 from steepest._solvers.tolerances import NEGLIGIBLE_SHARE, SAME_DATA
@@ -26,6 +28,8 @@ from steepest._solvers.tolerances import NEGLIGIBLE_SHARE, SAME_DATA
 _MOST_FEATURES = 1500
 # Rows for each feature, so that every cell of an interaction is met; and a limit on all numbers.
 _ROWS_PER_FEATURE, _SPARE_ROWS, _MOST_NUMBERS = 64, 500, 1 << 23
+# Values that a column may have, of any size, among which to seek those that a transform needs.
+_SOUGHT_SIZES = 1e-9, 1e15, 20_000
 
 
 def added_directions(small: Fitted, large: Fitted) -> Array | None:
@@ -191,6 +195,10 @@ def _made_up_table(models: tuple[Fitted, Fitted], rows: int) -> dict[str, Number
     for model in models:
         for name, levels, _ in _categories(model.design):
             table[name] = random.permutation(np.resize(np.array(levels), rows))
+    for argument, points in _joints(models).items():
+        (name, *others) = sources([argument])
+        if not others and name not in table:
+            table[name] = _giving(argument, _between(points, rows, random))
     ranges = dict(pair for model in models for pair in _ranges(model))
     for name in dict.fromkeys(name for model in models for name in _columns(model.design)):
         if name in table:
@@ -201,6 +209,46 @@ def _made_up_table(models: tuple[Fitted, Fitted], rows: int) -> dict[str, Number
             values = 10 ** random.uniform(-1, 3, rows)
         table[name] = np.where(random.random(rows) < 0.5, values, values.round())
     return table
+
+
+def _joints(models: tuple[Fitted, Fitted]) -> dict[Expression, Array]:
+    """The knots and breaks for each argument of a spline or a cut, within every boundary."""
+    found: dict[Expression, set[tuple[float, ...]]] = {}
+    for model in models:
+        for variable in model.design.formula.variables if model.design.formula else ():
+            match variable.expression:
+                case (kind, argument, _, _, _, *points) if kind in (*SPLINES, CUT):
+                    found.setdefault(argument, set()).add(tuple(points))
+    joints = {}
+    for argument, lists in found.items():
+        low, high = max(each[0] for each in lists), min(each[-1] for each in lists)
+        points = np.unique(np.clip(np.concatenate([*lists]), low, high))
+        finite = points[np.abs(points) < ENDLESS]
+        reach = 1 + 2 * np.abs(finite).max(initial=0)
+        if len(points) > 1:
+            joints[argument] = np.clip(points, -reach, reach)
+    return joints
+
+
+def _between(points: Array, rows: int, random: np.random.Generator) -> Array:
+    """As many values in each interval."""
+    intervals = random.integers(len(points) - 1, size=rows)
+    return random.uniform(points[intervals], points[intervals + 1])
+
+
+def _giving(argument: Expression, wanted: Array) -> Array:
+    """Values of its one column for which the argument is about as wanted, if it is monotonic."""
+    if isinstance(argument, str):
+        return wanted
+    sizes = np.geomspace(*_SOUGHT_SIZES)
+    for tried in (sizes, np.append(-sizes, sizes)):
+        table = read_table(dict.fromkeys(sources([argument]), tried))
+        values = Evaluator(table, among=False).numbers(Variable("", argument))
+        order = np.argsort(values)
+        order = order[np.isfinite(values[order])]
+        if len(order) and values[order[0]] <= wanted.min() and wanted.max() <= values[order[-1]]:
+            break
+    return np.asarray(np.interp(wanted, values[order], tried[order])) if len(order) else wanted
 
 
 def _ranges(model: Fitted) -> Iterator[tuple[str, tuple[float, float]]]:

@@ -373,6 +373,38 @@ def affine(Settings settings, X, out, shift=None, divisor=None, factor=None, off
     return finite
 
 
+cdef extern from "passes/pieces/pieces.hpp" namespace "steepest" nogil:
+    struct Pieces:
+        const double* points
+        Index count, active, powers
+        const int32_t* columns
+        const double* coefficients
+
+    void native_evaluate_pieces "steepest::evaluate_pieces"(...) except +
+
+
+def evaluate_pieces(Settings settings, x, points, columns, coefficients, Index cols):
+    cdef Call call = settings.start(None)
+    cdef Index rows = len(x)
+    cdef Pieces pieces
+    pieces.count = len(points)
+    _, pieces.active, pieces.powers = coefficients.shape
+    if pieces.count < 2 or not 0 <= columns.min() <= columns.max() < cols:
+        raise ValueError("expected two points or more, and columns in range")
+    cdef Index size = (pieces.count + 1) * pieces.active
+    flat_columns = columns.ravel()
+    pieces.points = input_pointer(points, pieces.count)
+    pieces.columns = int32_pointer(flat_columns, size)
+    pieces.coefficients = input_pointer(coefficients, size * pieces.powers)
+    x = numpy.require(x, numpy.float64, ["C", "A"])
+    out = empty((cols, rows))
+    cdef const double* values = input_pointer(x, rows)
+    cdef double* to = output_pointer(out, cols * rows)
+    with nogil:
+        native_evaluate_pieces(call.context, pieces, values, rows, cols, to)
+    return out
+
+
 cdef extern from "passes/take/take.hpp" namespace "steepest" nogil:
     void native_take_columns "steepest::take_columns"(...) except +
 

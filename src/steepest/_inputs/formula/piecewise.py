@@ -13,7 +13,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from steepest._backend import Array
+from steepest._backend import Array, Numbers, backend
 from steepest._backend.machine import memory
 
 BS, NS, CUT = "bs", "ns", "cut"
@@ -62,25 +62,18 @@ def check_parameters(name: str, *parameters: float) -> None:
 
 def spline_basis(kind: str, x: Array, degree: float, intercept: float, *knots: float) -> Array:
     """(columns, rows). A value that is not finite stays as it is, in every column."""
-    points, coefficients = _pieces(kind, int(degree), bool(intercept), knots)
-    count = coefficients.shape[1]
+    count = column_count(kind, int(degree), bool(intercept), len(knots) - 2)
     if 8 * count * len(x) > memory():
         raise MemoryError(f"a spline of {count} columns on {len(x):,} rows does not fit in memory")
-    pieces = np.searchsorted(points, x, side="right")
-    u = (x - points[np.maximum(pieces - 1, 0)]) / (points[-1] - points[0])
-    basis = np.zeros((count, len(x)))
-    for j, column in enumerate(basis):
-        for power in reversed(range(coefficients.shape[2])):
-            column *= u
-            column += coefficients[:, j, power].take(pieces)
-    return np.where(np.isfinite(x), basis, x)
+    pieces = _pieces(kind, int(degree), bool(intercept), knots)
+    return backend().evaluate_pieces(x, *pieces, count)
 
 
 @lru_cache(maxsize=32)
 def _pieces(
     kind: str, degree: int, intercept: bool, knots: tuple[float, ...]
-) -> tuple[Array, Array]:
-    """The distinct knots, and the (pieces, columns, powers) coefficients of the basis.
+) -> tuple[Array, Numbers, Array]:
+    """The distinct knots, the columns that are not 0 in each piece, and their coefficients.
 
     A piece is a polynomial in (x - the knot on its left) / the boundary's width, so that a column
     is exactly 0 where it should be. The piece before the first knot starts from that knot too.
@@ -101,7 +94,11 @@ def _pieces(
         combinations = np.linalg.qr(curvature, mode="complete")[0][:, 2:]
         coefficients = combinations.T @ coefficients
         coefficients[[0, -1], :, 2:] = 0  # straight lines beyond it
-    return points, np.ascontiguousarray(coefficients)
+    is_zero = ~coefficients.any(axis=-1)
+    active = max(1, (~is_zero).sum(axis=1).max())
+    columns = is_zero.argsort(axis=1, kind="stable")[:, :active].astype(np.int32, order="C")
+    chosen = np.take_along_axis(coefficients, columns[:, :, None], axis=1)
+    return points, columns, np.ascontiguousarray(chosen)
 
 
 def interval_numbers(x: Array, right: float, closed: float, _: float, *breaks: float) -> Array:

@@ -260,9 +260,10 @@ class Evaluator:
         """As in R, a value beyond the breaks is missing. So it is an error where a gap would be."""
         _, inner, *shape = expression
         name = f"cut() of {', '.join(map(repr, sources([inner])))}"
-        x = self.numbers(Variable(f"the argument of {name}", inner))
+        x = Evaluator(self._table).numbers(Variable(f"the argument of {name}", inner))
         numbers = interval_numbers(x, *shape)
-        if (outside := np.isnan(numbers) & ~np.isnan(x) & self._among).any():
+        outside = np.isnan(numbers) & ~np.isnan(x) & self._among
+        if (outside := outside | np.isinf(x)).any():
             row, names = int(outside.argmax()), interval_names(*shape)
             raise ValueError(
                 f"{name} has no interval for {x[row]:g} in row {row}: they run from {names[0]} "
