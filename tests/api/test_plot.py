@@ -410,3 +410,47 @@ def test_coefficients_mark_those_that_are_not_determined(workers):
     assert marks(ax, 1) == {0: "not determined", 2: "not determined", 3: "no interval"}
     assert_allclose(ax.lines[1].get_xdata(), model.coef * [np.nan, 1, np.nan, 1])
     assert not plot.coefficients(steepest.fit("pay ~ age + months", data, ridge=1)).texts
+
+
+def test_coefficients_mark_those_that_were_dropped(workers):
+    data = workers.assign(months=12 * workers.age)
+    model = steepest.fit("pay + firm ~ age + months + grade", data, redundant="drop")
+    ax = plot.coefficients(model, target=1)
+    assert marks(ax, 1) == {1: "dropped"}
+    assert_allclose(ax.lines[1].get_xdata(), model.coef[1] * [1, np.nan, 1])
+
+
+@pytest.mark.parametrize("term", ["bs(age, df=5)", "ns(age, 3)", "cut(age, 3)", "scale(age)"])
+def test_curve_keeps_what_a_transform_learnt(term, workers):
+    model, young = steepest.fit(f"pay ~ {term}", workers), workers[workers.age < 50]
+    x, fitted = plot.curve(model, young).lines[0].get_data()
+    assert (x[0], x[-1]) == (young.age.min(), young.age.max())
+    assert_allclose(fitted, model.predict({"age": x}))
+
+
+@pytest.fixture
+def panel(rng):
+    firm, year = np.repeat(np.arange(30), 5), np.tile([2010, 2011, 2012, 2014, 2015], 30)
+    x, y = rng.normal(size=(2, 150))
+    return pd.DataFrame({"firm": firm, "year": year, "treated": firm < 12, "x": x, "y": y})
+
+
+def test_an_event_study_has_time_across_and_shows_its_reference(panel):
+    model = steepest.fit("y ~ x + i(year, treated, ref=2012) | firm + year", panel)
+    model = model.robust(panel, cluster="firm")
+    ax = plot.coefficients(model, level=0.9)
+    _, estimates, reference, _ = ax.lines
+    assert_allclose(estimates.get_data(), [[2010, 2011, 2014, 2015], model.coef[1:]])
+    assert_array_equal(reference.get_xydata(), [[2012, 0]])
+    assert_allclose(np.array(ax.collections[0].get_segments())[:, :, 1], model.conf_int(0.9)[1:])
+    assert (ax.get_xlabel(), legend(ax)) == ("year", ["i(year, treated)", "reference: 2012"])
+    assert [tick.get_text() for tick in plot.coefficients(model, ["x"]).get_yticklabels()] == ["x"]
+    with pytest.raises(ValueError, match="either features, or i"):
+        plot.coefficients(model, ["x", "i(year, treated)"])
+
+
+def test_an_event_study_of_text_marks_a_dropped_period(panel):
+    data = panel.assign(year=[f"${year}^$" for year in panel.year])
+    ax = plot.coefficients(steepest.fit("y ~ i(year, treated) | firm", data, redundant="drop"))
+    assert [tick.get_text() for tick in ax.get_xticklabels()] == sorted(set(data.year))
+    assert marks(ax, 0) == {4: "dropped"}
