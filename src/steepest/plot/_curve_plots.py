@@ -172,13 +172,14 @@ def _draw_levels(
 
 
 def _spelled(value: Any) -> str:
-    is_fraction = isinstance(value, float | np.floating) and not float(value).is_integer()
-    return f"{value:.6g}" if is_fraction else level_name(value)
+    if isinstance(value, float | np.floating):
+        return level_name(value) if float(value).is_integer() else f"{value:.6g}"
+    return draw.key_label(value)
 
 
 def _where_held(model: Model, held: dict[str, Any]) -> str:
     parts = [
-        f"{draw.shortened(name, 32)} = {draw.shortened(_spelled(value), 32)}"
+        f"{draw.shortened(name, 32)} = {_spelled(value)}"
         for name, value in list(held.items())[:_MOST_STATED]
     ]
     if len(held) > _MOST_STATED:

@@ -92,9 +92,9 @@ def label(ax: Axes, x: str, y: str) -> None:
 def note(ax: Axes, *sentences: str) -> None:
     """A small title. Matplotlib's own wrapping would read dollar signs as mathematics."""
     letters = max(30, int(14 * ax.bbox.width / ax.figure.dpi))
-    lines = [line for sentence in sentences for line in textwrap.wrap(sentence, letters)]
-    if lines:
-        ax.set_title("\n".join(lines), fontsize="small", parse_math=False)
+    unbroken = (sentence.replace(" = ", "\xa0=\xa0") for sentence in sentences)
+    if lines := [line for sentence in unbroken for line in textwrap.wrap(sentence, letters)]:
+        ax.set_title("\n".join(lines).replace("\xa0", " "), fontsize="small", parse_math=False)
 
 
 def legend(

@@ -1,6 +1,7 @@
 """A model along one of its raw columns, with the others held still."""
 
 from collections.abc import Mapping
+from itertools import compress
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -8,13 +9,21 @@ import numpy as np
 from steepest._api.model import Model
 from steepest._backend import Array, Numbers
 from steepest._fitted.diagnostics import Observations
-from steepest._inputs.input_table import InputTable, boolean_columns, find_by_name, read_table
+from steepest._inputs.input_table import (
+    InputTable,
+    boolean_columns,
+    find_by_name,
+    has_fields,
+    read_table,
+)
 from steepest._inputs.key import Key, read_key
 from steepest._inputs.key_columns import Recalled, read_keys
 from steepest._inputs.levels import as_objects
 from steepest._inputs.terms import default_names, listing
+from steepest._inputs.values import is_frame, is_missing
 
 _RUN = 1 << 22  # numbers written out at a time
+_TRUTH = Key.of_levels("", np.array([False, True]))
 
 
 class RawColumn(NamedTuple):
@@ -36,21 +45,35 @@ class RawColumn(NamedTuple):
 
 def raw_columns(rows: Observations, X: Any, used: Numbers) -> list[RawColumn]:
     """Those that the model reads. `used` masks the rows of X that `rows` holds."""
+    booleans = _booleans(X)
     if rows.sources == rows.names:
-        return [
-            RawColumn(name, rows.column(j), Key.of_levels(name, as_objects(each)) if each else None)
-            for j, (name, each) in enumerate(zip(rows.names, rows.levels, strict=True))
-        ]
+        return [_as_read(rows, j, name in booleans) for j, name in enumerate(rows.names)]
     table = read_table(X)
     places = find_by_name("X", rows.sources, table.names or ())
-    booleans = boolean_columns(X, table)
-    return [_read(table, j, booleans[j], used) for j in places]
+    return [
+        _read(table, j, name in booleans or f"C({name})" in rows.names, used)
+        for name, j in zip(rows.sources, places, strict=True)
+    ]
 
 
-def _read(table: InputTable, j: int, is_boolean: bool, used: Numbers) -> RawColumn:
+def _booleans(X: Any) -> set[str]:
+    if not (is_frame(X) or has_fields(X)):
+        return set()
+    table = read_table(X)
+    return set(compress(table.names or (), boolean_columns(X, table)))
+
+
+def _as_read(rows: Observations, j: int, is_boolean: bool) -> RawColumn:
+    name, levels = rows.names[j], rows.levels[j]
+    if levels is None:
+        return RawColumn(name, rows.column(j), _TRUTH if is_boolean else None)
+    return RawColumn(name, rows.column(j), Key.of_levels(name, as_objects(levels)))
+
+
+def _read(table: InputTable, j: int, is_category: bool, used: Numbers) -> RawColumn:
     assert table.names is not None
     try:
-        (column,) = table.select([j], [j] if is_boolean else ()).columns()
+        (column,) = table.select([j], [j] if is_category else ()).columns()
     except (TypeError, ValueError):  # dates and other objects, which can only be labels
         (column,) = table.select([j], [j]).columns()
     if not isinstance(column, Key):
@@ -69,6 +92,8 @@ def held_values(others: list[RawColumn], at: Mapping[str, Any] | None) -> dict[s
             raise ValueError(
                 f"at has {name!r}, but the other columns are {listing(names) or 'none'}"
             )
+        if is_missing(value):
+            raise ValueError(f"at has a missing value for {name!r}")
         if np.ndim(value):
             raise ValueError(f"at must hold one value of {name!r}; draw a curve for each")
     return held | {column.name: column.typical() for column in others if column.name not in held}
