@@ -14,6 +14,7 @@ from steepest._fitted.fitted import Fitted
 from steepest._fitted.predictor import Predictor, Unseen
 from steepest._inference import likelihood
 from steepest._inputs.arrays import as_level
+from steepest._inputs.formula.naming import PeriodTerm
 from steepest._inputs.values import is_source
 from steepest._io import archive, pickles
 from steepest._io.model_fields import model_fields, read_model
@@ -38,6 +39,9 @@ class Model:
     intercept : float or ndarray of shape (k,)
     feature_names, target_names : tuple of str
         Columns without names are called x0, x1, ..., and y, or y0, y1, ... if y was 2-D.
+    period_terms : dict
+        For each ``i()`` term by name: its `time` column, its `periods` as text, and `features`,
+        which has each period's index in `coef`, or None for a reference.
     n_columns : int
         The width of the X that was fitted, before any dummies or terms.
     rank : int or None
@@ -129,6 +133,10 @@ class Model:
     @property
     def feature_names(self) -> tuple[str, ...]:
         return self._fitted.design.feature_names
+
+    @property
+    def period_terms(self) -> dict[str, PeriodTerm]:
+        return dict(self._fitted.design.period_terms)
 
     @property
     def target_names(self) -> tuple[str, ...]:

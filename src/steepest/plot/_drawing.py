@@ -123,7 +123,7 @@ def intervals(
     ax.set_ylim(len(labels) - 0.4, -0.6)
     ax.grid(axis="y", alpha=0.25)
     for k in np.flatnonzero(marks != ""):
-        mark(ax, marks[k], np.nan_to_num(points[k]), k)
+        mark(ax, marks[k], np.nan_to_num(points[k]), int(k))
 
 
 def mark(ax: Axes, words: str, x: float, y: float, upright: bool = False) -> None:

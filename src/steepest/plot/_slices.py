@@ -135,7 +135,7 @@ class Slice:
         predicted = self._model.predict(self._table(values), unseen=unseen, absorb=absorb)
         return self._of_target(predicted) - self._effect
 
-    def _table(self, values: Array) -> dict[str, Numbers]:
+    def _table(self, values: Array) -> Any:
         columns = {name: np.full(len(values), value) for name, value in self._held.items()}
         columns[self._along.name] = self._along.as_given(values)
         unnamed = default_names(self._model.n_columns)
