@@ -122,7 +122,7 @@ class CoefficientTable(dict[str, Numbers]):
             zero = (self["coef"][rows] == 0) & (self["feature"][rows] != INTERCEPT) & sparse
             if not zero.all():
                 yield self._grid(rows[~zero], defined)
-            if count := np.count_nonzero(zero):
+            if count := int(zero.sum()):
                 yield f"Not listed: {counted(count, 'feature')} whose coefficient is zero."
 
     def _report(self, in_full: bool = False) -> Report:
