@@ -149,11 +149,12 @@ def test_sums_of_squares(formula, type):
 
 
 @each_type
-def test_an_empty_cell_whatever_the_reference_levels(type):
+@pytest.mark.parametrize("redundant", ["shortest", "drop"])
+def test_an_empty_cell_whatever_the_reference_levels(type, redundant):
     df = plots().query("a != 'p' or b != 'u'")
     for a, b in itertools.product("pqr", "uvw"):
         renamed = df.replace({a: "first", b: "first"})
-        table = steepest.fit(FORMULA, renamed, weights="w").anova(type)
+        table = steepest.fit(FORMULA, renamed, weights="w", redundant=redundant).anova(type)
         assert_rows(table, *EMPTY_CELL[FORMULA, type])
         assert "only a part" in repr(table)
 
@@ -243,7 +244,9 @@ def test_a_penalised_fit_has_only_the_residuals(type):
 def test_all_the_terms_print_unless_the_targets_are_many():
     values = np.random.default_rng(0).normal(size=(100, 120))
     assert "x35 " in repr(steepest.fit(values[:, :70], values[:, 70]).anova())
-    assert len(repr(steepest.fit(values[:, :2], values[:, 2:]).anova()).splitlines()) < 20
+    many = steepest.fit(values[:, :2], values[:, 2:])
+    for shown in (many.anova(), many.test("x0")):
+        assert len(repr(shown).splitlines()) < 20
 
 
 @pytest.mark.parametrize("type", [0, 4, "III", True, 2.0, None, [1]])

@@ -25,6 +25,11 @@ class Restriction(NamedTuple):
     factors: Mapping[int, float]
     value: float = 0.0
 
+    @property
+    def is_zero(self) -> bool:
+        """Whether it says that one coefficient is zero."""
+        return len(self.factors) == 1 and not self.value
+
 
 def zeros(indexes: Iterable[int]) -> list[Restriction]:
     return [Restriction({j: 1.0}) for j in indexes]
@@ -72,11 +77,18 @@ class Wald:
         fit = self.fit
         if fit.why_no_stderr:
             return self._undefined(len(restrictions), fit.why_no_stderr)
-        are_zeros = all(len(each.factors) == 1 and not each.value for each in restrictions)
-        if not are_zeros and self._are_moved(*self.in_fitted_basis(restrictions)):
+        restrictions = [each for each in restrictions if not self._holds_already(each)]
+        if not restrictions:
+            return self._undefined(0, "the features were dropped as redundant")
+        null = fit.whitening.null_for(j for each in restrictions for j in each.factors)
+        are_zeros = all(each.is_zero for each in restrictions)
+        if not are_zeros and _are_moved(*self.in_fitted_basis(restrictions), null):
             why = "it rests on redundant features, so the data cannot estimate it"
             return self._undefined(len(restrictions), why)
-        return self._outcome(self._departure(restrictions))
+        return self._outcome(self._departure(restrictions, null))
+
+    def _holds_already(self, restriction: Restriction) -> bool:
+        return restriction.is_zero and all(map(self.fit.whitening.is_dropped, restriction.factors))
 
     def along(self, directions: Array) -> Outcome:
         """Test that the fit has no part along orthonormal directions in whitened coordinates."""
@@ -87,12 +99,13 @@ class Wald:
     ) -> Effect:
         """What the fit loses by the `restrictions`, once those `given` hold. All values are zero.
 
-        Only the combinations of them that the data determine count.
+        Only the combinations that the data determine count, whichever features were dropped.
         """
         if self.fit.why_no_inverse:
             return self._no_effect(len(restrictions), self.fit.why_no_inverse)
-        inner = self._departure(given).directions if given else None
-        return self._effect(self._departure([*restrictions, *given]), inner)
+        null = self.fit.whitening.null
+        inner = self._departure(given, null).directions if given else None
+        return self._effect(self._departure([*restrictions, *given], null), inner)
 
     def in_turn(self, groups: Sequence[Sequence[int]]) -> list[Effect]:
         """What each group of features adds to those before it. The groups hold all the features.
@@ -132,7 +145,7 @@ class Wald:
         inner = self._root[:0].T
         for group in last_first:
             left_out += zeros(group)
-            whole = self._departure(left_out)
+            whole = self._departure(left_out, self.fit.whitening.null)
             yield whole.besides(inner)
             inner = whole.directions
 
@@ -197,18 +210,12 @@ class Wald:
     def _departure_along(self, directions: Array) -> _Departure:
         return _Departure(directions, self.fit.whitening.coefficients @ directions)
 
-    def _are_moved(self, C: Array, sizes: Array) -> bool:
-        """Whether a null direction changes any of these restrictions in the fitted basis."""
-        null = self.fit.whitening.null
-        rounding = tolerances.ESTIMABLE * (sizes[:, :-1] @ np.abs(null))
-        return bool((np.abs(C[:, :-1] @ null) > rounding).any())
-
-    def _departure(self, restrictions: Sequence[Restriction]) -> _Departure:
-        """If the data do not determine them all, their values must be zero."""
+    def _departure(self, restrictions: Sequence[Restriction], null: Array) -> _Departure:
+        """If the directions `null` move any of them, all their values must be zero."""
         C, sizes = self.in_fitted_basis(restrictions)
         values = np.array([each.value for each in restrictions])
         used, Q, values = _orthonormal(C / self._norms, values)
-        if self._are_moved(C, sizes):  # keep the combinations that no null direction moves
+        if _are_moved(C, sizes, null):  # keep the combinations that no null direction moves
             V, cosines, _ = np.linalg.svd(Q.T @ self._null[used])
             Q = Q @ V[:, max(1, np.count_nonzero(cosines > tolerances.ESTIMABLE)) :]
             values = np.zeros(Q.shape[1])
@@ -265,7 +272,7 @@ class Wald:
         """The root of the covariance of `_theta`, over σ."""
         fit = self.fit.whitening
         root = np.zeros((fit.features + 1, fit.size))
-        root[:-1, : fit.T.shape[1]] = fit.T * self._norms[:-1, None]
+        root[:-1, : fit.T.shape[1]] = fit.slopes_root * self._norms[:-1, None]
         root[-1, fit.T.shape[1] :] = 1
         return root
 
@@ -273,6 +280,12 @@ class Wald:
     def _null(self) -> Array:
         null = np.pad(self.fit.whitening.null, ((0, 1), (0, 0))) * self._norms[:, None]
         return np.linalg.qr(null)[0]
+
+
+def _are_moved(C: Array, sizes: Array, null: Array) -> bool:
+    """Whether a null direction changes any of these restrictions in the fitted basis."""
+    rounding = tolerances.ESTIMABLE * (sizes[:, :-1] @ np.abs(null))
+    return bool((np.abs(C[:, :-1] @ null) > rounding).any())
 
 
 def _orthonormal(C: Array, values: Array) -> tuple[Numbers, Array, Array]:

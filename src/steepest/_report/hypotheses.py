@@ -1,5 +1,6 @@
 """What `Model.test`, `Model.anova` and `Model.check` return, and the notes that explain it."""
 
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -19,7 +20,7 @@ from steepest._inference.wald import Effect, Restriction
 from steepest._inputs.encoding import Design
 from steepest._inputs.terms import listing
 from steepest._report.coefficients import robust_notes
-from steepest._report.descriptions import Targets
+from steepest._report.descriptions import Targets, targets_shown
 from steepest._report.table import Report, Style, Table, show_cell, show_probability, show_ratio
 
 F_STYLES: dict[str, Style] = {"F": "ratio", "p": "probability"}
@@ -64,13 +65,17 @@ class FTest:
     def _report(self) -> Report:
         name = f"F({self.df}, {round(self.df_denom, 1)})" if self.df_denom else "F"
         labels = [f" for target {target}" for target in self.targets or ()] or [""]
+        shown = targets_shown(len(labels))
+        each = zip(labels, np.ravel(self.fvalue), np.ravel(self.pvalue), strict=True)
         lines = [
             f"Test of {self.hypothesis}{label}: "
             f"{name} = {show_cell(f, show_ratio)}, p = {show_cell(p, show_probability)}"
-            for label, f, p in zip(
-                labels, np.ravel(self.fvalue), np.ravel(self.pvalue), strict=True
-            )
+            for label, f, p in itertools.islice(each, shown)
         ]
+        if shown < len(labels):
+            lines.append(
+                f"These are the first {shown} targets. fvalue and pvalue hold all {len(labels):,}."
+            )
         return Report([*lines, *self.notes])
 
     def __repr__(self) -> str:
