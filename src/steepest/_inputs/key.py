@@ -31,11 +31,17 @@ class Key(NamedTuple):
     declared: bool = False  # by a categorical type
     ordered: bool = False  # whether that type says that its order is a ranking
     zone: Zone = None  # of times, which `levels` then holds in UTC
+    parts: tuple["Key", ...] = ()  # of a^b: a and b, whose rows are what `levels` then indexes
 
     @classmethod
     def of_levels(cls, name: str, levels: Numbers, zone: Zone = None) -> "Key":
         """With one row for each of these distinct levels."""
         return cls(name, levels, np.arange(len(levels), dtype=np.int32), True, zone=zone)
+
+    @classmethod
+    def of_parts(cls, name: str, parts: Sequence["Key"]) -> "Key":
+        """With one level for each row of the parts, whose combinations are distinct."""
+        return cls.of_levels(name, np.arange(len(parts[0].codes)))._replace(parts=tuple(parts))
 
     @property
     def coded(self) -> tuple[Numbers, int]:
@@ -43,13 +49,23 @@ class Key(NamedTuple):
 
     def distinct(self) -> "Key":
         """With one row for each level, which is all that a result keeps."""
+        if self.parts:
+            return Key.of_parts(self.name, [part.compact() for part in self.parts_by_level()])
         return Key.of_levels(self.name, self.levels, self.zone)
+
+    def parts_by_level(self) -> list["Key"]:
+        return [part.take_rows(self.levels) for part in self.parts]
 
     def names(self) -> list[str]:
         """The levels as text."""
+        if self.parts:
+            texts = (_levels.as_objects(part.names())[part.codes] for part in self.parts_by_level())
+            return list(map("^".join, zip(*texts, strict=True)))
         return _levels.spell(self.levels, self.zone)
 
     def name_at(self, row: int) -> str:
+        if self.parts:
+            return "^".join(part.name_at(self.levels[self.codes[row]]) for part in self.parts)
         return _levels.spell(self.levels[[self.codes[row]]], self.zone)[0]
 
     def labels(self) -> Numbers:
@@ -62,6 +78,8 @@ class Key(NamedTuple):
 
     def column(self) -> Any:
         """Each row's label, in a form from which any library makes a column of their type."""
+        if self.parts:
+            return self._replace(levels=_levels.as_objects(self.names()), parts=()).column()
         levels = self.levels
         if self.codes.min(initial=0) < 0:
             levels = levels if levels.dtype.kind in "fmM" else levels.astype(object)
@@ -116,6 +134,8 @@ class Key(NamedTuple):
 
     def places_in(self, other: "Key") -> Numbers:
         """Each level's index among the levels of another key, -1 where it has none."""
+        if self.parts or other.parts:
+            return _places_of_combinations(self, other)
         return _levels.find(self.levels, self.zone, other.levels, other.zone, self.name)
 
     def among(self, other: "Key") -> Numbers:
@@ -123,8 +143,45 @@ class Key(NamedTuple):
         return _recoded(self.codes, self.places_in(other))
 
 
+def crossed(keys: Sequence[Key], name: str = "") -> Key:
+    """a^b: a level for each combination that occurs, in sorted order. A gap in any is a gap."""
+    first, *others = keys
+    codes, parts = first.codes, [first.distinct()]
+    for key in others:
+        count = max(len(key.levels), 1)
+        pairs = np.multiply(codes, count, dtype=np.int64) + key.codes
+        gaps = np.minimum(codes, key.codes) < 0
+        found = _with_gaps(_from_plain(pairs[~gaps]), gaps) if gaps.any() else _from_plain(pairs)
+        earlier, last = np.divmod(found.levels, count)
+        parts = [*(part.take_rows(earlier) for part in parts), key.distinct().take_rows(last)]
+        codes = found.codes
+    return Key.of_parts(name, parts)._replace(codes=codes)
+
+
+def _places_of_combinations(new: Key, known: Key) -> Numbers:
+    """Part by part. A key that has no such parts is matched by its text."""
+    ours, theirs = new.parts_by_level(), known.parts_by_level()
+    if len(ours) != len(theirs):
+        spelt = (Key.of_levels(key.name, _levels.as_objects(key.names())) for key in (new, known))
+        return Key.places_in(*spelt)
+    by_name = {part.name: part for part in ours}
+    if by_name.keys() == {part.name for part in theirs}:
+        ours = [by_name[part.name] for part in theirs]
+    pairs = zip(ours, theirs, strict=True)
+    both = crossed([old._replace(codes=np.append(old.codes, key.among(old))) for key, old in pairs])
+    count = len(known.levels)
+    places = np.full(len(both.levels), -1)
+    places[both.codes[:count]] = np.arange(count)
+    return _recoded(both.codes[count:], places)
+
+
 def joined(first: Key, second: Key) -> Key:
     """The rows of one and then of the other. Equal levels become one, and all are sorted."""
+    if first.parts:
+        both = crossed(list(map(joined, first.parts_by_level(), second.parts_by_level())))
+        ours, theirs = np.split(both.codes, [len(first.levels)])
+        codes = np.append(_recoded(first.codes, ours), _recoded(second.codes, theirs))
+        return both._replace(name=first.name, codes=codes, all_occur=False)
     places = second.places_in(first)
     is_new = places < 0
     places[is_new] = len(first.levels) + np.arange(np.count_nonzero(is_new))

@@ -1,6 +1,6 @@
 """Which columns of labels an argument such as `absorb`, `cluster`, `by` or `folds` gives."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,9 +9,19 @@ import numpy as np
 from steepest._backend import Numbers
 from steepest._inputs import arrays
 from steepest._inputs.input_table import InputTable, find_by_name
-from steepest._inputs.key import Key, as_series, read_key
+from steepest._inputs.key import Key, as_series, crossed, read_key
 from steepest._inputs.terms import label_of, listing
 from steepest._inputs.values import is_frame, is_xarray, refuse_source
+
+_CROSSING_ROLES = ("absorb", "cluster")  # which take a^b
+
+
+def columns_called(name: str, names: Container[str]) -> list[str]:
+    """The columns a and b for "a^b", if there are such and none has that whole name."""
+    if "^" not in name or name in names:
+        return [name]
+    parts = [part if part in names else part.strip() for part in name.split("^")]
+    return parts if all(part in names for part in parts) else [name]
 
 
 def is_name(value: Any) -> bool:
@@ -20,7 +30,12 @@ def is_name(value: Any) -> bool:
 
 def names_in(given: Any, table: InputTable) -> list[str]:
     """The columns of X that an argument such as `absorb` names."""
-    return [label_of(item) for item in _items(given, table) if is_name(item)]
+    named = [label_of(item) for item in _items(given, table) if is_name(item)]
+    return [part for name in named for part in _parts(name, table)]
+
+
+def _parts(name: str, table: InputTable) -> list[str]:
+    return columns_called(name, key_names(table)) if "^" in name else [name]
 
 
 def copies_in(given: Any, table: InputTable) -> list[str]:
@@ -63,7 +78,8 @@ def read_keys(
     if isinstance(given, Recalled):
         return _read_recalled(table, given, argument, known)
     columns, named = key_columns(table, given, argument), names_in(given, table)
-    known |= {name: read_key(columns[name], name) for name in named if name not in known}
+    unread = (name for name in named if name in columns and name not in known)
+    known |= {name: read_key(columns[name], name) for name in unread}
     return [known[name] if name in named else read_key(columns[name], name) for name in columns]
 
 
@@ -92,15 +108,15 @@ def key_columns(table: InputTable, given: Any, argument: str) -> dict[str, Any]:
     found: list[tuple[str, Any]] = []
     for item in items:
         if is_name(item):
-            name = label_of(item)
-            found.append((name, _column_of(table, name, argument)))
+            found.append(_named_key(table, label_of(item), argument))
             continue
         arrays.check_aligned(table.source, **{argument: item})
         for label, column in _columns(item):
             found.append((label or f"{argument}{len(found)}", column))
     for _, column in found:
-        if table.width and len(column) != table.rows:
-            raise ValueError(f"X has {table.rows} rows, but {argument} has {len(column)}")
+        rows = len(column.codes if isinstance(column, Key) else column)
+        if table.width and rows != table.rows:
+            raise ValueError(f"X has {table.rows} rows, but {argument} has {rows}")
     if not found or len(dict(found)) < len(found):
         raise ValueError(f"{argument} must give one or more columns, each once")
     return dict(found)
@@ -127,6 +143,17 @@ def _index_levels(X: Any) -> dict[str, int]:
     return {label_of(name): j for j, name in enumerate(names) if name is not None}
 
 
+def _named_key(table: InputTable, name: str, argument: str) -> tuple[str, Any]:
+    """With its name, which has no spaces round a ^."""
+    parts = _parts(name, table)
+    if len(parts) == 1 or argument not in _CROSSING_ROLES:
+        return name, _column_of(table, name, argument)
+    if len(set(parts)) < len(parts):
+        raise ValueError(f"{argument} has {name!r}, which joins a column with itself")
+    keys = [read_key(_column_of(table, part, argument), part) for part in parts]
+    return "^".join(parts), crossed(keys)
+
+
 def _column_of(table: InputTable, name: str, argument: str) -> Any:
     """A column of a table as its own library holds it, or else a level of its index."""
     X = table.source
@@ -149,7 +176,7 @@ def _items(given: Any, table: InputTable) -> list[Any]:
     if not isinstance(given, list | tuple):
         return [] if given is None else [given]
     if all(is_name(item) for item in given):
-        named = any(label_of(item) in key_names(table) for item in given[:1])
+        named = any(_parts(label_of(item), table)[0] in key_names(table) for item in given[:1])
         return list(given) if named or len(given) != table.rows else [given]
     return (
         list(given)

@@ -14,6 +14,7 @@ from steepest._inputs.engines import Batches, engine_of
 from steepest._inputs.formula import column_names
 from steepest._inputs.in_use import InUse
 from steepest._inputs.input_table import find_by_name, has_fields, read_table
+from steepest._inputs.key_columns import columns_called
 from steepest._inputs.values import is_frame, is_source
 
 _BATCH_NUMBERS = 1 << 23  # 64 MB, beside which the fixed cost of a batch is slight
@@ -88,8 +89,9 @@ class LazySource:
             yield _copied(self._first.pop())
             yield from map(_copied, map(_checked, self._given))
             return
-        find_by_name("the table", columns.read, self.names)
-        read, blank = set(columns.read or self.names[:1]), set(columns.blank)
+        wanted = [part for name in columns.read for part in columns_called(name, self.names)]
+        find_by_name("the table", wanted, self.names)
+        read, blank = set(wanted or self.names[:1]), set(columns.blank)
         projection = {name: name in read for name in self.names if name in read or name in blank}
         rows = min(max(_BATCH_NUMBERS // max(len(read), 1), _FEWEST_ROWS), _MOST_ROWS)
         yield from self._engine.batches(self._given, projection, rows)

@@ -10,7 +10,7 @@ from uuid import UUID
 import numpy as np
 
 from steepest._backend import Numbers
-from steepest._inputs.key import Key, read_key
+from steepest._inputs.key import Key, crossed, read_key
 from steepest._inputs.levels import as_objects, level_name
 from steepest._inputs.row_groups import GroupKeys
 from steepest._inputs.times import Zone, zone_called, zone_name
@@ -60,14 +60,35 @@ def saved_labels(header: Header) -> tuple[str, Numbers, Zone]:
     return name, labels, zone
 
 
-def _group_keys(saved: Any) -> GroupKeys:
+def _keys(saved: Any) -> tuple[Key, ...]:
     columns = map(saved_labels, saved)
     keys = tuple(read_key(labels, name)._replace(zone=zone) for name, labels, zone in columns)
     if len({len(key.codes) for key in keys}) != 1:
         raise ValueError("its keys are not of one length")
+    return keys
+
+
+def _group_keys(saved: Any) -> GroupKeys:
+    keys = _keys(saved)
     return GroupKeys(tuple(key.name for key in keys), keys)
 
 
+def _levels(saved: Header) -> Key:
+    if "parts" not in saved:
+        return Key.of_levels(*saved_labels(saved))
+    parts = _keys(saved["parts"])
+    if len(parts) < 2 or len(crossed(parts).levels) != len(parts[0].codes):
+        raise ValueError("the parts of a category are not distinct combinations")
+    return Key.of_parts(typed(saved["name"], str), parts)
+
+
+def _level_fields(key: Key) -> Header:
+    if key.parts:
+        return {"name": key.name, "parts": list(map(key_fields, key.parts_by_level()))}
+    return key_fields(key)
+
+
+LEVELS = Form(_levels, _level_fields)  # of a key that has a row for each
 GROUP_KEYS = Form(_group_keys, lambda groups: list(map(key_fields, groups.keys)))
 
 

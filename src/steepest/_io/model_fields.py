@@ -14,7 +14,6 @@ from steepest._fitted.penalty import Penalty
 from steepest._fitted.robust import KINDS, Robust
 from steepest._inference.absorbed import Absorbed
 from steepest._inputs.encoding import Design
-from steepest._inputs.key import Key
 from steepest._io.declarations import (
     COUNT,
     FLAG,
@@ -23,7 +22,6 @@ from steepest._io.declarations import (
     TEXT,
     TEXTS,
     Floats,
-    Form,
     Parts,
     Sizes,
     Value,
@@ -51,7 +49,7 @@ from steepest._io.design_fields import (
     target_count,
 )
 from steepest._io.fields import Fields
-from steepest._io.key_fields import key_fields, saved_labels
+from steepest._io.key_fields import LEVELS
 from steepest._solvers.result import Decay, Dependence, Solution
 from steepest._solvers.shifted_basis import Basis
 from steepest._solvers.span import Span
@@ -86,9 +84,8 @@ _DEPENDENCE = record(
     Value("above_noise", FLAG),
     Value("near", INDEXES),
 )
-_LEVELS = Form(lambda saved: Key.of_levels(*saved_labels(saved)), key_fields)
 _ABSORBED = nested(
-    Value("categories", list_of(_LEVELS), "levels"),
+    Value("categories", list_of(LEVELS), "levels"),
     Value("rank", COUNT, "absorbed.rank"),
 )
 

@@ -11,6 +11,7 @@ from steepest._inputs.formula.expansion import TermAlgebra
 from steepest._inputs.formula.factors import FactorPart, WrittenFactor, read_factor, read_target
 from steepest._inputs.formula.syntax import (
     BAR,
+    POWER,
     SUM,
     TILDE,
     Call,
@@ -56,8 +57,9 @@ def parse(
     left, right, after_bar = _sides(text)
     targets = tuple(map(read_target, _listed(left)))
     check_distinct([target.name for target in targets], "the left side of the formula")
-    absorbed = [name for node in after_bar for name in _absorbed(node)]
-    taken = {*sources(target.expression for target in targets), *absorbed, *reserved}
+    categories = [each for node in after_bar for each in _absorbed(node)]
+    absorbed = [_category_name(parts, columns or ()) for parts in categories]
+    taken = {*sources(target.expression for target in targets), *reserved}.union(*categories)
     free = None if columns is None else [name for name in columns if name not in taken]
     algebra = TermAlgebra(right, free, taken)
     _check_sides_differ(targets, algebra.terms)
@@ -94,22 +96,41 @@ def _listed(node: Node) -> list[Node]:
     ]
 
 
-def _absorbed(side: Node) -> Iterator[str]:
+def _absorbed(side: Node) -> Iterator[list[str]]:
+    """The columns of each category."""
     for node in _listed(ungrouped(side, "(")):
         if isinstance(node, Group) and node.bracket == "(":
             yield from _absorbed(node)
-            continue
-        if isinstance(node, Name | Call | Group) and node != Name("."):
-            (_, variable, power, _), *others = read_factor(node).parts
-            has_coding = variable.reference is not None or variable.omitted is not None
-            is_plain = not others and power == 1 and not has_coding
-            if is_plain and isinstance(variable.expression, str):
-                yield variable.expression
-                continue
-        raise ValueError(
-            f"{written(node):.200} cannot be absorbed: after the |, a formula takes only columns "
-            "with + between them. Make it a column"
-        )
+        elif None in (columns := list(_crossed_columns(node))):
+            raise ValueError(
+                f"{written(node):.200} cannot be absorbed: after the |, a formula takes only "
+                "columns with + between them, and a^b for the pairs of two. Make it a column"
+            )
+        else:
+            yield list(map(str, columns))
+
+
+def _crossed_columns(node: Node) -> Iterator[str | None]:
+    """Those of a^b^c, with None for anything that is no plain column."""
+    node = ungrouped(node, "(")
+    if isinstance(node, Chain) and node.level == POWER:
+        for operand in node.operands:
+            yield from _crossed_columns(operand)
+    elif isinstance(node, Name | Call | Group) and node != Name("."):
+        (_, variable, power, _), *others = read_factor(node).parts
+        has_coding = variable.reference is not None or variable.omitted is not None
+        is_plain = not others and power == 1 and not has_coding
+        yield variable.expression if is_plain and isinstance(variable.expression, str) else None
+    else:
+        yield None
+
+
+def _category_name(parts: Sequence[str], columns: Collection[str]) -> str:
+    """As `absorb` takes it."""
+    name = "^".join(parts)
+    if len(parts) > 1 and (name in columns or any("^" in part for part in parts)):
+        raise ValueError(f"{name:.200} is ambiguous, as a column has ^ in its name; rename that")
+    return name
 
 
 def _check_sides_differ(
