@@ -74,7 +74,9 @@ def coefficients(
 
     if terms := _period_terms(model, columns):
         ax = draw.one_axes(ax)
-        _event_study(ax, terms, found)
+        entries = _event_study(ax, terms, found)
+        # Matplotlib keeps a legend off points, but not off intervals.
+        draw.legend(ax, entries, above=not model.why_no_stderr, ncols=min(3, len(entries)))
         draw.label(ax, next(iter(terms.values())).time, effect)
     else:
         chosen = list(range(len(names))) if columns is None else draw.find(columns, names)
@@ -134,8 +136,10 @@ def _period_terms(model: Model, columns: Sequence[str | int] | None) -> dict[str
     return named
 
 
-def _event_study(ax: Axes, terms: dict[str, PeriodTerm], found: _Estimates) -> None:
-    """Time runs across. Several terms stand side by side in each period."""
+def _event_study(
+    ax: Axes, terms: dict[str, PeriodTerm], found: _Estimates
+) -> list[tuple[Artist, str]]:
+    """Draw the terms side by side in each period, and give the entries of the legend."""
     places = _time_axis(ax, [*dict.fromkeys(p for term in terms.values() for p in term.periods)])
     step = np.diff(np.unique([*places.values()])).min() if len(places) > 1 else 1
     shifts = 0.4 * step / len(terms) * (np.arange(len(terms)) - (len(terms) - 1) / 2)
@@ -162,9 +166,9 @@ def _event_study(ax: Axes, terms: dict[str, PeriodTerm], found: _Estimates) -> N
             draw.mark(ax, *mark, upright=True)
     if references:
         ring = Line2D([], [], color="0.3", marker="o", markerfacecolor="white", linestyle="")
-        entries.append((ring, draw.shortened(f"reference: {', '.join(references)}", 40)))
+        entries.append((ring, f"reference: {draw.key_label(tuple(references))}"))
     ax.grid(axis="y", alpha=0.25)
-    draw.legend(ax, entries)
+    return entries
 
 
 def _time_axis(ax: Axes, periods: list[str]) -> dict[str, float]:
@@ -176,7 +180,7 @@ def _time_axis(ax: Axes, periods: list[str]) -> dict[str, float]:
     if not _are_well_spread(places):
         places = np.arange(len(periods), dtype=np.float64)
     every = math.ceil(len(periods) / _MOST_TICKS)
-    shown = [draw.shortened(period, 20) for period in periods[::every]]
+    shown = [draw.key_label(period, 20) for period in periods[::every]]
     slant: dict[str, Any] = {"rotation": 40, "ha": "right"} if sum(map(len, shown)) > 48 else {}
     ax.set_xticks(places[::every], shown, parse_math=False, **slant)
     return dict(zip(periods, places.tolist(), strict=True))

@@ -51,7 +51,7 @@ def raw_columns(rows: Observations, X: Any, used: Numbers) -> list[RawColumn]:
     table = read_table(X)
     places = find_by_name("X", rows.sources, table.names or ())
     return [
-        _read(table, j, name in booleans or f"C({name})" in rows.names, used)
+        _read(table, j, name in booleans or _is_declared(name, rows), used)
         for name, j in zip(rows.sources, places, strict=True)
     ]
 
@@ -61,6 +61,11 @@ def _booleans(X: Any) -> set[str]:
         return set()
     table = read_table(X)
     return set(compress(table.names or (), boolean_columns(X, table)))
+
+
+def _is_declared(name: str, rows: Observations) -> bool:
+    """Whether the formula makes a category of this column as it is."""
+    return any(f"{call}({name})" in rows.names for call in ("C", "factor", "as.factor"))
 
 
 def _as_read(rows: Observations, j: int, is_boolean: bool) -> RawColumn:
