@@ -22,6 +22,7 @@ from steepest._jobs import on_sources
 from steepest._jobs.robust_errors import measure
 from steepest._report.coefficients import CoefficientTable, summarize
 from steepest._report.descriptions import Targets, describe_model
+from steepest._report.estimates import estimate, means
 from steepest._report.hypotheses import FTest, anova, check, f_test
 from steepest._report.table import Report, Table
 
@@ -466,6 +467,67 @@ class Model:
         Test of town[b] = town[c]: F(1, 3) = 0.96, p = 0.3985
         """
         return f_test(self._fitted, hypothesis)
+
+    def estimate(self, combination: str | Sequence[str], level: float = 0.95) -> Table:
+        """Estimate linear combinations of the coefficients, each with its error and interval.
+
+        Parameters
+        ----------
+        combination : str or list of str
+            Such as ``"a - b"``, or anything else that `test` takes. A term gives a row for each of
+            its coefficients, and an equation stands for its left side less its right.
+        level : float, default 0.95
+            Of the confidence intervals.
+
+        Returns
+        -------
+        Table
+            The columns "combination", "estimate", "stderr", "t", "p", "low" and "high", after
+            "target" if y was 2-D. The errors are robust if the model's are.
+
+        Examples
+        --------
+        >>> import steepest
+        >>> model = steepest.fit({"town": list("aabbcc")}, [1, 2, 4, 6, 5, 8])
+        >>> model.estimate("town[c] - town[b]")
+        combination        estimate  stderr     t       p      low    high
+        town[c] - town[b]    1.5000  1.5275  0.98  0.3985  -3.3613  6.3613
+        """
+        return estimate(self._fitted, combination, as_level(level))
+
+    def means(
+        self, categories: str | Sequence[str], pairs: bool = False, level: float = 0.95
+    ) -> Table:
+        """Estimate the marginal mean of each level of a category, as R's emmeans does.
+
+        The levels of other categories are averaged equally, and numbers are held at their means.
+
+        Parameters
+        ----------
+        categories : str or list of str
+            Several give a mean for each combination of their levels.
+        pairs : bool, default False
+            Whether to give the difference of every two means instead, with Tukey's p and
+            intervals. At most 300 means are compared.
+        level : float, default 0.95
+            Of the confidence intervals.
+
+        Returns
+        -------
+        Table
+            A column for each category, or the column "pair", and then the statistics of
+            `estimate`. What the data do not determine is NaN.
+
+        Examples
+        --------
+        >>> import steepest
+        >>> model = steepest.fit({"town": list("aabbcc")}, [1, 2, 4, 6, 5, 8])
+        >>> model.means("town")["estimate"]
+        array([1.5, 5. , 6.5])
+        >>> model.means("town", pairs=True)["p"].round(3)
+        array([0.201, 0.092, 0.635])
+        """
+        return means(self._fitted, categories, pairs, as_level(level))
 
     def anova(self, type: Literal[1, 2, 3] = 2) -> Table:
         """Test each term, in an analysis of variance.

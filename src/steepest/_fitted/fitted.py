@@ -10,6 +10,7 @@ from steepest._fitted.penalty import Penalty
 from steepest._fitted.predictor import Predictor
 from steepest._fitted.robust import Robust
 from steepest._inference.inference import Inference
+from steepest._inputs.dataset import ColumnMeans
 from steepest._inputs.encoding import Design
 from steepest._solvers.result import Solution
 from steepest._solvers.shifted_basis import Basis, user_theta
@@ -28,6 +29,7 @@ class Fitted:
     dropped: int  # rows
     effects: FixedEffects | None = None
     robust: Robust | None = None
+    column_means: ColumnMeans = ()
 
     @property
     def rank(self) -> int | None:

@@ -11,6 +11,7 @@ import itertools
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from fractions import Fraction
 from typing import NamedTuple, TypeAlias
 
@@ -42,23 +43,46 @@ def read_restrictions(
 
     A reference level stands for none, and so for zero.
     """
-    sums: list[_Sum] = []
+    with _within_limits():
+        sums = [each for text in hypotheses for each in _sums(text, names)]
+        return _rounded(list(_independent(sums)))
+
+
+def read_combinations(
+    texts: Sequence[str], names: Mapping[str, Sequence[int]]
+) -> list[list[Restriction]]:
+    """All the restrictions of each text, even those that repeat or contradict others."""
+    if not texts:
+        raise ValueError("there is nothing to estimate: the list is empty")
+    with _within_limits():
+        return [_rounded(list(_sums(text, names))) for text in texts]
+
+
+@contextmanager
+def _within_limits() -> Iterator[None]:
     try:
-        for text in hypotheses:
-            tokens = list(_tokens(text, names))
-            for is_comma, part in itertools.groupby(tokens, lambda token: token == ","):
-                sums += [] if is_comma else _Parser(text, list(part)).restriction()
-        restrictions = [
-            Restriction(
-                {j: float(factor) for j, factor in each.items() if j != _CONSTANT},
-                -float(each.get(_CONSTANT, 0)),
-            )
-            for each in _independent(sums)
-        ]
+        yield
     except RecursionError:
         raise ValueError("the hypothesis is nested too deeply") from None
     except OverflowError:
         raise ValueError("a number in the hypothesis is too large for float64") from None
+
+
+def _sums(text: str, names: Mapping[str, Sequence[int]]) -> Iterator[_Sum]:
+    tokens = list(_tokens(text, names))
+    for is_comma, part in itertools.groupby(tokens, lambda token: token == ","):
+        if not is_comma:
+            yield from _Parser(text, list(part)).restriction()
+
+
+def _rounded(sums: Sequence[_Sum]) -> list[Restriction]:
+    restrictions = [
+        Restriction(
+            {j: float(factor) for j, factor in each.items() if j != _CONSTANT},
+            -float(each.get(_CONSTANT, 0)),
+        )
+        for each in sums
+    ]
     if not restrictions or not all(any(each.factors.values()) for each in restrictions):
         raise ValueError("the hypothesis restricts no coefficient")
     return restrictions

@@ -28,6 +28,7 @@ _TARGETS_PER_PASS = 64  # a pass also multiplies its targets with each other, to
 
 
 Sums: TypeAlias = tuple[float, Array, Array, Array, Array]
+ColumnMeans: TypeAlias = tuple[tuple[str, float], ...]  # by name, and by the rows' weights
 
 
 def weight_unit(heaviest: float) -> float:
@@ -87,6 +88,7 @@ class Dataset:
     unseen: dict[int, Numbers] | None = None  # by input, the rows of levels that a fit did not see
     # Raises the error that accounts for a NaN or infinity, if the user's data do.
     explain: Callable[[], None] = staticmethod(_unexplained)
+    measure_columns: Callable[[Dataset], ColumnMeans] | None = None  # if a formula read them
 
     _summed: Summed | None = None
     _is_scaled = False  # whether `weights` are those given over the square of `unit`
@@ -144,6 +146,9 @@ class Dataset:
     @property
     def targets(self) -> int:
         return math.prod(self.target_shape)
+
+    def column_means(self) -> ColumnMeans:
+        return () if self.measure_columns is None else self.measure_columns(self)
 
     def target_groups(self) -> list[tuple[slice, Numbers]]:
         """The indexes and the values of the targets of each pass."""

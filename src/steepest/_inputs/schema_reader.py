@@ -14,6 +14,7 @@ from steepest._backend.chunks import Piece
 from steepest._backend.matrix import FEW_TERMS
 from steepest._inputs.arrays import as_targets, bare_view
 from steepest._inputs.categories import check_level_count
+from steepest._inputs.column_means import measure_columns
 from steepest._inputs.dataset import Dataset
 from steepest._inputs.design_reader import DesignReader
 from steepest._inputs.encoding import Design
@@ -217,6 +218,8 @@ class SchemaReader(TableReader):
         data.X = data.design.encode(inputs, data.kept)
         y = found.given_y if data.design.spelling.targets else found.y
         data.explain = partial(_explain, data.design, found.table.source, y, self.own_rows)
+        if schema.spelling.formula:
+            data.measure_columns = partial(measure_columns, table=found.table)
 
     def _learn(self, found: Columns, inputs: InputTable, data: Dataset) -> Schema:
         """What the complete rows show of each column in use."""

@@ -1,5 +1,6 @@
 """The fields of a model, and what every fit satisfies but an edited file may not."""
 
+import math
 from collections.abc import Sequence
 from itertools import chain
 from typing import Any
@@ -76,6 +77,13 @@ def _decay_counts(fitted: Fitted) -> list[float] | None:
     return None if decay is None else [decay.rows, decay.divisor, decay.df]
 
 
+def _column_mean(saved: Any) -> tuple[str, float]:
+    name, mean = saved
+    require(math.isfinite(typed(mean, float)), "the mean of a column is not finite")
+    return typed(name, str), mean
+
+
+COLUMN_MEANS = list_of(Form(_column_mean))
 _DEPENDENCE = record(
     lambda constant, groups, _, *others: Dependence(constant, groups, None, *others),
     Value("constant", INDEXES),
@@ -98,6 +106,7 @@ _VALUES = (
     Value("target_shape", INDEXES, _target_shape),
     Value("rows", COUNT, "solution.rows"),
     Value("dropped", COUNT),
+    Value("column_means", COLUMN_MEANS, older=[]),
     Value("solver", TEXT, "solution.solver"),
     Value("rank", optional(COUNT), "solution.rank"),
     Value("steps", optional(COUNT), _steps),

@@ -1,6 +1,5 @@
 """The fields of an accumulator, and of a `Gram`, which an estimator may hold alone."""
 
-from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 from functools import reduce
@@ -44,6 +43,7 @@ from steepest._io.design_fields import (
     target_count,
 )
 from steepest._io.fields import Fields, Header, Section
+from steepest._io.model_fields import COLUMN_MEANS
 from steepest._io.stack_fields import (
     check_groups,
     groups_fields,
@@ -154,6 +154,7 @@ _SCHEMA = (
     Value("target_shape", INDEXES),
     Value("spelling", SPELLING, older=None),
 )
+_STREAM_VALUES = (Value("column_means", COLUMN_MEANS, "means", older=[]),)
 
 
 def _stream_arrays(shifted: str) -> tuple[Floats, ...]:
@@ -190,7 +191,8 @@ def accumulator_fields(
 
 def _stream_fields(stream: StreamState[Grams]) -> Section:
     """All but its Grams."""
-    return write_values(_SCHEMA, stream.schema), write_arrays(_STREAM, stream)
+    header = write_values(_SCHEMA, stream.schema) | write_values(_STREAM_VALUES, stream)
+    return header, write_arrays(_STREAM, stream)
 
 
 def read_accumulator(fields: Fields) -> _Accumulated:
@@ -217,7 +219,8 @@ def _stream_state(
     grams = read_grams(fields, p, k)
     arrays, g = (_STREAM_BY_KEY, len(grams.rows)) if isinstance(grams, GramStack) else (_STREAM, 1)
     sizes = {"inputs": n, "shifted": n if has_terms else None, "g": g}
-    parts = read_arrays(arrays, fields, sizes, defaultdict(dict))
+    parts = read_values(_STREAM_VALUES, fields.header, fields.is_old)
+    read_arrays(arrays, fields, sizes, parts)
     return StreamState(
         schema=schema,
         gram=grams,  # without the noise, which the state keeps

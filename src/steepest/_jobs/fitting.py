@@ -10,7 +10,7 @@ from steepest._backend import Array
 from steepest._fitted.fitted import Fitted
 from steepest._fitted.fixed_effects import fit_within
 from steepest._fitted.penalty import Penalty
-from steepest._inputs.dataset import Dataset
+from steepest._inputs.dataset import ColumnMeans, Dataset
 from steepest._inputs.encoding import Design
 from steepest._inputs.formula.learning import lessons
 from steepest._inputs.formula.parsing import parse
@@ -39,11 +39,12 @@ class Outline:
     intercept: bool
     one_target: bool
     dropped: int
+    column_means: ColumnMeans
 
     @classmethod
     def of(cls, data: Dataset, basis: Basis | None) -> "Outline":
-        intercept = data.schema.settings.intercept
-        return cls(data.design, basis, intercept, not data.target_shape, data.gaps.rows)
+        intercept, one_target = data.schema.settings.intercept, not data.target_shape
+        return cls(data.design, basis, intercept, one_target, data.gaps.rows, data.column_means())
 
     def options(self, penalty: Penalty) -> SolverOptions:
         names = self.design.feature_names if penalty.bounds else ()
@@ -73,7 +74,7 @@ class FitPart:
         basis, gram = stream.coded(design)
         self.gaps.warn_of_losses(rows)
         intercept, one_target = schema.settings.intercept, not schema.target_shape
-        return Outline(design, basis, intercept, one_target, self.gaps.rows), gram
+        return Outline(design, basis, intercept, one_target, self.gaps.rows, stream.means), gram
 
 
 @dataclass(slots=True)
@@ -131,8 +132,10 @@ def solve_outline(
     else:
         solution, effects = least_squares(source, options, iteration), None
     design, basis, intercept = outline.design, outline.basis, outline.intercept
-    one_target, dropped = outline.one_target, outline.dropped
-    return Fitted(design, basis, solution, penalty, intercept, one_target, dropped, effects)
+    one_target, dropped, means = outline.one_target, outline.dropped, outline.column_means
+    return Fitted(
+        design, basis, solution, penalty, intercept, one_target, dropped, effects, None, means
+    )
 
 
 def _in_user_units(callback: Callback, basis: Basis | None) -> Callable[[int, Array, float], bool]:

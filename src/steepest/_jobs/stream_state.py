@@ -10,7 +10,8 @@ import numpy as np
 
 from steepest._backend import Array, Numbers, Term, View
 from steepest._backend.dummies import numbers_of
-from steepest._inputs.dataset import Dataset
+from steepest._inputs.column_means import pooled_means
+from steepest._inputs.dataset import ColumnMeans, Dataset
 from steepest._inputs.encoding import Design, Input
 from steepest._inputs.formula.compiled import check_same_reading
 from steepest._inputs.schema import Schema
@@ -54,6 +55,7 @@ class StreamState(Generic[Grams]):
     gram: Grams  # of the features of `schema.stored`
     noise: Array  # the relative rounding noise of each column in use
     variables: Variables | None  # None without terms
+    means: ColumnMeans = ()  # none are kept by key
 
     def coded(self: "StreamState[Gram]", design: Design) -> tuple[Basis | None, Gram]:
         """In the features of the design that the schema gives once all the rows are in."""
@@ -77,17 +79,17 @@ def state_of_chunk(
     """The state of a chunk, in the variables that will suit it and the earlier rows together."""
     X, variables = _stored_features(schema, data, earlier)
     gram = chunk_gram(data.with_features(X), _null_vectors(schema))
-    return StreamState(schema, gram, column_noise(schema, data.X), variables)
+    return StreamState(schema, gram, column_noise(schema, data.X), variables, data.column_means())
 
 
 def states_by_code(
     schema: Schema, data: Dataset, codes: Numbers, count: int
 ) -> tuple[StreamState[Gram], ...]:
-    """Of the rows of each code, from one pass. They all have the variables of the whole chunk."""
+    """Of the rows of each code, from one pass. All have the whole chunk's variables and means."""
     X, variables = _stored_features(schema, data, None)
     grams = grams_by_code(data.with_features(X), codes, count, _null_vectors(schema))
-    noise = column_noise(schema, data.X)
-    return tuple(StreamState(schema, gram, noise, variables) for gram in grams)
+    noise, means = column_noise(schema, data.X), data.column_means()
+    return tuple(StreamState(schema, gram, noise, variables, means) for gram in grams)
 
 
 def _stored_features(
@@ -139,7 +141,8 @@ def add(a: StreamState[Gram], b: StreamState[Gram]) -> StreamState[Gram]:
         pooled = _pool(a.variables, a.gram.root_weight, b.variables, b.gram.root_weight)
         variables = _suited(pooled, schema)
     gram = converted(a, schema, variables) + converted(b, schema, variables)
-    return StreamState(schema, gram, np.maximum(a.noise, b.noise), variables)
+    means = a.means and pooled_means(a.means, a.gram.root_weight, b.means, b.gram.root_weight)
+    return StreamState(schema, gram, np.maximum(a.noise, b.noise), variables, means)
 
 
 def stored_terms(schema: Schema) -> Span:
@@ -307,7 +310,8 @@ def reordered(state: StreamState[Grams], like: Schema) -> StreamState[Grams]:
         return state
     keys = _feature_keys(old.stored, order), _feature_keys(schema.stored)
     variables = state.variables and Variables(*(each[..., order] for each in state.variables))
-    return StreamState(schema, _select(state.gram, *keys, targets), state.noise[order], variables)
+    gram = _select(state.gram, *keys, targets)
+    return StreamState(schema, gram, state.noise[order], variables, state.means)
 
 
 def converted(state: StreamState[Grams], schema: Schema, variables: Variables | None) -> Grams:
