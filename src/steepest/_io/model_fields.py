@@ -23,6 +23,7 @@ from steepest._io.declarations import (
     TEXT,
     TEXTS,
     Floats,
+    Form,
     Parts,
     Sizes,
     Value,
