@@ -139,7 +139,8 @@ def anova(fitted: Fitted, type: int) -> Table:
         "p": fit.f_probability(df, F),
     }
     notes = _anova_notes(fitted, type, effects)
-    return Table(targets.stack(columns), notes, F_STYLES, in_full=targets.are_few)
+    styles: dict[str, Style] = {**F_STYLES, "df": "hundredths"}  # if it is not whole
+    return Table(targets.stack(columns), notes, styles, in_full=targets.are_few)
 
 
 def _anova_notes(fitted: Fitted, type: int, effects: Mapping[str, Effect]) -> Iterator[str]:
