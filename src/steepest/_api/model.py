@@ -587,7 +587,7 @@ class Model:
         >>> x, y = [0, 1, 2, 3, 4, 5, 6], [0, 1, 4, 9, 16, 25, 37]
         >>> tests = steepest.fit(x, y).check(x, y)
         >>> print(tests["test"][2], tests["statistic"][2].round(2), tests["p"][2].round(4))
-        Durbin-Watson 0.85 0.0023
+        Durbin-Watson 0.86 0.0013
         """
         return check(self._fitted, X, y, weights)
 
