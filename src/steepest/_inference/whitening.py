@@ -18,7 +18,7 @@ from steepest._inference.constant import Features, constant_combinations
 from steepest._inference.dependence import breaks_dependence, redundant_coefficients
 from steepest._inference.statistics import coefficient_root, leverage_error, row_norms
 from steepest._solvers.algebra import product
-from steepest._solvers.direct.dropping import dropping_projection
+from steepest._solvers.direct.dropping import to_zero
 from steepest._solvers.result import Solution, null_directions
 from steepest._solvers.shifted_basis import Basis
 
@@ -78,7 +78,7 @@ class Whitening:
         if dropped is None:
             return slopes
         M = None if self.to_user is None else self.to_user[:-1, :-1]
-        return dropping_projection(self.null, M, dropped)(slopes.T).T
+        return to_zero(slopes.T, dropped, self.null, M).T
 
     @cached_property
     def slopes_root(self) -> Array:

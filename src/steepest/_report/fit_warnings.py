@@ -39,8 +39,7 @@ def warn_of_dependence(fitted: Fitted) -> None:
     if causes and not fitted.penalty.drop:
         warn(
             f"redundant features: {'; '.join(causes)}. The rank is {fitted.rank} of {len(names)}, "
-            "and coef is the minimum-norm answer. With redundant='drop', an exact fit gives the "
-            "later ones 0, and the others their statistics",
+            "and coef is the minimum-norm answer; try redundant='drop'",
             RankWarning,
         )
     if found.near and not is_wide:

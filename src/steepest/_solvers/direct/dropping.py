@@ -28,10 +28,7 @@ def drop_redundant(solution: Solution, options: SolverOptions) -> Solution:
         norms = np.hypot(norms, np.sqrt(solution.weight) * mean)
     dropped = _last_moved(_without_slight_entries(null, norms), M)
 
-    projection = dropping_projection(null, M, dropped)
-    w = slopes
-    for _ in range(PROJECTIONS):
-        w = projection(w)
+    w = to_zero(slopes, dropped, null, M)
     coef = w if M is None else product(w, M.T)
     coef[:, dropped] = 0
     intercepts = solution.theta[:, -1] + (slopes - w) @ (mean * options.intercept)
@@ -43,11 +40,17 @@ def drop_redundant(solution: Solution, options: SolverOptions) -> Solution:
     )
 
 
-def dropping_projection(null: Array, M: Array | None, dropped: Numbers) -> NullProjection:
-    """The step along the null vectors that takes the dropped entries of M w to zero."""
-    rows = np.equal.outer(np.flatnonzero(dropped), range(len(null))) if M is None else M[dropped]
-    rows = rows / np.abs(rows).max(axis=1, keepdims=True)
-    return NullProjection(null, np.linalg.solve(product(rows, null), rows).astype(float))
+def to_zero(w: Array, dropped: Numbers, null: Array, M: Array | None) -> Array:
+    """Each row of w, moved along the null vectors until the dropped entries of M w are zero."""
+    rows = np.equal.outer(np.flatnonzero(dropped), range(len(null))).astype(float)
+    if M is not None:  # its rows may be all but parallel, so each is freed of the others' terms
+        rows[:, ~dropped] = np.linalg.solve(
+            M[np.ix_(dropped, dropped)], M[np.ix_(dropped, ~dropped)]
+        )
+    projection = NullProjection(null, np.linalg.solve(product(rows, null), rows).astype(float))
+    for _ in range(PROJECTIONS):
+        w = projection(w)
+    return w
 
 
 def _without_slight_entries(null: Array, norms: Array) -> Array:
