@@ -33,12 +33,16 @@ IN_R = {
         [2.80322201306, 0.261633268463, 0.541867583234, nan, 0.619287261544],
     ),
     "y ~ g*h + a": (
-        [5.07410491257, 5.20644785808, 5.8581815324, 6.41257852017, 0.865452259172, nan, -11.6175827117],
-        [2.30037716574, 2.24810827306, 2.56248036077, 2.35571905974, 0.231410972803, nan, 3.38199470467],
+        [5.07410491257, 5.20644785808, 5.8581815324, 6.41257852017, 0.865452259172,
+         nan, -11.6175827117],
+        [2.30037716574, 2.24810827306, 2.56248036077, 2.35571905974, 0.231410972803,
+         nan, 3.38199470467],
     ),
     "y ~ a*e + b + c + c:e + b:e": (
-        [6.8133975003, 1.41664995515, 0.984035607754, 0.015589171729, nan, -0.285156313209, 0.00124119995885, nan],
-        [3.3346958246, 0.457056412204, 1.30152102767, 0.412327086592, nan, 0.19966962703, 0.0873841716013, nan],
+        [6.8133975003, 1.41664995515, 0.984035607754, 0.015589171729, nan,
+         -0.285156313209, 0.00124119995885, nan],
+        [3.3346958246, 0.457056412204, 1.30152102767, 0.412327086592, nan,
+         0.19966962703, 0.0873841716013, nan],
     ),
     "y ~ 0 + g + a + b + c": (
         [7.87048094504, 9.82797028523, 7.09451243626, 1.02881863864, -0.01150654572, nan],
@@ -108,11 +112,27 @@ def test_the_kept_features_are_a_model_of_their_own(formula, without, robust):
         assert_allclose(getattr(model, name), getattr(smaller, name))
     assert_allclose(model.cov()[np.ix_(kept, kept)], smaller.cov())
     assert_allclose(model.test("a, b = 1").fvalue, smaller.test("a, b = 1").fvalue)
-    ours, theirs = (
-        dict(zip(t["term"], t["F"], strict=True)) for t in (model.anova(), smaller.anova())
-    )
-    assert_allclose([ours[term] for term in theirs], list(theirs.values()))
-    assert np.isnan(ours["c"])
+
+
+@pytest.mark.parametrize("type", [1, 2, 3])
+@pytest.mark.parametrize("formula", IN_R)
+def test_an_anova_compares_spans_so_dropping_changes_nothing(formula, type):
+    with pytest.warns(steepest.RankWarning):
+        shortest = steepest.fit(formula, DATA, weights="w").anova(type=type)
+    table = dropping(formula).anova(type=type)
+    assert_array_equal(table["df"], shortest["df"])
+    assert_allclose(table["F"], shortest["F"])
+
+
+def test_the_terms_in_turn_are_those_of_r():
+    F = [13.0228291451, 0.0297993646372, nan, 0.332295830724, nan]
+    assert_allclose(dropping().anova(type=1)["F"], F)
+
+
+def test_a_comparison_counts_what_the_larger_model_adds_to_the_span():
+    small, large = (steepest.fit(f, DATA, weights="w") for f in ("y ~ b + c", "y ~ b + c + e"))
+    table, expected = steepest.compare(small, dropping()), steepest.compare(small, large)
+    assert_allclose(table["F"], expected["F"])
 
 
 def test_a_hypothesis_on_a_dropped_feature_needs_the_data_to_decide_it():
@@ -186,3 +206,10 @@ def test_a_stream_by_group_refuses_it():
     stream = steepest.Accumulator(by="g").update(DATA[["g", "a", "y"]], "y")
     with pytest.raises(ValueError, match="fits by group do not take redundant='drop'"):
         stream.fit(redundant="drop")
+
+
+def test_an_estimate_of_a_kept_coefficient_is_its_row_of_the_table():
+    model = dropping()
+    assert_allclose(model.estimate("a")["estimate"], 0.896135246903)
+    assert_allclose(model.estimate("a")["stderr"], 0.261633268463)
+    assert np.isnan(model.estimate("c")["estimate"]).all()
