@@ -217,8 +217,8 @@ def _joints(models: tuple[Fitted, Fitted]) -> dict[Expression, Array]:
     for model in models:
         for variable in model.design.formula.variables if model.design.formula else ():
             match variable.expression:
-                case (kind, argument, _, _, _, *points) if kind in (*SPLINES, CUT):
-                    found.setdefault(argument, set()).add(tuple(points))
+                case (kind, argument, _, _, _, *own) if kind in (*SPLINES, CUT):
+                    found.setdefault(argument, set()).add(tuple(own))
     joints = {}
     for argument, lists in found.items():
         low, high = max(each[0] for each in lists), min(each[-1] for each in lists)
