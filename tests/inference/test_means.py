@@ -45,6 +45,12 @@ EMMEANS = {
         [0.0002651548923, 0.9967821212, 0.000333537232],
         [-1.859785951, -0.6557463499, 0.492592961],
     ),
+    "spline": (
+        [1.954036721, 2.873622285, 1.935467678],
+        [0.3821129816, 0.3715375823, 0.3100763582],
+        [0.1969826637, 0.9992270674, 0.1392754369],
+        [-2.182655642, -1.166714681, -0.2282523352],
+    ),
     "boolean": (
         [2.427986331, 2.055450483, 2.401592671],
         [0.2967800148, 0.2428787978, 0.2592131905],
@@ -132,6 +138,7 @@ def assert_same(table, expected, rows=slice(None)):
         ("cells", FACTORIAL, ["seed", "soil"], None),
         ("transforms", "y ~ seed * log(rain) + poly(w, 2) + soil", "seed", None),
         ("slopes", "y ~ 0 + seed + seed:rain + I(rain^2)", "seed", None),
+        ("spline", "y ~ seed * ns(rain, df=3) + scale(w) + soil", "seed", None),
         ("boolean", "y ~ C(dose) * wet + soil", "dose", None),
         ("of_boolean", "y ~ seed * wet + sqrt(rain)", "wet", None),
         ("weights", "y ~ seed * soil + log(rain)", "seed", "w"),  # at rain's weighted mean
@@ -272,6 +279,7 @@ def test_refusals():
     model = steepest.fit(FACTORIAL, ROWS)
     ridge = steepest.fit(FACTORIAL, ROWS, ridge=1)
     twice = steepest.fit("y ~ C(dose) + dose:rain", ROWS)
+    text = steepest.fit("y ~ seed + I(soil == 'clay')", ROWS)
     many = steepest.fit("y ~ C(g)", {"g": np.arange(602) // 2, "y": np.arange(602) % 3})
     for call, message in [
         (lambda: model.means("rain"), "fitted as a number"),
@@ -285,6 +293,7 @@ def test_refusals():
         (lambda: ridge.means("seed"), "ridge"),
         (lambda: ridge.estimate("rain"), "ridge"),
         (lambda: twice.means("dose"), "all come from the column 'dose'"),
+        (lambda: text.means("seed"), "'soil' is text"),
         (lambda: many.means("g", pairs=True), "300 means, but there are 301"),
     ]:
         with pytest.raises((TypeError, ValueError), match=message):

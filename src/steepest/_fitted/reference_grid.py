@@ -16,6 +16,7 @@ from steepest._cached import cached_property
 from steepest._fitted.fitted import Fitted
 from steepest._inputs.encoding import column_ranges
 from steepest._inputs.formula import plain_variables
+from steepest._inputs.formula.conditions import compared_texts
 from steepest._inputs.formula.variables import Evaluator, sources
 from steepest._inputs.input_table import read_table
 from steepest._inputs.terms import listing
@@ -168,6 +169,12 @@ class _Inputs:
 
     def mean(self, name: str) -> float:
         """Of a numeric column over the fitted rows, by their weights."""
+        for variable in (self.variables[j] for j in self._readers[name]):
+            if name in dict(compared_texts(variable.expression)):
+                raise ValueError(
+                    f"{name!r} is text, which has no mean; put {variable.name} inside C(), so "
+                    "that its levels are averaged"
+                )
         known = (moments for j in self._readers[name] if (moments := self._moments(j)))
         if moments := next(known, None):
             mean, deviation = moments
@@ -182,7 +189,7 @@ class _Inputs:
         raise ValueError(
             f"means holds {name!r} at its mean, which this model lacks, since that column is no "
             "term by itself. Fit it again with a formula: files of older versions and single "
-            "models from many fits do not keep such means, and text has none"
+            "models from many fits do not keep such means"
         )
 
     def evaluate(self, numbers: Sequence[int], means: dict[str, float]) -> list[float]:

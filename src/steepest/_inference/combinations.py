@@ -12,8 +12,7 @@ from steepest._backend import Array, Numbers
 from steepest._inference.inference import Inference
 from steepest._inference.outer_products import times
 from steepest._inference.statistics import row_norms
-from steepest._inference.wald import Restriction, Wald
-from steepest._solvers import tolerances
+from steepest._inference.wald import Restriction, Wald, are_moved
 
 
 class Estimates(NamedTuple):
@@ -35,10 +34,9 @@ def _combine(fit: Inference, C: Array, sizes: Array, may_move: Numbers | bool = 
     """
     whitening, found, n = fit.whitening, fit.solution, fit.features
     used = np.flatnonzero(sizes[:, :n].any(axis=0))
-    of_slopes, of_centre, null = C[:, used], C[:, n], whitening.null[used]
+    of_slopes, of_centre = C[:, used], C[:, n]
     value = found.theta[:, used] @ of_slopes.T + np.outer(whitening.centre[n:], of_centre)
-    moves = np.abs(of_slopes @ null) > tolerances.ESTIMABLE * (sizes[:, used] @ np.abs(null))
-    value[:, moves.any(axis=1) & may_move] = np.nan
+    value[:, are_moved(C, sizes, whitening.null) & may_move] = np.nan
     if fit.why_no_stderr:
         return Estimates(value, np.full(value.shape, np.nan))
     z = np.column_stack([of_slopes @ whitening.slopes_root[used], of_centre / found.weight**0.5])

@@ -82,7 +82,7 @@ class Wald:
             return self._undefined(0, "the features were dropped as redundant")
         null = fit.whitening.null_for(j for each in restrictions for j in each.factors)
         are_zeros = all(each.is_zero for each in restrictions)
-        if not are_zeros and _are_moved(*self.in_fitted_basis(restrictions), null):
+        if not are_zeros and are_moved(*self.in_fitted_basis(restrictions), null).any():
             why = "it rests on redundant features, so the data cannot estimate it"
             return self._undefined(len(restrictions), why)
         return self._outcome(self._departure(restrictions, null))
@@ -215,7 +215,7 @@ class Wald:
         C, sizes = self.in_fitted_basis(restrictions)
         values = np.array([each.value for each in restrictions])
         used, Q, values = _orthonormal(C / self._norms, values)
-        if _are_moved(C, sizes, null):  # keep the combinations that no null direction moves
+        if are_moved(C, sizes, null).any():  # keep the combinations that no null direction moves
             V, cosines, _ = np.linalg.svd(Q.T @ self._null[used])
             Q = Q @ V[:, max(1, np.count_nonzero(cosines > tolerances.ESTIMABLE)) :]
             values = np.zeros(Q.shape[1])
@@ -282,10 +282,11 @@ class Wald:
         return np.linalg.qr(null)[0]
 
 
-def _are_moved(C: Array, sizes: Array, null: Array) -> bool:
-    """Whether a null direction changes any of these restrictions in the fitted basis."""
+def are_moved(C: Array, sizes: Array, null: Array) -> Numbers:
+    """Whether a null direction changes each of these restrictions in the fitted basis."""
     rounding = tolerances.ESTIMABLE * (sizes[:, :-1] @ np.abs(null))
-    return bool((np.abs(C[:, :-1] @ null) > rounding).any())
+    moved: Numbers = (np.abs(C[:, :-1] @ null) > rounding).any(axis=1)
+    return moved
 
 
 def _orthonormal(C: Array, values: Array) -> tuple[Numbers, Array, Array]:

@@ -4,11 +4,11 @@ A fit has the mean of each feature, but that of log(x) does not tell the mean of
 """
 
 import math
-from contextlib import suppress
 
 import numpy as np
 
 from steepest._inputs.dataset import ColumnMeans, Dataset
+from steepest._inputs.formula.conditions import compared_texts
 from steepest._inputs.formula.variables import Evaluator, Variable, sources
 from steepest._inputs.input_table import InputTable
 
@@ -17,7 +17,7 @@ def measure_columns(data: Dataset, table: InputTable) -> ColumnMeans:
     """Of the rows of the `table` that `data` has kept."""
     means = []
     for name in _hidden_columns(data):
-        with suppress(TypeError, ValueError), np.errstate(all="ignore"):  # text has no mean
+        with np.errstate(all="ignore"):
             x = Evaluator(table).numbers(Variable(name, name))
             x = x if data.kept is None else x[data.kept]
             w = data.ordinary.weights
@@ -30,7 +30,9 @@ def _hidden_columns(data: Dataset) -> list[str]:
     formula = data.schema.spelling.formula
     assert formula is not None
     pairs = zip(formula.variables, data.schema.columns, strict=True)
-    numeric = sources(variable.expression for variable, column in pairs if not column.levels)
+    expressions = [variable.expression for variable, column in pairs if not column.levels]
+    texts = {name for each in expressions for name, _ in compared_texts(each)}
+    numeric = [name for name in sources(expressions) if name not in texts]
     lone = (product[0] for product in formula.products if len(product) == 1)
     shown = {formula.variables[factor.variable].expression for factor in lone if factor.power == 1}
     may_have_levels = data.schema.categories or not shown.isdisjoint(numeric)
