@@ -237,6 +237,7 @@ def test_an_iterator_stays_on_its_own_thread(table):
     assert_same(model, steepest.fit(table, "y"))
 
 
+@pytest.mark.usefixtures("ctrl_c_raises")
 def test_ctrl_c_leaves_no_thread(table):
     def endless():
         yield from table.to_batches(50)
