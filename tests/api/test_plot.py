@@ -345,12 +345,21 @@ def test_curve_of_a_category_has_a_point_for_each_level(term, column, workers):
     assert_allclose(ax.lines[0].get_ydata(), means)
 
 
-def test_curve_is_at_the_mean_of_absorbed_effects(workers):
-    model = steepest.fit("pay ~ sqrt(age) | firm + town", workers)
+@pytest.mark.parametrize("second", ["town", "union^grade"])
+def test_curve_is_at_the_mean_of_absorbed_effects(second, workers):
+    model = steepest.fit(f"pay ~ sqrt(age) | firm + {second}", workers)
     ax = plot.curve(model, workers)
     x, fitted = ax.lines[0].get_data()
     assert_allclose(fitted, model.intercept + model.coef[0] * np.sqrt(x))
-    assert ax.get_title().startswith("At the mean effect of firm and town\nNo band")
+    assert ax.get_title().startswith(f"At the mean effect of firm and {second}\nNo band")
+
+
+@pytest.mark.filterwarnings("ignore::steepest.RankWarning")
+def test_curve_leaves_out_rows_of_which_a_groups_fit_says_nothing(workers):
+    data = workers.assign(part_time=np.where(workers.union, 0, workers.grade))
+    model = steepest.fit_groups("pay ~ log(age) + part_time", data, by="union")[True]
+    ax = plot.curve(model, data, column="age")
+    assert_allclose(points(ax), data.loc[data.union, ["age", "pay"]])
 
 
 def test_curve_names_a_bad_choice_and_draws_nothing(workers):

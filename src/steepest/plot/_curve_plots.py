@@ -14,7 +14,14 @@ from steepest._inputs.arrays import as_level
 from steepest._inputs.levels import level_name
 from steepest._inputs.terms import listing
 from steepest.plot import _drawing as draw
-from steepest.plot._slices import RawColumn, Slice, absorbed_levels, held_values, raw_columns
+from steepest.plot._slices import (
+    RawColumn,
+    Slice,
+    absorbed_levels,
+    held_values,
+    raw_columns,
+    rows_used,
+)
 
 Kind: TypeAlias = Literal["confidence", "prediction"]
 Bands: TypeAlias = dict[Kind, tuple[Array, Array]]
@@ -78,10 +85,7 @@ def curve(
     level = as_level(level)
     draw.check_model(model)
     rows = model.observations(X, y, target, absorb=absorb)
-    used = np.ones(len(rows.observed), bool)
-    if rows.sources != rows.names or model.effects:
-        residuals = model.residuals(X, y, absorb=absorb)
-        used = ~np.isnan(residuals.reshape(len(residuals), -1)[:, target])
+    used = rows_used(model, X, y, absorb, len(rows.observed))
     chosen = _choose(column, rows.sources)
     others = raw_columns(rows, X, used)
     along, held = others.pop(chosen), held_values(others, at)

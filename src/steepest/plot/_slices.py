@@ -43,6 +43,17 @@ class RawColumn(NamedTuple):
         return self.levels.labels()[np.bincount(self.values.astype(np.intp)).argmax()]
 
 
+def rows_used(model: Model, X: Any, y: Any, absorb: Any, count: int) -> Numbers:
+    """A mask of the `count` rows of X that are complete and have a prediction."""
+
+    def known(values: Array) -> Numbers:
+        return np.isfinite(values.reshape(len(values), -1)[:, 0])
+
+    used = known(model.residuals(X, y, absorb=absorb))
+    # One of many fits has no prediction for a row about which its own rows say nothing.
+    return used if used.sum() == count else used & known(model.predict(X, absorb=absorb))
+
+
 def raw_columns(rows: Observations, X: Any, used: Numbers) -> list[RawColumn]:
     """Those that the model reads. `used` masks the rows of X that `rows` holds."""
     booleans = _booleans(X)
@@ -136,7 +147,8 @@ class Slice:
         return self._of_target(ends[0]), self._of_target(ends[1])
 
     def _predict(self, values: Array, unseen: Literal["raise", "nan"]) -> Array:
-        absorb = [key.labels().repeat(len(values)) for key in self._absorbed] or None
+        first = np.zeros(len(values), np.intp)
+        absorb = {key.name: key.take_rows(first) for key in self._absorbed} or None
         predicted = self._model.predict(self._table(values), unseen=unseen, absorb=absorb)
         return self._of_target(predicted) - self._effect
 
