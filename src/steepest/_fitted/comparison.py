@@ -9,6 +9,7 @@ import itertools
 import math
 import re
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from operator import methodcaller
 from typing import NamedTuple
 
@@ -162,9 +163,14 @@ class _Pair(NamedTuple):
 def _tests(small: Fitted, large: Fitted) -> Iterator[Callable[[Wald], Outcome]]:
     """Guesses at the test of what `large` adds to `small`, the cheapest first."""
     for lacking in filter(None, _lacking(small, large)):
-        yield methodcaller("test", zeros(lacking))
+        yield partial(_leaving_out, lacking)
     if (directions := nesting.added_directions(small, large)) is not None:
         yield methodcaller("along", directions)
+
+
+def _leaving_out(features: Sequence[int], wald: Wald) -> Outcome:
+    """The others may then stand in for them, even those that the fit dropped as redundant."""
+    return wald.effect(zeros(features)).outcome
 
 
 def _factors(feature: str) -> frozenset[str]:
