@@ -100,18 +100,22 @@ def test_row_numbers_in_polars_and_arrow(df):
         assert steepest.fit({"": values, "y": df.y}, "y").feature_names == ("",)
 
 
-def test_targets_with_different_gaps_are_warned_of(fit, df):
+@pytest.mark.parametrize("route", [name for name in ROUTES if name != "rolling"])
+def test_targets_with_different_gaps_are_warned_of(route, df):
+    """A rolling fit gives each target its own rows, and so loses none."""
+    fit = ROUTES[route]
     df.loc[[3, 30], ["w", "y"]] = np.nan
     df.loc[4, ["x", "y"]] = np.nan
     fit("w + y ~ x", df, missing="drop")  # no target loses a row that it could have used
     df.loc[[5, 25], "y"] = df.loc[45, "w"] = np.nan
-    with pytest.warns(UserWarning, match="left out 3 rows for every target.*'y' lacks 5.*its own"):
+    with pytest.warns(UserWarning, match="left out 3 rows for every target.*'y' lacks 5.*targets"):
         fit("w + y ~ x", df, missing="drop")
 
 
 def test_a_target_without_values_is_named(fit, df):
     df["y"] = np.nan
-    for data in [(df, "y"), (df, ["w", "y"]), (df[["x"]], df.y), ("y ~ x", df)]:
+    several = [] if fit is ROUTES["rolling"] else [(df, ["w", "y"])]  # which fits the other
+    for data in [(df, "y"), *several, (df[["x"]], df.y), ("y ~ x", df)]:
         with pytest.raises(ValueError, match="the target 'y' is empty"):
             fit(*data, missing="drop")
         with pytest.raises(ValueError, match="'y'"):
