@@ -117,6 +117,61 @@ def test_periods_keep_their_order_and_references():
     }
 
 
+@pytest.mark.parametrize("zone", [None, "Europe/Paris"])
+def test_a_day_is_the_reference_among_timestamps(zone):
+    df = panel()
+    df["day"] = pd.to_datetime(df.year.astype(str)).dt.tz_localize(zone)
+    by_day = steepest.fit("y ~ i(day, dose, ref='2019-01-01')", df)
+    np.testing.assert_allclose(by_day.coef, steepest.fit("y ~ i(year, dose, ref=2019)", df).coef)
+
+
+def test_an_unseen_period_is_the_average_of_all_periods():
+    df = panel()
+    model = steepest.fit("y ~ i(year, ref=c(2017, 2019))", df)
+    np.testing.assert_allclose(model.predict({"year": 2030}, unseen="average"), df.y.mean())
+
+
+@pytest.mark.parametrize(
+    ("small", "large", "nested"),
+    [
+        ("y ~ x | year", "y ~ x | town^year", True),
+        ("y ~ x | sector", "y ~ x | town^year", False),
+        ("y ~ x | year", "y ~ x + i(year, dose)", False),
+        ("y ~ I(town == 'Ayr')", "y ~ x + I(town != 'Ayr') + I(town == 'Ely')", True),
+        ("y ~ I(town == 'Ayr')", "y ~ town", True),
+        ("y ~ I(town == 'Ayr')", "y ~ x + I(town == 'Ely')", False),
+    ],
+)
+def test_compare_knows_what_is_nested(small, large, nested):
+    models = (steepest.fit(formula, panel()) for formula in (small, large))
+    assert np.isfinite(steepest.compare(*models)["F"][1]) == nested
+
+
+def test_other_losses_and_a_gpu_are_said_to_be_unsupported():
+    class OnDevice:
+        __cuda_array_interface__ = None
+
+    with pytest.raises(ValueError, match=r"other losses .* not supported"):
+        steepest.fit("y ~ x", panel(), method="huber")
+    with pytest.raises(TypeError, match="GPU, which is not supported"):
+        steepest.fit(OnDevice(), [1.0, 2.0])
+    with pytest.raises(ValueError, match="GPU is not supported"), steepest.config(backend="cuda"):
+        steepest.fit("y ~ x", panel())
+
+
+@pytest.mark.parametrize("kind", [1, 2, 3])
+def test_an_anova_is_the_same_however_the_reference_is_written(kind):
+    df = panel()[7:]
+    ours = steepest.fit("y ~ town * i(year, ref=2019) + i(sector, ref=2)", df)
+    plain = steepest.fit("y ~ town * factor(year) + factor(sector)", df)
+    np.testing.assert_allclose(ours.anova(type=kind)["F"], plain.anova(type=kind)["F"])
+
+
+def test_a_test_knows_the_reference_period():
+    model = steepest.fit("y ~ town * i(year, ref=2019)", panel())
+    assert model.test("i(year)[2020] = i(year)[2019]").pvalue == model.test("i(year)[2020]").pvalue
+
+
 def test_a_boolean_of_i_stays_a_number_where_another_term_makes_it_a_category():
     model = steepest.fit("y ~ treated:x + i(year, treated, ref=2019)", panel())
     assert len(model.coef) == 2 + 5
@@ -136,7 +191,7 @@ def test_clusters_of_pairs_match_fixest_on_every_route():
         model.robust((chunk for _, chunk in df.groupby("town")), cluster=ways),
         steepest.dask.robust(model, dd.from_pandas(df, npartitions=12), cluster=ways),
     ):
-        np.testing.assert_allclose(found.stderr, 0.054124476012, rtol=1e-9)
+        np.testing.assert_allclose(found.stderr, 0.05530732462, rtol=1e-9)  # G.df="conventional"
 
 
 def test_pairs_act_as_a_column_that_joins_them():

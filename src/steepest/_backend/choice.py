@@ -68,7 +68,9 @@ class _Choice(NamedTuple):
 
 def _choose(name: str, why: str, isa: str, threads: int) -> _Choice:
     if name not in ("native", "numpy"):
-        raise ValueError(f"the backend must be 'native' or 'numpy', not {name!r} ({why})")
+        raise ValueError(
+            f"the backend must be 'native' or 'numpy', not {name!r} ({why}); a GPU is not supported"
+        )
     if isa not in ISAS:
         raise ValueError(f"the ISA must be one of {', '.join(ISAS)}, not {isa!r}")
     if name == "numpy":

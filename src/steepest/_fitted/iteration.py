@@ -16,7 +16,10 @@ def iteration_settings(
 ) -> IterationSettings | None:
     """None for the exact method. The callback is checked, and left for the caller to attach."""
     if method not in ("exact", "descent", "cg"):
-        raise ValueError(f"method must be 'exact', 'descent' or 'cg', not {method!r}")
+        raise ValueError(
+            f"method must be 'exact', 'descent' or 'cg', not {method!r}. Each minimises the sum of "
+            "squares: other losses and instrumental variables are not supported"
+        )
     if learning_rate is not None and method != "descent":
         raise ValueError("learning_rate needs method='descent'")
     if method == "exact":

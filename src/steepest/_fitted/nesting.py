@@ -17,6 +17,7 @@ from steepest._backend import Array, Numbers
 from steepest._fitted.fitted import Fitted
 from steepest._inputs.design_reader import DesignReader
 from steepest._inputs.encoding import Design
+from steepest._inputs.formula.conditions import compared_texts
 from steepest._inputs.formula.piecewise import CUT, ENDLESS, SPLINES
 from steepest._inputs.formula.variables import Evaluator, Expression, Variable, sources
 from steepest._inputs.input_table import read_table
@@ -61,6 +62,8 @@ def is_within(small: Fitted, large: Fitted) -> bool:
     """Whether `large` spans `small`, for models that absorbed different categories."""
     design = large.design
     dummies = {each.column: len(each.levels) for each in _categories(design) if each.is_term}
+    for key in large.effects.levels if large.effects else ():  # a^b spans the dummies of a
+        dummies |= {part.name: len(part.levels) for part in key.parts}
     return (
         large.inference.has_constant
         and all(dummies.get(name) == count for name, count in _not_absorbed_by(small, large))
@@ -200,6 +203,10 @@ def _made_up_table(models: tuple[Fitted, Fitted], rows: int) -> dict[str, Number
         if not others and name not in table:
             table[name] = _giving(argument, _between(points, rows, random))
     ranges = dict(pair for model in models for pair in _ranges(model))
+    for name, texts in _compared(models).items():
+        if name not in table and name not in ranges:
+            another = "".join(texts) + "?"
+            table[name] = random.choice(np.array([*texts, another]), rows)
     for name in dict.fromkeys(name for model in models for name in _columns(model.design)):
         if name in table:
             continue
@@ -209,6 +216,16 @@ def _made_up_table(models: tuple[Fitted, Fitted], rows: int) -> dict[str, Number
             values = 10 ** random.uniform(-1, 3, rows)
         table[name] = np.where(random.random(rows) < 0.5, values, values.round())
     return table
+
+
+def _compared(models: tuple[Fitted, Fitted]) -> dict[str, list[str]]:
+    """The texts that the formulas compare each column with."""
+    found: dict[str, list[str]] = {}
+    for model in models:
+        for variable in model.design.formula.variables if model.design.formula else ():
+            for name, text in compared_texts(variable.expression):
+                found.setdefault(name, []).append(text)
+    return found
 
 
 def _joints(models: tuple[Fitted, Fitted]) -> dict[Expression, Array]:
@@ -308,9 +325,12 @@ class _Category(NamedTuple):
 
 def _categories(design: Design) -> Iterator[_Category]:
     for item in design.inputs or ():
-        column = design.formula.variables[item.position].expression if design.formula else item.name
-        if item.levels and isinstance(column, str):
-            yield _Category(column, item.levels, item.name in design.term_groups)
+        variable = Variable(item.name, item.name)
+        if design.formula:
+            variable = design.formula.variables[item.position]
+        if item.levels and isinstance(variable.expression, str):
+            is_term = item.name in design.term_groups and variable.omitted is None
+            yield _Category(variable.expression, item.levels, is_term)
 
 
 def _columns_of_terms(design: Design) -> dict[str, frozenset[str]]:

@@ -283,8 +283,8 @@ def allows_unseen(unseen: str) -> bool:
 def _level_shares(design: Design, basis: Basis | None, means: Array, j: int) -> Array:
     """The fitted rows' mean of each dummy of input j, from the `means` of the fitted features."""
     assert design.inputs is not None
-    columns = list(column_ranges(design.inputs)[j])
-    features = columns
+    dummies = column_ranges(design.inputs)[j]
+    features = columns = [column for column in dummies if column not in design.unused]
     if design.terms is not None:
         index = {term: k for k, term in enumerate(design.terms)}
         features = [index.get(((column, 1),), -1) for column in columns]
@@ -293,9 +293,12 @@ def _level_shares(design: Design, basis: Basis | None, means: Array, j: int) -> 
             f"unseen='average' needs the levels' shares in {design.inputs[j].name!r}, which the "
             "model has only if that column is also a term by itself; use unseen='nan'"
         )
-    if basis is None or basis.scale is None or basis.shift is None:
-        return means[features]
-    return (means[features] + basis.shift[columns]) / basis.scale[columns]
+    used = means[features]
+    if basis is not None and basis.scale is not None and basis.shift is not None:
+        used = (used + basis.shift[columns]) / basis.scale[columns]
+    shares = np.zeros(len(dummies))  # those of the references of i() do not matter
+    shares[np.isin(dummies, columns)] = used
+    return shares
 
 
 def in_any(masks: dict[int, Numbers]) -> Numbers:

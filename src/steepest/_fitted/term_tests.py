@@ -73,18 +73,19 @@ def _names(fit: Inference, design: Design) -> dict[str, Sequence[int]]:
         names.setdefault(name, [])
     for term, group in design.term_groups.items():  # "b:a" for "a:b", and "zip" for "C(zip)"
         names.setdefault(":".join(reversed(term.split(":"))), group)
-        names.setdefault(re.sub(r"\bC\(([^()]+)\)", r"\1", term), group)
+        names.setdefault(re.sub(r"\b(?:C|(?:as\.)?factor)\(([^()]+)\)", r"\1", term), group)
     return names
 
 
 def _reference_names(design: Design) -> list[str]:
-    """What the features would be called with a first level in place of a second, as "g[a]"."""
+    """What the features would be called with a reference in place of another level, as "g[a]"."""
     names = list(design.feature_names)
     for item in design.inputs or ():
-        if item.levels and len(item.levels) > 1:
-            first, second = (f"{item.name}[{level}]" for level in item.levels[:2])
-            factor = re.compile(rf"(?<![^:*]){re.escape(second)}(?![^:*])")
-            names += [first.join(factor.split(name)) for name in names if factor.search(name)]
+        references = design.references.get(item.name, ())
+        if others := [level for level in item.levels or () if level not in references]:
+            factor = re.compile(rf"(?<![^:*]){re.escape(f'{item.name}[{others[0]}]')}(?![^:*])")
+            pieces = [factor.split(name) for name in names if factor.search(name)]
+            names += [f"{item.name}[{level}]".join(each) for level in references for each in pieces]
     return names[len(design.feature_names) :]
 
 
@@ -134,9 +135,11 @@ def _sum_contrasts(design: Design) -> list[Restriction]:
     firsts = set()
     for item, columns in zip(design.all_inputs, column_ranges(design.all_inputs), strict=True):
         if item.levels and columns:
-            mean: dict[int | None, float] = {None: 1 / len(item.levels)}
-            parts |= {j: mean | {j: 1.0} for j in columns}
-            if not item.reference:
+            used = [j for j in columns if j not in design.unused]
+            has_reference = item.reference or len(used) < len(columns)  # those of i() are one level
+            mean: dict[int | None, float] = {None: 1 / (len(used) + has_reference)}
+            parts |= {j: mean | {j: 1.0} for j in used}
+            if not has_reference:
                 firsts.add(columns[0])
                 parts[columns[0]] = mean | dict.fromkeys(columns[1:], -1.0)
     features: Sequence[Term] = design.terms or [((j, 1),) for j in range(len(design.columns))]

@@ -121,17 +121,19 @@ class Design:
         """The `columns` of each category, and whether each of its levels has features."""
         pairs = zip(self.inputs or (), column_ranges(self.inputs or ()), strict=True)
         return tuple(
-            (columns, not item.reference and self._unused.isdisjoint(columns))
+            (columns, not item.reference and self.unused.isdisjoint(columns))
             for item, columns in pairs
             if item.levels
         )
 
     @cached_property
-    def _unused(self) -> set[int]:
+    def unused(self) -> set[int]:
         """The `columns` that are in no feature, because i() leaves them out."""
         if not (self.formula and self.terms and any(v.omitted for v in self.formula.variables)):
             return set()
-        return set(range(len(self.columns))) - {j for term in self.terms for j, _ in term}
+        pairs = zip(self.formula.variables, column_ranges(self.all_inputs), strict=True)
+        dummies = {j for variable, columns in pairs if variable.omitted for j in columns}
+        return dummies - {j for term in self.terms for j, _ in term}
 
     @cached_property
     def all_inputs(self) -> Sequence[Input]:
@@ -145,6 +147,16 @@ class Design:
     @cached_property
     def has_categories(self) -> bool:
         return any(item.levels for item in self.inputs or ())
+
+    @cached_property
+    def references(self) -> dict[str, tuple[str, ...]]:
+        """For each category, the levels that the others are measured from."""
+        found = {}
+        for item, columns in zip(self.inputs or (), column_ranges(self.inputs or ()), strict=True):
+            if levels := item.levels:
+                omitted = tuple(levels[k] for k, j in enumerate(columns) if j in self.unused)
+                found[item.name] = omitted or levels[:1]
+        return found
 
     def encode(
         self,

@@ -1,6 +1,7 @@
 """What is known of the columns and their levels. Schemas merge, and `fit` has that of one chunk."""
 
 import numbers
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -291,7 +292,7 @@ def _with_reference(item: Input, variable: Variable) -> Input:
     first = variable.reference
     if first is None or item.levels is None:
         return item
-    _check_reference(item, first)
+    first = _reference_level(item, first)
     return item._replace(levels=(first, *(level for level in item.levels if level != first)))
 
 
@@ -299,20 +300,25 @@ def _without_references(
     item: Input, dummies: Sequence[int], references: Collection[str]
 ) -> list[int]:
     """Of an i(), which has a dummy for every level."""
-    for reference in references:
-        _check_reference(item, reference)
+    references = {_reference_level(item, each) for each in references}
     pairs = zip(dummies, item.levels or (), strict=True)
     if kept := [dummy for dummy, level in pairs if level not in references]:
         return kept
     raise ValueError(f"every level of {item.name} is a reference, so it has no feature")
 
 
-def _check_reference(item: Input, level: str) -> None:
-    if level not in (levels := item.levels or ()):
-        raise ValueError(
-            f"the reference level {level!r} of {item.name} is in no fitted row; the levels are "
-            f"{listing(levels)}"
-        )
+def _reference_level(item: Input, written: str) -> str:
+    """A day also stands for its midnight, as in a column of timestamps."""
+    levels = item.levels or ()
+    if written in levels:
+        return written
+    midnight = re.compile(re.escape(written) + r" 00:00:00([-+][\d:]+)?")
+    if found := next(filter(midnight.fullmatch, levels), None):
+        return found
+    raise ValueError(
+        f"the reference level {written!r} of {item.name} is in no fitted row; the levels are "
+        f"{listing(levels)}"
+    )
 
 
 def _by_name(

@@ -102,6 +102,8 @@ def as_real_array(value: Any, name: str) -> Numbers:
     refuse_source(value, name)
     if hasattr(value, "toarray"):
         raise TypeError(f"{name} is a sparse matrix; pass {name}.toarray()")
+    if hasattr(value, "__cuda_array_interface__"):
+        raise TypeError(f"{name} is on a GPU, which is not supported; copy it to a numpy array")
     try:
         array = np.asarray(unmasked(value))
     except ValueError as error:

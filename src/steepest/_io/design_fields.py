@@ -29,6 +29,7 @@ from steepest._io.declarations import (
     record,
     require,
     typed,
+    write_values,
 )
 from steepest._io.fields import Fields
 from steepest._solvers.shifted_basis import multiplied_out
@@ -80,16 +81,16 @@ _FORMULA = record(
     Value("variables", list_of(_VARIABLE)),
     Value("products", list_of(list_of(Form(_factor)))),
 )
-_SPELLING = record(
-    Spelling,
+_SPELLING = (
     Value("targets", optional(list_of(_VARIABLE))),
     Value("weights", optional(TEXT)),
     Value("formula", optional(_FORMULA)),
     Value("unmet", list_of(Form(_compared)), older=[]),
 )
+_read_spelling = record(Spelling, *_SPELLING).read
 SPELLING = Form(
-    lambda saved: AS_VALUES if saved is None else _SPELLING.read(saved),
-    lambda spelling: None if spelling == AS_VALUES else _SPELLING.write(spelling),
+    lambda saved: AS_VALUES if saved is None else _read_spelling(saved),
+    lambda spelling: None if spelling == AS_VALUES else write_values(_SPELLING, spelling),
 )
 _INPUT = record(
     Input,

@@ -101,8 +101,9 @@ def _is_text(node: Node) -> bool:
 
 
 def _comparison_with_text(chain: Chain) -> Expression:
-    match [*map(ungrouped, sorted(chain.operands, key=_is_text)), *chain.operators]:
-        case [other, Literal(text), "==" | "!=" as operator] if not _is_text(other):
+    operands = list(map(ungrouped, sorted(chain.operands, key=_is_text)))
+    match operands, chain.operators:
+        case [other, Literal(text)], ["==" | "!=" as operator] if not _is_text(other):
             if isinstance(column := _expression(other), str):
                 is_level = (IS_LEVEL, column, text)
                 return is_level if operator == "==" else ("logical_not", is_level)
