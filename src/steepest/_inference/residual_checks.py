@@ -28,7 +28,8 @@ class Check(NamedTuple):
     def undefined(self, targets: Numbers, why: str) -> "Check":
         if not targets.any():
             return self
-        return Check(*(np.where(targets, np.nan, each) for each in self[:2]), why)
+        statistic, p = np.where(targets, np.nan, [self.statistic, self.p])
+        return Check(statistic, p, why)
 
 
 def check_residuals(fit: Inference, data: Dataset) -> dict[str, Check]:
