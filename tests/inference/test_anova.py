@@ -266,3 +266,11 @@ def test_true_hypotheses_are_rejected_one_time_in_twenty(type, errors):
     model = model if errors == "classical" else model.robust(X, Y, errors, weights=df.w)
     sizes = (model.anova(type)["p"].reshape(draws, -1)[:, :-1] < 0.05).mean(axis=0)
     assert_allclose(sizes, 0.05, atol=4 * np.sqrt(0.05 * 0.95 / draws))
+
+
+def test_a_test_beside_an_interaction_names_the_chosen_reference():
+    df = plots().assign(year=2018 + np.arange(60) % 3)
+    model = steepest.fit("y ~ c * i(year, ref=2019)", df)
+    assert "where i(year) is 2019" in model.test("c").notes[0]
+    for type in (1, 2, 3):
+        assert_same(model.anova(type), steepest.fit("y ~ c * C(year)", df).anova(type))

@@ -108,7 +108,7 @@ def f_test(fitted: Fitted, hypothesis: Any) -> FTest:
 def _conditions(design: Design, restrictions: Sequence[Restriction]) -> Iterator[str]:
     """What a term's coefficients mean if it is also part of interactions that go untested."""
     factors = design.term_factors
-    references = {item.name: item.levels[0] for item in design.inputs or () if item.levels}
+    references = {name: " or ".join(levels) for name, levels in design.references.items()}
     for term, above in partly_tested(design, restrictions):
         others = sorted({factor for other in above for factor in factors[other] - factors[term]})
         where = " and ".join(f"{name} is {references.get(name, 0)}" for name in others)
