@@ -30,7 +30,8 @@ class Accumulator:
     Parameters
     ----------
     formula : str, optional
-        As in `steepest.fit`, but with no ``|``, and ``poly`` only with ``raw=True``.
+        As in `steepest.fit`, but with no ``|``, and no transform that learns from the rows:
+        give a spline its knots, ``cut`` its breaks, and ``poly`` ``raw=True``.
     degree, terms, intercept, missing
         As in `steepest.fit`.
     by : str or list of str, optional
