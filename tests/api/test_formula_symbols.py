@@ -100,7 +100,7 @@ def test_any_string_of_symbols_is_a_formula_or_a_value_error():
         ("y ~ poly(a, 2, raw=2)", "True or False"),
         ("y ~ I(a %in% c(1, 2))", "cannot compute"),
         ("y ~ cr(a, knots=[1, 2])", r"cannot compute cr\(a, knots=\[1, 2\]\)"),
-        ("y ~ a | g^on", "cannot be absorbed"),
+        ("y ~ a | g^2", "cannot be absorbed"),
         ("y ~ a | g - on", "cannot be absorbed"),
         ("y ~ a | C(g, Treatment('v'))", "cannot be absorbed"),
         ("y ~ a | 0", "cannot be absorbed"),

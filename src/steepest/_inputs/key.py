@@ -178,10 +178,10 @@ def _places_of_combinations(new: Key, known: Key) -> Numbers:
 def joined(first: Key, second: Key) -> Key:
     """The rows of one and then of the other. Equal levels become one, and all are sorted."""
     if first.parts:
-        both = crossed(list(map(joined, first.parts_by_level(), second.parts_by_level())))
-        ours, theirs = np.split(both.codes, [len(first.levels)])
+        pairs = crossed(list(map(joined, first.parts_by_level(), second.parts_by_level())))
+        ours, theirs = np.split(pairs.codes, [len(first.levels)])
         codes = np.append(_recoded(first.codes, ours), _recoded(second.codes, theirs))
-        return both._replace(name=first.name, codes=codes, all_occur=False)
+        return pairs._replace(name=first.name, codes=codes, all_occur=False)
     places = second.places_in(first)
     is_new = places < 0
     places[is_new] = len(first.levels) + np.arange(np.count_nonzero(is_new))

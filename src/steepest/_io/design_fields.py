@@ -197,6 +197,7 @@ def check_design(design: Design) -> None:
     require(are_distinct(design.terms or ()), "it has a term twice")
     if design.formula:
         _check_terms(design.formula.terms)
+        require(all(each[0].column for each in design.formula.products), "a feature has no name")
         try:
             design.term_groups  # noqa: B018, since it finds each feature's term
         except (LookupError, ValueError):
