@@ -36,7 +36,7 @@ if TYPE_CHECKING:
     from steepest._api.tabulate import tabulate
     from steepest._report.table import Table
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 _retired.install()  # so that old pickles load
 
