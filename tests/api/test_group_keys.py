@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from steepest._inputs.input_table import read_table
-from steepest._inputs.key import read_key
+from steepest._inputs.key_reading import read_key
 from steepest._inputs.row_groups import GroupKeys, read_groups
 
 pd, pl, pa = map(pytest.importorskip, ["pandas", "polars", "pyarrow"])

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from steepest._backend import backend as passes
-from steepest._inputs.key import read_key
+from steepest._inputs.key_reading import read_key
 
 
 @pytest.mark.parametrize("rows", [0, 1, 65, 140_000])

@@ -13,7 +13,8 @@ import numpy as np
 
 from steepest._backend import Numbers
 from steepest._inputs.input_table import InputTable, find_by_name, read_table
-from steepest._inputs.key import Key, read_key
+from steepest._inputs.key import Key
+from steepest._inputs.key_reading import read_key
 from steepest._inputs.sources import rows_in
 
 _MOST_DEALT = 1 << 16  # rows

@@ -19,7 +19,8 @@ from steepest._inputs.formula import AS_VALUES, Formula, Spelling
 from steepest._inputs.formula.naming import Origin, PeriodTerm, factors_of, origins
 from steepest._inputs.formula.variables import sources
 from steepest._inputs.input_table import InputTable
-from steepest._inputs.key import Key, read_key
+from steepest._inputs.key import Key
+from steepest._inputs.key_reading import read_key
 from steepest._inputs.levels import as_objects
 from steepest._inputs.terms import default_names, listing, term_name
 

@@ -11,7 +11,8 @@ from narwhals import dependencies
 from steepest._backend import Numbers, View, backend
 from steepest._backend.chunks import Chunk, Piece, column_of
 from steepest._inputs.categories import require_numbers
-from steepest._inputs.key import Key, read_key, read_text
+from steepest._inputs.key import Key
+from steepest._inputs.key_reading import read_key, read_text
 from steepest._inputs.values import (
     Names,
     as_real_array,
@@ -19,6 +20,7 @@ from steepest._inputs.values import (
     check_not_empty,
     date_advice,
     is_missing,
+    is_of,
     is_readable,
     may_be_rounded,
     refuse_source,
@@ -45,7 +47,7 @@ _LEAST_SHARE = 2 / 3  # of the columns; to pick out each other one costs as much
 def as_frame(data: Any, name: str) -> Frame:
     """An eager frame; a series is its one column."""
     refuse_source(data, name)
-    if _is_arrow(data, "RecordBatch"):
+    if is_of("pyarrow", "RecordBatch", data):
         return nw.from_arrow(data, backend="pyarrow")
     try:
         frame = nw.from_native(data, allow_series=True)
@@ -60,10 +62,6 @@ def as_frame(data: Any, name: str) -> Frame:
     if not isinstance(frame, nw.DataFrame):
         raise TypeError(f"{name} is a lazy frame; collect it first")
     return frame
-
-
-def _is_arrow(data: Any, kind: str) -> bool:
-    return isinstance(data, getattr(dependencies.get_pyarrow(), kind, ()))
 
 
 def _is_pandas(data: Any) -> bool:
@@ -277,7 +275,7 @@ def _pandas_chunks(array: Any) -> list[Chunk]:
 
 def _arrow_chunks(column: Any) -> list[Chunk]:
     """Of Polars or Arrow."""
-    if _is_arrow(column, "ChunkedArray"):
+    if is_of("pyarrow", "ChunkedArray", column):
         count = column.num_chunks
     elif dependencies.is_polars_series(column):
         count = column.n_chunks()

@@ -14,7 +14,8 @@ from steepest._inputs.encoding import Design
 from steepest._inputs.formula import column_names
 from steepest._inputs.formula.variables import Evaluator
 from steepest._inputs.input_table import InputTable, find_by_name, read_table, target_names
-from steepest._inputs.key import Key, read_key
+from steepest._inputs.key import Key
+from steepest._inputs.key_reading import read_key
 from steepest._inputs.levels import as_objects
 from steepest._inputs.row_groups import GroupKeys
 from steepest._inputs.schema import Schema

@@ -10,7 +10,8 @@ from steepest._backend import DesignMatrix, Numbers, View, backend
 from steepest._backend.chunks import ChunkedColumn, Piece, joined, view_of
 from steepest._backend.skipping import skipping
 from steepest._inputs import arrays
-from steepest._inputs.key import Key, as_series, read_key
+from steepest._inputs.key import Key
+from steepest._inputs.key_reading import as_series, read_key
 from steepest._inputs.terms import listing
 from steepest._inputs.values import (
     Names,

@@ -1,10 +1,10 @@
 """A column of labels: a category, an absorbed effect, a cluster, a group or a fold.
 
-`read_key` makes one of any column, and is the only code that numbers labels.
+`key_reading` makes one of any column. Here is what can be done with keys, and how numbers and
+times become one.
 """
 
-import sys
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Sequence
 from datetime import date
 from typing import Any, NamedTuple
 
@@ -14,9 +14,8 @@ from steepest._backend import Numbers, backend
 from steepest._inputs import levels as _levels
 from steepest._inputs import times
 from steepest._inputs.times import Zone
-from steepest._inputs.values import is_frame, is_missing
 
-_RUN_ROWS = 1 << 14  # numpy indexes fastest by intp, and so many of those stay in the cache
+RUN_ROWS = 1 << 14  # numpy indexes fastest by intp, and so many of those stay in the cache
 _FIRST_ROWS = 100  # which show at once that most floats are no whole numbers
 _LARGEST = np.iinfo(np.int64).max
 
@@ -99,7 +98,7 @@ class Key(NamedTuple):
         if self.all_occur and (weights is None or weights.all()):
             return np.ones(len(self.levels), bool)
         occurs = np.zeros(len(self.levels) + 1, bool)  # the last is for the missing rows
-        step = max(_RUN_ROWS, len(occurs))
+        step = max(RUN_ROWS, len(occurs))
         for begin in range(0, len(self.codes), step):
             rows = slice(begin, begin + step)
             codes = self.codes[rows] if weights is None else self.codes[rows][weights[rows] > 0]
@@ -114,23 +113,23 @@ class Key(NamedTuple):
         if occurs.all():
             return self._replace(all_occur=True)
         places = np.where(occurs, np.cumsum(occurs, dtype=np.int32) - 1, 0)
-        codes = _recoded(self.codes, places)
+        codes = recoded(self.codes, places)
         return self._replace(levels=self.levels[occurs], codes=codes, all_occur=True)
 
     def reordered(self, order: Numbers) -> "Key":
         """The same labels, with `levels[order]` as the levels."""
-        return self._replace(levels=self.levels[order], codes=_recoded(self.codes, order.argsort()))
+        return self._replace(levels=self.levels[order], codes=recoded(self.codes, order.argsort()))
 
     def in_order(self) -> "Key":
         """With the levels sorted, whatever order their type declares."""
         levels, places = _levels.ranks(self.levels)
-        return self._replace(levels=levels, codes=_recoded(self.codes, places))
+        return self._replace(levels=levels, codes=recoded(self.codes, places))
 
     def counted_from(self, first: int) -> Numbers:
         """The codes less `first`, if no row is missing."""
-        if len(self.codes) <= _RUN_ROWS:
+        if len(self.codes) <= RUN_ROWS:
             return np.subtract(self.codes, first, dtype=np.int32)
-        return _recoded(self.codes, np.arange(len(self.levels)) - first)
+        return recoded(self.codes, np.arange(len(self.levels)) - first)
 
     def places_in(self, other: "Key") -> Numbers:
         """Each level's index among the levels of another key, -1 where it has none."""
@@ -140,7 +139,7 @@ class Key(NamedTuple):
 
     def among(self, other: "Key") -> Numbers:
         """Each row's index among the levels of another key, -1 where it has none."""
-        return _recoded(self.codes, self.places_in(other))
+        return recoded(self.codes, self.places_in(other))
 
 
 def crossed(keys: Sequence[Key], name: str = "") -> Key:
@@ -151,7 +150,7 @@ def crossed(keys: Sequence[Key], name: str = "") -> Key:
         count = max(len(key.levels), 1)
         pairs = np.multiply(codes, count, dtype=np.int64) + key.codes
         gaps = np.minimum(codes, key.codes) < 0
-        found = _with_gaps(_from_plain(pairs[~gaps]), gaps) if gaps.any() else _from_plain(pairs)
+        found = with_gaps(from_plain(pairs[~gaps]), gaps) if gaps.any() else from_plain(pairs)
         earlier, last = np.divmod(found.levels, count)
         parts = [*(part.take_rows(earlier) for part in parts), key.distinct().take_rows(last)]
         codes = found.codes
@@ -172,7 +171,7 @@ def _places_of_combinations(new: Key, known: Key) -> Numbers:
     count = len(known.levels)
     places = np.full(len(both.levels), -1)
     places[both.codes[:count]] = np.arange(count)
-    return _recoded(both.codes[count:], places)
+    return recoded(both.codes[count:], places)
 
 
 def joined(first: Key, second: Key) -> Key:
@@ -180,7 +179,7 @@ def joined(first: Key, second: Key) -> Key:
     if first.parts:
         pairs = crossed(list(map(joined, first.parts_by_level(), second.parts_by_level())))
         ours, theirs = np.split(pairs.codes, [len(first.levels)])
-        codes = np.append(_recoded(first.codes, ours), _recoded(second.codes, theirs))
+        codes = np.append(recoded(first.codes, ours), recoded(second.codes, theirs))
         return pairs._replace(name=first.name, codes=codes, all_occur=False)
     places = second.places_in(first)
     is_new = places < 0
@@ -193,70 +192,8 @@ def joined(first: Key, second: Key) -> Key:
     else:
         both = (first.distinct(), Key.of_levels("", added, second.zone))
         levels, zone = _levels.from_objects([label for key in both for label in key.labels()])
-    codes = np.append(first.codes, _recoded(second.codes, places))
+    codes = np.append(first.codes, recoded(second.codes, places))
     return Key(first.name, levels, codes, zone=zone).in_order()
-
-
-def read_key(column: Any, name: str = "") -> Key:
-    """From an array, a list, or a series of pandas, Polars or Arrow."""
-    if isinstance(column, Key):
-        return column._replace(name=name)
-    column = as_series(column)
-    if isinstance(column, list | tuple):
-        key = _from_objects(column)
-    elif (plain := plain_values(column)) is not None:
-        key = _from_plain(plain[0])._replace(zone=plain[1])
-    elif not is_frame(column):
-        key = _from_array(column)
-    elif hasattr(column, "iloc"):
-        key = _from_pandas(column)
-    elif _is_of("polars", "Series", column):
-        key = _from_polars(column)
-    else:
-        key = _from_arrow(column)
-    return key._replace(name=name)
-
-
-def as_series(column: Any) -> Any:
-    """A library's array or index as its series, since numpy would round it or drop its type."""
-    if type(column) in (np.ndarray, list):
-        return column
-    if _is_of("pyarrow", "Array", column):
-        return sys.modules["pyarrow"].chunked_array([column])
-    if _is_of("pandas", "Index", column) or _is_of(
-        "pandas.api.extensions", "ExtensionArray", column
-    ):
-        return sys.modules["pandas"].Series(column)
-    return column
-
-
-def plain_values(column: Any) -> tuple[Numbers, Zone] | None:
-    """A column of numbers or times as an array with its zone, unless a mask marks gaps in it."""
-    column, zone = as_series(column), None
-    if type(column) is np.ndarray:
-        values = column
-    elif _is_of("polars", "Series", column):
-        kind = column.dtype
-        is_number = kind.is_float() or (kind.is_integer() and not str(kind).endswith("128"))
-        is_plain = is_number or str(kind).startswith(("Boolean", "Date", "Duration"))
-        if not is_plain or column.null_count():
-            return None
-        values, zone = column.to_numpy(), getattr(kind, "time_zone", None)
-    elif _is_of("pyarrow", "ChunkedArray", column):
-        if not _is_plain_arrow(column.type) or column.null_count:
-            return None
-        values, zone = column.to_numpy(), getattr(column.type, "tz", None)
-    elif hasattr(column, "iloc") and getattr(column.dtype, "tz", None) is not None:
-        values, zone = column.dt.tz_convert(None).to_numpy(), times.zone_name(column.dtype.tz)
-    elif isinstance(getattr(column, "dtype", None), np.dtype):
-        if isinstance(column, np.ma.MaskedArray) and column.mask.any():
-            return None
-        values = np.asarray(column)
-    else:
-        return None
-    if values.dtype.kind not in "biufmM":
-        return None
-    return values if values.dtype.isnative else values.astype(values.dtype.newbyteorder("=")), zone
 
 
 def ordinals(values: Numbers) -> Numbers:
@@ -272,14 +209,9 @@ def ordinals(values: Numbers) -> Numbers:
     return np.require(values, np.int64, ["C", "A"])
 
 
-def _is_of(library: str, kind: str, column: Any) -> bool:
-    """Judged without importing the library."""
-    return isinstance(column, getattr(sys.modules.get(library), kind, ()))
-
-
-def _recoded(codes: Numbers, places: Numbers) -> Numbers:
+def recoded(codes: Numbers, places: Numbers) -> Numbers:
     """places[codes] as int32, where -1 stays."""
-    is_large = len(codes) > _RUN_ROWS
+    is_large = len(codes) > RUN_ROWS
     if is_large and codes.dtype == np.int32 and np.array_equal(places, np.arange(len(places))):
         return codes
     table = np.empty(len(places) + 1, np.int32)
@@ -287,29 +219,16 @@ def _recoded(codes: Numbers, places: Numbers) -> Numbers:
     return backend().recode(codes, table) if is_large else table.take(codes)
 
 
-def _from_codes(codes: Numbers, values: Key, all_occur: bool = True) -> Key:
-    """Rows that are indexes into the rows of `values`, or -1."""
-    return values._replace(codes=_recoded(codes, values.codes), all_occur=all_occur)
-
-
-def _from_categories(codes: Numbers, categories: Key, keep_order: bool = True) -> Key:
-    """Those of a categorical type, which may be unused, repeated or missing."""
-    if keep_order:
-        present = categories.codes[categories.codes >= 0]
-        categories = categories.reordered(np.unique(present, return_index=True)[1].argsort())
-    return _from_codes(codes, categories, all_occur=False)._replace(declared=True)
-
-
-def _with_gaps(present: Key, gaps: Numbers) -> Key:
+def with_gaps(present: Key, gaps: Numbers) -> Key:
     """The rows outside a mask, spread over all rows."""
     codes = np.full(len(gaps), -1, np.int32)
     codes[~gaps] = present.codes
     return present._replace(codes=codes)
 
 
-def _from_plain(values: Numbers) -> Key:
+def from_plain(values: Numbers) -> Key:
     if values.dtype.kind in "fmM" and (gaps := np.isnan(values)).any():
-        return _with_gaps(_from_plain(values[~gaps]), gaps)
+        return with_gaps(from_plain(values[~gaps]), gaps)
     if _rises(values[:_FIRST_ROWS]) and _rises(values):
         return Key.of_levels("", values.copy())
     if (whole := _as_integers(values)) is not None:
@@ -337,178 +256,3 @@ def _as_integers(values: Numbers) -> Numbers | None:
     with np.errstate(invalid="ignore"):
         whole = values.astype(np.int32)
     return whole if np.array_equal(whole, values) else None
-
-
-def _from_array(column: Any) -> Key:
-    if isinstance(column, np.ma.MaskedArray) and column.mask.any():
-        return _with_gaps(read_key(column.compressed()), np.ma.getmaskarray(column))
-    values = np.asarray(column)
-    if values.dtype.kind in "US" and len(values):
-        codes, distinct = backend().factorize(values)
-        return _from_codes(codes, _from_distinct(distinct.tolist()))
-    if values.dtype.kind in "cV":
-        raise TypeError(f"a key must hold real numbers, text or dates, not {values.dtype}")
-    return _from_objects(values if values.dtype == object else values.tolist())
-
-
-def _from_objects(items: Sequence[Any] | Numbers) -> Key:
-    """Most often they are text, with a few gaps."""
-    objects = items if isinstance(items, np.ndarray) else _levels.as_objects(items)
-    text = read_text(objects, _is_gap)
-    return _from_any_objects(objects.tolist()) if text is None else text
-
-
-def read_text(objects: Numbers, is_gap: Callable[[Any], bool]) -> Key | None:
-    """None unless some of the objects are plain text, and all the others are gaps."""
-    text = _from_text(objects)
-    if not len(text.levels):
-        return None
-    others = objects[text.codes < 0].tolist()
-    distinct = dict(zip(map(id, others), others, strict=True)).values()
-    return text if all(map(is_gap, distinct)) else None
-
-
-def _from_any_objects(items: Sequence[Any]) -> Key:
-    try:
-        index = dict.fromkeys(items, -1)
-    except TypeError:
-        raise _nested() from None
-    present = [item for item in index if not _is_gap(item)]
-    if any(map(times.is_zoned, present[:1])):  # Python equates the two passes of a repeated hour
-        gaps = np.array(list(map(_is_gap, items)))
-        values, zone = _levels.from_objects([item for item in items if not _is_gap(item)])
-        if zone:
-            return _with_gaps(_from_plain(values), gaps)._replace(zone=zone)
-    index.update(zip(present, range(len(present)), strict=True))
-    codes = np.fromiter(map(index.__getitem__, items), np.int32, len(items))
-    return _from_codes(codes, _from_distinct(present))
-
-
-def _from_text(column: Any) -> Key:
-    codes, names = backend().factorize_text(column)
-    return Key("", _levels.as_objects(names), codes, all_occur=True)
-
-
-def _is_gap(item: Any) -> bool:
-    return is_missing(item) or (isinstance(item, Hashable) and bool(item != item))
-
-
-def _from_distinct(items: Sequence[Any]) -> Key:
-    values, zone = _levels.from_objects(items)
-    levels, places = _levels.ranks(values)
-    return Key("", levels, places.astype(np.int32), all_occur=True, zone=zone)
-
-
-def _nested() -> TypeError:
-    return TypeError("a key holds lists or records; give each part a column of its own")
-
-
-def _from_pandas(column: Any) -> Key:
-    kind = column.dtype
-    if kind.name == "category":
-        categories = kind.categories
-        if categories.inferred_type == "string":
-            key = _from_names(column.array.codes, categories.tolist())
-        else:
-            key = _from_categories(column.array.codes, read_key(categories))
-        return key._replace(ordered=bool(kind.ordered))
-    storage = getattr(kind, "storage", "")
-    if storage.startswith("pyarrow"):
-        return read_key(column.array.__arrow_array__())
-    if isinstance(kind, np.dtype) or storage == "python":
-        return _from_array(np.asarray(column.array))
-    codes, values = column.array.factorize()
-    if kind.kind in "biuf" and hasattr(kind, "numpy_dtype"):
-        return _from_codes(codes, read_key(values.to_numpy(kind.numpy_dtype)))
-    return _from_codes(codes, _from_distinct(np.asarray(values, object).tolist()))
-
-
-def _from_names(codes: Numbers, names: Sequence[str]) -> Key:
-    """A categorical type that lists distinct text."""
-    if len(codes) > _RUN_ROWS:
-        codes = _recoded(codes, np.arange(len(names)))  # widens them on the pool
-    return Key("", _levels.as_objects(names), codes.astype(np.int32, copy=False), declared=True)
-
-
-def _from_polars(column: Any) -> Key:
-    polars, kind = sys.modules["polars"], column.dtype
-    if kind == polars.Object:
-        return _from_objects(column.to_list())
-    if kind.is_nested():
-        raise _nested()
-    if kind == polars.Enum:
-        return _from_names(_physical_codes(column), kind.categories.to_list())._replace(
-            ordered=True
-        )
-    if kind == polars.Categorical:  # all of them share one numbering, in the order of arrival
-        numbers = _from_plain(_physical_codes(column))
-        names = _from_text(column.gather(_a_row_of_each(numbers)).cast(polars.String))
-        return _from_codes(numbers.codes, names)._replace(declared=True)
-    if kind == polars.String:
-        return _from_text(column)
-    if column.null_count():
-        return _with_gaps(read_key(column.drop_nulls()), column.is_null().to_numpy())
-    return _from_objects(column.to_list())
-
-
-def _physical_codes(column: Any) -> Numbers:
-    """Of a categorical type of Polars, with -1 for a null."""
-    physical = column.to_physical()
-    if physical.null_count():
-        physical = physical.cast(sys.modules["polars"].Int32).fill_null(-1)
-    codes: Numbers = physical.to_numpy()
-    return codes.view(np.int32) if codes.itemsize == 4 else codes.astype(np.int32)
-
-
-def _a_row_of_each(key: Key) -> Numbers:
-    """For levels that all occur, and no missing row."""
-    rows, step = np.full(len(key.levels), -1), max(_RUN_ROWS, len(key.levels))
-    for begin in range(0, len(key.codes), step):
-        codes = key.codes[begin : begin + step]
-        rows[codes.astype(np.intp)] = np.arange(begin, begin + len(codes))
-        if rows.min() >= 0:
-            break
-    return rows
-
-
-def _is_plain_arrow(kind: Any) -> bool:
-    plain = ("int", "uint", "halffloat", "float", "double", "bool", "date", "timestamp", "duration")
-    return str(kind).startswith(plain)
-
-
-def _from_arrow(column: Any) -> Key:
-    import pyarrow
-
-    if not isinstance(column, pyarrow.ChunkedArray):
-        column = pyarrow.chunked_array(column)
-    if pyarrow.types.is_dictionary(column.type):
-        return _from_dictionaries(column)
-    if pyarrow.types.is_nested(column.type):
-        raise _nested()
-    if str(column.type) in ("string", "large_string", "string_view"):
-        return _from_text(column)
-    if _is_plain_arrow(column.type):
-        return _with_gaps(read_key(column.drop_null()), column.is_null().to_numpy())
-    return _from_objects(column.to_pylist())
-
-
-def _from_dictionaries(column: Any) -> Key:
-    """Each chunk has its own, which Arrow cannot unify if it holds a null."""
-    import pyarrow
-
-    dictionaries: list[Any] = []
-    codes, start = [np.empty(0, np.int32)], 0
-    for chunk in column.chunks:
-        if not (dictionaries and dictionaries[-1].equals(chunk.dictionary)):
-            start += len(dictionaries[-1]) if dictionaries else 0
-            dictionaries.append(chunk.dictionary)
-        own = _indices(chunk)
-        codes.append(np.where(own < 0, own, own + start) if start else own)
-    values = read_key(pyarrow.chunked_array(dictionaries, column.type.value_type))
-    ordered = column.type.ordered
-    return _from_categories(np.concatenate(codes), values, ordered)._replace(ordered=ordered)
-
-
-def _indices(encoded: Any) -> Numbers:
-    codes: Numbers = encoded.indices.cast("int32").fill_null(-1).to_numpy()
-    return codes

@@ -9,7 +9,8 @@ import numpy as np
 from steepest._backend import Numbers
 from steepest._inputs import arrays
 from steepest._inputs.input_table import InputTable, find_by_name
-from steepest._inputs.key import Key, as_series, crossed, read_key
+from steepest._inputs.key import Key, crossed
+from steepest._inputs.key_reading import as_series, read_key
 from steepest._inputs.terms import label_of, listing
 from steepest._inputs.values import is_frame, is_xarray, refuse_source
 

@@ -10,8 +10,9 @@ from steepest._backend import Numbers, backend
 from steepest._backend.reference.sorting import Grouping
 from steepest._cached import cached_property
 from steepest._inputs.input_table import InputTable
-from steepest._inputs.key import Key, joined, ordinals, plain_values, read_key
+from steepest._inputs.key import Key, joined, ordinals
 from steepest._inputs.key_columns import key_columns
+from steepest._inputs.key_reading import plain_values, read_key
 from steepest._inputs.terms import listing
 from steepest._inputs.times import Zone
 

@@ -9,6 +9,8 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
+from steepest._inputs.values import is_of
+
 _QUOTED = re.compile(r'"[^"\n]*"')
 _POLARS_IN_ORDER = re.compile(
     r"(PARQUET|CSV|IPC|NDJSON) SCAN|DF \[|(SIMPLE )?(PROJECT|π)|ESTIMATED"
@@ -27,9 +29,9 @@ _DUCKDB_IN_ORDER = re.compile(
 
 def why_order_may_change(source: Any) -> str | None:
     """pyarrow scans its files in turn, and an iterator has only one order."""
-    if isinstance(source, getattr(sys.modules.get("polars"), "LazyFrame", ())):
+    if is_of("polars", "LazyFrame", source):
         return _why_polars_may_reorder(source)
-    if isinstance(source, getattr(sys.modules.get("duckdb"), "DuckDBPyRelation", ())):
+    if is_of("duckdb", "DuckDBPyRelation", source):
         return _why_duckdb_may_reorder(source)
     return None
 

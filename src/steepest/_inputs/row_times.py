@@ -8,8 +8,9 @@ import numpy as np
 from steepest._backend import Numbers, backend
 from steepest._backend.reference.sorting import Grouping
 from steepest._inputs.input_table import InputTable
-from steepest._inputs.key import Key, ordinals, plain_values, read_key
+from steepest._inputs.key import Key, ordinals
 from steepest._inputs.key_columns import key_columns
+from steepest._inputs.key_reading import plain_values, read_key
 from steepest._inputs.times import Zone, ZonedTimes, from_objects
 
 _NAT = np.iinfo(np.int64).min

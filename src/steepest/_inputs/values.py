@@ -3,6 +3,7 @@
 import datetime
 import math
 import numbers
+import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from decimal import Decimal
@@ -45,6 +46,11 @@ def _find_kind(kind: type) -> _Kind:
 
 # A type is slow to say that it lacks an attribute, so it is asked only once.
 _kind_of: Callable[[type], _Kind] = lru_cache(maxsize=64)(_find_kind)
+
+
+def is_of(library: str, kind: str, value: object) -> bool:
+    """Whether it is of a library's class, judged without importing the library."""
+    return isinstance(value, getattr(sys.modules.get(library), kind, ()))
 
 
 def is_frame(value: object) -> bool:

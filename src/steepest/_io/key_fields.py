@@ -10,7 +10,8 @@ from uuid import UUID
 import numpy as np
 
 from steepest._backend import Numbers
-from steepest._inputs.key import Key, crossed, read_key
+from steepest._inputs.key import Key, crossed
+from steepest._inputs.key_reading import read_key
 from steepest._inputs.levels import as_objects, level_name
 from steepest._inputs.row_groups import GroupKeys
 from steepest._inputs.times import Zone, zone_called, zone_name

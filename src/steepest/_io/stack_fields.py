@@ -3,7 +3,8 @@
 import numpy as np
 
 from steepest._backend import Numbers
-from steepest._inputs.key import Key, read_key
+from steepest._inputs.key import Key
+from steepest._inputs.key_reading import read_key
 from steepest._inputs.row_groups import GroupKeys
 from steepest._io.declarations import (
     Floats,

@@ -16,8 +16,9 @@ from steepest._inputs.input_table import (
     has_fields,
     read_table,
 )
-from steepest._inputs.key import Key, read_key
+from steepest._inputs.key import Key
 from steepest._inputs.key_columns import Recalled, read_keys
+from steepest._inputs.key_reading import read_key
 from steepest._inputs.levels import as_objects
 from steepest._inputs.terms import default_names, listing
 from steepest._inputs.values import is_frame, is_missing

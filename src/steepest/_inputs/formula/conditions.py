@@ -7,7 +7,8 @@ import numpy as np
 
 from steepest._backend import Array
 from steepest._inputs.formula.integers import COMPARISONS
-from steepest._inputs.key import Key, read_key
+from steepest._inputs.key import Key
+from steepest._inputs.key_reading import read_key
 
 IS_LEVEL = "is_level"  # (IS_LEVEL, a column's name, a text)
 LOGIC = ("logical_and", "logical_or", "logical_not")

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from steepest._backend import Numbers
-from steepest._inputs.key import plain_values, read_key
+from steepest._inputs.key_reading import plain_values, read_key
 
 _GROWING = ("add", "subtract", "multiply", "negative", "abs")
 _DIVIDING = ("floor_divide", "remainder")

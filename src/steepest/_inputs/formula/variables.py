@@ -19,7 +19,8 @@ from steepest._inputs.formula.piecewise import (
     spline_basis,
 )
 from steepest._inputs.input_table import InputTable, boolean_columns, find_by_name
-from steepest._inputs.key import Key, read_key
+from steepest._inputs.key import Key
+from steepest._inputs.key_reading import read_key
 from steepest._inputs.levels import as_objects
 from steepest._inputs.values import may_be_rounded
 
