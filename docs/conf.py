@@ -28,11 +28,18 @@ html_show_copyright = False
 
 
 def rebase_links(app, path, docname, content):
-    """The README's links start from the top of the repository, and a page's from docs/."""
+    """An included file's links start from the top of the repository, and a page's from docs/."""
     content[0] = re.sub(
         r"(?<=\]\()[^):#\s]+(?=[#)])", lambda link: posixpath.relpath(link[0], "docs"), content[0]
     )
+    link_the_changelog(app, docname, content)
+
+
+def link_the_changelog(app, docname, content):
+    """The site has the changelog as a page of its own."""
+    content[0] = content[0].replace("](../CHANGELOG.md", "](changelog.md")
 
 
 def setup(app):
     app.connect("include-read", rebase_links)
+    app.connect("source-read", link_the_changelog)
