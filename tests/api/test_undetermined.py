@@ -69,6 +69,18 @@ def test_features_that_are_redundant_in_all_the_rows():
     assert np.isnan(fits.predict(X.assign(c_a=1, c_b=1), table["g"])).all()
 
 
+@pytest.mark.parametrize("formula", ["y ~ x + c", "y ~ 0 + x + c"])
+def test_a_row_without_a_prediction_has_no_residual(formula):
+    table = levels()
+    model = fit_groups(formula, table, "g")["no c"]
+    residuals = model.residuals(table)
+    assert_allclose(residuals, np.where(table["c"] == "c", nan, 0), atol=1e-11)
+    assert_array_equal(np.isnan(residuals), np.isnan(model.predict(table)))
+    for column in "xy":
+        with pytest.raises(ValueError, match="row 3"):
+            model.residuals(table.assign(**{column: table[column].mask(table.index == 3)}))
+
+
 def test_a_ridge_determines_every_coefficient():
     table = levels()
     fits = fit_groups("y ~ x + c", table, "g", ridge=0.1)

@@ -29,10 +29,11 @@ def residuals(fitted: Fitted, X: Any, y: Any, unseen: Unseen, absorb: Any) -> Ar
         return _spread(accurate, data.kept)
     with np.errstate(all="ignore"):
         values = data.Y - predictor.predicted(data, unseen)
-    if not np.isfinite(values if unseen == "raise" else data.Y).all():
+    predicts_all = unseen == "raise" and fitted.solution.undetermined is None
+    if not np.isfinite(values if predicts_all else data.Y).all():
         data.fail()
-    if accurate is not None and data.unseen:  # the other rows get the bits that they would alone
-        seen = ~in_any(data.unseen)[..., None]
+    if accurate is not None:  # the other rows get the bits that they would alone
+        seen = ~in_any(data.unseen)[..., None] if data.unseen else True
         np.copyto(values, accurate, where=seen & np.isfinite(accurate))
     return _spread(values, data.kept)
 
@@ -46,7 +47,7 @@ def _about_the_means(predictor: Predictor, fit: Inference, data: Dataset) -> Arr
     values, _ = backend().predict(X, slopes, np.zeros(fit.targets), found.mean[:n].copy())
     with np.errstate(all="ignore"):
         np.subtract(data.Y - found.mean[n:], values, out=values)
-    return values
+    return predictor.where_estimable(values, data.X)
 
 
 def influence(fitted: Fitted, X: Any, y: Any, weights: Any, absorb: Any) -> dict[str, Numbers]:

@@ -95,7 +95,7 @@ class Predictor:
         rows = Dataset(self.expand(data.X), data.Y, weights)
         return rows if self.effects is None else self.effects.within(rows, codes)
 
-    def _where_estimable(self, values: Array, columns: View) -> Array:
+    def where_estimable(self, values: Array, columns: View) -> Array:
         """One of many fits gives NaN for a row about which its own rows say nothing."""
         if self.solution.undetermined is not None and self.solution.dependence is not None:
             values[open_rows(self.solution, self.expand(columns))] = np.nan
@@ -107,13 +107,13 @@ class Predictor:
 
     def _by_features(self, data: Dataset, unseen: Unseen = "raise") -> Array:
         """Predictions without the effects."""
-        values = self._where_estimable(_predict_rows(data, self.basis, *self._linear), data.X)
+        values = self.where_estimable(_predict_rows(data, self.basis, *self._linear), data.X)
         if data.unseen and unseen == "nan":
             values[in_any(data.unseen)] = np.nan
         elif data.unseen and data.X.cols:
             for run, averaged in self._averaged(data.X, data.unseen):
                 predicted = backend().predict(self.expand(averaged), *self._linear)[0]
-                values[run] = self._where_estimable(predicted, averaged)
+                values[run] = self.where_estimable(predicted, averaged)
         return values
 
     def predicted(self, data: Dataset, unseen: Unseen = "raise") -> Array:

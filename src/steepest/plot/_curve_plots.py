@@ -85,7 +85,7 @@ def curve(
     level = as_level(level)
     draw.check_model(model)
     rows = model.observations(X, y, target, absorb=absorb)
-    used = rows_used(model, X, y, absorb, len(rows.observed))
+    used = rows_used(model, X, y, absorb)
     chosen = _choose(column, rows.sources)
     others = raw_columns(rows, X, used)
     along, held = others.pop(chosen), held_values(others, at)

@@ -44,15 +44,10 @@ class RawColumn(NamedTuple):
         return self.levels.labels()[np.bincount(self.values.astype(np.intp)).argmax()]
 
 
-def rows_used(model: Model, X: Any, y: Any, absorb: Any, count: int) -> Numbers:
-    """A mask of the `count` rows of X that are complete and have a prediction."""
-
-    def known(values: Array) -> Numbers:
-        return np.isfinite(values.reshape(len(values), -1)[:, 0])
-
-    used = known(model.residuals(X, y, absorb=absorb))
-    # One of many fits has no prediction for a row about which its own rows say nothing.
-    return used if used.sum() == count else used & known(model.predict(X, absorb=absorb))
+def rows_used(model: Model, X: Any, y: Any, absorb: Any) -> Numbers:
+    """A mask of the rows of X that are complete and have a prediction."""
+    residuals = model.residuals(X, y, absorb=absorb)
+    return np.isfinite(residuals.reshape(len(residuals), -1)[:, 0])
 
 
 def raw_columns(rows: Observations, X: Any, used: Numbers) -> list[RawColumn]:
