@@ -275,6 +275,13 @@ def test_a_saturated_model_has_means_but_no_errors():
     assert np.isnan([pairs[name] for name in STATISTICS[1:]]).all()
 
 
+def test_a_comparison_inside_c_has_levels():
+    table = steepest.fit("y ~ C(I(soil == 'clay'))", ROWS).means("soil")
+    is_clay = np.asarray(ROWS["soil"]) == "clay"
+    y = np.asarray(ROWS["y"])
+    assert_allclose(table["estimate"], [y[~is_clay].mean(), y[is_clay].mean()])
+
+
 def test_refusals():
     model = steepest.fit(FACTORIAL, ROWS)
     ridge = steepest.fit(FACTORIAL, ROWS, ridge=1)
@@ -294,6 +301,7 @@ def test_refusals():
         (lambda: ridge.estimate("rain"), "ridge"),
         (lambda: twice.means("dose"), "all come from the column 'dose'"),
         (lambda: text.means("seed"), "'soil' is text"),
+        (lambda: text.means("soil"), "'soil' is text that the model only compares"),
         (lambda: many.means("g", pairs=True), "300 means, but there are 301"),
     ]:
         with pytest.raises((TypeError, ValueError), match=message):

@@ -145,12 +145,22 @@ class _Inputs:
             if name == self.variables[j].name or [name] == self.sources[j]:
                 return j
         if name in self._readers:
+            self._refuse_text(name)
             raise ValueError(
                 f"{name!r} was fitted as a number, which has no levels; to make it a category, "
                 "put it inside C() in a formula"
             )
         known = listing([self.variables[j].name for j in categories]) or "none"
         raise ValueError(f"the model has no category {name!r:.60}; it has {known}")
+
+    def _refuse_text(self, name: str) -> None:
+        """A column that is compared with a text has no mean, and the model lacks its levels."""
+        for variable in (self.variables[j] for j in self._readers[name]):
+            if name in dict(compared_texts(variable.expression)):
+                raise ValueError(
+                    f"{name!r} is text that the model only compares; put {variable.name} inside "
+                    "C(), so that its outcomes are levels"
+                )
 
     def crossed_with(self, chosen: Sequence[int]) -> list[int]:
         """These inputs, and those that share a term with one. The rest cancel in a difference."""
@@ -169,12 +179,7 @@ class _Inputs:
 
     def mean(self, name: str) -> float:
         """Of a numeric column over the fitted rows, by their weights."""
-        for variable in (self.variables[j] for j in self._readers[name]):
-            if name in dict(compared_texts(variable.expression)):
-                raise ValueError(
-                    f"{name!r} is text, which has no mean; put {variable.name} inside C(), so "
-                    "that its levels are averaged"
-                )
+        self._refuse_text(name)
         known = (moments for j in self._readers[name] if (moments := self._moments(j)))
         if moments := next(known, None):
             mean, deviation = moments
