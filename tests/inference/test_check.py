@@ -8,6 +8,7 @@ import scipy.stats
 from numpy.testing import assert_allclose
 
 import steepest
+from steepest._inference import durbin_watson
 from steepest._inference.durbin_watson import _chance_of_negative
 from steepest._inference.whitening import Whitening
 from tests.inference.plots import plots
@@ -122,6 +123,23 @@ def test_many_levels_and_sparse_columns_agree_with_plain_ones():
     assert_allclose(
         figures(steepest.fit(X, df.y, weights=df.w).check(X, df.y, weights=df.w)), expected
     )
+
+
+@pytest.mark.parametrize("weights", [None, "w"])
+@pytest.mark.parametrize(
+    "terms", ["C(g)", "x + C(g) + I(z + 1e6)", "0 + C(g) + x + c", "z:C(g) + x", "C(g) + C(h)"]
+)
+def test_many_levels_are_never_written_out(monkeypatch, terms, weights):
+    g = np.random.default_rng(0).integers(150, size=1025)  # the last run has one row
+    df = plots(len(g)).assign(g=g, h=g // 2)
+    model = steepest.fit(f"y ~ {terms}", df, weights=weights)
+    with monkeypatch.context() as patch:
+        patch.setattr(durbin_watson, "pairs_are_quicker", lambda *_: False)
+        expected = figures(model.check(df))
+    monkeypatch.delattr(Whitening, "centred_blocks")
+    assert_allclose(figures(model.check(df)), expected, rtol=1e-9)
+    monkeypatch.setattr(durbin_watson, "_RUN_NUMBERS", 0)
+    assert_allclose(figures(model.check(df)), expected, rtol=1e-9)
 
 
 def test_several_targets_of_which_one_is_fitted_perfectly():

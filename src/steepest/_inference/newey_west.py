@@ -23,14 +23,11 @@ from steepest._backend.reference.scores import ScoreSums, WhitenedFit
 from steepest._inference.clusters import Coded
 from steepest._inference.outer_products import outer_products, sum_of_products
 from steepest._inference.scores import Scores, check_room, dense_parts, lone_rows, read_scores
-from steepest._inference.split import Split, mixed_products, stored_entries
+from steepest._inference.split import Split, mixed_products, pairs_are_quicker
 from steepest._inputs.dataset import Dataset
 
 # The scores of a run of rows stay in the last level of cache, yet repay a call on wide data.
 _RUN_SCORES, _MIN_RUN_ROWS = 1 << 19, 256
-# A pair of entries takes as long as so many products of dense scores. Before its pairs a sparse row
-# costs as much as so many of them, and writing out a column costs so many products.
-_DENSE_SPEED, _ROW_PAIRS, _COLUMN_PRODUCTS = 50, 80, 70
 
 
 class Timeline(NamedTuple):
@@ -51,7 +48,7 @@ def read_with_lags(fit: WhitenedFit, data: Dataset, lags: int, timeline: Timelin
     """As `read_scores`, with that meat. Every row must have weight."""
     window, X = lags + 1, data.X
     check_room(fit)
-    if isinstance(X, DesignMatrix) and _pairs_are_quicker(X, window):
+    if isinstance(X, DesignMatrix) and pairs_are_quicker(X, window):
         split = Split.of(fit, X)
         if split.X.sparse:
             found = read_scores(fit, data, split=split)
@@ -66,11 +63,6 @@ def read_with_lags(fit: WhitenedFit, data: Dataset, lags: int, timeline: Timelin
     for moving in windows:
         sums.meat[:] += outer_products(moving) / window
     return Scores(sums, lone_rows(fit, data, sums))
-
-
-def _pairs_are_quicker(X: DesignMatrix, window: int) -> bool:
-    pairs = _ROW_PAIRS + window * (stored_entries(X) / X.rows) ** 2
-    return _DENSE_SPEED * pairs < (X.cols - X.dense.cols) * (X.cols + _COLUMN_PRODUCTS)
 
 
 def _by_pairs(split: Split, data: Dataset, window: int, timeline: Timeline | None) -> Array:

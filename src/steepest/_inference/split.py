@@ -31,6 +31,9 @@ from steepest._solvers.algebra import pivoted_cholesky, product
 
 _RUN_ENTRIES = 1 << 16  # of the blocks, which are listed at a time
 _CELLS_PER_ENTRY = 4  # up to which a table of clusters by columns is quicker than a sparse one
+# A pair of entries takes as long as so many products of dense scores. Before its pairs a sparse row
+# costs as much as so many of them, and writing out a column costs so many products.
+_DENSE_SPEED, _ROW_PAIRS, _COLUMN_PRODUCTS = 50, 80, 70
 
 
 class Split(NamedTuple):
@@ -87,6 +90,18 @@ class Split(NamedTuple):
         h, Y = np.empty(X.rows), np.empty((X.rows, 0))
         backend().add_scores(X.dense, Y, None, self.dense, sums, leverages=h, blocks=self.blocks(X))
         return h
+
+    def parts_of_u(self, rows: slice) -> tuple[Array, Any]:
+        """For these rows: z V, and s as a CSR array."""
+        from scipy.sparse import csr_array
+
+        X, fit = self.X.take_rows(rows), self.dense
+        i, j, values = block_entries(X, slice(None))
+        s = csr_array((values, (i, j)), (X.rows, len(self.inverse)))
+        along = s @ self.to_z[:-1] + self.to_z[-1]
+        if d := X.dense.cols:
+            along += product(X.dense.block() - fit.shift[:d] - fit.offset[:d], fit.whitening.T)
+        return along, s
 
     def lifted(self, sums: ScoreSums, blocks: BlockScores, weight: float) -> ScoreSums:
         """The sums over z, but for those by cluster. `weight` is that of the rows."""
@@ -184,6 +199,12 @@ def stored_entries(X: DesignMatrix) -> int:
         block.stored.stop - block.stored.start if isinstance(block, Sparse) else X.rows
         for block in X.sparse
     )
+
+
+def pairs_are_quicker(X: DesignMatrix, row_pairs: int) -> bool:
+    """Than writing the blocks out, if each row brings the products of so many pairs of rows."""
+    pairs = _ROW_PAIRS + row_pairs * (stored_entries(X) / X.rows) ** 2
+    return _DENSE_SPEED * pairs < (X.cols - X.dense.cols) * (X.cols + _COLUMN_PRODUCTS)
 
 
 def only_blocks(X: DesignMatrix) -> DesignMatrix:
