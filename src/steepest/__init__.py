@@ -1,4 +1,26 @@
-"""Fast, accurate multiple linear regression."""
+"""Fast, accurate multiple linear regression.
+
+Start with ``model = steepest.fit(X, y)`` or ``steepest.fit("price ~ size + town", df)``, and then
+``model.summary()`` and ``model.predict(new)``. Each name below has its own help, with an example.
+
+One model
+    `fit` gives a `Model`. `cross_validate` chooses its degree and penalties, in a `Selection`.
+    `compare` and `tabulate` set models side by side, in a `Table`. `load` reads a saved one.
+Many models
+    `fit_groups`, `fit_rolling` and `fit_targets` give `Fits`.
+Rows that come in chunks
+    `Accumulator`.
+The course's lab
+    `compute_cost`, `compute_gradient`, `gradient_step`, `gradient_descent` and `predict`.
+Features
+    `zscore_normalize_features`, `mean_normalize_features`, `minmax_normalize_features`,
+    `max_normalize_features` and `polynomial_features`.
+Threads and the backend
+    `config` and `backend_info`.
+Modules
+    `steepest.sklearn` has scikit-learn's estimators, `steepest.plot` draws, `steepest.dask` fits
+    on Dask, and `steepest.course` has the course's other spellings.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -114,4 +136,5 @@ if not TYPE_CHECKING:
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
+    """A submodule is listed once it is loaded, or else `help` would import every extra."""
+    return [*__all__, *(name for name in _SUBMODULES if name in globals()), "__version__"]

@@ -3,12 +3,14 @@
 import os
 import threading
 from collections.abc import Sequence
-from typing import Any, Literal, Self
-
-from numpy.typing import ArrayLike
+from typing import TYPE_CHECKING, Any, Generic, Literal, Self, TypeVar, cast, overload
 
 from steepest._api.fit import model_of
+from steepest._api.fits import Fits
+from steepest._api.habits import points_keywords
 from steepest._api.many import fits_of, key_columns_named
+from steepest._api.model import Model
+from steepest._api.signatures import DataLike, short_signature
 from steepest._fitted.penalty import Bounds, Penalty, Redundant
 from steepest._inputs.arrays import as_count
 from steepest._inputs.schema import DesignSettings
@@ -18,10 +20,19 @@ from steepest._jobs.fitting import FitJob, FitPart, for_chunks
 from steepest._jobs.grouping import GroupsJob, GroupsPart
 from steepest._jobs.job import Job, reduce_chunk
 
+# What `fit` returns. `typing` has no default for a type variable before Python 3.13.
+if TYPE_CHECKING:
+    import typing_extensions
+
+    Result = typing_extensions.TypeVar("Result", covariant=True, default=Any)
+else:
+    Result = TypeVar("Result", covariant=True)
+
 _DEFAULTS = DesignSettings(1, None, True, "raise")._asdict() | {"by": None}
 
 
-class Accumulator:
+@short_signature
+class Accumulator(Generic[Result]):
     """Fit rows that come in chunks, in any order, in O(p²) memory for p features.
 
     The model is the one that `steepest.fit` gives for all the rows together, to rounding.
@@ -59,6 +70,30 @@ class Accumulator:
 
     __module__ = "steepest"  # the address in a pickle
 
+    @overload
+    def __init__(
+        self: "Accumulator[Model]",
+        *,
+        formula: str | None = None,
+        degree: int = 1,
+        terms: Sequence[Any] | None = None,
+        intercept: bool = True,
+        missing: Literal["raise", "drop"] = "raise",
+        by: None = None,
+        absorb: None = None,
+    ) -> None: ...
+    @overload
+    def __init__(
+        self: "Accumulator[Fits]",
+        *,
+        formula: str | None = None,
+        degree: int = 1,
+        terms: Sequence[Any] | None = None,
+        intercept: bool = True,
+        missing: Literal["raise", "drop"] = "raise",
+        by: str | Sequence[str],
+        absorb: None = None,
+    ) -> None: ...
     def __init__(
         self,
         *,
@@ -108,9 +143,9 @@ class Accumulator:
 
     def update(
         self,
-        X: ArrayLike,
-        y: ArrayLike | str | Sequence[str] | None = None,
-        weights: ArrayLike | str | None = None,
+        X: DataLike,
+        y: DataLike | None = None,
+        weights: DataLike | None = None,
     ) -> Self:
         """Take in a chunk. One that is rejected or interrupted changes nothing.
 
@@ -183,6 +218,7 @@ class Accumulator:
             self._state += part
         return self
 
+    @points_keywords
     def fit(
         self,
         ridge: float = 0.0,
@@ -192,7 +228,7 @@ class Accumulator:
         standardize: bool = False,
         redundant: Redundant = "shortest",
         min_rows: int = 1,
-    ) -> Any:
+    ) -> Result:
         """Fit the rows so far. More may follow.
 
         Parameters
@@ -224,7 +260,7 @@ class Accumulator:
         if not isinstance(state := self._state, GroupsPart):
             if min_rows != 1:
                 raise ValueError("min_rows is for an accumulator that has `by`")
-            return model_of(FitJob(self._settings, penalty).finish(state))
+            return cast(Result, model_of(FitJob(self._settings, penalty).finish(state)))
         if penalty.lasso or penalty.bounds is not None or standardize:
             raise ValueError(
                 "fits by group take a ridge, but no lasso, bounds or standardize; for those, keep "
@@ -235,7 +271,8 @@ class Accumulator:
                 "fits by group do not take redundant='drop': each group would drop its own "
                 "features, and their coefficients would not compare"
             )
-        return fits_of(GroupsJob(self._settings, self._by, penalty.ridge, min_rows), state)
+        job = GroupsJob(self._settings, self._by, penalty.ridge, min_rows)
+        return cast(Result, fits_of(job, state))
 
     def save(self, path: archive.File) -> None:
         """Write a file that `load` reads. If that fails, a file already there is untouched.

@@ -9,13 +9,10 @@ import numpy as np
 
 from steepest._api.lab_problem import start_descent
 from steepest._backend import Array
-from steepest._inputs.arrays import (
-    as_nonnegative,
-    as_number,
-    as_numbers,
-    check_finite,
-)
+from steepest._inputs.arrays import as_nonnegative, as_number, as_numbers, check_finite
 from steepest._solvers.iterative.stepper import Stepper
+
+_SWAPPED = "pass the cost function first, and the gradient function after it"
 
 
 class CalledDescent(Stepper):
@@ -68,7 +65,10 @@ class CalledDescent(Stepper):
         return 1
 
     def _step(self) -> float:
-        first, second = map(np.asarray, self._gradient_function(*self._data, self._w, self._b))
+        gradient = self._gradient_function(*self._data, self._w, self._b)
+        if not np.iterable(gradient):
+            raise TypeError(f"gradient_function gave {gradient!s:.40}, not a pair; {_SWAPPED}")
+        first, second = map(np.asarray, gradient)
         dj_db, dj_dw = (first, second) if self._dj_db_first else (second, first)
         if dj_db.size != 1 or dj_dw.size != self._w.size:
             raise ValueError(
@@ -82,5 +82,8 @@ class CalledDescent(Stepper):
         return self.measure_cost()
 
     def measure_cost(self) -> float:
-        self.cost = float(np.asarray(self._cost_function(*self._data, self._w, self._b)).item())
+        cost = self._cost_function(*self._data, self._w, self._b)
+        if isinstance(cost, tuple) and len(cost) == 2:
+            raise TypeError(f"cost_function gave a pair, not one number; {_SWAPPED}")
+        self.cost = float(np.asarray(cost).item())
         return self.cost

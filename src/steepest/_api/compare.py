@@ -1,11 +1,13 @@
 """`compare`, for models of the same rows."""
 
 from steepest._api.model import Model
+from steepest._api.signatures import short_signature
 from steepest._fitted.comparison import compare_fits
 from steepest._report.hypotheses import F_STYLES
 from steepest._report.table import Style, Table
 
 
+@short_signature
 def compare(*models: Model) -> Table:
     """Compare models of the same rows and target: by F tests where nested, and by AIC and BIC.
 

@@ -6,7 +6,9 @@ from typing import Any, Literal, TypeAlias
 from numpy.typing import ArrayLike
 
 from steepest._api.fit import model_of
+from steepest._api.habits import points_keywords
 from steepest._api.selection import Selection
+from steepest._api.signatures import DataLike, short_signature
 from steepest._fitted.penalty import Bounds, Penalty
 from steepest._inputs.formula.parsing import parse
 from steepest._inputs.read import read
@@ -28,9 +30,11 @@ NO_ABSORB = (
 )
 
 
+@short_signature
+@points_keywords
 def cross_validate(
-    X: ArrayLike | str | Lazy,
-    y: ArrayLike | str | Sequence[str] | Lazy,
+    X: DataLike | Lazy,
+    y: DataLike | Lazy,
     *,
     ridge: Penalties = None,
     lasso: Penalties = None,
@@ -40,7 +44,7 @@ def cross_validate(
     choose: Literal["best", "1se"] = "best",
     standardize: bool = True,
     terms: Sequence[Any] | None = None,
-    weights: ArrayLike | str | None = None,
+    weights: DataLike | None = None,
     intercept: bool = True,
     missing: Literal["raise", "drop"] = "raise",
     bounds: Bounds = None,

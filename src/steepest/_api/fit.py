@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
-from numpy.typing import ArrayLike
-
+from steepest._api.habits import points_keywords
 from steepest._api.model import Model
+from steepest._api.signatures import DataLike, short_signature
 from steepest._backend import Array
 from steepest._fitted.fitted import Fitted
 from steepest._fitted.iteration import iteration_settings
@@ -20,9 +20,11 @@ from steepest._jobs.source_route import open_source, sum_over_source
 from steepest._report.fit_warnings import warn_of_dependence, warn_unless_converged
 
 
+@short_signature
+@points_keywords
 def fit(
-    X: ArrayLike | str | Lazy,
-    y: ArrayLike | str | Sequence[str] | Lazy,
+    X: DataLike | Lazy,
+    y: DataLike | Lazy,
     *,
     method: Literal["exact", "descent", "cg"] = "exact",
     degree: int = 1,
@@ -31,7 +33,7 @@ def fit(
     lasso: float = 0.0,
     bounds: Bounds = None,
     standardize: bool = False,
-    weights: ArrayLike | str | None = None,
+    weights: DataLike | None = None,
     intercept: bool = True,
     missing: Literal["raise", "drop"] = "raise",
     redundant: Redundant = "shortest",

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from steepest._api.fits import Fits
+from steepest._api.habits import points_keywords
 from steepest._api.many import (
     check_in_memory,
     fits_of,
@@ -15,6 +15,7 @@ from steepest._api.many import (
     solved,
     subject_of,
 )
+from steepest._api.signatures import DataLike, short_signature
 from steepest._backend import backend_info
 from steepest._backend.reference.sorting import Grouping
 from steepest._fitted.deferred import Batch
@@ -24,7 +25,7 @@ from steepest._inputs.in_use import columns_in_use
 from steepest._inputs.key import Key
 from steepest._inputs.row_groups import RowGroups
 from steepest._inputs.schema import DesignSettings
-from steepest._inputs.sources import LazySource
+from steepest._inputs.sources import Lazy, LazySource
 from steepest._inputs.stacks import as_stack, unstacked
 from steepest._inputs.values import is_source
 from steepest._jobs.fitting import for_chunks
@@ -34,16 +35,18 @@ from steepest._report.shortfalls import warn_of_groups
 from steepest._solvers.options import SolverOptions
 
 
+@short_signature
+@points_keywords
 def fit_groups(
-    X: ArrayLike | str,
-    y: ArrayLike | str | Sequence[str],
+    X: DataLike | Lazy,
+    y: DataLike | Lazy,
     by: Any = None,
     *,
     min_rows: int = 1,
     degree: int = 1,
     terms: Sequence[Any] | None = None,
     ridge: float = 0.0,
-    weights: ArrayLike | str | None = None,
+    weights: DataLike | None = None,
     intercept: bool = True,
     missing: Literal["raise", "drop"] = "raise",
 ) -> Fits:

@@ -7,10 +7,11 @@ from functools import cache, partial
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from steepest._api.fits import Fits
+from steepest._api.habits import points_keywords
 from steepest._api.many import check_in_memory, read_many, solved, subject_of
+from steepest._api.signatures import DataLike, short_signature
 from steepest._backend import backend_info
 from steepest._backend.reference.sorting import Grouping
 from steepest._fitted.deferred import Batch
@@ -27,9 +28,11 @@ from steepest._solvers.batch.windows import Window
 from steepest._solvers.options import SolverOptions
 
 
+@short_signature
+@points_keywords
 def fit_rolling(
-    X: ArrayLike | str,
-    y: ArrayLike | str | Sequence[str],
+    X: DataLike,
+    y: DataLike,
     window: int | str | timedelta | np.timedelta64 | None = None,
     *,
     half_life: float | str | timedelta | np.timedelta64 | None = None,
@@ -39,7 +42,7 @@ def fit_rolling(
     degree: int = 1,
     terms: Sequence[Any] | None = None,
     ridge: float = 0.0,
-    weights: ArrayLike | str | None = None,
+    weights: DataLike | None = None,
     intercept: bool = True,
     missing: Literal["raise", "drop"] = "raise",
 ) -> Fits:

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from steepest._api.fits import Fits
+from steepest._api.habits import points_keywords
 from steepest._api.many import check_in_memory, solved
+from steepest._api.signatures import DataLike, short_signature
 from steepest._backend import backend_info
 from steepest._fitted.subject import Subject
 from steepest._fitted.target_batch import TargetBatch
@@ -24,15 +25,17 @@ from steepest._solvers.options import SolverOptions
 _WHY_NO_ABSORB = "fit_targets takes no | in a formula; leave the category among the features"
 
 
+@short_signature
+@points_keywords
 def fit_targets(
-    X: ArrayLike | str,
-    Y: ArrayLike | str | Sequence[str],
+    X: DataLike,
+    Y: DataLike,
     *,
     min_rows: int = 1,
     degree: int = 1,
     terms: Sequence[Any] | None = None,
     ridge: float = 0.0,
-    weights: ArrayLike | str | None = None,
+    weights: DataLike | None = None,
     intercept: bool = True,
     missing: Literal["raise", "drop"] = "raise",
 ) -> Fits:

@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
+from steepest._api.habits import missing_attribute
 from steepest._api.model import Model
+from steepest._api.signatures import DataLike, short_signature
 from steepest._backend import Array, Numbers
 from steepest._cached import cached_property
 from steepest._fitted.deferred import Live, Saved, where_determined
@@ -19,6 +20,7 @@ from steepest._fitted.target_predictions import predict_targets
 from steepest._inference.many_statistics import ManyStatistics, ManyTests
 from steepest._inputs.arrays import as_count, as_level
 from steepest._inputs.gappy_targets import observed_targets
+from steepest._inputs.sources import Lazy
 from steepest._inputs.values import is_source
 from steepest._io import archive, pickles
 from steepest._io.fits_fields import fits_fields, read_fits
@@ -29,6 +31,7 @@ from steepest._report.table import Report, Table, counted
 from steepest._solvers.batch.solutions import Solutions
 
 
+@short_signature
 @dataclass(frozen=True, eq=False, repr=False)
 class Fits:
     """What `fit_groups`, `fit_rolling` and `fit_targets` return: g fits, each of p features.
@@ -284,7 +287,7 @@ class Fits:
 
     def predict(
         self,
-        X: ArrayLike,
+        X: DataLike | Lazy,
         by: Any = None,
         *,
         lag: int = 0,
@@ -339,8 +342,8 @@ class Fits:
 
     def residuals(
         self,
-        X: ArrayLike,
-        y: ArrayLike | None = None,
+        X: DataLike,
+        y: DataLike | None = None,
         by: Any = None,
         *,
         lag: int = 0,
@@ -432,6 +435,11 @@ class Fits:
         array([25.])
         """
         archive.write(path, fits_fields(self._subject, self._source.detailed()))
+
+    if not TYPE_CHECKING:  # or type checkers would accept any name
+
+        def __getattr__(self, name: str) -> Any:
+            return missing_attribute(self, name, each=Model)
 
     def __getstate__(self) -> dict[str, Any]:
         return pickles.pack(fits_fields(self._subject, self._source.detailed()))

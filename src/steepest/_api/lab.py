@@ -5,10 +5,10 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from steepest._api.called_descent import CalledDescent
 from steepest._api.lab_problem import check_problem, finite_gradient, reject, start_descent
+from steepest._api.signatures import DataLike, short_signature
 from steepest._backend import Array, backend
 from steepest._errors import ConvergenceWarning, warn
 from steepest._inputs.arrays import (
@@ -39,7 +39,8 @@ def cost_line(step: int, cost: float) -> str:
     return f"Iteration {step:4d}: Cost {cost:8.2f}   "
 
 
-def compute_cost(X: ArrayLike, y: ArrayLike, w: ArrayLike, b: float) -> np.float64:
+@short_signature
+def compute_cost(X: DataLike, y: DataLike, w: DataLike, b: float) -> np.float64:
     """Compute the cost J = Σ(w·x + b − y)² / 2m.
 
     Parameters
@@ -66,9 +67,8 @@ def compute_cost(X: ArrayLike, y: ArrayLike, w: ArrayLike, b: float) -> np.float
     return np.float64(cost)
 
 
-def compute_gradient(
-    X: ArrayLike, y: ArrayLike, w: ArrayLike, b: float
-) -> tuple[np.float64, Array]:
+@short_signature
+def compute_gradient(X: DataLike, y: DataLike, w: DataLike, b: float) -> tuple[np.float64, Array]:
     """Compute the gradient of the cost.
 
     Parameters
@@ -101,8 +101,9 @@ def compute_gradient(
     return gradient[-1], gradient[:-1]
 
 
+@short_signature
 def gradient_step(
-    X: ArrayLike, y: ArrayLike, w: ArrayLike, b: float, alpha: float
+    X: DataLike, y: DataLike, w: DataLike, b: float, alpha: float
 ) -> tuple[Array, np.float64, np.float64]:
     """Take one step of gradient descent, in one read of X.
 
@@ -137,7 +138,8 @@ def gradient_step(
     return new_w, np.float64(new_b), np.float64(cost)
 
 
-def predict(x: ArrayLike, w: ArrayLike, b: float) -> Any:
+@short_signature
+def predict(x: DataLike, w: DataLike, b: float) -> Any:
     """Predict w·x + b for one example or for many.
 
     Parameters
@@ -172,10 +174,11 @@ def predict(x: ArrayLike, w: ArrayLike, b: float) -> Any:
     return values[0, 0] if one_row else values[:, 0]
 
 
+@short_signature
 def gradient_descent(
-    X: ArrayLike,
-    y: ArrayLike,
-    w_in: ArrayLike,
+    X: DataLike,
+    y: DataLike,
+    w_in: DataLike,
     b_in: float,
     cost_function: Callable[..., Any] | None = None,
     gradient_function: Callable[..., Any] | None = None,

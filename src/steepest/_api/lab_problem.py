@@ -6,12 +6,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from steepest._backend import Array, Numbers, View, backend
-from steepest._inputs.arrays import (
-    as_coefficients,
-    as_nonnegative,
-    as_number,
-    bare_view,
-)
+from steepest._inputs.arrays import as_coefficients, as_nonnegative, as_number, bare_view
 from steepest._inputs.matrix_reader import DENSE_OR_SPARSE, Matrix
 from steepest._inputs.read import read
 from steepest._inputs.values import is_readable

@@ -6,6 +6,7 @@ from typing import Any
 from steepest._api.accumulator import Accumulator
 from steepest._api.fits import Fits
 from steepest._api.model import Model
+from steepest._api.signatures import short_signature
 from steepest._io import archive
 from steepest._io.fields import Fields
 from steepest._io.fits_fields import checked_fits
@@ -20,6 +21,7 @@ _READERS: dict[str, Callable[[Fields], Any]] = {
 }
 
 
+@short_signature
 def load(path: archive.File) -> Any:
     """Read what the `save` of a `Model`, `Accumulator` or `Fits` wrote. Nothing in it is executed.
 

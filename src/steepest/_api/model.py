@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
-from numpy.typing import ArrayLike
-
+from steepest._api.habits import missing_attribute
+from steepest._api.signatures import DataLike, short_signature
 from steepest._backend import Array
 from steepest._cached import cached_property
 from steepest._fitted import diagnostics
@@ -15,6 +15,7 @@ from steepest._fitted.predictor import Predictor, Unseen
 from steepest._inference import likelihood
 from steepest._inputs.arrays import as_level
 from steepest._inputs.formula.naming import PeriodTerm
+from steepest._inputs.sources import Lazy
 from steepest._inputs.values import is_source
 from steepest._io import archive, pickles
 from steepest._io.model_fields import model_fields, read_model
@@ -27,6 +28,7 @@ from steepest._report.hypotheses import FTest, anova, check, f_test
 from steepest._report.table import Report, Table
 
 
+@short_signature
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
     """A fitted linear model, which `fit` returns.
@@ -195,7 +197,7 @@ class Model:
     def converged(self) -> bool:
         return self._fitted.solution.converged
 
-    def predict(self, X: ArrayLike, *, unseen: Unseen = "raise", absorb: Any = None) -> Array:
+    def predict(self, X: DataLike | Lazy, *, unseen: Unseen = "raise", absorb: Any = None) -> Array:
         """Predict from raw columns, as they were given to `fit`.
 
         Parameters
@@ -229,9 +231,9 @@ class Model:
 
     def score(
         self,
-        X: ArrayLike,
-        y: ArrayLike | None = None,
-        weights: ArrayLike | None = None,
+        X: DataLike | Lazy,
+        y: DataLike | None = None,
+        weights: DataLike | None = None,
         *,
         unseen: Unseen = "raise",
         absorb: Any = None,
@@ -266,8 +268,8 @@ class Model:
 
     def observations(
         self,
-        X: ArrayLike,
-        y: ArrayLike | None = None,
+        X: DataLike,
+        y: DataLike | None = None,
         target: int = 0,
         *,
         unseen: Unseen = "raise",
@@ -559,7 +561,7 @@ class Model:
         return anova(self._fitted, type)
 
     def check(
-        self, X: ArrayLike, y: ArrayLike | None = None, *, weights: ArrayLike | None = None
+        self, X: DataLike, y: DataLike | None = None, *, weights: DataLike | None = None
     ) -> Table:
         """Test whether the noise has one variance, and is independent from row to row.
 
@@ -645,11 +647,11 @@ class Model:
 
     def predict_interval(
         self,
-        X: ArrayLike,
+        X: DataLike,
         level: float = 0.95,
         *,
         kind: Literal["prediction", "confidence"] = "prediction",
-        weights: ArrayLike | None = None,
+        weights: DataLike | None = None,
         unseen: Unseen = "raise",
     ) -> tuple[Array, Array]:
         """Compute an interval round each prediction.
@@ -689,15 +691,15 @@ class Model:
 
     def robust(
         self,
-        X: ArrayLike,
-        y: ArrayLike | None = None,
+        X: DataLike | Lazy,
+        y: DataLike | None = None,
         kind: Literal["HC0", "HC1", "HC2", "HC3", "cluster", "HAC"] | None = None,
         *,
         cluster: Any = None,
         lags: int | None = None,
         on: Any = None,
         by: Any = None,
-        weights: ArrayLike | None = None,
+        weights: DataLike | None = None,
         absorb: Any = None,
     ) -> Self:
         """Get the same model with errors that hold when the noise is unequal or correlated.
@@ -753,8 +755,8 @@ class Model:
 
     def residuals(
         self,
-        X: ArrayLike,
-        y: ArrayLike | None = None,
+        X: DataLike,
+        y: DataLike | None = None,
         *,
         unseen: Unseen = "raise",
         absorb: Any = None,
@@ -784,10 +786,10 @@ class Model:
 
     def influence(
         self,
-        X: ArrayLike,
-        y: ArrayLike | None = None,
+        X: DataLike,
+        y: DataLike | None = None,
         *,
-        weights: ArrayLike | None = None,
+        weights: DataLike | None = None,
         absorb: Any = None,
     ) -> Table:
         """Measure how unusual each fitted row is, and how much it moves the fit.
@@ -835,6 +837,11 @@ class Model:
         array([21.])
         """
         archive.write(path, model_fields(self._fitted))
+
+    if not TYPE_CHECKING:  # or type checkers would accept any name
+
+        def __getattr__(self, name: str) -> Any:
+            return missing_attribute(self, name)
 
     def __getstate__(self) -> dict[str, Any]:
         return pickles.pack(model_fields(self._fitted))

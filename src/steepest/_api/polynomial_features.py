@@ -4,9 +4,8 @@ import math
 from functools import lru_cache
 from typing import Any
 
-from numpy.typing import ArrayLike
-
 from steepest._api.scaling import empty_like
+from steepest._api.signatures import DataLike, short_signature
 from steepest._backend import Expansion, View, backend
 from steepest._backend.machine import memory
 from steepest._inputs.arrays import as_count, check_finite
@@ -31,7 +30,8 @@ def compile_products(
     return Expansion(n, ((), *kept) if bias else tuple(kept))
 
 
-def polynomial_features(X: ArrayLike, degree: int = 2, *, terms: Any = None) -> Any:
+@short_signature
+def polynomial_features(X: DataLike, degree: int = 2, *, terms: Any = None) -> Any:
     """Make every product of the columns up to a degree, or a chosen list of terms.
 
     To fit on them, prefer ``fit(X, y, degree=...)``, which is more accurate and never holds them.

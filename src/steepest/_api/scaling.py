@@ -4,13 +4,10 @@ from collections.abc import Callable
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import ArrayLike
 
+from steepest._api.signatures import DataLike, short_signature
 from steepest._backend import Array, Numbers, View, backend
-from steepest._inputs.arrays import (
-    as_count,
-    as_numbers,
-)
+from steepest._inputs.arrays import as_count, as_numbers
 from steepest._inputs.matrix_reader import DENSE
 from steepest._inputs.read import read
 from steepest._inputs.values import Names, is_frame
@@ -22,8 +19,9 @@ _HALF_LARGEST = 8e307  # just under half of the largest float64
 Rule = Callable[[Statistics], tuple[Array, Array, Numbers]]
 
 
+@short_signature
 def zscore_normalize_features(
-    X: ArrayLike, *, ddof: int = 0, out: Numbers | None = None
+    X: DataLike, *, ddof: int = 0, out: Numbers | None = None
 ) -> tuple[Any, Array, Array]:
     """Scale each column to mean 0 and standard deviation 1.
 
@@ -64,7 +62,8 @@ def zscore_normalize_features(
     return _scale(X, rule, out)
 
 
-def mean_normalize_features(X: ArrayLike) -> tuple[Any, Array, Array]:
+@short_signature
+def mean_normalize_features(X: DataLike) -> tuple[Any, Array, Array]:
     """Centre each column on its mean and divide it by its range.
 
     Parameters
@@ -87,7 +86,8 @@ def mean_normalize_features(X: ArrayLike) -> tuple[Any, Array, Array]:
     return _scale(X, lambda stats: (stats.mean, stats.span, stats.constant))
 
 
-def minmax_normalize_features(X: ArrayLike) -> tuple[Any, Array, Array]:
+@short_signature
+def minmax_normalize_features(X: DataLike) -> tuple[Any, Array, Array]:
     """Scale each column to run from 0 to 1.
 
     Parameters
@@ -110,8 +110,9 @@ def minmax_normalize_features(X: ArrayLike) -> tuple[Any, Array, Array]:
     return _scale(X, lambda stats: (stats.low, stats.span, stats.constant))
 
 
+@short_signature
 def max_normalize_features(
-    X: ArrayLike, *, by: Literal["max", "range"] = "max"
+    X: DataLike, *, by: Literal["max", "range"] = "max"
 ) -> tuple[Any, Array]:
     """Divide each column by its largest magnitude or by its range, without centring it.
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from steepest._api.model import Model
+from steepest._api.signatures import short_signature
 from steepest._backend import Array, Numbers
 from steepest._io.result_fields import SELECTION
 from steepest._jobs.candidates import Grid, Rule, standard_errors
@@ -14,6 +15,7 @@ from steepest._report.table import Report, Table, counted, show_figure
 _MOST_SHOWN = 12  # candidates, when a selection prints
 
 
+@short_signature
 @dataclass(frozen=True, repr=False, eq=False)
 class Selection:
     """The result of `cross_validate`: the chosen model, and the errors of every candidate.

@@ -1,10 +1,12 @@
 """`tabulate`, which sets models side by side."""
 
 from steepest._api.model import Model
+from steepest._api.signatures import short_signature
 from steepest._report.side_by_side import side_by_side
 from steepest._report.table import Table
 
 
+@short_signature
 def tabulate(*models: Model) -> Table:
     """Set models side by side, with each coefficient over its standard error, as in a paper.
 

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from steepest._api import scaling
 from steepest._api.lab import compute_cost, compute_gradient, printing_steps
 from steepest._api.lab_problem import start_descent
+from steepest._api.signatures import short_signature
 from steepest._backend import Array
 from steepest._inputs.arrays import as_count
 from steepest._solvers.iterative.stepper import Run
@@ -28,6 +29,7 @@ _MOST_RECORDS = 10_000
 _MOST_SHOWN = 4  # weights in a printed row
 
 
+@short_signature
 def run_gradient_descent(
     X: ArrayLike, y: ArrayLike, iterations: int = 1000, alpha: float = 1e-6
 ) -> tuple[Array, np.float64, dict[str, list[Any]]]:
@@ -88,6 +90,7 @@ def run_gradient_descent(
     return w, b, hist
 
 
+@short_signature
 def run_gradient_descent_feng(
     X: ArrayLike, y: ArrayLike, iterations: int = 1000, alpha: float = 1e-6
 ) -> tuple[Array, np.float64]:
@@ -125,6 +128,7 @@ def run_gradient_descent_feng(
     return w, b
 
 
+@short_signature
 def zscore_normalize_features(X: ArrayLike, rtn_ms: bool = False) -> Any:
     """Scale each column to mean 0 and standard deviation 1.
 

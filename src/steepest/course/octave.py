@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from steepest._api import lab, scaling
 from steepest._api.lab_problem import start_descent
+from steepest._api.signatures import short_signature
 from steepest._backend import Array
 from steepest._inputs.arrays import (
     as_coefficients,
@@ -28,6 +29,7 @@ __all__ = [
 ]
 
 
+@short_signature
 def computeCost(X: ArrayLike, y: ArrayLike, theta: ArrayLike) -> np.float64:
     """Compute the cost J = Σ(X theta − y)² / 2m.
 
@@ -51,6 +53,7 @@ def computeCost(X: ArrayLike, y: ArrayLike, theta: ArrayLike) -> np.float64:
     return lab.compute_cost(X, y, _as_theta(theta, X), 0.0)
 
 
+@short_signature
 def gradientDescent(
     X: ArrayLike, y: ArrayLike, theta: ArrayLike, alpha: float, num_iters: int
 ) -> tuple[Array, Array]:
@@ -94,6 +97,7 @@ computeCostMulti = computeCost
 gradientDescentMulti = gradientDescent
 
 
+@short_signature
 def normalEqn(X: ArrayLike, y: ArrayLike) -> Array:
     """Solve the normal equation. Where columns are redundant, theta is the shortest, as by pinv.
 
@@ -123,6 +127,7 @@ def normalEqn(X: ArrayLike, y: ArrayLike) -> Array:
     return _like(theta[:, None], X, y) if np.ndim(y) == 2 else theta
 
 
+@short_signature
 def featureNormalize(X: ArrayLike) -> tuple[Any, Array, Array]:
     """Scale each column to mean 0 and sample standard deviation 1, dividing by m − 1.
 

@@ -9,12 +9,14 @@ from numpy.typing import ArrayLike
 from steepest._api import lab
 from steepest._api.called_descent import CalledDescent
 from steepest._api.lab_problem import finite_gradient, start_descent
+from steepest._api.signatures import short_signature
 from steepest._inputs.arrays import as_count, as_number
 from steepest._solvers.iterative.stepper import Run, Stepper
 
 __all__ = ["compute_cost", "compute_gradient", "gradient_descent"]
 
 
+@short_signature
 def compute_cost(x: ArrayLike, y: ArrayLike, w: float, b: float) -> np.float64:
     """Compute the cost J = Σ(w x + b − y)² / 2m.
 
@@ -36,6 +38,7 @@ def compute_cost(x: ArrayLike, y: ArrayLike, w: float, b: float) -> np.float64:
     return lab.compute_cost(x, y, as_number(w, "w"), b)
 
 
+@short_signature
 def compute_gradient(
     x: ArrayLike, y: ArrayLike, w: float, b: float
 ) -> tuple[np.float64, np.float64]:
@@ -61,6 +64,7 @@ def compute_gradient(
     return dj_dw, dj_db
 
 
+@short_signature
 def gradient_descent(
     x: ArrayLike,
     y: ArrayLike,

@@ -1,4 +1,10 @@
-"""scikit-learn's linear models and scalers on steepest's solvers: change the import only."""
+"""scikit-learn's linear models and scalers on steepest's solvers: change the import only.
+
+Any other name of `sklearn.linear_model` or `sklearn.preprocessing` is scikit-learn's own.
+"""
+
+from importlib import import_module
+from typing import Any
 
 from steepest._errors import importing_extra
 
@@ -39,3 +45,15 @@ __all__ = [
 for _name in __all__:
     if isinstance(globals()[_name], type):
         globals()[_name].__module__ = __name__
+
+
+def __getattr__(name: str) -> Any:
+    if not name.startswith("_"):
+        for home in ("sklearn.linear_model", "sklearn.preprocessing"):
+            module = import_module(home)
+            if name in module.__all__:
+                return getattr(module, name)
+    raise AttributeError(
+        f"module 'steepest.sklearn' has no attribute {name!r}, and nor have sklearn.linear_model "
+        "and sklearn.preprocessing"
+    )

@@ -1,0 +1,90 @@
+"""Names from statsmodels, scikit-learn, R and the course get an error that says what to write."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar
+
+Arguments = ParamSpec("Arguments")
+Returned = TypeVar("Returned")
+
+# Each key lists the names that share a pointer. That of an attribute begins with a member of Model.
+_ATTRIBUTES = {
+    "params coefficients": "coef and .intercept, or .table() for both with their names",
+    "coef_": "coef",
+    "intercept_": "intercept",
+    "bse se std_errors": "stderr and .intercept_stderr",
+    "resid": "residuals(X, y)",
+    "fittedvalues fitted_values": "predict(X)",
+    "rsquared r_squared": "r2",
+    "rsquared_adj": "adjusted_r2",
+    "nobs": "n_rows",
+    "df_resid": "df_residual",
+    "ssr": "rss",
+    "llf": "loglik",
+    "confint": "conf_int()",
+    "tidy": "table()",
+    "f_test t_test wald_test": "test(hypothesis)",
+    "get_prediction": "predict_interval(X)",
+    "get_influence": "influence(X, y)",
+    "get_robustcov_results": "robust(X, y)",
+    "feature_names_in_": "feature_names",
+    "n_features_in_": "n_columns",
+    "n_iter_": "n_iter",
+}
+_KEYWORDS = {
+    "data formula": "pass the formula and then the table by position, as in ('y ~ x', df)",
+    "cluster": "errors are clustered after the fit: write model.robust(X, y, cluster=...)",
+    "vcov cov_type cov_kwds": (
+        "errors are made robust after the fit: write model.robust(X, y, 'HC1'), or give it "
+        "cluster= or lags="
+    ),
+    "alpha": (
+        "for a penalty write ridge= or lasso=, and for a step size "
+        "fit(X, y, method='descent', learning_rate=...)"
+    ),
+    "num_iters": "write fit(X, y, method='descent', max_iter=...)",
+    "fit_intercept": "write intercept=",
+    "sample_weight": "write weights=",
+    "loss": (
+        "steepest minimises squared errors only; for another loss, use scikit-learn's "
+        "HuberRegressor or QuantileRegressor"
+    ),
+    "device": "steepest runs on the CPU only, so leave it out; steepest.config sets the threads",
+}
+
+
+def _pointer(table: dict[str, str], name: str) -> str | None:
+    return next((pointer for names, pointer in table.items() if name in names.split()), None)
+
+
+def missing_attribute(result: object, name: str, each: type | None = None) -> Any:
+    """The `__getattr__` of a Model, or of Fits, whose items are of the type `each`."""
+    kind, pointer = type(result), _pointer(_ATTRIBUTES, name)
+    if each and not name.startswith("_") and hasattr(each, name) and not hasattr(kind, name):
+        pointer = name
+    if pointer is None:
+        return object.__getattribute__(result, name)  # Python's own error, or that of a property
+    member = pointer.replace("(", " ").split()[0]
+    owner = "model" if each is None else "fits" if hasattr(kind, member) else "fits[key]"
+    message = f"{kind.__name__!r} object has no attribute {name!r}; write {owner}.{pointer}"
+    raise AttributeError(message, name=None)  # given a name, Python adds a guess of its own
+
+
+def points_keywords(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
+    """The keywords stay out of the signature, so that type checkers refuse them too."""
+
+    @functools.wraps(function)
+    def call(*args: Arguments.args, **keywords: Arguments.kwargs) -> Returned:
+        try:
+            return function(*args, **keywords)
+        except TypeError:
+            for name in keywords:
+                pointer = _pointer(_KEYWORDS, name)
+                if pointer and name not in inspect.signature(function).parameters:
+                    raise TypeError(
+                        f"{function.__qualname__}() has no {name}=; {pointer}"
+                    ) from None
+            raise
+
+    return call

@@ -1,0 +1,117 @@
+"""Habits from other tools get an error that says what to write, and `help` is short."""
+
+import copy
+import inspect
+import pickle
+import pydoc
+import re
+
+import numpy as np
+import pytest
+import sklearn.linear_model
+import sklearn.preprocessing
+
+import steepest
+import steepest.sklearn
+from steepest._api import habits
+from tests.host.child import run
+
+X = np.random.default_rng(0).normal(size=(12, 2))
+Y = X @ [1.0, 2.0] + np.arange(12) % 3
+TABLE = {"x": X[:, 0], "y": Y, "shop": list("ab" * 6)}
+FITTERS = ["fit", "fit_groups", "fit_rolling", "fit_targets", "cross_validate"]
+
+
+@pytest.mark.parametrize(
+    ("name", "of_model", "of_fits"),
+    [
+        ("params", "model.coef and .intercept", "fits.coef and .intercept"),
+        ("coef_", "model.coef", "fits.coef"),
+        ("bse", "model.stderr", "fits.stderr"),
+        ("resid", "model.residuals(X, y)", "fits.residuals(X, y)"),
+        ("rsquared", "model.r2", "fits.r2"),
+        ("llf", "model.loglik", "fits[key].loglik"),
+    ],
+)
+def test_an_attribute_gets_a_pointer_and_no_alias(name, of_model, of_fits):
+    model, fits = steepest.fit(X, Y), steepest.fit_groups(X, Y, by=TABLE["shop"])
+    for result, pointer in [(model, of_model), (fits, of_fits)]:
+        with pytest.raises(AttributeError, match=re.escape(f"{name!r}; write {pointer}")):
+            getattr(result, name)
+        assert not hasattr(result, name)
+        assert name not in dir(result)
+
+
+def test_fits_point_to_the_members_of_their_models():
+    with pytest.raises(AttributeError, match=r"write fits\[key\]\.summary"):
+        steepest.fit_rolling(X, Y).summary()
+
+
+def test_every_pointer_leads_to_a_member():
+    for names, pointer in habits._ATTRIBUTES.items():
+        assert hasattr(steepest.Model, re.match(r"\w+", pointer)[0])
+        assert not set(names.split()) & {*dir(steepest.Model), *dir(steepest.Fits)}
+
+
+def test_other_attributes_fail_as_usual():
+    for result in steepest.fit(X, Y), steepest.fit_rolling(X, Y):
+        with pytest.raises(AttributeError, match=r"has no attribute 'cofe'$"):
+            _ = result.cofe
+        for twin in pickle.loads(pickle.dumps(result)), copy.deepcopy(result):
+            np.testing.assert_array_equal(twin.coef, result.coef)
+        with pytest.raises(AttributeError, match=r"'_fitted'|'_found'"):  # not hidden as 'coef'
+            _ = object.__new__(type(result)).coef
+
+
+@pytest.mark.parametrize("name", FITTERS)
+@pytest.mark.parametrize(
+    ("keyword", "pointer"),
+    [
+        ("data", "by position"),
+        ("cluster", "model.robust(X, y, cluster=...)"),
+        ("vcov", "model.robust(X, y, 'HC1')"),
+        ("alpha", "ridge="),
+        ("num_iters", "max_iter="),
+        ("loss", "squared errors only"),
+        ("device", "CPU only"),
+    ],
+)
+def test_a_keyword_gets_a_pointer(name, keyword, pointer):
+    with pytest.raises(TypeError, match=rf"{name}\(\) has no {keyword}=; .*{re.escape(pointer)}"):
+        getattr(steepest, name)("y ~ x", **{keyword: TABLE})
+
+
+def test_other_keywords_fail_as_usual():
+    with pytest.raises(TypeError, match="unexpected keyword argument 'rigde'"):
+        steepest.fit(X, Y, rigde=1)
+    assert pickle.loads(pickle.dumps(steepest.fit)) is steepest.fit
+
+
+@pytest.mark.parametrize("tol", [None, 1e-3])
+def test_swapped_functions(tol):
+    swapped = steepest.compute_gradient, steepest.compute_cost
+    with pytest.raises(TypeError, match="pass the cost function first"):
+        steepest.gradient_descent(X, Y, [0, 0], 0, *swapped, 0.1, 10, tol=tol)
+
+
+def test_other_estimators_are_scikit_learns_own():
+    from steepest.sklearn import HuberRegressor, OneHotEncoder, StandardScaler
+
+    assert OneHotEncoder is sklearn.preprocessing.OneHotEncoder
+    assert HuberRegressor is sklearn.linear_model.HuberRegressor
+    assert StandardScaler.__module__ == "steepest.sklearn"
+    assert not hasattr(steepest.sklearn, "Pipeline")
+
+
+def test_help_opens_with_a_short_signature():
+    assert "fit(X, y, *, method='exact', degree=1," in f"fit{inspect.signature(steepest.fit)}"
+    for name in steepest.__all__:
+        assert "_SupportsArray" not in pydoc.render_doc(getattr(steepest, name)), name
+
+
+def test_the_package_lists_and_maps_its_own_names():
+    assert run("import steepest; print(*dir(steepest))").split() == sorted(
+        [*steepest.__all__, "__version__"]
+    )
+    unmapped = {name for name in steepest.__all__ if f"`{name}`" not in steepest.__doc__}
+    assert all(name.endswith(("Warning", "Error", "Info")) for name in unmapped)
