@@ -1,7 +1,7 @@
 """Z-score a table's features, run gradient descent and predict, beside the same job in numpy.
 
-FILE is a table of numbers, with the target last and perhaps a header line. Without FILE, the table
-is scikit-learn's unscaled diabetes data.
+FILE is a table with the target last, and perhaps a header line. A column of text is a category, as
+in steepest.fit. Without FILE, the table is scikit-learn's unscaled diabetes data.
 """
 
 import argparse
@@ -26,6 +26,7 @@ LAB_ALPHA, LAB_STEPS = 0.1, 1000
 MOST_STEPS = 1_000_000  # unless more are asked for
 TOLERANCE = 1e-10  # the share of the first error in w at which descent has converged
 SEPARATORS = {"tab": "\t", "space": r"\s+"}
+LAYOUT_OPTIONS = "--sep, --decimal, --header, --row-names and --skip-rows"
 
 
 def with_steepest(X: Array, y: Array, alpha: float, steps: int) -> tuple[Array, float, Array]:
@@ -76,12 +77,16 @@ def read_table(options: argparse.Namespace) -> Table:
     unnamed = frame.columns.astype(str).str.startswith("Unnamed: " if header else "")
     frame = frame.loc[:, ~(unnamed & frame.isna().all())].dropna(how="all")
     if min(frame.shape) < 2:
-        raise ValueError("there must be at least two rows and two columns of numbers")
+        raise ValueError("there must be at least two rows and two columns")
     names = [str(name).strip() for name in frame.columns]
     if not header:
         names = [*(f"x{j}" for j in range(len(names) - 1)), "y"]
-    table = as_numbers(frame, names, options.decimal)
-    return table[:, :-1].copy(), table[:, -1].copy(), names
+    *features, target = (frame.iloc[:, j].rename(name) for j, name in enumerate(names))
+    y = checked(target, as_numbers(target, options.decimal), options.decimal)
+    X = pd.concat([encode(column, y, options.decimal) for column in features], axis=1)
+    if X.empty:
+        raise ValueError("there are no features, since each column of text has only one level")
+    return X.to_numpy(float), y.to_numpy(float), [*X.columns, names[-1]]
 
 
 def is_header(first: pd.Series) -> bool:
@@ -94,24 +99,53 @@ def is_header(first: pd.Series) -> bool:
     return bool(np.isnan(numbers).all())
 
 
-def as_numbers(frame: pd.DataFrame, names: list[str], decimal: str) -> Array:
-    """Refuses the first cell that holds no finite number."""
-    text = frame.select_dtypes(exclude=["number", "bool"]).astype(str)
+def as_numbers(column: pd.Series, decimal: str) -> pd.Series:
+    """With NaN for each cell that holds no number."""
+    if pd.api.types.is_numeric_dtype(column) or pd.api.types.infer_dtype(column) == "boolean":
+        return column.astype(float)
     marks = str.maketrans(decimal + ".", "." + decimal)
-    numbers = frame.copy()
-    for name, column in text.items():
-        numbers[name] = pd.to_numeric(column.str.translate(marks), errors="coerce")
-    table = numbers.to_numpy(float)
-    if not np.isfinite(table).all():
-        i, j = np.argwhere(~np.isfinite(table))[0]
-        place, cell = f"row {i + 1} of the data, column {names[j]}", frame.iat[i, j]
-        if pd.isna(cell):
-            raise ValueError(f"{place}: the value is missing")
+    return pd.to_numeric(column.astype(str).str.translate(marks), errors="coerce")
+
+
+def checked(column: pd.Series, numbers: pd.Series, decimal: str) -> pd.Series:
+    """The column's numbers, if every cell holds a finite one."""
+    check_present(column)
+    if len(bad := np.flatnonzero(~np.isfinite(numbers))):
         raise ValueError(
-            f"{place}: {str(cell)!r:.40} is no number like 1234{decimal}5; see --sep, --decimal, "
-            "--header, --row-names and --skip-rows"
+            f"{place(column, bad[0])}: {str(column.iloc[bad[0]])!r:.40} is no number like "
+            f"1234{decimal}5; see {LAYOUT_OPTIONS}"
         )
-    return table
+    return numbers
+
+
+def check_present(column: pd.Series) -> None:
+    if len(gaps := np.flatnonzero(column.isna())):
+        raise ValueError(
+            f"{place(column, gaps[0])}: the value is missing (an empty cell, or a word such as NA "
+            "or None)"
+        )
+
+
+def place(column: pd.Series, row: int) -> str:
+    return f"row {row + 1} of the data, column {column.name}"
+
+
+def encode(column: pd.Series, y: pd.Series, decimal: str) -> pd.DataFrame:
+    """A feature's numbers or, if it is mostly text, a column of 0 and 1 for all levels but one."""
+    numbers = as_numbers(column, decimal)
+    if numbers.notna().mean() >= 0.5:
+        return checked(column, numbers, decimal).to_frame()
+    check_present(column)
+    labels = column.astype(str).str.strip().replace("", None)
+    check_present(labels)
+    if labels.nunique() == 1:
+        return pd.DataFrame(index=labels.index)
+    try:  # fit chooses the levels, and refuses dates, identifiers and numbers such as "$18"
+        model = steepest.fit(labels.to_frame(), y.to_numpy())
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{error}. See also {LAYOUT_OPTIONS}") from None
+    dummies = pd.get_dummies(labels).rename(columns=lambda level: f"{column.name}[{level}]")
+    return dummies[list(model.feature_names)]
 
 
 def diabetes() -> Table:

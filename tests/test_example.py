@@ -7,9 +7,12 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.datasets import load_diabetes
+
+import steepest
 
 SCRIPT = str(Path(__file__).parents[1] / "examples" / "fit_table.py")
 PLANE = "1,1,4\n2,0,8\n3,5,6\n4,2,12\n"  # 3 x0 - x1 + 2
@@ -64,6 +67,16 @@ def test_the_numpy_job_is_the_same_job(rng):
     assert_allclose(*(np.hstack(script[name](*job)) for name in ("with_steepest", "with_numpy")))
 
 
+@pytest.mark.parametrize("header", [True, False])
+def test_text_columns_are_categories_as_in_fit(header, run, tmp_path, rng):
+    towns = rng.choice(["Ely", "Ayr", "Bath, Avon"], 30)
+    table = pd.DataFrame({"x0": towns, "x1": rng.random(30), "x2": "UK", "y": rng.random(30)})
+    table.to_csv(path := tmp_path / "table", header=header, index=False)
+    output, model = run(path), steepest.fit(table, "y")
+    assert all(f"\n{name} " in output for name in model.feature_names)
+    assert_allclose(weights(output)[1], [*model.coef, model.intercept], 1e-7)
+
+
 NUMBERED = "".join(f'"{k}",{line}\n' for k, line in enumerate(PLANE.split(), 1))
 R_TABLE = ('"a","b","y"\n' + NUMBERED).replace(",", " ")
 EUROPEAN = '\ufeff"a, b";c;y;\r\n' + PLANE.replace(",", ",0;").replace("\n", ";\r\n\r\n") + ";;\r\n"
@@ -102,6 +115,11 @@ def test_layouts(content, options, run, tmp_path):
         (b"1,3\n3,inf\n", "row 2 of the data, column y: 'inf'"),
         (b"1,2x\n3,4\n5,6\n", "row 1 of the data, column y: '2x'"),
         (b'a,b\n1.5,2\n"1,5",4\n', "row 2 .* '1,5' is no number like 1234.5"),
+        (b"a,y\nAyr,1\n,2\nEly,4\n", "row 2 of the data, column a: the value is missing"),
+        (b"a,y\nAyr,1\nAyr,2\n", "no features"),
+        (b"a,y\n1,low\n2,high\n", "column y: 'low' is no number"),
+        (b"a,y\n$1,1\n$2,2\n$2,4\n", "numbers stored as text"),
+        (b"a,y\nAl,1\nBo,2\nCy,4\nDi,3\n", "identifier.*--row-names"),
         (b"a;b\n1,5;2\n3;4\n", "--sep"),
         (b"Title\na,b\n1,2\n3,4\n", "--skip-rows"),
         (b",a,b\n0,1,2\n1,3,4\n", "--row-names"),
