@@ -1,8 +1,9 @@
 """Count the correct digits in the worst coefficient of NIST's least-squares sets.
 
-Longley and Wampler 1 and 2 need no files. For all eleven sets, STEEPEST_REFERENCE_DATA names a
-folder whose `nist` holds the .dat files. The limit is the exact solution for the data as rounded to
-float64. A solver has its default settings unless its row names another.
+Wampler 1 and 2 need no files, and Longley comes with statsmodels. For all eleven sets,
+STEEPEST_REFERENCE_DATA names a folder whose `nist` holds the .dat files. The limit is the exact
+solution for the data as rounded to float64. A solver has its default settings unless its row names
+another. A package that is not installed has no row.
 """
 
 import os
@@ -16,6 +17,7 @@ from typing import Any
 
 import numpy as np
 
+import steepest
 from bench import report
 from tests import nist
 
@@ -25,8 +27,6 @@ def _parameters(data: nist.Regression, intercept: Any, coef: Any) -> Any:
 
 
 def ours(backend: str, data: nist.Regression) -> Any:
-    import steepest
-
     with steepest.config(backend=backend):
         model = steepest.fit(data.X, data.y, intercept=data.intercept)
     return _parameters(data, model.intercept, model.coef)
@@ -45,20 +45,31 @@ def statsmodels_qr(data: nist.Regression) -> Any:
     return OLS(data.y, X).fit(method="qr").params
 
 
-def main() -> None:
-    names = nist.REGRESSION if os.environ.get("STEEPEST_REFERENCE_DATA") else nist.WITHOUT_FILES
-    solvers: dict[str, Callable[[nist.Regression], Any]] = {
-        "limit": lambda data: nist.exact_fit(data.X, data.y, data.intercept),
-        "steepest, native": partial(ours, "native"),
-        "steepest, numpy": partial(ours, "numpy"),
-        f"scikit-learn {version('scikit-learn')}": partial(estimator, "sklearn"),
-        f"scikit-learn {version('scikit-learn')}, tol=0": partial(estimator, "sklearn", tol=0),
-        f"statsmodels {version('statsmodels')}, QR": statsmodels_qr,
-    }
-    if find_spec("sklearnex"):  # the bench extra has it only on x86-64 Linux
+def installed_solvers() -> dict[str, Callable[[nist.Regression], Any]]:
+    solvers = {"limit": lambda data: nist.exact_fit(data.X, data.y, data.intercept)}
+    if steepest.backend_info().backend == "native":
+        solvers["steepest, native"] = partial(ours, "native")
+    solvers["steepest, numpy"] = partial(ours, "numpy")
+    if find_spec("sklearn"):
+        name = f"scikit-learn {version('scikit-learn')}"
+        solvers[name] = partial(estimator, "sklearn")
+        solvers[f"{name}, tol=0"] = partial(estimator, "sklearn", tol=0)
+    if find_spec("statsmodels"):
+        solvers[f"statsmodels {version('statsmodels')}, QR"] = statsmodels_qr
+    if find_spec("sklearnex"):
         solvers[f"oneDAL {version('scikit-learn-intelex')}"] = partial(estimator, "sklearnex")
+    return solvers
+
+
+def available_sets() -> list[str]:
+    names = nist.REGRESSION if os.environ.get("STEEPEST_REFERENCE_DATA") else nist.WITHOUT_FILES
+    return [name for name in names if name != "Longley" or find_spec("statsmodels")]
+
+
+def main() -> None:
+    names = available_sets()
     sets = [nist.load(name) for name in names]
     report.header("", *names)
-    for name, solve in solvers.items():
+    for name, solve in installed_solvers().items():
         with warnings.catch_warnings(action="ignore"):
             report.row(name, *(f"{nist.digits(solve(data), data.coef):.1f}" for data in sets))
