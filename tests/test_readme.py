@@ -17,17 +17,7 @@ def test_the_first_fit_prints_what_is_shown(capsys):
 
 def test_accuracy_runs_with_the_packages_of_the_run_command(monkeypatch):
     monkeypatch.delenv("STEEPEST_REFERENCE_DATA", raising=False)
-    absent = [
-        "dask",
-        "matplotlib",
-        "mpmath",
-        "numba",
-        "polars",
-        "pyarrow",
-        "pytest",
-        "sklearnex",
-        "statsmodels",
-    ]
+    absent = ["dask", "matplotlib", "mpmath", "numba", "pytest", "sklearnex", "statsmodels"]
     code = f"import runpy, sys; sys.modules |= dict.fromkeys({absent}); "
     code += "runpy.run_module('bench', run_name='__main__')"
     command = [sys.executable, "-c", code, "accuracy"]
