@@ -11,7 +11,8 @@ from scipy import sparse
 from steepest._backend import Categorical, DesignMatrix, Expansion, Sparse, View
 from steepest._errors import NotFinite
 from steepest._inputs.dataset import Dataset, weight_unit
-from steepest._solvers.selection.folds import fold_grams, training_grams
+from steepest._solvers.grams_by_code import grams_by_code
+from steepest._solvers.selection.folds import training_grams
 from steepest._solvers.selection.held_out import held_out_errors
 
 M = 3000
@@ -66,7 +67,7 @@ def test_folds_and_their_complements_match_their_rows(backend, rng, view, split,
     X, Y = VIEWS[view](rng.normal(size=(M, 4)) + 3), rng.normal(size=(M, 2))
     weights = rng.integers(0, 9, M) / 3 if weighted else np.ones(M)
     (codes, count), Z = CODES[split](rng), np.column_stack([X.block(), Y])
-    folds = fold_grams(Dataset(X, Y, weights if weighted else None), codes, count)
+    folds = grams_by_code(Dataset(X, Y, weights if weighted else None), codes, count)
     training, total = training_grams(folds)
     assert len(folds) == len(training) == count
     assert_is_gram_of(total, Z, weights * (codes >= 0))
@@ -92,7 +93,7 @@ def test_errors_do_not_cancel(backend, rng, split, hard):
         X[:, 1] = X[:, 0] + 1e-7 * X[:, 1]
         theta[:2] = 1e7, -1e7
     y = X @ theta[:-1] + theta[-1] + noise * rng.normal(size=M)
-    fold = fold_grams(Dataset(View.of(X), y), codes, count)[1]
+    fold = grams_by_code(Dataset(View.of(X), y), codes, count)[1]
     residuals = exact(X[codes == 1]) @ exact(theta[:-1]) + exact(theta[-1]) - exact(y[codes == 1])
     # Seven digits cancel in each residual of those two, and fourteen would in cross-products.
     rtol = 1e-8 if hard in ("close fit", "collinear") else 1e-13
@@ -104,10 +105,10 @@ def test_numbers_of_extreme_size(backend, rng, scale):
     Z, (codes, count) = rng.normal(size=(M, 4)), CODES["shuffled"](rng)
     weights = rng.random(M) * np.where(codes == 1, scale, 1)
     for code, fold in enumerate(
-        fold_grams(Dataset(View.of(Z[:, :3]), Z[:, 3], weights), codes, count)
+        grams_by_code(Dataset(View.of(Z[:, :3]), Z[:, 3], weights), codes, count)
     ):
         assert_is_gram_of(fold, Z, weights * (codes == code))
-    fold = fold_grams(Dataset(View.of(Z[:, :3] * scale), Z[:, 3]), codes, count)[0]
+    fold = grams_by_code(Dataset(View.of(Z[:, :3] * scale), Z[:, 3]), codes, count)[0]
     assert_allclose(fold.norms()[:3] / scale, Z[codes == 0, :3].std(axis=0) * fold.rows**0.5, 1e-12)
 
 
@@ -117,24 +118,24 @@ def test_only_rows_that_are_left_out_may_be_nan(backend, rng, split, weight):
     X, y, (codes, count) = rng.normal(size=(M, 4)), rng.normal(size=M), CODES[split](rng)
     data = Dataset(View.of(X), y, np.ones(M))
     X[codes < 0] = np.nan
-    assert np.isfinite(training_grams(fold_grams(data, codes, count))[1].matrix).all()
+    assert np.isfinite(training_grams(grams_by_code(data, codes, count))[1].matrix).all()
     row = np.flatnonzero(codes == 1)[5]
     X[row, 2], data.weights[row] = np.inf, weight
     with pytest.raises(NotFinite):
-        fold_grams(data, codes, count)
+        grams_by_code(data, codes, count)
 
 
 def test_a_few_heavy_rows_far_from_the_rest_are_centred(backend, rng):
     Z, (codes, count) = rng.normal(size=(M, 4)), CODES["shuffled"](rng)
     weights = np.where(np.arange(M) < 60, 1, 1e-20)
     Z[60:] += 1e6
-    fold = fold_grams(Dataset(View.of(Z[:, :3]), Z[:, 3], weights), codes, count)[0]
+    fold = grams_by_code(Dataset(View.of(Z[:, :3]), Z[:, 3], weights), codes, count)[0]
     assert_is_gram_of(fold, Z, weights * (codes == 0))
 
 
 def test_wide_data(backend, rng):
     Z, codes = rng.normal(size=(2400, 301)), rng.integers(0, 3, 2400)
-    for code, fold in enumerate(fold_grams(Dataset(View.of(Z[:, :-1]), Z[:, -1]), codes, 3)):
+    for code, fold in enumerate(grams_by_code(Dataset(View.of(Z[:, :-1]), Z[:, -1]), codes, 3)):
         assert_is_gram_of(fold, Z, 1.0 * (codes == code))
 
 
@@ -143,7 +144,7 @@ def test_the_data_are_not_copied(rng, count):
     X, y = rng.random((100_000, 30)), rng.random(100_000)
     codes = rng.integers(0, count, len(y), np.int32)
     tracemalloc.start()
-    fold_grams(Dataset(View.of(X), y), codes, count)
+    grams_by_code(Dataset(View.of(X), y), codes, count)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < X.nbytes / 5

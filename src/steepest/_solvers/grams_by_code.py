@@ -34,7 +34,7 @@ def grams_by_code(
 ) -> list[Gram]:
     """For each code below `count`. Rows of a negative code are left out, and may hold anything.
 
-    `null` is as in `Gram`.
+    Raises NotFinite on NaN or infinity in the others. `null` is as in `Gram`.
     """
     n = data.X.cols
     check_memory(n)

@@ -1,5 +1,6 @@
 """What a solver is asked to minimise: the penalty, the intercept and the cut-off for the rank."""
 
+import sys
 from typing import NamedTuple
 
 from steepest._backend import Array
@@ -22,3 +23,7 @@ class SolverOptions(NamedTuple):
     # What the caller will keep of the answer, which decides how far it is refined.
     to_float32: bool = False
     residual_norms: bool = True
+
+    def ridge_in(self, unit: float) -> float:
+        """The same ridge, for weights that were divided by the square of this unit."""
+        return min(self.ridge / unit / unit, sys.float_info.max)

@@ -1,7 +1,6 @@
 """What the solvers start from: the rows, their Gram, or both."""
 
 import math
-import sys
 from typing import TypeAlias
 
 import numpy as np
@@ -82,7 +81,7 @@ class Problem:
         """With the ridge scaled as the weights were."""
         if (unit := self.unit) == 1:
             return options
-        return options._replace(ridge=min(options.ridge / unit / unit, sys.float_info.max))
+        return options._replace(ridge=options.ridge_in(unit))
 
     def ridge_scale(self, options: SolverOptions) -> Array | None:
         """For a solver without a Gram: the ridge acts on this times w. None is all ones."""

@@ -13,7 +13,7 @@ import numpy as np
 
 from steepest._backend import Array, DesignMatrix, Numbers, View, backend
 from steepest._backend.dummies import categorical_blocks, with_dummies
-from steepest._backend.reference.groups import GroupFits, GroupLimits, GroupRuns
+from steepest._backend.reference.groups import GroupFits, GroupRuns
 from steepest._backend.reference.small import bundles
 from steepest._backend.reference.sorting import Grouping
 from steepest._errors import NotFinite
@@ -24,7 +24,6 @@ from steepest._solvers.batch.general import (
     Want,
     as_the_dual,
     cap_ranks,
-    dependence_of,
     empty_solutions,
     forget,
     of_fits,
@@ -32,7 +31,15 @@ from steepest._solvers.batch.general import (
     put,
     solve_one,
 )
-from steepest._solvers.batch.group_pass import run_pass_again
+from steepest._solvers.batch.group_pass import (
+    FOR_FEATURES,
+    FOR_PENALTIES,
+    FOR_TERMS,
+    MOST_FEATURES,
+    room_for_the_pass,
+    run_pass_again,
+    with_penalty,
+)
 from steepest._solvers.batch.singular import solve_singular
 from steepest._solvers.batch.solutions import (
     CommonNull,
@@ -41,13 +48,10 @@ from steepest._solvers.batch.solutions import (
     FitStatistics,
     Solutions,
 )
-from steepest._solvers.direct.small_fit import LIMITS
 from steepest._solvers.options import SolverOptions
 from steepest._solvers.shifted_basis import Basis, choose_bases, substitution, term_noise
 from steepest._solvers.span import Span
 
-# Beyond so many features, the Grams of a vector of groups leave the cache.
-MOST_FEATURES = 128
 # In a group of so many numbers, the general solver's own time is a small share.
 _GIANT_NUMBERS = 1 << 21
 # Of a run: the numbers in its rows, those if its rows are copied, and those in its Grams. A run
@@ -55,20 +59,6 @@ _GIANT_NUMBERS = 1 << 21
 _RUN_NUMBERS, _COPIED_NUMBERS, _GRAM_NUMBERS = 1 << 26, 1 << 21, 1 << 20
 # Where only dummies are copied, each takes a byte and not a double.
 _LONGER_RUNS = 4
-
-_LIMITS = GroupLimits(
-    LIMITS._replace(most_vif=tolerances.GROUP_VIF),
-    tolerances.PROMISED_ERROR,
-    tolerances.GROUP_SQUARES_ERROR,
-)
-# At two digits a step, even the most inflated fit is done within these steps.
-_FOR_FEATURES = _LIMITS._replace(
-    small=_LIMITS.small._replace(most_steps=16), refined_vif=tolerances.REFINED_VIF
-)
-# The way back to the user's coefficients cancels, and so needs every digit.
-_FOR_TERMS = _LIMITS._replace(promised_error=0)
-# No refinement mends the rounding of M'M.
-_FOR_PENALTIES = _FOR_TERMS._replace(small=LIMITS)
 
 
 def solve_groups(
@@ -85,9 +75,8 @@ def solve_groups(
 
     `data.X` is not expanded. The coefficients have the same bits whatever else is wanted.
     """
-    return GroupSolver(data, span, grouping, options, statistics, max(min_rows, 1), common).solve(
-        want
-    )
+    solver = GroupSolver(data, span, grouping, options, statistics, max(min_rows, 1), common)
+    return solver.solve(want)
 
 
 @dataclass(frozen=True)
@@ -202,18 +191,14 @@ class GroupSolver:
             self._check_groups(begin + unchecked, fits.rows[unchecked])
         return unsolved[~too_few[unsolved]]
 
-    def _ridge(self, unit: float) -> float:
-        """For weights that were divided by the square of the unit."""
-        return min(self.options.ridge / unit / unit, sys.float_info.max)
-
     def _fit_features(
         self, data: Dataset, groups: GroupRuns, fits: Solutions, factors: Factors | None
     ) -> Numbers:
         """Returns the fits that are beyond doubt."""
-        ridge, intercept = self._ridge(fits.weight_unit), self.options.intercept
-        room = _room_for_the_pass(fits, factors)
+        ridge, intercept = self.options.ridge_in(fits.weight_unit), self.options.intercept
+        room = room_for_the_pass(fits, factors)
         only_errors = fits.details is None and intercept and not ridge  # would read the factors
-        limits = _FOR_FEATURES._replace(spares_factors=only_errors)
+        limits = FOR_FEATURES._replace(spares_factors=only_errors)
         certain = backend().fit_groups(*data.arrays, groups, ridge, intercept, limits, room)
         assert fits.plain is not None
         fits.plain[:] = certain
@@ -230,20 +215,9 @@ class GroupSolver:
         if len(doubtful := np.flatnonzero(wanted & ~certain)):
             has_full_rank = (certain & (room.rank == data.X.cols)).any()
             common = None if has_full_rank or self.common is None else self.common()
-            certain[self._fit_again(data, groups, doubtful, common, room)] = True
+            certain[run_pass_again(data, groups, doubtful, intercept, common, room)] = True
         if len(doubtful := doubtful[~certain[doubtful]]):
             certain[solve_singular(data, groups, doubtful, intercept, room)] = True
-
-    def _fit_again(
-        self,
-        data: Dataset,
-        groups: GroupRuns,
-        which: Numbers,
-        common: Array | None,
-        room: GroupFits,
-    ) -> Numbers:
-        limits = _for_singular(common)
-        return run_pass_again(data, groups, which, self.options.intercept, limits, room)
 
     @np.errstate(all="ignore")
     def _fit_terms(
@@ -251,18 +225,17 @@ class GroupSolver:
     ) -> tuple[Array, Numbers]:
         """Fit in each group's own basis. Returns the ways back, and the fits beyond doubt."""
         assert self.span is not None and groups.scale is not None and groups.shift is not None
-        ridge, intercept = self._ridge(fits.weight_unit), self.options.intercept
+        ridge, intercept = self.options.ridge_in(fits.weight_unit), self.options.intercept
         scale, shift = groups.scale, groups.shift
         M = substitution(self.span, scale, shift)
         noise = term_noise(self.span, data.X, shift)
         if ridge:
-            of_slopes = M[:, :-1, :-1]
-            groups = groups._replace(penalty=ridge * (of_slopes.swapaxes(1, 2) @ of_slopes))
+            groups = with_penalty(groups, ridge, M)
 
         X = Basis(data.X.cols, self.span).expand(data.X)
         X.eps = 0.0  # it depends on the basis, and is checked afterwards
-        limits = _FOR_PENALTIES if ridge else _FOR_TERMS
-        room = _room_for_the_pass(fits, factors)
+        limits = FOR_PENALTIES if ridge else FOR_TERMS
+        room = room_for_the_pass(fits, factors)
         terms = Dataset(X, data.Y, data.weights)
         certain = backend().fit_groups(*terms.arrays, groups, 0, intercept, limits, room)
         if not ridge:
@@ -271,7 +244,7 @@ class GroupSolver:
                 # The shortest slopes are the shortest in the user's own basis.
                 scale[doubtful], shift[doubtful] = 1, 0
                 M[doubtful], X.eps = np.eye(M.shape[1]), tolerances.FOREIGN_TERM_NOISE
-                certain[self._fit_again(terms, groups, doubtful, None, room)] = True
+                certain[run_pass_again(terms, groups, doubtful, intercept, None, room)] = True
         return M, certain
 
     def _add_statistics(self, fits: Solutions, factors: Factors, M: Array | None) -> None:
@@ -327,38 +300,6 @@ class GroupSolver:
             _check_finite(Dataset(X.take_rows(rows), Y[rows]))
 
 
-def fit_roots(
-    data: Dataset,
-    groups: GroupRuns,
-    freedom: Numbers,
-    ridge: float,
-    M: Array | None,
-    fits: Solutions,
-) -> Numbers:
-    """Fit through the origin rows that stand for `freedom` others. Returns a mask of the certain.
-
-    The fits get only their slopes, ranks, residual norms and roots.
-    """
-    room = _room_for_the_pass(fits, fits.details)._replace(stderr=None)
-    ridge = min(ridge / fits.weight_unit / fits.weight_unit, sys.float_info.max)
-    limits = _FOR_FEATURES if M is None else _FOR_TERMS
-    if ridge and M is not None:
-        of_slopes = M[:, :-1, :-1]
-        groups = groups._replace(penalty=ridge * (of_slopes.swapaxes(1, 2) @ of_slopes))
-        return backend().fit_groups(*data.arrays, groups, 0, False, _FOR_PENALTIES, room)
-    certain = backend().fit_groups(*data.arrays, groups, ridge, False, limits, room)
-    if not ridge and data.X.cols and len(doubtful := np.flatnonzero(~certain)):
-        certain[run_pass_again(data, groups, doubtful, False, _for_singular(None), room)] = True
-        room.rows[:] = freedom
-        if len(doubtful := doubtful[~certain[doubtful]]):
-            certain[solve_singular(data, groups, doubtful, False, room)] = True
-    return certain
-
-
-def _for_singular(common: Array | None) -> GroupLimits:
-    return _LIMITS._replace(promised_error=0, dependence=dependence_of(common))
-
-
 def _check_finite(group: Dataset) -> None:
     if group.X.rows and not all(map(backend().all_finite, [group.X, View.of(group.Y)])):
         raise NotFinite
@@ -390,22 +331,6 @@ def _empty_factors(fits: Solutions) -> Factors:
         norms=np.empty((count, n + k)),
         roots=np.empty((count, n, n)),
         weight_unit=np.broadcast_to(fits.weight_unit, count),
-    )
-
-
-def _room_for_the_pass(fits: Solutions, factors: Factors | None) -> GroupFits:
-    room = GroupFits(
-        rows=fits.rows,
-        rank=fits.rank,
-        theta=fits.theta,
-        residual_norm=fits.residual_norm,
-        r2=fits.r2,
-        stderr=fits.stderr,
-    )
-    if factors is None:
-        return room
-    return room._replace(
-        weight=factors.weight, mean=factors.mean, norms=factors.norms, roots=factors.roots
     )
 
 

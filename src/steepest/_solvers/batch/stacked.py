@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from steepest._backend import Array, Numbers, View
+from steepest._backend import Array, Numbers, View, backend
 from steepest._backend.reference.groups import GroupRuns
 from steepest._inputs.dataset import Dataset, weight_unit
 from steepest._progress import Progress
@@ -21,7 +21,16 @@ from steepest._solvers.batch.general import (
     part,
     put,
 )
-from steepest._solvers.batch.groups import MOST_FEATURES, fit_roots
+from steepest._solvers.batch.group_pass import (
+    FOR_FEATURES,
+    FOR_PENALTIES,
+    FOR_TERMS,
+    MOST_FEATURES,
+    room_for_the_pass,
+    run_pass_again,
+    with_penalty,
+)
+from steepest._solvers.batch.singular import solve_singular
 from steepest._solvers.batch.solutions import FitStatistics, Solutions
 from steepest._solvers.gram_stack import GramStack
 from steepest._solvers.least_squares import least_squares
@@ -106,7 +115,7 @@ def _solve_run(
     if not intercept:
         root[bounds[1:] - 1] = root_weight * mean
     data = Dataset(View.of(root[:, :n]), root[:, n:])
-    certain = fit_roots(data, GroupRuns(bounds), rows - intercept, options.ridge, M, fits)
+    certain = _fit_roots(data, GroupRuns(bounds), rows - intercept, options, M, fits)
 
     # The pass saw no means, so it knows neither their size nor the rounding that comes with it.
     uncentred = np.hypot(norms, root_weight * mean)
@@ -131,6 +140,33 @@ def _solve_run(
     details.uniform_weights[:] = np.isclose(if_uniform, weight, rtol=1e-9, atol=0)
     if M is not None:
         fits.theta[:] = np.einsum("gij,gkj->gki", M, fits.theta)
+    return certain
+
+
+def _fit_roots(
+    data: Dataset,
+    groups: GroupRuns,
+    freedom: Numbers,
+    options: SolverOptions,
+    M: Array | None,
+    fits: Solutions,
+) -> Numbers:
+    """Fit through the origin rows that stand for `freedom` others. Returns a mask of the certain.
+
+    The fits get only their slopes, ranks, residual norms and roots.
+    """
+    room = room_for_the_pass(fits, fits.details)._replace(stderr=None)
+    ridge = options.ridge_in(fits.weight_unit)
+    limits = FOR_FEATURES if M is None else FOR_TERMS
+    if ridge and M is not None:
+        groups = with_penalty(groups, ridge, M)
+        return backend().fit_groups(*data.arrays, groups, 0, False, FOR_PENALTIES, room)
+    certain = backend().fit_groups(*data.arrays, groups, ridge, False, limits, room)
+    if not ridge and data.X.cols and len(doubtful := np.flatnonzero(~certain)):
+        certain[run_pass_again(data, groups, doubtful, False, None, room)] = True
+        room.rows[:] = freedom
+        if len(doubtful := doubtful[~certain[doubtful]]):
+            certain[solve_singular(data, groups, doubtful, False, room)] = True
     return certain
 
 

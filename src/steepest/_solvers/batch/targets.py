@@ -16,7 +16,8 @@ from steepest._cached import cached_property
 from steepest._errors import NotFinite
 from steepest._inputs.dataset import Dataset
 from steepest._solvers.batch.general import of_fits
-from steepest._solvers.batch.groups import MOST_FEATURES, GroupSolver, describe_weights, written_out
+from steepest._solvers.batch.group_pass import MOST_FEATURES
+from steepest._solvers.batch.groups import GroupSolver, describe_weights, written_out
 from steepest._solvers.batch.solutions import Details
 
 # Of a run: the numbers in its rows and in its Grams, and the targets that keep all threads busy.

@@ -1,6 +1,5 @@
 """The attempts of the pass that solves windows from their cross-products."""
 
-import sys
 from collections.abc import Iterator
 
 import numpy as np
@@ -62,7 +61,7 @@ class WindowAttempts:
         bounds, dense = series.grouping.bounds, _dense(data, span)
         self.series, self.unchecked = series, [*stored_numbers(dense.X), dense.Y]
         self.data = _in_order(dense, series.grouping, copied=span is not None)
-        self.options = options._replace(ridge=min(options.ridge / unit / unit, sys.float_info.max))
+        self.options = options._replace(ridge=options.ridge_in(unit))
         self.statistics = statistics
         self.only = only
         self.unfilled, few = series.unfilled(lambda: self._counts)

@@ -1,1 +1,1 @@
-"""The errors of many candidate fits, from one Gram."""
+"""The errors of many candidate fits, on folds of the rows or on each row left out."""

@@ -118,7 +118,7 @@ class Folds:
         """Grams take one pass. Shifted terms always have them."""
         if not (is_shifted or are_grams(data, count)):
             return cls(of_finite(data), rows=data, codes=codes, count=count, by_grams=False)
-        return cls.of_grams(fold_grams(data, codes, count), data)
+        return cls.of_grams(grams_by_code(data, codes, count), data)
 
     @classmethod
     def of_splits(cls, data: Dataset, splits: Sequence[Split], is_shifted: bool = False) -> Self:
@@ -223,20 +223,12 @@ def suits_codes(data: Dataset, folds: int) -> bool:
 def _gram_of(data: Dataset, counts: Numbers) -> Gram:
     if counts.max() > 1:
         data = counted(data, counts)
-    return fold_grams(data, np.minimum(counts, 1).astype(np.int32) - 1, 1)[0]
+    return grams_by_code(data, np.minimum(counts, 1).astype(np.int32) - 1, 1)[0]
 
 
 def whole_gram(data: Dataset) -> Gram:
     """Accurate enough to solve from without the data, as a fold's is."""
-    return fold_grams(data, np.zeros(data.X.rows, np.int32), 1)[0]
-
-
-def fold_grams(data: Dataset, codes: Numbers, count: int) -> list[Gram]:
-    """The Gram of the rows of each code below `count`, as accurate as a stream's.
-
-    Rows of a negative code are left out. Raises NotFinite on NaN or infinity in the others.
-    """
-    return grams_by_code(data, codes, count)
+    return grams_by_code(data, np.zeros(data.X.rows, np.int32), 1)[0]
 
 
 def training_grams(folds: Sequence[Gram], keep_digits: bool = True) -> tuple[list[Gram], Gram]:
@@ -248,3 +240,6 @@ def training_grams(folds: Sequence[Gram], keep_digits: bool = True) -> tuple[lis
     *before, total = accumulate(folds, add)
     after = list(accumulate(folds[:0:-1], add))[::-1]
     return [after[0], *map(add, before, after[1:]), before[-1]], total
+
+
+fold_grams = grams_by_code

@@ -1,6 +1,5 @@
 """One split: the errors on its test rows of the fits to its training rows."""
 
-import sys
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import islice
@@ -22,7 +21,7 @@ from steepest._solvers.least_squares import least_squares
 from steepest._solvers.options import SolverOptions
 from steepest._solvers.plan import Solver, ridges_solver
 from steepest._solvers.problem import Problem
-from steepest._solvers.selection.path import penalty_path, sparse_path
+from steepest._solvers.selection.path import penalty_path, ridges_in, sparse_path
 from steepest._solvers.selection.ridge_path import RidgeSpectrum, singular_vectors_pay
 from steepest._solvers.selection.ridge_rows import (
     Found,
@@ -84,7 +83,7 @@ class GramFold(NamedTuple):
         """
         training, test, n = self.training, self.test.as_root(), self.test.features
         system = user_system(training, options, None)
-        spectrum = RidgeSpectrum.of(system, _in_unit(ridges, weight_unit(training.heaviest)))
+        spectrum = RidgeSpectrum.of(system, ridges_in(ridges, weight_unit(training.heaviest)))
         mean = test.shift + test.offset
         if options.intercept:
             mean = (test.shift - training.shift) + (test.offset - training.offset)
@@ -170,7 +169,7 @@ class RowFold:
             if data.X.cols not in self.shared:
                 self.shared[data.X.cols] = RowProducts(data.ordinary, options.intercept)
             products = self.shared[data.X.cols]
-        return products.residuals(self.training, self.test, _in_unit(ridges, problem.unit))
+        return products.residuals(self.training, self.test, ridges_in(ridges, problem.unit))
 
     def _errors_of(self, columns: Numbers, thetas: Array) -> Array:
         X, Y, _ = self._tested.arrays
@@ -225,7 +224,7 @@ def fits_on_rows(
     if alone.any():
         kept = Problem(_rows_with_weight(problem))
         for i in np.flatnonzero(alone).tolist():
-            own = options._replace(ridge=_in_unit(ridges[i], problem.unit).item())
+            own = options._replace(ridge=ridges_in(ridges[i], problem.unit).item())
             yield np.array([i]), features, least_squares(kept, own, coef_only=True).theta[None]
     if len(rest := np.flatnonzero(left & ~alone)):
         if not problem.without_gram(options, len(rest)):
@@ -242,7 +241,7 @@ def _ridges(
     solver: Solver | None,
     known: KnownProducts,
 ) -> Found:
-    ridges = _in_unit(ridges, problem.unit)
+    ridges = ridges_in(ridges, problem.unit)
     if solver is Solver.GRAM:
         return ridges_by_columns(known() or form_gram(_rows_with_weight(problem)), options, ridges)
     scale = problem.ridge_scale(options._replace(ridge=1.0))
@@ -254,11 +253,6 @@ def _ridges(
 def _are_smooth(options: SolverOptions, ridges: Array, lassos: Array) -> Numbers:
     """The indexes of the fits that have a ridge and nothing else."""
     return np.flatnonzero((ridges > 0) & (lassos == 0) & (options.bounds is None))
-
-
-@np.errstate(over="ignore")
-def _in_unit(ridges: Array, unit: float) -> Array:
-    return np.minimum(ridges / unit / unit, sys.float_info.max)
 
 
 def _rows_with_weight(problem: Problem) -> Dataset:

@@ -39,8 +39,7 @@ def sparse_path(
     problem = Problem.of(source)
     question = problem.question(options)
     n, k = question.features, question.targets
-    with np.errstate(over="ignore"):
-        scaled = np.minimum(ridges / problem.unit / problem.unit, sys.float_info.max)
+    scaled = ridges_in(ridges, problem.unit)
     if lassos.any() and problem.without_gram(options, int(np.count_nonzero(lassos))):
         solved = lassos > 0
         working = WorkingSet(problem.rows, options)
@@ -81,6 +80,12 @@ def largest_lasso(source: Source, options: SolverOptions) -> float:
     rises = np.where(high > np.maximum(low, 0), pull, 0)
     drops = np.where(low < np.minimum(high, 0), -pull, 0)
     return float(max(0, rises.max(), drops.max()))
+
+
+@np.errstate(over="ignore")
+def ridges_in(ridges: Array, unit: float) -> Array:
+    """As `SolverOptions.ridge_in`, for many."""
+    return np.minimum(ridges / unit / unit, sys.float_info.max)
 
 
 def _from_rows(working: WorkingSet, ridges: Array, lassos: Array) -> tuple[Numbers, Array]:
