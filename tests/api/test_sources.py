@@ -171,6 +171,16 @@ def test_an_error_counts_rows_from_the_start(scan, table, write):
         steepest.fit(scan(write(table)), "y")
 
 
+@pytest.mark.parametrize("level", ["row 7", "Ann's row 7", "'a' or \"row 7\""])
+def test_an_error_leaves_the_numbers_in_labels_alone(level):
+    seats = pd.DataFrame({"row 0": ["row 1", "row 2"] * 2, "y": [1.0, 2, 3, 5]})
+    later = seats.replace("row 2", level)
+    with pytest.raises(ValueError, match="in row 5,") as caught:
+        steepest.fit(seats, "y").predict(iter([seats, later]))
+    for text in "row 0", level, "row 1":
+        assert repr(text) in str(caught.value)
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [

@@ -24,6 +24,9 @@ from steepest._jobs.cross_validation import CrossValidationJob, FoldPart
 from steepest._jobs.job import Job, PartT, reduce_chunk
 from steepest._solvers.selection.folds import check_rows_suffice
 
+# A row's number, or else quoted text, which is the user's own: a level may be called "row 7".
+_ROW_OR_QUOTED = re.compile(r"""(?<=\brow )(?P<row>\d+)|\B(['"])(?:\\.|(?!\2)[^\\])*\2\B""")
+
 
 def open_source(
     given: Any, settings: DesignSettings, y: Any, weights: Any, **keys: Any
@@ -118,9 +121,13 @@ def for_each_batch(work: Callable[[Any], object], batches: Batches) -> None:
 
 def _work_from_row(work: Callable[[Any], object], batch: Any, first: int) -> None:
     """An error counts rows from the start of the source, and not from that of the batch."""
+
+    def shifted(found: re.Match[str]) -> str:
+        return str(first + int(found["row"])) if found["row"] else found[0]
+
     try:
         work(batch)
     except (ValueError, TypeError, OverflowError) as error:
         if len(error.args) == 1 and isinstance(message := error.args[0], str):
-            error.args = (re.sub(r"(?<=\brow )\d+", lambda row: str(first + int(row[0])), message),)
+            error.args = (_ROW_OR_QUOTED.sub(shifted, message),)
         raise
