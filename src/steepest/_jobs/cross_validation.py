@@ -106,7 +106,7 @@ class CrossValidationJob(NamedTuple):
             return replace(self.empty, gaps=data.gaps)
         labels, codes = self._assign(data)
         self.check_room(_features(data), data.targets, len(labels.levels))
-        states = states_by_code(data.schema, data, codes, len(labels.levels))
+        states = states_by_code(data, codes, len(labels.levels))
         return FoldPart(self, labels, states, data.gaps)
 
     def finish(self, part: FoldPart | Dataset) -> Choice:

@@ -97,7 +97,7 @@ class FitJob:
         return read_chunk(self.settings, known, X, y, weights, **keys)
 
     def reduce(self, data: Dataset) -> FitPart:
-        stream = state_of_chunk(data.schema, data, self.earlier) if data.rows else None
+        stream = state_of_chunk(data, self.earlier) if data.rows else None
         return FitPart(stream, data.gaps)
 
     def finish(self, part: FitPart | Dataset) -> Fitted:

@@ -132,11 +132,8 @@ class ScoreJob(NamedTuple):
             raise OtherData("they have no rows that count")
         check_size(self.predictor.solution, part.rows, part.weight)
         by_cluster = part.cells.by_cluster() if part.cells else ()
-        sums, meats = (
-            replace(part.scores.sums, by_cluster=by_cluster),
-            map(outer_products, by_cluster),
-        )
-        return Scores(sums, part.scores.lone, cluster_meats=tuple(meats))
+        sums = replace(part.scores.sums, by_cluster=by_cluster)
+        return Scores(sums, part.scores.lone, cluster_meats=tuple(map(outer_products, by_cluster)))
 
 
 # Sums the parts of all the rows. It is called again if the stored means prove too coarse.
@@ -338,7 +335,7 @@ def _timeline(data: Dataset, lags: int, alone: Numbers | None) -> Timeline:
     return timeline
 
 
-def _robust_kind(kind: str | None, cluster: Any, absorbed: bool, lags: int | None = None) -> str:
+def _robust_kind(kind: str | None, cluster: Any, absorbed: bool, lags: int | None) -> str:
     if kind not in (None, *KINDS):
         raise ValueError(f"kind must be one of {', '.join(map(repr, KINDS))}, not {kind!r}")
     if cluster is not None and lags is not None:

@@ -98,10 +98,7 @@ def _in_variables(state: StackState, variables: Variables, places: Numbers) -> S
     """Key i takes those at places[i]."""
     old, new = state.variables, Variables(*(each.take(places, axis=0) for each in variables))
     assert old is not None
-    ratio = new.scale / old.scale  # the new u is the old u * ratio - shift
-    steps = (
-        per_column(each, state.schema.stored) for each in (ratio, new.shift - old.shift * ratio)
-    )
+    steps = (per_column(each, state.schema.stored) for each in old.change_to(new))
     stack = state.gram.substituted(stored_terms(state.schema), *steps)
     return replace(state, gram=stack, variables=new)
 

@@ -48,6 +48,11 @@ class Variables(NamedTuple):
         scale, shift = per_column(self.scale, design), per_column(self.shift, design)
         return Basis(len(scale), terms, scale, shift)
 
+    def change_to(self, new: "Variables") -> tuple[Array, Array]:
+        """The new u is this u * ratio - shift. The ratio is a power of two."""
+        ratio = new.scale / self.scale
+        return ratio, new.shift - self.shift * ratio
+
 
 @dataclass(frozen=True, slots=True)
 class StreamState(Generic[Grams]):
@@ -73,29 +78,27 @@ class StreamState(Generic[Grams]):
         return basis, replace(gram, eps=noise)
 
 
-def state_of_chunk(
-    schema: Schema, data: Dataset, earlier: StreamState[Gram] | None
-) -> StreamState[Gram]:
+def state_of_chunk(data: Dataset, earlier: StreamState[Gram] | None) -> StreamState[Gram]:
     """The state of a chunk, in the variables that will suit it and the earlier rows together."""
-    X, variables = _stored_features(schema, data, earlier)
+    schema = data.schema
+    X, variables = _stored_features(data, earlier)
     gram = chunk_gram(data.with_features(X), _null_vectors(schema))
     return StreamState(schema, gram, column_noise(schema, data.X), variables, data.column_means())
 
 
-def states_by_code(
-    schema: Schema, data: Dataset, codes: Numbers, count: int
-) -> tuple[StreamState[Gram], ...]:
+def states_by_code(data: Dataset, codes: Numbers, count: int) -> tuple[StreamState[Gram], ...]:
     """Of the rows of each code, from one pass. All have the whole chunk's variables and means."""
-    X, variables = _stored_features(schema, data, None)
+    schema = data.schema
+    X, variables = _stored_features(data, None)
     grams = grams_by_code(data.with_features(X), codes, count, _null_vectors(schema))
     noise, means = column_noise(schema, data.X), data.column_means()
     return tuple(StreamState(schema, gram, noise, variables, means) for gram in grams)
 
 
 def _stored_features(
-    schema: Schema, data: Dataset, earlier: StreamState[Gram] | None
+    data: Dataset, earlier: StreamState[Gram] | None
 ) -> tuple[View, Variables | None]:
-    X, variables = data.X, None
+    schema, X, variables = data.schema, data.X, None
     if schema.stored.terms is not None:
         check_memory(len(schema.stored.terms))
         ordinary = data.ordinary
@@ -150,8 +153,12 @@ def stored_terms(schema: Schema) -> Span:
 
 
 def _span(stored: Design, intercept: bool) -> Span:
-    terms = stored.terms or [((j, 1),) for j in range(len(stored.columns))]
-    return Span(terms, intercept, stored.dummies, growing=True)
+    return Span(_features(stored), intercept, stored.dummies, growing=True)
+
+
+def _features(design: Design) -> Sequence[Term]:
+    """Without terms, each column is its own first power."""
+    return design.terms or [((j, 1),) for j in range(len(design.columns))]
 
 
 def _null_vectors(schema: Schema) -> Array | None:
@@ -259,7 +266,7 @@ def recoded(gram: Grams, schema: Schema, design: Design) -> Grams:
     stored = stored_terms(schema)
     index = {column: j for j, column in enumerate(_columns(schema.stored))}
     places = [index[column] for column in _columns(design)]
-    features = design.terms or [((j, 1),) for j in range(len(places))]
+    features = _features(design)
     L = np.zeros((gram.features, len(features)))
     for column, term in enumerate(features):
         multiples = stored.express(tuple((places[j], power) for j, power in term))
@@ -284,8 +291,7 @@ def _feature_keys(design: Design, order: Sequence[int] | None = None) -> list[Ha
     if order is not None:
         number = np.argsort(order).tolist()
         columns = [(number[j], level) for j, level in columns]
-    terms = design.terms or [((j, 1),) for j in range(len(columns))]
-    return [frozenset((*columns[j], power) for j, power in term) for term in terms]
+    return [frozenset((*columns[j], power) for j, power in term) for term in _features(design)]
 
 
 def reordered(state: StreamState[Grams], like: Schema) -> StreamState[Grams]:
@@ -318,9 +324,7 @@ def converted(state: StreamState[Grams], schema: Schema, variables: Variables | 
     """The Gram in other variables, and with columns of zeros for the levels that it lacks."""
     gram, design = _with_null(state.gram, state.schema), state.schema.stored
     if variables is not None and state.variables is not None:
-        # The new u is the old u * ratio - shift. The ratio is a power of two.
-        ratio = variables.scale / state.variables.scale
-        shift = variables.shift - state.variables.shift * ratio
+        ratio, shift = state.variables.change_to(variables)
         if shift.any() or (ratio != 1).any():
             steps = per_column(ratio, design), per_column(shift, design)
             S = substitution(stored_terms(state.schema), *steps)

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from steepest._api.cross_validate import NO_ABSORB, Penalties, selection_of
+from steepest._api.cross_validate import Penalties, check_no_absorb, selection_of
 from steepest._api.fit import model_of
 from steepest._api.fits import Fits
 from steepest._api.many import fits_of, key_columns_named
@@ -17,7 +17,6 @@ from steepest._fitted.penalty import Bounds, Penalty, Redundant
 from steepest._fitted.predictor import Unseen, allows_unseen
 from steepest._inputs.arrays import as_count, as_nonnegative
 from steepest._inputs.formula import column_names
-from steepest._inputs.formula.parsing import parse
 from steepest._inputs.schema import DesignSettings
 from steepest._inputs.splits import Splitting
 from steepest._jobs.candidates import Candidates, checked_rule
@@ -190,8 +189,7 @@ def cross_validate(
     splitting.check_suits_chunks("a Dask collection")
     penalty, rule = Penalty.checked(0, 0, bounds, standardize), checked_rule(choose)
     formula, X, y = (X, y, None) if isinstance(X, str) else (None, X, y)
-    if absorb is not None or (formula is not None and parse(formula).absorbed):
-        raise ValueError(NO_ABSORB)
+    check_no_absorb(formula, absorb)
     settings = DesignSettings.checked(max(candidates.degree), terms, intercept, missing)
     settings = for_chunks(settings, formula)
     job = CrossValidationJob(settings, candidates, splitting.dealt, penalty, splitting.seed, rule)
