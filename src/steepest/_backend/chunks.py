@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from steepest._backend.matrix import EPS, Array, Effects, Expansion, Numbers, View
+from steepest._backend.matrix import EPS, EPS32, Array, Effects, Expansion, Numbers, View
 
 Join: TypeAlias = Callable[[], Numbers]
 
@@ -151,7 +151,7 @@ class ChunkedView(View):
     def noise(self) -> Array | float:
         if self.eps is not None:
             return self.eps
-        each = [2.0**-23 if piece.dtype == np.float32 else EPS for piece in self.pieces]
+        each = [EPS32 if piece.dtype == np.float32 else EPS for piece in self.pieces]
         return each[0] if len(each) == 1 else np.array(each)
 
     def of_same_parts(

@@ -6,7 +6,7 @@ from itertools import accumulate
 
 import numpy as np
 
-from steepest._backend.matrix import EPS, Array, Expansion, Numbers, View, mute
+from steepest._backend.matrix import EPS, EPS32, Array, Expansion, Numbers, View, mute
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +78,7 @@ class Sparse:
         return slice(int(self.indptr[0]), int(self.indptr[-1]))
 
     def noise(self) -> Array | float:
-        return 2.0**-23 if self.data.dtype == np.float32 else EPS
+        return EPS32 if self.data.dtype == np.float32 else EPS
 
     def muted(self, weights: Array) -> "Sparse":
         data = mute(self.data[self.stored], np.repeat(weights, np.diff(self.indptr)))

@@ -15,8 +15,7 @@ from steepest._backend.double_double import about_centre
 from steepest._backend.matrix import MAX_OFFSET_SQ_RATIO, Array, Numbers, View, mute
 from steepest._backend.passes import Backend
 from steepest._backend.reference.gradient import moved, take_steps
-
-CrossProducts = tuple[float, Array, Array, Array, Array]
+from steepest._backend.reference.gram import CrossProducts
 
 
 class DesignPasses(Backend):

@@ -28,7 +28,7 @@ def numbers_of(X: View) -> View:
 
 def centre_numbers(X: DesignMatrix, shift: Array) -> tuple[DesignMatrix, Array]:
     """A copy with the shift taken from its dense columns, and what is left of the shift."""
-    places = (np.arange(X.cols) if X.columns is None else np.argsort(X.columns))[: X.dense.cols]
+    places = X.stored_features()[: X.dense.cols]
     dense = View.of(X.dense.block() - shift[places]) if X.dense.cols else X.dense
     left = shift.copy()
     left[places] = 0

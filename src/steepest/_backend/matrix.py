@@ -15,6 +15,7 @@ Numbers: TypeAlias = NDArray[Any]
 Term: TypeAlias = tuple[tuple[int, float], ...]  # (column, exponent) pairs, by column
 
 EPS = float(np.finfo(np.float64).eps)
+EPS32 = float(np.finfo(np.float32).eps)
 # Sums about a shift lose more than a digit once offset² exceeds this multiple of the variance.
 MAX_OFFSET_SQ_RATIO = 8
 
@@ -164,7 +165,7 @@ class View:
         """The relative rounding error that the columns arrive with: one for all, or one each."""
         if self.eps is not None:
             return self.eps
-        each = [2.0**-23 if part.dtype == np.float32 else EPS for part in self.parts]
+        each = [EPS32 if part.dtype == np.float32 else EPS for part in self.parts]
         return each[0] if len(each) == 1 else np.repeat(each, [p.shape[1] for p in self.parts])
 
     def of_same_parts(
@@ -203,9 +204,7 @@ class View:
         if index is None:
             return self
         index = np.require(index, np.int64, ["C", "A"])
-        muting = None if self.muting is None else self.muting[index]
-        effects = tuple(Effects(codes[index], values) for codes, values in self.effects)
-        return IndexedView(self, index, muting, effects)
+        return IndexedView(self, index, *self._by_row(index))
 
     def take_columns(self, begin: int, end: int) -> "View":
         eps, effects = self._by_column(begin, end)
@@ -291,7 +290,7 @@ class IndexedView(View):
         return self if index is None else self._at(index)
 
     def take_columns(self, begin: int, end: int) -> View:
-        effects = tuple(Effects(codes, values[:, begin:end]) for codes, values in self.effects)
+        _, effects = self._by_column(begin, end)
         return IndexedView(self.whole.take_columns(begin, end), self.index, self.muting, effects)
 
     def block(self, rows: slice = slice(None)) -> Array:

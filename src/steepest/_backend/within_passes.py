@@ -6,11 +6,11 @@ They are passes over the sparse [X D], whose slopes and sums E then converts.
 import numpy as np
 from scipy.sparse import csr_array
 
-from steepest._backend.design_passes import CrossProducts
 from steepest._backend.double_double import compensated_sum, cut_into_slices, sliced_products
 from steepest._backend.matrix import Array, Numbers, View
 from steepest._backend.passes import Backend
 from steepest._backend.reference.effects import EFFECT_COLUMNS, Levels, Table
+from steepest._backend.reference.gram import CrossProducts
 from steepest._backend.within_matrix import WithinMatrix, keeps_digits, level_table
 
 _RUN_LEVELS = 1024  # whose products are summed at a time, which keeps the sums short

@@ -1,5 +1,7 @@
 """The centred cross-products of [X Y], from one read."""
 
+from typing import TypeAlias
+
 import numpy as np
 
 from steepest._backend import tuning
@@ -8,16 +10,16 @@ from steepest._backend.centred import about_the_mean, sample_shifts
 from steepest._backend.matrix import Array, Numbers, View, mute
 from steepest._backend.reference.scan import nan_rows
 
+CrossProducts: TypeAlias = tuple[float, Array, Array, Array, Array]  # see `cross_products`
 
-def cross_products(
-    X: View, Y: Numbers, weights: Array | None
-) -> tuple[float, Array, Array, Array, Array]:
+
+def cross_products(X: View, Y: Numbers, weights: Array | None) -> CrossProducts:
     """Of Z = [X Y]: total weight, means as shift + offset, and centred products.
 
     Those are X' diag(weights) Z, and the diagonal of Y' diag(weights) Y.
     """
 
-    def measure(shift: Array) -> tuple[tuple[float, Array, Array, Array, Array], Array, Array]:
+    def measure(shift: Array) -> tuple[CrossProducts, Array, Array]:
         weight, offset, cross, corner = _centred_products(X, Y, weights, shift, X.cols)
         variance = np.append(cross.diagonal(), corner) / weight
         return (weight, shift, offset, cross, corner), offset, variance
@@ -29,7 +31,7 @@ def cross_products(
 
 def complete_cross_products(
     X: View, Y: Numbers, weights: Array | None, incomplete: Numbers
-) -> tuple[float, Array, Array, Array, Array] | None:
+) -> CrossProducts | None:
     """Add to the mask the rows where X, Y or the weights hold a NaN.
 
     It may also give the `cross_products` of the other rows, if they are finite and came from the

@@ -6,17 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy  # scipy.sparse loads on first use
 
+from steepest._backend import tuning
 from steepest._backend.design_matrix import Sparse, sparse_block
 from steepest._backend.matrix import Array, Numbers, View
 
-# A block and what is made of it stay in the level 2 cache.
-_BLOCK_NUMBERS = 1 << 16
 # Fewer rows do not repay numpy's calls.
 _MIN_BLOCK_ROWS = 256
 # A wide whitening is fetched once for this many rows per column, if that leaves so many blocks.
 _ROWS_PER_COLUMN, _MIN_BLOCKS = 2, 64
-# numpy broadcasts slowly over rows shorter than this.
-_SHORT_ROW = 16
 
 
 class RidgePath(NamedTuple):
@@ -84,7 +81,7 @@ def _mapped_blocks(
     of_full, of_thin = maps[full], maps[thin]
     of_means = np.einsum("j,jo", (path.shift + path.offset)[thin], of_thin)
     dense, S = (_as_csr(sparse.select(columns)) for columns in (full, thin))
-    step = max(_MIN_BLOCK_ROWS, _BLOCK_NUMBERS // maps.shape[1])
+    step = max(_MIN_BLOCK_ROWS, tuning.BLOCK_NUMBERS // maps.shape[1])
     for rows in (slice(begin, begin + step) for begin in range(0, X.rows, step)):
         mapped = S[rows] @ of_thin
         mapped -= of_means
@@ -105,9 +102,10 @@ def centred_blocks(
     """Runs of rows as ([X Y] - shift - offset)', short enough for `outputs` more numbers a row."""
     n = X.cols
     for_width = min(_ROWS_PER_COLUMN * n, X.rows // _MIN_BLOCKS)
-    length = max(_MIN_BLOCK_ROWS, for_width, _BLOCK_NUMBERS // (n + outputs))
+    length = max(_MIN_BLOCK_ROWS, for_width, tuning.BLOCK_NUMBERS // (n + outputs))
+    by_rows = X.by_rows and n >= tuning.GRAM_SHORT_ROW
     for rows, block in X.blocks(0, least_rows=length):
-        z = np.empty((len(shift), len(block)), order="F" if X.by_rows and n >= _SHORT_ROW else "C")
+        z = np.empty((len(shift), len(block)), order="F" if by_rows else "C")
         np.subtract(block.T, shift[:n, None], out=z[:n])
         np.subtract(Y[rows].T, shift[n:, None], out=z[n:])
         z -= offset[:, None]

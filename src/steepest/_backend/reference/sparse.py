@@ -13,7 +13,7 @@ from steepest._backend.blocks import part_of
 from steepest._backend.design_matrix import DesignMatrix, Sparse
 from steepest._backend.double_double import compensated_sum, extract, two_product, weigh
 from steepest._backend.matrix import Array, Numbers, View
-from steepest._backend.reference.gram import cross_products
+from steepest._backend.reference.gram import CrossProducts, cross_products
 from steepest._progress import Progress
 
 _SIGNIFICAND_BITS = 53
@@ -52,7 +52,7 @@ def sparse_products(
 
 def sparse_cross_products(
     X: DesignMatrix, dense: View, Y: Numbers, weights: Array | None
-) -> tuple[tuple[float, Array, Array, Array, Array], Array]:
+) -> tuple[CrossProducts, Array]:
     """The `cross_products` of [dense Y], and the `sparse_products` about the shifts of those."""
     found = cross_products(dense, Y, weights)
     return found, sparse_products(X, dense, Y, found[1], weights)

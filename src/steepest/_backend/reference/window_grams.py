@@ -112,7 +112,7 @@ def window_grams(
 
 
 def whiten_windows(X: View, weights: Array | None, windows: Windows, fits: WindowMoments) -> None:
-    """As the backend's verb of this name. It may warn of overflow."""
+    """As the backend's pass of this name. It may warn of overflow."""
     for last, (weight, mean, cross) in window_grams(
         X, np.empty((X.rows, 0)), weights, windows, False
     ):
@@ -126,10 +126,8 @@ def whiten_windows(X: View, weights: Array | None, windows: Windows, fits: Windo
         norms = np.sqrt(np.einsum("gjj->gj", G))
         reach = np.einsum("gi,gij->gj", norms, np.abs(V))
         of_centre = np.einsum("gi,gij->gj", np.abs(centre) * norms[:, -1:], np.abs(V[:, :-1]))
-        errors, diagonal = (
-            (fits.rounding * reach + EPS * of_centre) * reach,
-            np.einsum("gjj->gj", S),
-        )
+        errors = (fits.rounding * reach + EPS * of_centre) * reach
+        diagonal = np.einsum("gjj->gj", S)
         worst = np.fmax.reduce(errors / np.where(diagonal > 0, diagonal, 0), axis=1, initial=0)
         sums = diagonal.sum(axis=1), np.square(S).sum(axis=(1, 2)), errors.sum(axis=1)
         fits.summaries[places] = np.column_stack([*sums, worst])
