@@ -24,8 +24,9 @@ from steepest.sklearn._validation import (
     Samples,
     are_flags,
     attempt,
-    is_integer_or_none,
+    is_count,
     is_nonnegative,
+    is_one_of,
     is_seed,
     read_samples,
 )
@@ -40,17 +41,8 @@ def has_plain_settings(model: Any) -> bool:
         and is_nonnegative(model.tol)
         and is_count(model.max_iter)
         and is_seed(model.random_state)
-        and isinstance(model.selection, str)
-        and model.selection in ("cyclic", "random")
+        and is_one_of(model.selection, "cyclic", "random")
     )
-
-
-def is_count(value: Any) -> bool:
-    return value is not None and is_integer_or_none(value, least=1)
-
-
-def is_share(value: Any) -> bool:
-    return is_nonnegative(value) and value <= 1
 
 
 def read_unless_rejected(model: Any, X: Any, y: Any, weights: Any) -> Samples | None:
@@ -69,7 +61,7 @@ def read_grid(n_alphas: Any, alphas: Any, counts_since: tuple[int, int]) -> int 
             return None
         if alphas is None:
             return int(n_alphas)
-    elif not (isinstance(n_alphas, str) and n_alphas == "deprecated"):
+    elif not is_one_of(n_alphas, "deprecated"):
         return None
     elif isinstance(alphas, str):
         return 100 if alphas == "warn" else None

@@ -73,8 +73,8 @@ class IncrementalLinearRegression(Regressor):
         flat = data.Y.ndim == 1
         if earlier is not None:
             check_features(self, data, X)
-            if data.Y[0].size != (targets := len(earlier.shift) - earlier.features):
-                raise ValueError(f"y has {data.Y[0].size} columns, but had {targets} before")
+            if data.targets != (targets := len(earlier.shift) - earlier.features):
+                raise ValueError(f"y has {data.targets} columns, but had {targets} before")
             # The first chunk decides the names, type and shape of the model.
             names = getattr(self, "feature_names_in_", None)
             data.dtype, data.names = self.coef_.dtype, names if names is None else tuple(names)

@@ -11,8 +11,6 @@ from steepest.sklearn._elastic_net import (
     fit_and_record,
     fit_path,
     has_plain_settings,
-    is_count,
-    is_share,
     plain_options,
     read_grid,
     read_unless_rejected,
@@ -24,7 +22,9 @@ from steepest.sklearn._validation import (
     Samples,
     are_flags,
     attempt,
+    is_count,
     is_nonnegative,
+    is_share,
 )
 
 # The arguments that `path` recognises, with the parent's defaults.

@@ -28,6 +28,7 @@ from steepest.sklearn._validation import (
     attempt,
     is_integer_or_none,
     is_nonnegative,
+    is_one_of,
 )
 
 
@@ -61,7 +62,7 @@ def _recognised_grid(model: Any) -> int | Array | None:
     precompute = model.precompute
     recognised = (
         has_plain_settings(model)
-        and (are_flags(precompute) or (isinstance(precompute, str) and precompute == "auto"))
+        and (are_flags(precompute) or is_one_of(precompute, "auto"))
         and is_nonnegative(model.eps)
         and model.eps > 0
         and is_integer_or_none(model.n_jobs)

@@ -24,6 +24,7 @@ from steepest.sklearn._validation import (
     attempt,
     check_features,
     is_nonnegative,
+    is_one_of,
     is_seed,
     read_samples,
     record_features,
@@ -128,10 +129,6 @@ def _is_integer(value: Any, least: int, most: int = sys.maxsize) -> bool:
     return isinstance(value, Integral) and least <= int(value) <= most
 
 
-def _is_one_of(value: Any, *choices: str) -> bool:
-    return isinstance(value, str) and value in choices
-
-
 def _has_native_parameters(model: SGDRegressor) -> bool:
     """Whether they are all valid, and ask for nothing that only the parent does."""
     flags = model.fit_intercept, model.shuffle, model.warm_start
@@ -140,9 +137,9 @@ def _has_native_parameters(model: SGDRegressor) -> bool:
         are_flags(*flags, model.average, model.early_stopping)
         and not (model.average or model.early_stopping)
         and _is_integer(model.verbose, 0, 0)
-        and _is_one_of(model.loss, "squared_error")
-        and (model.penalty is None or _is_one_of(model.penalty, "l2", "l1", "elasticnet"))
-        and _is_one_of(model.learning_rate, "constant", "optimal", "invscaling", "adaptive")
+        and is_one_of(model.loss, "squared_error")
+        and (model.penalty is None or is_one_of(model.penalty, "l2", "l1", "elasticnet"))
+        and is_one_of(model.learning_rate, "constant", "optimal", "invscaling", "adaptive")
         and all(map(is_nonnegative, (*numbers, model.validation_fraction)))
         and model.l1_ratio <= 1
         and model.eta0 > 0

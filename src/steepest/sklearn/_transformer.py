@@ -36,7 +36,7 @@ def write_out(data: Samples, view: View, order: Any, *maps: Any) -> tuple[Number
 
 def mapped(data: Samples, *maps: Any) -> Numbers:
     """(X - shift) / divisor, perhaps times a factor plus an offset. Infinity is refused."""
-    out, finite = write_out(data, data.X, "C" if data.X.by_rows else "F", *maps)
+    out, finite = write_out(data, data.X, data.X.order, *maps)
     if not finite:
         data.explain()
     return out

@@ -46,6 +46,18 @@ def is_integer_or_none(value: Any, least: float = -math.inf) -> bool:
     return value is None or (isinstance(value, Integral) and int(value) >= least)
 
 
+def is_count(value: Any) -> bool:
+    return isinstance(value, Integral) and int(value) >= 1
+
+
+def is_share(value: Any) -> bool:
+    return is_nonnegative(value) and value <= 1
+
+
+def is_one_of(value: Any, *choices: str) -> bool:
+    return isinstance(value, str) and value in choices
+
+
 def is_seed(value: Any) -> bool:
     if value is None or isinstance(value, np.random.RandomState):
         return True
