@@ -26,6 +26,7 @@ from steepest._jobs.fitting import FitPart, Outline, read_chunk, solve_outline
 from steepest._jobs.stream_state import StreamState, add, converted, reordered, states_by_code
 from steepest._solvers.algebra import QR_MATRICES
 from steepest._solvers.gram import Gram
+from steepest._solvers.grams_by_code import grams_by_code
 from steepest._solvers.options import SolverOptions
 from steepest._solvers.plan import GRAMS_PER_FOLD
 from steepest._solvers.problem import Problem
@@ -35,7 +36,6 @@ from steepest._solvers.selection.folds import (
     check_rows_suffice,
     deal,
     falling,
-    fold_grams,
     labelled_folds,
 )
 from steepest._solvers.selection.held_out import first_features, fits_on_rows
@@ -143,7 +143,7 @@ class CrossValidationJob(NamedTuple):
         _check_two(count := len(labels.levels))
         outline, rows, is_shifted = self._prepared(data, count)
         if is_shifted or are_grams(rows, count):
-            return outline, Folds.of_grams(fold_grams(rows, codes, count))
+            return outline, Folds.of_grams(grams_by_code(rows, codes, count))
         return outline, Folds.of_codes(rows, codes, count)
 
     def _prepared(self, data: Dataset, folds: int) -> tuple[Outline, Dataset, bool]:
