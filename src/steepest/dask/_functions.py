@@ -9,10 +9,12 @@ import numpy as np
 from steepest._api.cross_validate import Penalties, check_no_absorb, selection_of
 from steepest._api.fit import model_of
 from steepest._api.fits import Fits
+from steepest._api.habits import points_keywords
 from steepest._api.many import fits_of, key_columns_named
 from steepest._api.model import Model
 from steepest._api.robust_in_parts import robust_in_parts
 from steepest._api.selection import Selection
+from steepest._api.signatures import short_signature
 from steepest._fitted.penalty import Bounds, Penalty, Redundant
 from steepest._fitted.predictor import Unseen, allows_unseen
 from steepest._inputs.arrays import as_count, as_nonnegative
@@ -34,6 +36,8 @@ from steepest.dask._collections import (
 from steepest.dask._reduction import WAYS, as_task, required_backend, sum_of_parts
 
 
+@short_signature
+@points_keywords
 def fit(
     X: Any,
     y: Any,
@@ -85,6 +89,8 @@ def fit(
     return model_of(job.finish(sum_of_parts(job, X, y=y, weights=weights)))
 
 
+@short_signature
+@points_keywords
 def fit_groups(
     X: Any,
     y: Any,
@@ -140,6 +146,8 @@ def fit_groups(
     return fits_of(job, sum_of_parts(job, X, y=y, weights=weights, by=labels))
 
 
+@short_signature
+@points_keywords
 def cross_validate(
     X: Any,
     y: Any,
@@ -198,6 +206,7 @@ def cross_validate(
     return selection_of(job.finish(sum_of_parts(job, X, y=y, weights=weights, folds=labels)))
 
 
+@short_signature
 def robust(
     model: Model,
     X: Any,
@@ -240,6 +249,7 @@ def robust(
     return robust_in_parts(model, route, kind, cluster, lags)
 
 
+@short_signature
 def predict(model: Model, X: Any, *, unseen: Unseen = "raise") -> Any:
     """Predict lazily, partition by partition.
 
