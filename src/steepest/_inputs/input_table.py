@@ -164,7 +164,11 @@ def _missing_at(column: Piece | Key, rows: Numbers) -> Numbers:
 def find_by_name(owner: str, wanted: Sequence[str], names: Sequence[str]) -> list[int]:
     index = {name: j for j, name in enumerate(names)}
     if absent := [name for name in wanted if name not in index]:
-        raise ValueError(f"{owner} lacks {listing(absent)}; it has {listing(names)}")
+        if len(wanted) == 1 and "~" in absent[0]:
+            advice = f"if that is a formula, it goes first, as in fit({absent[0]!r:.80}, df)"
+        else:
+            advice = f"it has {listing(names)}"
+        raise ValueError(f"{owner} lacks {listing(absent)}; {advice}")
     if len(index) < len(names):
         check_distinct(list(filter(set(wanted).__contains__, names)), owner)
     return [index[name] for name in wanted]

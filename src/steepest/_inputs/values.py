@@ -113,6 +113,11 @@ def as_real_array(value: Any, name: str) -> Numbers:
     try:
         array = np.asarray(unmasked(value))
     except ValueError as error:
+        if _is_from_scaler(value):
+            raise ValueError(
+                f"{name} is a tuple, as the scalers return; unpack it and pass its first part, as "
+                "in X_norm, mu, sigma = zscore_normalize_features(X)"
+            ) from None
         raise ValueError(f"{name} must be rectangular: its rows differ in length") from error
     if array.dtype.kind in "mM":
         raise TypeError(date_advice(name))
@@ -128,6 +133,14 @@ def as_real_array(value: Any, name: str) -> Numbers:
     short_float = array.dtype.kind == "f" and array.itemsize <= 4
     with np.errstate(over="ignore"):
         return array.astype(np.float32 if short_float else np.float64)
+
+
+def _is_from_scaler(value: Any) -> bool:
+    """Whether it is a table with one or two statistics of its columns."""
+    if not (isinstance(value, tuple) and len(value) in (2, 3)):
+        return False
+    table, *statistics = (getattr(part, "shape", None) for part in value)
+    return table is not None and all(shape == table[1:] for shape in statistics)
 
 
 def _from_objects(array: Numbers, name: str) -> Array:
