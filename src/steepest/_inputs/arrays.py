@@ -278,12 +278,16 @@ def read_sparse(X: Any, name: str = "X", as_row: bool = False) -> DesignMatrix:
         csr.sum_duplicates()  # in the type of X, as `toarray` sums them
     rows, cols = csr.shape
     indptr, indices = _contiguous(csr.indptr), _contiguous(csr.indices[: csr.nnz])
-    # SciPy takes the indices on trust. Read as unsigned, a negative one is too large as well.
-    if len(indices) and indices.view(f"u{indices.itemsize}").max() >= cols:
+    if not are_below(indices, cols):
         raise ValueError(f"{name} has {cols} columns, but stores a number outside them")
     with np.errstate(over="ignore"):
         data = _contiguous(csr.data[: csr.nnz], np.float32 if X.dtype.char == "f" else np.float64)
     return DesignMatrix(View.of(np.empty((rows, 0))), [Sparse(indptr, indices, data, cols)])
+
+
+def are_below(indices: Numbers, stop: int) -> bool:
+    """SciPy takes its indices on trust. Read as unsigned, a negative one is too large as well."""
+    return not len(indices) or bool(indices.view(f"u{indices.itemsize}").max() < stop)
 
 
 def _contiguous(values: Numbers, dtype: Any = None) -> Numbers:

@@ -132,7 +132,7 @@ def read_whole(data: Any) -> View | None:
     declared = data.dtypes.tolist() if is_pandas else list(map(type, data.dtypes))
     kinds = {kind: _number_type(kind) for kind in set(declared)}
     for kind in kinds.values():
-        if kind is None:
+        if kind is None:  # `None in` would not do, since numpy equates None with float64
             return None
     is_uniform = len(kinds) == 1 and isinstance(declared[0], np.dtype)
     if is_uniform and (shape[0] <= _SHORT or _shares_memory(data)):
@@ -337,14 +337,14 @@ def _category(column: Any) -> Numbers | Key:
 
 def booleans(data: Any) -> list[bool]:
     """Which columns have a boolean type."""
-    columns = columns_of(data, "X")[2]
-    kinds = (str(_type_of(column)).lower() for column in columns)
-    return [
-        (_objects_in(column) if kind == "object" and _is_pandas(column) else kind).startswith(
-            "bool"
-        )
-        for column, kind in zip(columns, kinds, strict=True)
-    ]
+    return list(map(_is_boolean, columns_of(data, "X")[2]))
+
+
+def _is_boolean(column: Any) -> bool:
+    kind = str(_type_of(column)).lower()
+    if kind == "object" and _is_pandas(column):
+        kind = _objects_in(column)
+    return kind.startswith("bool")
 
 
 def like(original: Any, values: Numbers, names: Sequence[str] | None = None) -> Any:

@@ -179,11 +179,8 @@ def _items(given: Any, table: InputTable) -> list[Any]:
     if all(is_name(item) for item in given):
         named = any(_parts(label_of(item), table)[0] in key_names(table) for item in given[:1])
         return list(given) if named or len(given) != table.rows else [given]
-    return (
-        list(given)
-        if any(hasattr(item, "__len__") and not is_name(item) for item in given)
-        else [given]
-    )
+    has_columns = any(hasattr(item, "__len__") and not is_name(item) for item in given)
+    return list(given) if has_columns else [given]
 
 
 def _columns(given: Any) -> list[tuple[str | None, Any]]:

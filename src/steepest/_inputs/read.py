@@ -3,6 +3,7 @@
 What the arguments mean is up to a `Reader`:
 
 - `SchemaReader` learns the columns of a fit, or of a chunk of a stream.
+- `TargetsReader` does the same, but sets aside targets that have gaps of their own.
 - `DesignReader` finds the columns of a fitted model in new rows.
 - `MatrixReader` takes plain numbers, for the lab and the scalers.
 - `steepest.sklearn` has its own, which follows scikit-learn's rules.

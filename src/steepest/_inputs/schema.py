@@ -273,9 +273,8 @@ class Schema:
         """The schema of both sets of rows, whose columns stand in one order."""
         if other is self or other == self:
             return self
-        named = replace(
-            self, names=self.names or (other.names if other.width == self.width else None)
-        )
+        names = self.names or (other.names if other.width == self.width else None)
+        named = replace(self, names=names)
         labels = map(named.label, range(len(self.columns)))
         joint = replace(
             named,

@@ -17,7 +17,7 @@ from steepest._inputs.categories import check_level_count
 from steepest._inputs.column_means import measure_columns
 from steepest._inputs.dataset import Dataset
 from steepest._inputs.design_reader import DesignReader
-from steepest._inputs.encoding import Design
+from steepest._inputs.encoding import DROP_HINT, Design
 from steepest._inputs.formula import (
     AS_VALUES,
     Spelling,
@@ -307,7 +307,4 @@ def _check_values(known: Schema, table: InputTable) -> None:
     for j in known.categories:
         column = table.stored_columns()[j]
         if not isinstance(column, Key) and backend().nan_rows(table.column(j)).all():
-            raise ValueError(
-                f"X has only missing values in column {known.name(j)!r}; missing='drop' leaves "
-                "incomplete rows out"
-            )
+            raise ValueError(f"X has only missing values in column {known.name(j)!r}{DROP_HINT}")

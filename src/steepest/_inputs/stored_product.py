@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from steepest._backend import Numbers
+from steepest._inputs.arrays import are_below
 
 
 def product_as_stored(X: Any, coef: Numbers, intercept: Any) -> Numbers | None:
@@ -25,8 +26,7 @@ def product_as_stored(X: Any, coef: Numbers, intercept: Any) -> Numbers | None:
 
 
 def _is_well_formed(X: Any) -> bool:
-    """SciPy takes the indices on trust. Read as unsigned, a negative one is too large as well."""
     indptr, indices = X.indptr, X.indices
     limit = X.shape[0 if X.format == "csc" else 1]
     in_order = indptr[0] == 0 and (indptr[:-1] <= indptr[1:]).all() and indptr[-1] <= len(indices)
-    return bool(in_order and indices.view(f"u{indices.itemsize}").max(initial=0) < limit)
+    return bool(in_order) and limit > 0 and are_below(indices, limit)

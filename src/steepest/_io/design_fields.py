@@ -157,16 +157,17 @@ def _checked_names(variables: Sequence[Variable]) -> tuple[str, ...]:
     for variable in variables:
         if not sources([variable.expression]):
             raise ValueError(f"its variable {variable.name!r:.40} reads no column")
-        if variable.labels is not None:
-            match variable.expression:
-                case (name, _, _, _, _, _, *ends) if (name, len(ends)) == (
-                    CUT,
-                    len(variable.labels),
-                ):
-                    pass
-                case _:
-                    raise ValueError(f"the labels of {variable.name!r:.40} match no intervals")
+        if variable.labels is not None and len(variable.labels) != _intervals(variable.expression):
+            raise ValueError(f"the labels of {variable.name!r:.40} match no intervals")
     return tuple([variable.name for variable in variables])
+
+
+def _intervals(expression: Expression) -> int | None:
+    """Their number, if it is a cut()."""
+    match expression:
+        case (name, _x, _right, _closed, _digits, *breaks) if name == CUT:
+            return len(breaks) - 1
+    return None
 
 
 def check_terms_within(terms: Sequence[Term], columns: int) -> None:

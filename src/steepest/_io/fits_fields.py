@@ -127,11 +127,8 @@ _ARRAYS = (
 
 def _sizes(fields: Fields, design: Design, k: int, m: int, parts: Parts) -> Sizes:
     """None for the dimensions of the arrays that these fits lack. There are g fits, of m rows."""
-    sizes, g, rolling = (
-        design_sizes(design, k),
-        parts["derived"]["fits"],
-        parts["derived"]["rolling"],
-    )
+    sizes = design_sizes(design, k)
+    g, rolling = parts["derived"]["fits"], parts["derived"]["rolling"]
     decays = rolling and rolling[""]["half_life"] is not None and not parts["subject"]["ridge"]
     return sizes | {
         "2": 2,

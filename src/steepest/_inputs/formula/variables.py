@@ -179,11 +179,8 @@ class Evaluator:
             values = Evaluator(self._table).numbers(variable)  # infinity is no level
             exact = self._exactly(variable.expression)
             return _declared(values if exact is None else np.ma.array(exact, mask=np.isnan(values)))
-        j = self._positions[variable.expression]
-        column = self._columns[j]
-        if not variable.categorical:
-            return column
-        return _declared(column)
+        column = self._columns[self._positions[variable.expression]]
+        return _declared(column) if variable.categorical else column
 
     def _position(self, name: str) -> int:
         """Without a search where it can, since there may be thousands of targets."""
