@@ -12,7 +12,7 @@ from steepest import _backend
 from steepest._backend import View
 from steepest._backend.reference.effects import Levels
 from steepest._inference import cluster_ranges
-from steepest._inputs.within_rows import WithinRows
+from steepest._inputs.lazy_targets import WithinTargets
 
 
 def drawn(rng, rows, *counts):
@@ -100,6 +100,6 @@ def test_absorbed_targets_are_not_written_out(monkeypatch, rng, noise):
         pytest.skip("numpy's passes take only arrays")
     X, levels = rng.normal(size=(5000, 3)), rng.integers(50, size=5000)
     y = X.sum(axis=1) + levels + noise * rng.normal(size=5000)
-    monkeypatch.setattr(WithinRows, "Y", property(lambda _: pytest.fail("they were")))
+    monkeypatch.setattr(WithinTargets, "written_out", lambda _: pytest.fail("they were"))
     model = steepest.fit(X, y, absorb=levels).robust(X, y, absorb=levels, cluster=levels)
     assert_allclose(model.coef, 1, atol=0.1 * noise)

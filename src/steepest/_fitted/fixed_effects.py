@@ -17,7 +17,7 @@ from steepest._inference.absorbed import Absorbed
 from steepest._inputs.dataset import Dataset
 from steepest._inputs.encoding import UNSEEN_HINT
 from steepest._inputs.key import Key
-from steepest._inputs.within_rows import WithinRows
+from steepest._inputs.lazy_targets import WithinTargets
 from steepest._solvers.absorb.plain import within
 from steepest._solvers.absorb.projection import Levels, Projection, project
 from steepest._solvers.algebra import check_memory, product
@@ -155,7 +155,9 @@ def _within(data: Dataset, categories: Sequence[Levels], effects: Sequence[Array
     n = data.X.cols
     X = within(data.X, categories, [each[:, :n] for each in effects]) if n else data.X
     Y = within(View.of(data.Y), categories, [each[:, n:] for each in effects])
-    return WithinRows.of(data, X, Y)
+    rows = data.with_features(X)
+    rows.take_lazy(WithinTargets(Y, data.target_shape))
+    return rows
 
 
 def _with_rounding(problem: Problem, raw: Dataset) -> tuple[Problem, Array, tuple[Array, Array]]:

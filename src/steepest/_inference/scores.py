@@ -19,8 +19,7 @@ from steepest._inference.outer_products import outer_products
 from steepest._inference.split import Split
 from steepest._inference.whitening import Whitening
 from steepest._inference.within_scores import sums_by_entries, sums_suffice
-from steepest._inputs.dataset import Dataset
-from steepest._inputs.within_rows import targets_to_read
+from steepest._inputs.dataset import Dataset, targets_to_read
 from steepest._solvers import tolerances
 from steepest._solvers.algebra import column_norms, product
 from steepest._solvers.result import Solution

@@ -14,6 +14,7 @@ from steepest._cached import cached_property
 from steepest._errors import NotFinite
 from steepest._inputs.arrays import as_column, refuse_weights
 from steepest._inputs.gaps import Gaps
+from steepest._inputs.lazy_targets import LazyTargets, SummedTargets, Sums
 
 if TYPE_CHECKING:  # the lab's functions need none of these, and `import steepest` stays quick
     from steepest._inputs.encoding import Design
@@ -27,7 +28,6 @@ _SMALLEST_WEIGHT, _LARGEST_WEIGHT = 1e-30, 1e30
 _TARGETS_PER_PASS = 64  # a pass also multiplies its targets with each other, to no purpose
 
 
-Sums: TypeAlias = tuple[float, Array, Array, Array, Array]
 ColumnMeans: TypeAlias = tuple[tuple[str, float], ...]  # by name, and by the rows' weights
 
 
@@ -49,23 +49,6 @@ class _Tally(NamedTuple):
     heaviest: float
     rows: int  # that have weight
     logs: float  # Σ log w over those
-
-
-class Summed:
-    """The complete rows, with the `cross_products` that the search for their gaps took on its way.
-
-    A fit that needs no more than those never copies the targets.
-    """
-
-    def __init__(
-        self, X: View, targets: View, shape: tuple[int, ...], weights: Array | None, products: Sums
-    ) -> None:
-        self.X, self.targets, self.shape = X, targets, shape
-        self.weights, self.products = weights, products
-
-    @cached_property
-    def Y(self) -> Numbers:
-        return self.targets.parts[0].reshape(self.targets.rows, *self.shape)
 
 
 class Dataset:
@@ -90,45 +73,38 @@ class Dataset:
     explain: Callable[[], None] = staticmethod(_unexplained)
     measure_columns: Callable[[Dataset], ColumnMeans] | None = None  # if a formula read them
 
-    _summed: Summed | None = None
+    _lazy: LazyTargets | None = None  # they stand for Y until that is set or asked for
     _is_scaled = False  # whether `weights` are those given over the square of `unit`
 
     def __init__(self, X: View, Y: Numbers, weights: Array | None = None) -> None:
         self.X, self.Y, self.weights = X, Y, weights
 
-    def take_summed(self, summed: Summed) -> None:
-        """Its targets become Y."""
-        self._summed = summed
-        del self.__dict__["Y"]
+    def take_lazy(self, targets: LazyTargets) -> None:
+        """They become Y."""
+        self._lazy = targets
+        self.__dict__.pop("Y", None)
 
     @cached_property
     def Y(self) -> Numbers:
-        assert self._summed is not None
-        return self._summed.Y
-
-    @property
-    def _of_targets(self) -> Summed | None:
-        """Unless other targets have taken the place of its own."""
-        summed = self._summed
-        if summed is None or "Y" not in self.__dict__:
-            return summed
-        return summed if self.Y is summed.__dict__.get("Y") else None
+        assert self._lazy is not None
+        return self._lazy.written_out()
 
     @property
     def target_view(self) -> View:
         """Y, with no copy made."""
-        return View.of(self.Y) if (summed := self._of_targets) is None else summed.targets
+        return View.of(self.Y) if self._lazy is None or "Y" in self.__dict__ else self._lazy.view
 
     @property
     def target_shape(self) -> tuple[int, ...]:
-        return (
-            self.Y.shape[1:] if self._summed is None or "Y" in self.__dict__ else self._summed.shape
-        )
+        return self.Y.shape[1:] if self._lazy is None or "Y" in self.__dict__ else self._lazy.shape
 
     def known_products(self) -> Sums | None:
         """What `cross_products` would give, if reading has taken these very sums."""
-        summed = self._of_targets
-        if summed is None or summed.X is not self.X or summed.weights is not self.weights:
+        summed = self._lazy
+        if summed is None or not isinstance(summed, SummedTargets):
+            return None
+        has_other_targets = "Y" in self.__dict__ and self.Y is not summed.array
+        if has_other_targets or summed.X is not self.X or summed.weights is not self.weights:
             return None
         weight, shift, offset, cross, corner = summed.products
         return weight, shift.copy(), offset.copy(), cross.copy(), corner.copy()
@@ -154,7 +130,7 @@ class Dataset:
         """The indexes and the values of the targets of each pass."""
         size = max(_TARGETS_PER_PASS, self.X.cols)
         if self.targets <= size:
-            return [(slice(0, self.targets), self.Y)]
+            return [(slice(0, self.targets), targets_to_read(self))]
         groups = (slice(j, j + size) for j in range(0, self.targets, size))
         return [(group, self.Y[:, group]) for group in groups]
 
@@ -253,3 +229,11 @@ class Dataset:
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if isinstance(error, NotFinite):
             self.fail()
+
+
+def targets_to_read(data: Dataset) -> Any:
+    """Y for a pass that loads it in tiles. On the native backend, that may be a `View`."""
+    lazy = data._lazy
+    if lazy is not None and "Y" not in data.__dict__ and lazy.can_pass_beside(data.X):
+        return lazy.view
+    return data.Y

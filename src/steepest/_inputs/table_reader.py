@@ -11,11 +11,12 @@ import numpy as np
 from steepest._backend import Array, Numbers, View, backend
 from steepest._backend.skipping import skipping, skips_of
 from steepest._inputs import arrays
-from steepest._inputs.dataset import Dataset, Summed, Sums
+from steepest._inputs.dataset import Dataset
 from steepest._inputs.gaps import SOME_TARGETS, Gaps
 from steepest._inputs.input_table import InputTable
 from steepest._inputs.key import Key
 from steepest._inputs.key_columns import key_names, missing_rows, read_keys
+from steepest._inputs.lazy_targets import SummedTargets, Sums
 from steepest._inputs.read import NO_TARGET, Reader
 from steepest._inputs.row_groups import read_groups
 from steepest._inputs.row_times import read_times
@@ -148,7 +149,7 @@ def _leave_out_gaps(
         ):
             data.gaps = _count_gaps(found, Y, weights, dropped, unlabelled)
     if products is not None and inputs.view is not None:
-        data.take_summed(Summed(inputs.view, targets, Y.shape[1:], data.weights, products))
+        data.take_lazy(SummedTargets(targets, Y.shape[1:], inputs.view, data.weights, products))
     return inputs
 
 

@@ -9,8 +9,7 @@ import numpy as np
 from steepest._backend import EPS, Array, Numbers, View, backend
 from steepest._backend.reference.grouped import Preconditioner
 from steepest._errors import NotFinite
-from steepest._inputs.dataset import Dataset
-from steepest._inputs.within_rows import targets_to_read
+from steepest._inputs.dataset import Dataset, targets_to_read
 from steepest._solvers.algebra import (
     QR_MATRICES,
     check_memory,
