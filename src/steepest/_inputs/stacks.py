@@ -10,7 +10,8 @@ from steepest._inputs.values import is_frame
 
 def as_stack(X: Any) -> Numbers | None:
     """X as an array, if it has three axes."""
-    if isinstance(X, list | tuple) and X and np.ndim(X[0]) == np.ndim(X[-1]) == 2 and not is_frame(X[0]):
+    has_items = isinstance(X, list | tuple) and X
+    if has_items and np.ndim(X[0]) == np.ndim(X[-1]) == 2 and not is_frame(X[0]):
         X = np.array(X)
     return np.asanyarray(X) if getattr(X, "ndim", None) == 3 else None
 
