@@ -28,7 +28,7 @@ def short_runs(monkeypatch):
     monkeypatch.setattr(split, "_RUN_ENTRIES", 300)
     monkeypatch.setattr(split, "_CELLS_PER_ENTRY", 1)
     monkeypatch.setattr(newey_west, "_RUN_SCORES", 0)
-    monkeypatch.setattr("steepest._inference.split._DENSE_SPEED", 0)
+    monkeypatch.setattr(split, "_DENSE_SPEED", 0)
     monkeypatch.setattr(intervals, "_PASS_WORK", 0)
     monkeypatch.setattr(intervals, "_RUN_NUMBERS", 0)
     monkeypatch.setattr(intervals, "_MIN_RUN_ROWS", 1000)

@@ -126,8 +126,7 @@ class _Pair(NamedTuple):
         df = int((small.inference.df_residual or 0) - (large.inference.df_residual or 0))
         if not df:
             return "they are not nested, or are the same model. AIC and BIC still compare them"
-        sigma = np.where(fit.perfect, np.nan, fit.sigma)
-        total = np.square(small.solution.residual_norm / sigma)
+        total = np.square(small.solution.residual_norm / fit.test_sigma)
         gain = total - (fit.df_residual or 0)
         if not nesting.absorb_alike(small, large):
             if not (gain < -NEGLIGIBLE_SHARE * total).any() and nesting.is_within(small, large):
@@ -149,7 +148,7 @@ class _Pair(NamedTuple):
         fit, undefined = self.larger, np.full(len(self.gain), np.nan)
         if fit.robust is None:
             noise = noise.classical
-            ratio = fit.sigma / np.where(noise.perfect, np.nan, noise.sigma)
+            ratio = fit.sigma / noise.test_sigma
             F = self.gain / self.df * ratio**2
             note = "F is undefined: a fit is perfect" if np.isnan(F).any() else None
             return F, noise.f_probability(self.df, F), note

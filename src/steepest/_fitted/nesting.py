@@ -15,6 +15,7 @@ import scipy.linalg
 
 from steepest._backend import Array, Numbers
 from steepest._fitted.fitted import Fitted
+from steepest._inference.statistics import complement
 from steepest._inputs.design_reader import DesignReader
 from steepest._inputs.encoding import Design
 from steepest._inputs.formula.conditions import compared_texts
@@ -50,7 +51,7 @@ def added_directions(small: Fitted, large: Fitted) -> Array | None:
     slack = SAME_DATA + inner.leverage_error + outer.leverage_error
     if not (spanned.all() and np.allclose(M.T @ M, np.eye(inner.size), rtol=0, atol=slack)):
         return None
-    return np.linalg.qr(M, mode="complete")[0][:, inner.size :]
+    return complement(M)
 
 
 def absorb_alike(a: Fitted, b: Fitted) -> bool:
@@ -271,7 +272,7 @@ def _giving(argument: Expression, wanted: Array) -> Array:
 def _ranges(model: Fitted) -> Iterator[tuple[str, tuple[float, float]]]:
     """The mean and the deviation of each column that is a feature by itself."""
     found, basis, design = model.solution, model.basis, model.design
-    means = found.mean if model.effects is None else model.effects.feature_means
+    means = model.predictor.feature_means
     columns = {name: j for j, name in enumerate(design.columns)}
     for j, name in enumerate(design.feature_names):
         scale, shift = 1.0, 0.0

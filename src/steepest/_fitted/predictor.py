@@ -47,6 +47,11 @@ class Predictor:
         return self.solution.theta[:, :-1].copy(), self.solution.theta[:, -1].copy()
 
     @property
+    def feature_means(self) -> Array:
+        """In the fitted basis, before anything was absorbed. Those of the targets may follow."""
+        return self.solution.mean if self.effects is None else self.effects.feature_means
+
+    @property
     def _is_a_product(self) -> bool:
         """Whether a prediction is nothing but the columns of X times the slopes."""
         parts = self.design.inputs, self.basis, self.effects, self.solution.undetermined
@@ -102,8 +107,7 @@ class Predictor:
         return values
 
     def _averaged(self, columns: View, masks: dict[int, Numbers]) -> Iterator[tuple[Numbers, View]]:
-        means = self.solution.mean if self.effects is None else self.effects.feature_means
-        return _averaged_rows(self.design, self.basis, means, columns, masks)
+        return _averaged_rows(self.design, self.basis, self.feature_means, columns, masks)
 
     def _by_features(self, data: Dataset, unseen: Unseen = "raise") -> Array:
         """Predictions without the effects."""
@@ -225,9 +229,8 @@ def _predict_rows(data: Dataset, basis: Basis | None, slopes: Array, intercepts:
     values, finite = backend().predict(features, slopes, intercepts)
     if finite:
         return values
-    if data.design.missing == "drop" and not len(
-        _complete_among(columns, _rows_not_finite(values))
-    ):
+    allows_gaps = data.design.missing == "drop"
+    if allows_gaps and not len(_complete_among(columns, _rows_not_finite(values))):
         return values
     data.explain()
     raise OverflowError("a prediction is too large for float64")

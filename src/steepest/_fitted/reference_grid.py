@@ -115,7 +115,7 @@ class _Inputs:
         if at is None or self._items[j].levels or not isinstance(self.variables[j].expression, str):
             return None
         found, basis = fitted.solution, fitted.basis
-        mean = (fitted.effects.feature_means if fitted.effects else found.mean)[at]
+        mean = fitted.predictor.feature_means[at]
         deviation = math.nan if fitted.effects else found.norms[at] / math.sqrt(found.weight)
         if basis is None or basis.scale is None or basis.shift is None:
             return float(mean), float(deviation)

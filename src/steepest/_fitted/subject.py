@@ -48,9 +48,8 @@ class Subject(NamedTuple):
         """(g, k, ...), from an array that is shaped as in `Solutions`."""
         if not self.apart:
             return values
-        return values.reshape(self.apart, len(values) // self.apart, *values.shape[2:]).swapaxes(
-            0, 1
-        )
+        shape = self.apart, len(values) // self.apart, *values.shape[2:]
+        return values.reshape(shape).swapaxes(0, 1)
 
     def by_rows(self, values: Numbers, targets: int) -> Numbers:
         """(g,) or, with `own_rows`, (g, k), from a number for each of the `Solutions`."""
@@ -88,11 +87,5 @@ class Subject(NamedTuple):
         """Fit i, as a `Model` holds it."""
         dropped = 0 if (counts := self.dropped_counts) is None else int(counts[i])
         penalty = Penalty(self.ridge)
-        design = _with_one_target(self.design, i) if self.of_targets else self.design
+        design = self.of_target(i).design if self.of_targets else self.design
         return Fitted(design, basis, solution, penalty, self.intercept, self.one_target, dropped)
-
-
-def _with_one_target(design: Design, i: int) -> Design:
-    names, targets = design.target_names, design.spelling.targets
-    spelling = design.spelling._replace(targets=targets and (targets[i],))
-    return replace(design, target_names=names and (names[i],), spelling=spelling)

@@ -13,7 +13,7 @@ import numpy as np
 from steepest._backend import EPS, Array, Numbers
 from steepest._inference.outer_products import times
 from steepest._inference.scores import Scores
-from steepest._inference.statistics import row_norms
+from steepest._inference.statistics import complement, row_norms
 from steepest._solvers import tolerances
 from steepest._solvers.algebra import column_norms, pivoted_cholesky
 
@@ -52,7 +52,7 @@ def _stored(meat: Array, found: Scores, rounding: Array | None = None) -> Array:
     stored = np.full((k, q + 1, q), np.nan)
     stored[:, q] = found.sums.g
     if lone:
-        rest = np.linalg.qr(found.lone, mode="complete")[0][:, lone:]
+        rest = complement(found.lone)
         roots = _roots(times(rest.T, times(rest.T, meat).swapaxes(1, 2)), rounding, True)
         stored[:, :q, : q - lone] = times(rest, roots)
     else:
@@ -63,14 +63,14 @@ def _stored(meat: Array, found: Scores, rounding: Array | None = None) -> Array:
 def _roots(meat: Array, rounding: Array | None, every_direction: bool) -> Array:
     """With `every_direction`, no column vanishes, since its direction would be lost."""
     k, q, _ = meat.shape
+    is_plain = rounding is None and not every_direction
     if k > q or not q:  # a call for each target would take longer than its arithmetic
         with suppress(np.linalg.LinAlgError):
-            if rounding is None and not every_direction:
+            if is_plain:
                 return np.asarray(np.linalg.cholesky(meat), float)
         return _by_eigenvalues(meat, rounding)
     roots = np.empty(meat.shape)
     for root, each in zip(roots, meat, strict=True):
-        is_plain = rounding is None and not every_direction
         least = EPS**2 if is_plain else tolerances.GRAM_RESOLUTION
         U, order, rank = pivoted_cholesky(each, least * each.trace())
         if rank < q and not is_plain:
@@ -101,7 +101,7 @@ class Sandwich(NamedTuple):
         if known.all():
             return cls(roots, g, np.zeros((len(known), 0)))
         roots = roots[:, :, known]
-        return cls(roots, g, np.linalg.qr(roots[0], mode="complete")[0][:, known.sum() :])
+        return cls(roots, g, complement(roots[0]))
 
     @property
     def is_clipped(self) -> bool:

@@ -14,6 +14,7 @@ import scipy  # which loads scipy.special and scipy.linalg on first use
 from steepest._backend import Array, DesignMatrix
 from steepest._inference.scores import whitened_fit
 from steepest._inference.split import Split, pairs_are_quicker, stored_entries
+from steepest._inference.statistics import complement
 from steepest._inference.whitening import Whitening
 from steepest._inputs.dataset import Dataset
 
@@ -34,7 +35,7 @@ def durbin_watson(fit: Whitening, data: Dataset, e: Array) -> tuple[Array, Array
         mean, variance = _moments(fit, data)
         return d, scipy.special.ndtr((d - mean) / math.sqrt(variance))
     Z = np.hstack(list(_orthonormal_blocks(fit, data))).T
-    others = np.linalg.qr(Z, mode="complete")[0][:, fit.size :]
+    others = complement(Z)
     eigenvalues = np.square(np.linalg.svd(np.diff(others, axis=0), compute_uv=False))
     eigenvalues = np.pad(eigenvalues, (0, others.shape[1] - len(eigenvalues)))
     return d, np.array([_chance_of_negative(eigenvalues - each) for each in d])

@@ -169,7 +169,7 @@ class Inference:
         if self.solution.decay is not None and not self.why_no_stderr:
             root = self.solution.decay.root
             roots = np.broadcast_to(root, (self.targets, *root.shape))
-            g = self.whitening.coefficients / np.where(self.perfect, np.nan, self.sigma)[:, None]
+            g = self.whitening.coefficients / self.test_sigma[:, None]
             return Sandwich(roots, g, root[:, :0])
         return None if self.sandwich is None else Sandwich.of(self.sandwich)
 
@@ -242,6 +242,11 @@ class Inference:
     @cached_property
     def perfect(self) -> Numbers:
         return is_perfect_fit(self.solution.residual_norm, self._raw_total)
+
+    @property
+    def test_sigma(self) -> Array:
+        """σ for a test to divide by: NaN where it is only rounding."""
+        return np.where(self.perfect, np.nan, self.sigma)
 
     @cached_property
     def _unexplained(self) -> Array:

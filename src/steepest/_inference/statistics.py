@@ -96,6 +96,11 @@ def row_norms(rows: Array) -> Array:
     return norms
 
 
+def complement(A: Array) -> Array:
+    """An orthonormal basis of what is at right angles to the independent columns of A."""
+    return np.linalg.qr(A, mode="complete")[0][:, A.shape[1] :]
+
+
 def leverage_error(T: Array, norms: Array, rows: Numbers | int, by_qr: Numbers | bool) -> Array:
     """A bound on the rounding of a leverage. `norms` are those of the features as they were fitted.
 

@@ -15,7 +15,7 @@ import scipy.linalg
 from steepest._backend import Array, Numbers
 from steepest._cached import cached_property
 from steepest._inference.inference import Inference
-from steepest._inference.statistics import row_norms
+from steepest._inference.statistics import complement, row_norms
 from steepest._solvers import tolerances
 
 
@@ -58,7 +58,7 @@ class _Departure(NamedTuple):
         """What is at right angles to some directions among these."""
         if not inner.size:
             return self
-        added = _complement(self.directions.T @ inner)
+        added = complement(self.directions.T @ inner)
         return _Departure(self.directions @ added, self.distance @ added)
 
 
@@ -169,7 +169,8 @@ class Wald:
         if df <= 0:
             return self._undefined(0, "the features are redundant, and add nothing to the others")
         if fit.robust is None:
-            squares = np.square(whole.besides(inner).distance / self._sigma[:, None]).sum(axis=1)
+            distance = whole.besides(inner).distance
+            squares = np.square(distance / fit.test_sigma[:, None]).sum(axis=1)
         elif why := self._why_not_robust(whole.directions):
             return self._undefined(df, why)
         else:
@@ -198,13 +199,13 @@ class Wald:
         """Wald's statistic for what in `whole` is uncorrelated with the directions `inner`."""
         assert self.fit.robust is not None
         U, least = whole.directions, self.fit.least_error
-        sandwich = self.fit.robust._replace(g=whole.distance @ U.T / self._sigma[:, None])
+        sandwich = self.fit.robust._replace(g=whole.distance @ U.T / self.fit.test_sigma[:, None])
         squares = np.full(self.fit.targets, np.nan)
         for target in np.flatnonzero(~self.fit.perfect).tolist():
             squares[target] = sandwich.wald(target, U, least)
             if inner.size and not np.isnan(squares[target]):
                 S = sandwich.roots[target]
-                squares[target] = sandwich.wald(target, U @ _complement(U.T @ S @ (S.T @ inner)))
+                squares[target] = sandwich.wald(target, U @ complement(U.T @ S @ (S.T @ inner)))
         return squares
 
     def _departure_along(self, directions: Array) -> _Departure:
@@ -239,10 +240,6 @@ class Wald:
         C[:, :-1] -= C[:, -1:] * self._centre
         sizes[:, :-1] += sizes[:, -1:] * np.abs(self._centre)
         return C, sizes
-
-    @property
-    def _sigma(self) -> Array:
-        return np.where(self.fit.perfect, np.nan, self.fit.sigma)
 
     @cached_property
     def _centre(self) -> Array:
@@ -314,8 +311,3 @@ def _first_independent_rows(Q: Array) -> Numbers:
         if np.count_nonzero(chosen) == Q.shape[1]:
             break
     return chosen
-
-
-def _complement(A: Array) -> Array:
-    """An orthonormal basis of what is at right angles to the columns of A."""
-    return np.linalg.qr(A, mode="complete")[0][:, A.shape[1] :]

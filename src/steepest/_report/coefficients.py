@@ -151,7 +151,7 @@ class CoefficientTable(dict[str, Numbers]):
 
 def summarize(fitted: Fitted, level: float) -> Report:
     """The table of coefficients below the statistics of the whole fit."""
-    fit, robust = fitted.inference, fitted.robust
+    fit = fitted.inference
     shown = targets_shown(fit.targets)
     table = CoefficientTable.of(fitted, level, shown)
     groups = table._rows_by_target(Targets.of(fitted).labels[:shown])
@@ -162,7 +162,7 @@ def summarize(fitted: Fitted, level: float) -> Report:
             *table._layout(groups, _overall(fit, shown), sparse=bool(fit.lasso)),
             *_more_targets(shown, fit.targets, "table() has"),
             *table._notes,
-            *(robust_notes(fit, robust.kind, robust.lags) if robust else ()),
+            *robust_notes(fitted),
             *_overall_notes(fit),
         ]
     )
@@ -256,22 +256,25 @@ def _notes(fit: Inference, names: Sequence[str]) -> Iterator[str]:
         )
 
 
-def robust_notes(fit: Inference, kind: str | None, lags: int | None) -> Iterator[str]:
+def robust_notes(fitted: Fitted) -> Iterator[str]:
     """What kind of errors the model has, unless they are the classical ones."""
+    fit, robust = fitted.inference, fitted.robust
+    if robust is None:
+        return
     if fit.clusters:
         counts = " and by ".join(counted(count, "cluster") for count in fit.clusters)
         yield (
             f"Errors, tests and intervals are clustered, by {counts}, "
             f"with {counted(min(fit.clusters) - 1, 'degree')} of freedom."
         )
-    elif lags is not None:
+    elif robust.lags is not None:
         df = f", with {counted(fit.periods - 1, 'degree')} of freedom" if fit.periods else ""
         yield (
             "Errors, tests and intervals are robust to unequal noise, and to its correlation over "
-            f"{counted(lags, 'lag')} (Newey-West){df}."
+            f"{counted(robust.lags, 'lag')} (Newey-West){df}."
         )
-    elif kind:
-        yield f"Errors, tests and intervals are robust to unequal noise ({kind})."
+    else:
+        yield f"Errors, tests and intervals are robust to unequal noise ({robust.kind})."
 
 
 def _overall_notes(fit: Inference) -> Iterator[str]:

@@ -19,9 +19,8 @@ from steepest._inference.wald import Restriction
 from steepest._inputs.terms import listing
 from steepest._report.coefficients import robust_notes
 from steepest._report.descriptions import Targets
-from steepest._report.table import Style, Table, show_figure
+from steepest._report.table import T_STYLES, Table, show_figure
 
-_STYLES: dict[str, Style] = {"t": "ratio", "p": "probability"}
 _MOST_SHOWN = 12  # of the numbers that are held fixed
 
 
@@ -114,13 +113,12 @@ def _table(
     taken = {"target", *statistics}
     labels = {f"{name} level" if name in taken else name: each for name, each in labels.items()}
     columns = Targets.of(fitted).stack(labels | statistics)
-    return Table(columns, [*notes, *_error_notes(fitted, found)], _STYLES)
+    return Table(columns, [*notes, *_error_notes(fitted, found)], T_STYLES)
 
 
 def _error_notes(fitted: Fitted, found: Estimates) -> Iterator[str]:
     fit, undetermined = fitted.inference, np.isnan(found.value)
-    if fitted.robust:
-        yield from robust_notes(fit, fitted.robust.kind, fitted.robust.lags)
+    yield from robust_notes(fitted)
     if undetermined.any():
         yield (
             "An estimate is undefined where the data do not determine it: it rests on redundant "

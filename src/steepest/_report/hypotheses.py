@@ -85,15 +85,10 @@ class FTest:
         return self._report()._repr_html_()
 
 
-def _covariance_notes(fitted: Fitted) -> list[str]:
-    fit, robust = fitted.inference, fitted.robust
-    return list(robust_notes(fit, robust.kind, robust.lags)) if robust else []
-
-
 def f_test(fitted: Fitted, hypothesis: Any) -> FTest:
     fit, design, targets = fitted.inference, fitted.design, Targets.of(fitted)
     texts, restrictions, (fvalue, df, why) = hypothesis_test(fit, design, hypothesis)
-    notes = _covariance_notes(fitted)
+    notes = list(robust_notes(fitted))
     if why:
         notes.append(f"F is undefined: {why}.")
     elif df < len(restrictions):
@@ -154,7 +149,7 @@ def _anova_notes(fitted: Fitted, type: int, effects: Mapping[str, Effect]) -> It
         yield f"A term that interacts with {listing(numbers)} is tested where that is 0."
     if fit.absorbed:
         yield f"Every term comes after the absorbed {listing(fit.absorbed.names)}."
-    yield from _covariance_notes(fitted)
+    yield from robust_notes(fitted)
     if fit.robust is not None:
         yield "F allows for the errors' covariance, so it is not a ratio of the mean squares."
     reasons: dict[str, list[str]] = {}

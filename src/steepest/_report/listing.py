@@ -11,10 +11,8 @@ from steepest._fitted.subject import Subject
 from steepest._inputs.key import Key
 from steepest._inputs.row_groups import GroupKeys
 from steepest._report.descriptions import Targets
-from steepest._report.table import Style, Table, counted
+from steepest._report.table import T_STYLES, Style, Table, counted
 from steepest._solvers.batch.solutions import Solutions
-
-_STYLES: dict[str, Style] = {"t": "ratio", "p": "probability"}
 
 
 def as_records(groups: GroupKeys) -> Numbers:
@@ -75,7 +73,7 @@ def table(
             continue
         each = {free(f"{kind}({name})"): values[..., j].T for name, j in places.items()}
         columns |= each
-        styles |= dict.fromkeys(each, _STYLES[kind]) if kind in _STYLES else {}
+        styles |= dict.fromkeys(each, T_STYLES[kind]) if kind in T_STYLES else {}
     columns |= {(r2 := free("r2")): found.r2.T, free("n_rows"): found.rows, free("rank"): rank}
     if subject.apart:
         columns = {name: values.reshape(subject.apart, -1) for name, values in columns.items()}

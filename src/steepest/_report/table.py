@@ -19,6 +19,7 @@ _MOST_ROWS = 60  # that print in full
 _END_ROWS = 5  # that print at each end of a longer table
 
 Style: TypeAlias = Literal["figure", "ratio", "share", "probability", "hundredths"]
+T_STYLES: dict[str, Style] = {"t": "ratio", "p": "probability"}
 
 
 class CellGrid(NamedTuple):

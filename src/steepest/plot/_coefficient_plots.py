@@ -18,7 +18,7 @@ from steepest._inputs.formula.naming import PeriodTerm
 from steepest.plot import _drawing as draw
 from steepest.plot._many_fits_plots import draw_fits
 
-MOST_ROWS = 100
+_MOST_ROWS = 100
 _MOST_TICKS = 16
 _MOST_UNEVEN = 4  # the mean gap between periods over the least, beyond which they are evenly spaced
 
@@ -79,11 +79,7 @@ def coefficients(
         draw.legend(ax, entries, above=not model.why_no_stderr, ncols=min(3, len(entries)))
         draw.label(ax, next(iter(terms.values())).time, effect)
     else:
-        chosen = list(range(len(names))) if columns is None else draw.find(columns, names)
-        if not 0 < len(chosen) <= MOST_ROWS:
-            raise ValueError(
-                f"choose 1 to {MOST_ROWS} features with `columns`, not {len(chosen):,}"
-            )
+        chosen = draw.choose(columns, names, _MOST_ROWS)
         ax = draw.one_axes(ax, height=1.2 + 0.26 * len(chosen))
         labels = [draw.shortened(names[j], 32) for j in chosen]
         draw.intervals(ax, labels, *(each[chosen] for each in found))

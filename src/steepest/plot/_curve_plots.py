@@ -1,7 +1,7 @@
 """A picture of a model against one of its raw columns."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -15,6 +15,7 @@ from steepest._inputs.levels import level_name
 from steepest._inputs.terms import listing
 from steepest.plot import _drawing as draw
 from steepest.plot._slices import (
+    Kind,
     RawColumn,
     Slice,
     absorbed_levels,
@@ -23,7 +24,6 @@ from steepest.plot._slices import (
     rows_used,
 )
 
-Kind: TypeAlias = Literal["confidence", "prediction"]
 Bands: TypeAlias = dict[Kind, tuple[Array, Array]]
 
 _CURVE_POINTS = 1_000  # more than the pixels, so that a step looks upright

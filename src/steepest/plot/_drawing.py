@@ -22,6 +22,7 @@ from steepest._inputs.terms import listing
 
 DATA, MODEL, GUIDE = "C0", "C1", "0.55"
 NOT_DETERMINED = "not determined"
+MOST_PANELS = 24
 
 _MOST_POINTS = 2_000  # that are all drawn
 _CELLS = 120  # along each side of a larger cloud
@@ -227,6 +228,16 @@ def log_y(ax: Axes) -> None:
     ax.set_yscale("log")
     ax.yaxis.set_major_formatter(_PlainLog())
     ax.yaxis.set_minor_formatter(_PlainLog(minor_thresholds=(1, 0.4)))
+
+
+def choose(
+    columns: Sequence[str | int] | None, names: Sequence[str], most: int, noun: str = "features"
+) -> list[int]:
+    """As `find`, but all of them by default, and within a limit."""
+    chosen = list(range(len(names))) if columns is None else find(columns, names)
+    if not 0 < len(chosen) <= most:
+        raise ValueError(f"choose 1 to {most} {noun} with `columns`, not {len(chosen):,}")
+    return chosen
 
 
 def find(

@@ -14,7 +14,6 @@ from steepest._inputs.row_times import Times
 from steepest._inputs.times import zone_called
 from steepest.plot import _drawing as draw
 
-MOST_PANELS = 24
 _MOST_KEYS = 40  # that get a line each; more become a histogram
 _MOST_LINES = 10  # groups of a rolling fit, which is as many as there are colours
 _MOST_STEPS = 1_000  # along a line; a longer one keeps the extremes of each stretch
@@ -27,9 +26,7 @@ def draw_fits(
     fits: Fits, columns: Sequence[str | int] | None, level: float, target: int, ax: Any
 ) -> Numbers:
     names, name = fits.feature_names, draw.target_name(fits, target)
-    chosen = list(range(len(names))) if columns is None else draw.find(columns, names)
-    if not 0 < len(chosen) <= MOST_PANELS:
-        raise ValueError(f"choose 1 to {MOST_PANELS} features with `columns`, not {len(chosen):,}")
+    chosen = draw.choose(columns, names, draw.MOST_PANELS)
     shape, count = (len(fits), -1, len(names)), len(chosen)
     coef = fits.coef.reshape(shape)[:, target]
     titles = [draw.shortened(names[j], 32) for j in chosen]

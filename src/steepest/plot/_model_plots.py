@@ -13,8 +13,6 @@ from steepest._fitted.diagnostics import Observations
 from steepest._fitted.predictor import Unseen
 from steepest.plot import _drawing as draw
 
-MOST_PANELS = 24
-
 
 def features(
     model: Model,
@@ -57,9 +55,7 @@ def features(
     """
     rows = _observe(model, X, y, target, unseen, absorb)
     names = rows.names
-    chosen = range(len(names)) if columns is None else draw.find(columns, names)
-    if not 0 < len(chosen) <= MOST_PANELS:
-        raise ValueError(f"choose 1 to {MOST_PANELS} columns with `columns`, not {len(chosen):,}")
+    chosen = draw.choose(columns, names, draw.MOST_PANELS, "columns")
     axes = draw.many_axes(ax, len(chosen), (2.5, 2.7), sharey=True)
     for panel, j in zip(axes, chosen, strict=True):
         x = rows.column(j)
@@ -132,7 +128,7 @@ def residuals(
 
 
 def _observe(
-    model: Model, X: Any, y: Any, target: int, unseen: Unseen = "raise", absorb: Any = None
+    model: Model, X: Any, y: Any, target: int, unseen: Unseen, absorb: Any
 ) -> Observations:
     draw.check_model(model)
     return model.observations(X, y, target, unseen=unseen, absorb=absorb)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from itertools import compress
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -22,6 +22,8 @@ from steepest._inputs.key_reading import read_key
 from steepest._inputs.levels import as_objects
 from steepest._inputs.terms import default_names, listing
 from steepest._inputs.values import is_frame, is_missing
+
+Kind: TypeAlias = Literal["confidence", "prediction"]
 
 _RUN = 1 << 22  # numbers written out at a time
 _TRUTH = Key.of_levels("", np.array([False, True]))
@@ -136,9 +138,7 @@ class Slice:
         self._predict(values, "raise")
         raise ValueError("the model has no prediction at these values of the other columns")
 
-    def band(
-        self, values: Array, level: float, kind: Literal["confidence", "prediction"]
-    ) -> tuple[Array, Array]:
+    def band(self, values: Array, level: float, kind: Kind) -> tuple[Array, Array]:
         ends = self._model.predict_interval(self._table(values), level, kind=kind, unseen="nan")
         return self._of_target(ends[0]), self._of_target(ends[1])
 
