@@ -37,6 +37,10 @@ from steepest._errors import ConvergenceWarning, DivergenceError, DivergenceWarn
 from steepest._io import retired as _retired
 
 if TYPE_CHECKING:
+    from steepest import course as course
+    from steepest import dask as dask
+    from steepest import plot as plot
+    from steepest import sklearn as sklearn
     from steepest._api.accumulator import Accumulator
     from steepest._api.compare import compare
     from steepest._api.cross_validate import cross_validate

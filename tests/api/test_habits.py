@@ -5,8 +5,11 @@ import inspect
 import pickle
 import pydoc
 import re
+import runpy
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import sklearn.linear_model
 import sklearn.preprocessing
@@ -115,3 +118,29 @@ def test_the_package_lists_and_maps_its_own_names():
     )
     unmapped = {name for name in steepest.__all__ if f"`{name}`" not in steepest.__doc__}
     assert all(name.endswith(("Warning", "Error", "Info")) for name in unmapped)
+
+
+def test_the_calls_that_mypy_checks_also_run():
+    calls = runpy.run_path(str(Path(__file__).with_name("typed_calls.py")))
+    assert calls["model"].n_dropped == 1
+
+
+@pytest.mark.parametrize("name", FITTERS)
+def test_a_formula_after_its_table(name):
+    keys = {"by": "shop"} if name == "fit_groups" else {}
+    with pytest.raises(ValueError, match=re.escape("it goes first, as in fit('y ~ x', df)")):
+        getattr(steepest, name)(TABLE, "y ~ x", **keys)
+
+
+@pytest.mark.parametrize("scale", ["zscore_normalize_features", "max_normalize_features"])
+@pytest.mark.parametrize("table", [X, X[:, 0], pd.DataFrame(X)], ids=["2-D", "1-D", "frame"])
+def test_a_scalers_tuple_as_x(scale, table):
+    scaled = getattr(steepest, scale)(table)
+    for call in [
+        lambda: steepest.fit(scaled, Y),
+        lambda: steepest.fit_groups(scaled, Y, by=TABLE["shop"]),
+        lambda: steepest.fit(table, Y).predict(scaled),
+        lambda: steepest.gradient_descent(scaled, Y, [0, 0], 0),
+    ]:
+        with pytest.raises(ValueError, match="X_norm, mu, sigma = zscore_normalize_features"):
+            call()

@@ -151,7 +151,7 @@ class Accumulator(Generic[Result]):
 
         Parameters
         ----------
-        X : array_like or data frame of shape (m, n) or (m,)
+        X : array_like, data frame, dict or sparse matrix of shape (m, n) or (m,)
             m may be 0. Named columns are matched by name, and a chunk may lack levels of a
             category or bring new ones.
         y : array_like of shape (m,) or (m, k), or a name or a list of names

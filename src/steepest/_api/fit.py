@@ -49,7 +49,7 @@ def fit(
 
     Parameters
     ----------
-    X : array_like or data frame of shape (m, n) or (m,), or a formula
+    X : array_like, data frame, dict or sparse matrix of shape (m, n) or (m,), or a formula
         Text and categorical columns of a frame become dummies against their first level. In place
         of a frame may stand a Polars LazyFrame, a DuckDB relation, a pyarrow Dataset or an iterator
         of tables. It is read a batch at a time, and y and the weights must then name its columns.

@@ -57,7 +57,7 @@ class Fits:
         rolling fit of a 2-D y with ``missing="drop"``, in which each target has its own rows.
     keys : ndarray of shape (g,)
         Each group's label, with a field for each key if there are several. Those of a stack and of
-        a rolling fit are 0, 1, 2, ...
+        a rolling fit are 0, 1, 2, ..., and those of `fit_targets` are the targets' names or places.
     key_names, feature_names, target_names : tuple of str
     groups : dict
         For a rolling fit with `by`, the positions of each key's rows. Otherwise empty.
@@ -299,7 +299,7 @@ class Fits:
 
         Parameters
         ----------
-        X : array_like, data frame or dict of shape (m, n), or a stack of shape (g, m, n)
+        X : array_like, data frame, dict or lazy source of shape (m, n), or a stack of shape (g, m, n)
             As for `Model.predict`. A rolling fit needs a row for each of its fits, in their order.
             For later rows, use ``fits[-1].predict``.
         by : str, array_like or a list of those, optional

@@ -23,6 +23,7 @@ _ATTRIBUTES = {
     "ssr": "rss",
     "llf": "loglik",
     "confint": "conf_int()",
+    "cov_params vcov": "cov(intercept=True)",
     "tidy": "table()",
     "f_test t_test wald_test": "test(hypothesis)",
     "get_prediction": "predict_interval(X)",

@@ -90,14 +90,13 @@ def compute_gradient(X: DataLike, y: DataLike, w: DataLike, b: float) -> tuple[n
     >>> float(dj_db), dj_dw
     (1.0, array([3., 4.]))
     """
-    if not hasattr(X, "shape"):
-        X = as_numbers(X, "X")
-    if len(X.shape) == 1:
+    rows: Any = X if hasattr(X, "shape") else as_numbers(X, "X")
+    if len(rows.shape) == 1:
         raise ValueError(
             "X must be 2-D. For 1-D x use steepest.course.univariate.compute_gradient, whose "
             "results come in the other order: (dj_dw, dj_db)"
         )
-    gradient = finite_gradient(X, y, w, b)
+    gradient = finite_gradient(rows, y, w, b)
     return gradient[-1], gradient[:-1]
 
 

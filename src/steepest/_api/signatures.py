@@ -10,14 +10,18 @@ Public = TypeVar("Public", bound=Callable[..., Any])
 
 
 class _Shaped(Protocol):
-    """A data frame, a series or a sparse matrix."""
+    """A data frame or a series."""
 
     @property
     def shape(self) -> Any: ...
 
 
+class _SparseLike(Protocol):
+    def toarray(self) -> Any: ...
+
+
 # Data in memory. The sequences include a name, a list of names, and a list with gaps.
-DataLike: TypeAlias = ArrayLike | Sequence[Any] | Mapping[Any, Any] | _Shaped
+DataLike: TypeAlias = ArrayLike | Sequence[Any] | Mapping[Any, Any] | _Shaped | _SparseLike
 
 
 def short_signature(public: Public) -> Public:
