@@ -33,7 +33,7 @@ BUILT_ON = {
     "_report": JOBS | {"_io"},  # its tables can be pickled
     "_api": API,
     **dict.fromkeys(ADAPTERS, API - {"_inference"}),
-    "__init__": API,
+    "__init__": API | set(ADAPTERS),  # it names them for type checkers
 }
 # Which backend runs is the backend layer's secret.
 IMPLEMENTATIONS = {"steepest._backend.native"}

@@ -299,7 +299,7 @@ class Fits:
 
         Parameters
         ----------
-        X : array_like, data frame, dict or lazy source of shape (m, n), or a stack of shape (g, m, n)
+        X : array_like, data frame, dict or lazy source of shape (m, n), or a stack (g, m, n)
             As for `Model.predict`. A rolling fit needs a row for each of its fits, in their order.
             For later rows, use ``fits[-1].predict``.
         by : str, array_like or a list of those, optional

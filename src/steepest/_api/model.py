@@ -202,7 +202,7 @@ class Model:
 
         Parameters
         ----------
-        X : array_like, data frame, dict, sparse matrix, Polars struct or lazy source of shape (m, n)
+        X : array_like, data frame, dict, sparse matrix, Polars struct or lazy source, (m, n)
             Named columns are matched by name. 1-D input is a column if the model has one input,
             else a row. A lazy query is refused if the order of its rows may change.
         unseen : {"raise", "nan", "average"}, default "raise"
