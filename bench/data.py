@@ -13,6 +13,7 @@ FRAMES = ("pandas", "polars")
 SPARSE = ("csr", "csc")
 FOLDS = 5
 CHUNK = 50_000  # rows of a stream
+PLAIN = {"correlation": "none", "scaled": False}  # independent standard normal columns
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,9 @@ from bench import machine, ours
 from bench.case import Call, Case, Contender, Peer, Yardstick
 from bench.cases import races
 from bench.cases.races import estimator
-from bench.data import FOLDS, Problem, Spec
+from bench.data import FOLDS, PLAIN, Problem, Spec
 from bench.peers import by_hand, packages
 
-PLAIN = {"correlation": "none", "scaled": False}
 HALF_LIFE = 60
 
 

@@ -2,9 +2,9 @@
 
 import steepest
 from bench.case import Call, Case, Yardstick
-from bench.data import Problem, Spec
+from bench.data import PLAIN, Problem, Spec
 
-SPEC = Spec(1_000_000, 8, "pandas", correlation="none", scaled=False)
+SPEC = Spec(1_000_000, 8, "pandas", **PLAIN)
 
 
 def _case(kind: str) -> Case:

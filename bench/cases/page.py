@@ -12,7 +12,7 @@ from bench import ours
 from bench.case import Call, Case, Peer, Yardstick
 from bench.cases import races
 from bench.cases.races import OURS, estimator
-from bench.data import FOLDS, Problem, Spec
+from bench.data import FOLDS, PLAIN, Problem, Spec
 from bench.peers import by_hand, compiled, descent, packages
 
 SHAPES = {
@@ -24,7 +24,6 @@ SHAPES = {
 BY_COLUMN = {f"{n}.F": replace(SHAPES[n], container="F") for n in ("tall", "broad", "square")}
 SHORT_ROWS = {"odd": Spec(700_001, 37), "slim": Spec(2_000_000, 16)}
 TALL, ANALYSED = SHAPES["tall"], Spec(150_000, 33)
-PLAIN = {"correlation": "none", "scaled": False}
 FORMULA = "np.log(price) ~ size * town + age + I(age**2) + np.log(lot) + C(zip)"
 
 

@@ -11,9 +11,9 @@ from typing import Any
 
 import steepest
 from bench.case import Call, Case, Yardstick
-from bench.data import Problem, Spec
+from bench.data import PLAIN, Problem, Spec
 
-SPEC = Spec(10_000_000, 8, "pandas", correlation="none", scaled=False, levels=(50,))
+SPEC = Spec(10_000_000, 8, "pandas", levels=(50,), **PLAIN)
 GROUP_ROWS = 250_000
 
 

@@ -8,9 +8,9 @@ from functools import partial
 import steepest
 from bench import ours
 from bench.case import Call, Case, Contender, Yardstick
-from bench.data import Problem, Spec
+from bench.data import PLAIN, Problem, Spec
 
-NUMBERS = Spec(2_000_000, 8, "pandas", correlation="none", scaled=False)
+NUMBERS = Spec(2_000_000, 8, "pandas", **PLAIN)
 CONTAINERS = ("C", "F", "pandas", "polars")
 CHUNK_ROWS = 1 << 17
 # How a category is held, and how many times as long as the numbers alone its fit may take.

@@ -8,7 +8,7 @@ import numpy as np
 
 import steepest
 from bench.case import Call, Case, Peer
-from bench.data import Problem, Spec
+from bench.data import PLAIN, Problem, Spec
 
 GAPS = 0.05
 
@@ -47,7 +47,7 @@ def polyfit(p: Problem) -> Call:
     return Call(partial(cube.polyfit, "time", 1), lambda fit: fit.polyfit_coefficients.values[:1].T)
 
 
-_PIXELS = Spec(480, 1, targets=50_000, noise=0.5, correlation="none", scaled=False)
+_PIXELS = Spec(480, 1, targets=50_000, noise=0.5, **PLAIN)
 _BY_HAND = Peer("masked sums by hand", masked_sums)
 
 CASES = [

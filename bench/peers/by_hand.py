@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import linalg, optimize
 
+import steepest
 from bench.case import Call, Peer
 from bench.data import FOLDS, Design, Problem, Spec
 from bench.ours import RIDGES
@@ -89,8 +90,6 @@ def _on_ones(solve: Any) -> Any:
 
 
 def _predict(p: Problem) -> Call:
-    import steepest
-
     model = steepest.fit(p.X, p.y, ridge=1.0)
     coef, intercept = model.coef.T, model.intercept
     return Call(lambda: p.design().X @ coef + intercept)
@@ -109,10 +108,10 @@ def bounded(low: float, high: float) -> Peer:
 
         return Call(run, partial(linear, p))
 
-    return Peer(NAME, prepare, suits=lambda s: _has_one_target(s) and not s.is_singular)
+    return Peer(NAME, prepare, suits=lambda s: _one_target_on_a_gram(s) and not s.is_singular)
 
 
-def _has_one_target(spec: Spec) -> bool:
+def _one_target_on_a_gram(spec: Spec) -> bool:
     return _fits_a_gram(spec) and spec.targets == 1
 
 
@@ -238,9 +237,9 @@ LSTSQ = Peer("lstsq", _on_ones(lambda A, y: np.linalg.lstsq(A, y)[0]))
 PINV = Peer("pinv", _on_ones(lambda A, y: np.linalg.pinv(A) @ y))
 STREAM = Peer(NAME, _stream)
 PREDICT = Peer(NAME, _predict)
-LASSO = Peer(NAME, _lasso, iterates=True, suits=_has_one_target)
+LASSO = Peer(NAME, _lasso, iterates=True, suits=_one_target_on_a_gram)
 PATH = Peer(NAME, _path, iterates=True)
-LASSO_SEARCH = Peer(NAME, _lasso_search, iterates=True, suits=_has_one_target)
+LASSO_SEARCH = Peer(NAME, _lasso_search, iterates=True, suits=_one_target_on_a_gram)
 RIDGE_SEARCH = Peer(NAME, _ridge_search, suits=_fits_a_gram)
 GROUPS = Peer(NAME, _groups)
 ROLLING = Peer(NAME, _rolling)
