@@ -82,7 +82,13 @@ def read_table(options: argparse.Namespace) -> Table:
     if not header:
         names = [*(f"x{j}" for j in range(len(names) - 1)), "y"]
     *features, target = (frame.iloc[:, j].rename(name) for j, name in enumerate(names))
-    y = checked(target, as_numbers(target, options.decimal), options.decimal)
+    y = as_numbers(target, options.decimal)
+    if y.isna().all() and target.notna().any():
+        raise ValueError(
+            f"the last column, {target.name}, is the target, but holds no number like "
+            f"1234{options.decimal}5; see {LAYOUT_OPTIONS}"
+        )
+    y = checked(target, y, options.decimal)
     X = pd.concat([encode(column, y, options.decimal) for column in features], axis=1)
     if X.empty:
         raise ValueError("there are no features, since each column of text has only one level")
@@ -136,7 +142,8 @@ def encode(column: pd.Series, y: pd.Series, decimal: str) -> pd.DataFrame:
     if numbers.notna().mean() >= 0.5:
         return checked(column, numbers, decimal).to_frame()
     check_present(column)
-    labels = column.astype(str).str.strip().replace("", None)
+    # An accent can be stored with its letter or after it, and both are one level.
+    labels = column.astype(str).str.normalize("NFKC").str.strip().replace("", None)
     check_present(labels)
     if labels.nunique() == 1:
         return pd.DataFrame(index=labels.index)

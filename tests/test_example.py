@@ -77,6 +77,12 @@ def test_text_columns_are_categories_as_in_fit(header, run, tmp_path, rng):
     assert_allclose(weights(output)[1], [*model.coef, model.intercept], 1e-7)
 
 
+def test_a_level_is_one_however_it_is_stored(run, tmp_path):
+    rows = "town,y\nAyr,1\nAyr ,3\n\uff21yr,2\nS\xe3o,5\nSa\u0303o,7\n"
+    (path := tmp_path / "table").write_text(rows, encoding="utf-8")
+    assert_allclose(weights(run(path))[1], [4, 2], 1e-7)
+
+
 NUMBERED = "".join(f'"{k}",{line}\n' for k, line in enumerate(PLANE.split(), 1))
 R_TABLE = ('"a","b","y"\n' + NUMBERED).replace(",", " ")
 EUROPEAN = '\ufeff"a, b";c;y;\r\n' + PLANE.replace(",", ",0;").replace("\n", ";\r\n\r\n") + ";;\r\n"
@@ -117,7 +123,7 @@ def test_layouts(content, options, run, tmp_path):
         (b'a,b\n1.5,2\n"1,5",4\n', "row 2 .* '1,5' is no number like 1234.5"),
         (b"a,y\nAyr,1\n,2\nEly,4\n", "row 2 of the data, column a: the value is missing"),
         (b"a,y\nAyr,1\nAyr,2\n", "no features"),
-        (b"a,y\n1,low\n2,high\n", "column y: 'low' is no number"),
+        (b"a,y\n1,low\n2,high\n", "the last column, y, is the target"),
         (b"a,y\n$1,1\n$2,2\n$2,4\n", "numbers stored as text"),
         (b"a,y\nAl,1\nBo,2\nCy,4\nDi,3\n", "identifier.*--row-names"),
         (b"a;b\n1,5;2\n3;4\n", "--sep"),
