@@ -9,12 +9,13 @@ import steepest
 from steepest import _backend
 from steepest._backend import Expansion, View
 from steepest._backend.design_matrix import Categorical, DesignMatrix
+from steepest._backend.reference.effects import Levels
 from steepest._errors import NotFinite
 from steepest._inputs.dataset import Dataset
 from steepest._solvers.absorb import reduced
 from steepest._solvers.absorb.complement import Schur
 from steepest._solvers.absorb.plain import within
-from steepest._solvers.absorb.projection import Levels, project
+from steepest._solvers.absorb.projection import project
 
 M = 900
 

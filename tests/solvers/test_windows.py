@@ -13,7 +13,8 @@ from steepest._inference.many_statistics import ManyStatistics
 from steepest._inputs.dataset import Dataset
 from steepest._solvers.batch import doubtful_windows, windows
 from steepest._solvers.batch.general import solve_one, take
-from steepest._solvers.batch.windows import Window, solve_window, window_data
+from steepest._solvers.batch.window_rows import Window
+from steepest._solvers.batch.windows import solve_window, window_data
 from steepest._solvers.options import SolverOptions
 from steepest._solvers.span import Span
 

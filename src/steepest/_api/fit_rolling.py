@@ -24,7 +24,7 @@ from steepest._inputs.durations import as_seconds, is_duration, spell_seconds, t
 from steepest._inputs.row_times import OWN_INDEX, RowTimes, sorted_in_time
 from steepest._inputs.schema import DesignSettings
 from steepest._report.shortfalls import warn_of_windows
-from steepest._solvers.batch.windows import Window
+from steepest._solvers.batch.window_rows import Window
 from steepest._solvers.options import SolverOptions
 
 

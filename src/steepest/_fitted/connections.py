@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from steepest._backend import Array, Numbers, View, backend
+from steepest._backend.reference.effects import Levels
 from steepest._solvers.absorb.plain import within
-from steepest._solvers.absorb.projection import Levels
 from steepest._solvers.tolerances import CONNECTED
 
 _RUN_ROWS = 1 << 13  # whose sums stay in the cache

@@ -20,7 +20,8 @@ from steepest._solvers.batch.group_pass import some_groups
 from steepest._solvers.batch.groups import solve_groups
 from steepest._solvers.batch.redundancy import Redundancy
 from steepest._solvers.batch.solutions import Solutions
-from steepest._solvers.batch.windows import Window, solve_window, solve_windows, window_data
+from steepest._solvers.batch.window_rows import Window
+from steepest._solvers.batch.windows import solve_window, solve_windows, window_data
 from steepest._solvers.options import SolverOptions
 from steepest._solvers.result import Solution
 from steepest._solvers.shifted_basis import Basis, user_theta

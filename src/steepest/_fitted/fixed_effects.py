@@ -12,6 +12,7 @@ import numpy as np
 
 from steepest._backend import EPS, Array, Numbers, View
 from steepest._backend.machine import memory
+from steepest._backend.reference.effects import Levels
 from steepest._fitted.connections import Connections, gather
 from steepest._inference.absorbed import Absorbed
 from steepest._inputs.dataset import Dataset
@@ -19,7 +20,7 @@ from steepest._inputs.encoding import UNSEEN_HINT
 from steepest._inputs.key import Key
 from steepest._inputs.lazy_targets import WithinTargets
 from steepest._solvers.absorb.plain import within
-from steepest._solvers.absorb.projection import Levels, Projection, project
+from steepest._solvers.absorb.projection import Projection, project
 from steepest._solvers.algebra import check_memory, product
 from steepest._solvers.least_squares import least_squares
 from steepest._solvers.moments import column_statistics

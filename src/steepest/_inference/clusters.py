@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from steepest._backend import Array, Numbers, backend
-from steepest._solvers.absorb.projection import Levels, level_weights
+from steepest._backend.reference.effects import Levels
+from steepest._solvers.absorb.projection import level_weights
 
 Coded = tuple[Numbers, int]  # each row's code, and the number of codes
 

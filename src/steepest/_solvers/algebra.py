@@ -48,9 +48,15 @@ def product(a: Array, b: Array) -> Array:
     return backend().multiply(a, b)
 
 
+def power_of_two(sizes: Array) -> Array:
+    """The greatest one that is not above each size. To divide by it rounds nothing."""
+    unit: Array = np.ldexp(1.0, np.frexp(sizes)[1] - 1)
+    return unit
+
+
 def column_norms(a: Array) -> Array:
     """Euclidean norms that neither overflow nor underflow."""
-    unit = np.ldexp(1.0, np.frexp(np.abs(a).max(axis=0, initial=0))[1] - 1)
+    unit = power_of_two(np.abs(a).max(axis=0, initial=0))
     norms: Array = np.sqrt(np.square(a / unit).sum(axis=0)) * unit
     return norms
 

@@ -20,12 +20,7 @@ from steepest._solvers.algebra import (
     root_of_cross_products,
 )
 from steepest._solvers.moments import merge_terms
-from steepest._solvers.tolerances import (
-    KNOWN_NULL_PIVOT,
-    LARGEST_NORM,
-    STEADY_DRIFT,
-    STREAM_VIF,
-)
+from steepest._solvers.tolerances import KNOWN_NULL_PIVOT, LARGEST_NORM, STEADY_DRIFT, STREAM_VIF
 
 _MANY_LEVELS = 64  # fewer dummies are factored as quickly as they are taken out
 

@@ -77,10 +77,8 @@ def _each_ridge(
     if problem.unit != 1:
         return None
     if not ridges.all():
-        problem, ridges = (
-            problem.select_targets(np.flatnonzero(ridges).tolist()),
-            ridges[ridges > 0],
-        )
+        problem = problem.select_targets(np.flatnonzero(ridges).tolist())
+        ridges = ridges[ridges > 0]
     options = options._replace(ridge=float(ridges.min()), residual_norms=False)
     if solver is Solver.GRAM:
         return solve_each_ridge(problem.gram, options, ridges, problem.rows)

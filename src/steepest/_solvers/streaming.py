@@ -6,10 +6,7 @@ from steepest._backend import Array
 from steepest._backend.dummies import stored_numbers
 from steepest._errors import NotFinite
 from steepest._inputs.dataset import Dataset
-from steepest._solvers.algebra import (
-    check_memory,
-    reduce_rows,
-)
+from steepest._solvers.algebra import check_memory, reduce_rows
 from steepest._solvers.gram import Gram
 from steepest._solvers.gram_passes import form_gram
 from steepest._solvers.roots import root_from_rows

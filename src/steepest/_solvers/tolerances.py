@@ -130,6 +130,8 @@ DUAL_TWO_SOLVES_CONDITION = 1e7
 DUAL_WORST_CONDITION = 1e10
 # Of the mean eigenvalue. A row with a smaller pivot may depend on the others; a pass then decides.
 DUAL_LEAST_PIVOT = 1e-10
+# A column whose norm is this many times its centred norm is mostly full, and is centred first.
+MOST_SPARSE_OFFSET = 2
 
 # Lasso and bounds
 
@@ -226,12 +228,6 @@ SAFE_PIVOT = 1e-3
 # Up to this VIF of the columns that are kept, cross-products give null vectors 12 digits.
 REDUNDANT_VIF = 1e4
 
-# One of many fits, solved again by itself, is taken to have the same data if each coefficient
-# agrees to this share. Otherwise all are solved again, and their bits decide.
-SAME_FIT = 1e-9
-# The rounding that the variances of a decaying fit may have if they come from Grams, which is what
-# a Cholesky factor at CHOLESKY_VIF leaves. With more than the second in its divisor, σ is unknown.
-DECAY_ERROR, DECAY_DIVISOR_ERROR = 1e-8, 1e-3
 
 # Absorbed categories
 
@@ -239,47 +235,6 @@ DECAY_ERROR, DECAY_DIVISOR_ERROR = 1e-8, 1e-3
 EXPLAINED_BY_EFFECTS = 1e-12
 # Of its size before centring, in units of ε: its own rounding, and that of subtracting the effects.
 WITHIN_ROUNDINGS = 4
-
-# Fits by groups
-
-# Standard errors lose the digits of the VIF, and keep about ten up to here. A lower limit would
-# make many short groups refine their inverse roots.
-GROUP_VIF = 1e6
-# Beyond that, and beyond CHOLESKY_VIF in windows, the inverse root is refined. Up to here a
-# Cholesky factor has two digits to start from, and cannot have missed a NEAR_DEPENDENCE.
-REFINED_VIF = NEAR_DEPENDENCE / 2
-# Of the residual squares, as y'y - w'X'y gives them. The bound is about ten times the error, so
-# standard errors keep 11 digits. Closer fits are measured on their rows.
-GROUP_SQUARES_ERROR = 2e-10
-# Of the largest singular value: an SVD's backward error, and a size that the general solver cuts.
-SVD_ROUNDING, PLAINLY_SINGULAR = 8 * EPS, RANK_FLOOR / 20
-# Of the least singular value that is kept. The general solver cuts none for so little noise.
-PLAIN_NOISE = 1e-2
-
-# Rolling fits
-
-# Of the squares of y and of its terms. Sums in doubles leave a residual this small ten digits.
-LEAST_WINDOW_RESIDUAL = 1e-6
-# As noise, this keeps a shifted term within 3,000 of its deviations from zero. Its own rounding
-# then leaves it 12 digits, though the basis is not the window's own.
-FOREIGN_TERM_NOISE = MOST_NOISE / 3e3
-
-# Cross-validation
-
-# Held-out errors that agree to this share are tied, and the simpler model wins.
-TIED_ERRORS = 1e-10
-# Leave-one-out divides by 1 - leverage. Below this too many digits cancel, and the row is refitted.
-LEAST_SPARE_LEVERAGE = 1e-4
-# It is also refitted if leaving it out changes a variance by more than this share. For the other
-# rows a series gives the effect of the new scale, and stops at this relative error.
-MOST_RESCALING, RESCALING_ERROR = 0.6, 1e-13
-# Of y's deviation: the rounding of a candidate's fit, within which errors are tied too.
-CANDIDATE_ROUNDING = 1e-13
-# Beyond this size of y, or below its inverse, squared errors could leave float64's range.
-LARGEST_TARGET = 1e130
-
-# Projecting on absorbed categories
-
 # Of each solve, so that two of them reach rounding level.
 EFFECTS_SOLVE_TOL = 1e-8
 # A correction of this size, relative to the column and its effects, is only their rounding.
@@ -301,6 +256,50 @@ PROBE_TOL, NULL_SIZE = 1e-12, 1e-3
 # 20,000 levels leave 3e-6, and a step off the plane of 300 ages, periods and cohorts gives 4e-3.
 CONNECTED = 1e-4
 
+# Fits by groups
+
+# Standard errors lose the digits of the VIF, and keep about ten up to here. A lower limit would
+# make many short groups refine their inverse roots.
+GROUP_VIF = 1e6
+# Beyond that, and beyond CHOLESKY_VIF in windows, the inverse root is refined. Up to here a
+# Cholesky factor has two digits to start from, and cannot have missed a NEAR_DEPENDENCE.
+REFINED_VIF = NEAR_DEPENDENCE / 2
+# Of the residual squares, as y'y - w'X'y gives them. The bound is about ten times the error, so
+# standard errors keep 11 digits. Closer fits are measured on their rows.
+GROUP_SQUARES_ERROR = 2e-10
+# Of the largest singular value: an SVD's backward error, and a size that the general solver cuts.
+SVD_ROUNDING, PLAINLY_SINGULAR = 8 * EPS, RANK_FLOOR / 20
+# Of the least singular value that is kept. The general solver cuts none for so little noise.
+PLAIN_NOISE = 1e-2
+# One of many fits, solved again by itself, is taken to have the same data if each coefficient
+# agrees to this share. Otherwise all are solved again, and their bits decide.
+SAME_FIT = 1e-9
+
+# Rolling fits
+
+# Of the squares of y and of its terms. Sums in doubles leave a residual this small ten digits.
+LEAST_WINDOW_RESIDUAL = 1e-6
+# As noise, this keeps a shifted term within 3,000 of its deviations from zero. Its own rounding
+# then leaves it 12 digits, though the basis is not the window's own.
+FOREIGN_TERM_NOISE = MOST_NOISE / 3e3
+# The rounding that the variances of a decaying fit may have if they come from Grams, which is what
+# a Cholesky factor at CHOLESKY_VIF leaves. With more than the second in its divisor, σ is unknown.
+DECAY_ERROR, DECAY_DIVISOR_ERROR = 1e-8, 1e-3
+
+# Cross-validation
+
+# Held-out errors that agree to this share are tied, and the simpler model wins.
+TIED_ERRORS = 1e-10
+# Leave-one-out divides by 1 - leverage. Below this too many digits cancel, and the row is refitted.
+LEAST_SPARE_LEVERAGE = 1e-4
+# It is also refitted if leaving it out changes a variance by more than this share. For the other
+# rows a series gives the effect of the new scale, and stops at this relative error.
+MOST_RESCALING, RESCALING_ERROR = 0.6, 1e-13
+# Of y's deviation: the rounding of a candidate's fit, within which errors are tied too.
+CANDIDATE_ROUNDING = 1e-13
+# Beyond this size of y, or below its inverse, squared errors could leave float64's range.
+LARGEST_TARGET = 1e130
+
 # Refined conjugate gradients
 
 # Of the gradient, in one round. Further on, the recurrence would follow its own rounding.
@@ -321,8 +320,3 @@ MOST_NULL_SIZE_RATIO = 1e3
 ROW_SPACE_MARGIN = 10
 # Rounding leads such steps out of the rows' span, by a small share of ε times their gain.
 MOST_ROW_SPACE_GAIN = 1e7
-
-# The dual
-
-# A column whose norm is this many times its centred norm is mostly full, and is centred first.
-MOST_SPARSE_OFFSET = 2

@@ -15,6 +15,7 @@ from steepest._errors import NotFinite
 from steepest._inputs.dataset import Dataset
 from steepest._solvers.absorb.plain import as_plain, level_means
 from steepest._solvers.absorb.reduced import ReducedSystem, not_converged, weighted_squares
+from steepest._solvers.algebra import power_of_two
 from steepest._solvers.tolerances import (
     EFFECTS_ROUNDING,
     EFFECTS_SOLVE_TOL,
@@ -22,8 +23,6 @@ from steepest._solvers.tolerances import (
     NULL_PROBES,
     SMALL_EFFECTS_CHANGE,
 )
-
-__all__ = ["Levels", "Projection", "grouping", "level_weights", "project"]
 
 # Each round gains digits, or the problem is beyond float64.
 _MAX_ROUNDS = 20
@@ -169,7 +168,7 @@ class _Dummies:
             raise NotFinite
         sums = effects[:, first:].copy()
         # In units of each column's mean size no square overflows, and its norm is about √weight.
-        size = np.ldexp(1.0, np.frexp(sizes / weight)[1] - 1)
+        size = power_of_two(sizes / weight)
         unit = None if np.abs(np.log2(size)).max() < _ORDINARY_BITS else size
         size = size if unit is None else size / unit
         previous = self._solve(_scaled(effects, unit, np.divide))

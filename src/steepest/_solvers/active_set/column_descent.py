@@ -13,7 +13,7 @@ from steepest._backend.conjugate_gradients import ConjugateGradients, dots
 from steepest._backend.reference.coordinate import PenalisedColumns
 from steepest._inputs.dataset import Dataset
 from steepest._solvers.active_set.cholesky_face import free_of
-from steepest._solvers.active_set.face import descents
+from steepest._solvers.active_set.face import descents, segments
 from steepest._solvers.algebra import can_multiply
 from steepest._solvers.refinement import Centre, Iterate, Step
 from steepest._solvers.tolerances import FALL_PER_ROUND, GRADIENT_ROUNDING
@@ -148,11 +148,7 @@ class ColumnDescent:
         )
 
     def _segments(self) -> tuple[Array, Array]:
-        """How far each coefficient can go while its penalty stays smooth."""
-        q = self.q
-        side = self.x * (q.lasso > 0)
-        low = np.where(side > 0, np.maximum(q.low, 0), q.low)
-        return low, np.where(side < 0, np.minimum(q.high, 0), q.high)
+        return segments(self.x, self.q.lasso, self.q.low, self.q.high)
 
     def _stays(self, step: Array) -> bool:
         (low, high), moved = self._segments(), self.x + step

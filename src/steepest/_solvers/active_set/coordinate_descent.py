@@ -7,8 +7,7 @@ import numpy as np
 
 from steepest._backend import Array, Numbers, View, backend
 from steepest._backend.reference.coordinate import PathLimits, PenalisedQuadratic
-from steepest._solvers.active_set.face import power_of_two
-from steepest._solvers.algebra import can_multiply, column_norms, product
+from steepest._solvers.algebra import can_multiply, column_norms, power_of_two, product
 from steepest._solvers.gram import Gram
 from steepest._solvers.moments import is_constant
 from steepest._solvers.options import SolverOptions

@@ -11,15 +11,9 @@ import scipy.linalg
 from scipy.linalg import lapack
 
 from steepest._backend import Array, Numbers
-from steepest._solvers.algebra import pivoted_qr, product
+from steepest._solvers.algebra import pivoted_qr, power_of_two, product
 from steepest._solvers.penalties import UserSystem
 from steepest._solvers.tolerances import GRADIENT_ROUNDING, RANK_FLOOR, SEMINORMAL_PIVOT
-
-
-def power_of_two(sizes: Array) -> Array:
-    """The greatest one that is not above each size. To divide by it rounds nothing."""
-    unit: Array = np.ldexp(1.0, np.frexp(sizes)[1] - 1)
-    return unit
 
 
 def descents(gradient: Array, v: Array, lasso: Array, low: Array, high: Array) -> Array:
@@ -27,6 +21,12 @@ def descents(gradient: Array, v: Array, lasso: Array, low: Array, high: Array) -
     up = np.where(v < high, -gradient - np.where(v < 0, -lasso, lasso), -np.inf)
     down = np.where(v > low, gradient - np.where(v > 0, -lasso, lasso), -np.inf)
     return np.array([up, down])
+
+
+def segments(sign: Array, lasso: Array, low: Array, high: Array) -> tuple[Array, Array]:
+    """How far coefficients of these signs can go while their penalties stay smooth."""
+    side = sign * (lasso > 0)
+    return np.where((side > 0) & (low < 0), 0, low), np.where((side < 0) & (high > 0), 0, high)
 
 
 class Program(NamedTuple):
@@ -178,9 +178,7 @@ class Face:
 
     def _segments(self, members: Numbers) -> tuple[Array, Array]:
         p = self.program
-        side = self.sign[members] * (p.lasso[members] > 0)
-        low, high = p.low[members], p.high[members]
-        return np.where((side > 0) & (low < 0), 0, low), np.where((side < 0) & (high > 0), 0, high)
+        return segments(self.sign[members], p.lasso[members], p.low[members], p.high[members])
 
     def _move(self, members: Numbers, step: Array, most: float) -> tuple[float, int | None]:
         """The multiple of the step that was taken, and the place of a member that stopped it."""

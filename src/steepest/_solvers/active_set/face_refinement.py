@@ -18,10 +18,7 @@ from steepest._solvers.refinement import (
     keeps_residual,
     promised_error,
 )
-from steepest._solvers.tolerances import (
-    CHEAP_PASS,
-    GRAM_ROUNDING,
-)
+from steepest._solvers.tolerances import CHEAP_PASS, GRAM_ROUNDING
 
 
 class FaceRefinement:

@@ -23,10 +23,7 @@ from steepest._solvers.options import SolverOptions
 from steepest._solvers.penalties import UserSystem
 from steepest._solvers.result import Solution
 from steepest._solvers.roots import root_from_rows
-from steepest._solvers.tolerances import (
-    CHOLESKY_VIF,
-    LEAST_TERM_SINGULAR_VALUE,
-)
+from steepest._solvers.tolerances import CHOLESKY_VIF, LEAST_TERM_SINGULAR_VALUE
 
 
 def user_system(gram: Gram, options: SolverOptions, data: Dataset | None) -> UserSystem:

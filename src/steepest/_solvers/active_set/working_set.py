@@ -115,10 +115,8 @@ class WorkingSet:
             coef[columns], used[columns] = thetas[first, :-1], thetas[first:, :-1].any(axis=0)
 
     def gradient_at_origin(self, target: int) -> Array:
-        start = self.origin[None]
-        gradient: Array = self.gradients(self.residuals(self.data.X, self.features, start, target))[
-            0
-        ]
+        residuals = self.residuals(self.data.X, self.features, self.origin[None], target)
+        gradient: Array = self.gradients(residuals)[0]
         return gradient
 
     def residuals(self, X: View, features: FeatureSummary, coef: Array, target: int) -> Array:

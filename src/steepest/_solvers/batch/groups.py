@@ -41,13 +41,7 @@ from steepest._solvers.batch.group_pass import (
     with_penalty,
 )
 from steepest._solvers.batch.singular import solve_singular
-from steepest._solvers.batch.solutions import (
-    CommonNull,
-    Details,
-    Factors,
-    FitStatistics,
-    Solutions,
-)
+from steepest._solvers.batch.solutions import CommonNull, Details, Factors, FitStatistics, Solutions
 from steepest._solvers.options import SolverOptions
 from steepest._solvers.shifted_basis import Basis, choose_bases, substitution, term_noise
 from steepest._solvers.span import Span

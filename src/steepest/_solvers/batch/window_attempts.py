@@ -15,12 +15,7 @@ from steepest._errors import NotFinite
 from steepest._inputs.dataset import Dataset
 from steepest._progress import Progress
 from steepest._solvers import tolerances
-from steepest._solvers.batch.general import (
-    Want,
-    as_the_dual,
-    dependence_of,
-    empty_solutions,
-)
+from steepest._solvers.batch.general import Want, as_the_dual, dependence_of, empty_solutions
 from steepest._solvers.batch.solutions import CommonNull, Factors, FitStatistics, Solutions
 from steepest._solvers.batch.window_rows import Series
 from steepest._solvers.direct.small_fit import LIMITS
@@ -163,10 +158,8 @@ class WindowAttempts:
         windows.pending[:] = False
         with Progress("fitting the windows") as progress:
             for targets in bundles(X.cols, data.targets):
-                own, some = (
-                    windows._replace(pending=wanted.copy()),
-                    Y.reshape(X.rows, -1)[:, targets],
-                )
+                own = windows._replace(pending=wanted.copy())
+                some = Y.reshape(X.rows, -1)[:, targets]
                 for found in solved_windows(X, some, weights, own, system, self.fits.rows):
                     self._write(found, targets, system.to_user)
                     progress.update((targets.start + found.progress * some.shape[1]) / data.targets)

@@ -11,13 +11,7 @@ from steepest._backend.reference.sorting import Grouping
 from steepest._inputs.dataset import Dataset
 from steepest._solvers.batch.decay import add_decay, add_decayed_errors
 from steepest._solvers.batch.doubtful_windows import solve_doubtful
-from steepest._solvers.batch.general import (
-    Want,
-    empty_solutions,
-    put,
-    solve_one,
-    take,
-)
+from steepest._solvers.batch.general import Want, empty_solutions, put, solve_one, take
 from steepest._solvers.batch.solutions import CommonNull, FitStatistics, Solutions
 from steepest._solvers.batch.window_attempts import WindowAttempts
 from steepest._solvers.batch.window_rows import Series, Window
@@ -25,8 +19,6 @@ from steepest._solvers.options import SolverOptions
 from steepest._solvers.result import Solution
 from steepest._solvers.shifted_basis import Basis, basis_for
 from steepest._solvers.span import Span
-
-__all__ = ["Window", "solve_window", "solve_windows", "window_data"]
 
 
 def window_data(data: Dataset, grouping: Grouping, window: Window, i: int) -> Dataset:

@@ -1,7 +1,7 @@
 """More features than rows: w = B'α, where (B B' + ridge) α = y and B is X centred and weighted."""
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.linalg  # scipy.sparse loads on first use
@@ -110,14 +110,24 @@ class CentredRows:
         return self.project(values[self.rows] * self.roots[:, None])
 
     def project(self, a: Array) -> Array:
-        along: Array = np.outer(self.ones, product(self.ones[None], a))
-        return a - along
+        return project_off(self.ones, a)
+
+    def as_csr(self, X: Sparse) -> Any:
+        """The rows that have weight, not yet centred, weighted or scaled. X is the sparse block."""
+        arrays = X.data[X.stored], X.indices[X.stored], X.indptr - X.stored.start
+        return scipy.sparse.csr_array(arrays, (X.rows, X.cols), np.float64)[self.rows]
 
     def dense(self) -> Array:
         out = np.empty((self.count, self.X.cols))
         for at, block in self:
             out[:, at] = self.project(block)
         return out
+
+
+def project_off(u: Array, a: Array) -> Array:
+    """(I - uu') a."""
+    along: Array = np.outer(u, product(u[None], a))
+    return a - along
 
 
 class _DualFit(NamedTuple):
@@ -275,9 +285,7 @@ def _add_sparse(K: Array, B: CentredRows, X: Sparse) -> Array:
 
     Columns that would cancel in it are left out, and returned centred, beside one of zeros.
     """
-    stored = X.stored
-    arrays = X.data[stored], X.indices[stored], X.indptr - stored.start
-    S = scipy.sparse.csr_array(arrays, (X.rows, X.cols), np.float64)[B.rows]
+    S = B.as_csr(X)
     if B.scale is not None:
         S.data = S.data / B.scale[S.indices]
     live: Numbers = B.norms > 0

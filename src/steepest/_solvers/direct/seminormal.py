@@ -133,10 +133,8 @@ class SeminormalRefinement:
         for group, rows in in_groups(data, taken):
             some, kept = self._select(group), plain[group]
             some._step_plainly(rows)
-            theta[group[kept]], squares[group[kept]] = (
-                some.theta[kept],
-                some.residual_norm()[kept] ** 2,
-            )
+            theta[group[kept]] = some.theta[kept]
+            squares[group[kept]] = some.residual_norm()[kept] ** 2
         for group, rows in in_groups(data, np.flatnonzero(doubtful & ~plain)):
             some = self._select(group)
             some._iterate(rows, to_the_limit)

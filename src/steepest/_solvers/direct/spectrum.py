@@ -58,10 +58,10 @@ def fit_with_spectrum(
     if problem.formed is None:
         assert solution.inverse_root is not None
         return solution, InverseSpectrum(solution.inverse_root, solution.weight_unit)
-    return solution, spectrum_of(problem, solution, options.intercept)
+    return solution, _of_gram(problem, solution, options.intercept)
 
 
-def spectrum_of(problem: Problem, solution: Solution, intercept: bool) -> Spectrum:
+def _of_gram(problem: Problem, solution: Solution, intercept: bool) -> Spectrum:
     gram = problem.gram
     n = gram.features
     mean_row = None if intercept else math.sqrt(gram.weight) * solution.mean[:n]

@@ -22,10 +22,7 @@ from steepest._solvers import tolerances
 from steepest._solvers.iterative.gradient_descent import Descent
 from steepest._solvers.iterative.objective import Objective
 from steepest._solvers.iterative.sparse_steps import SparseSteps, wide_ridge_diagonal
-from steepest._solvers.iterative.stopping import (
-    StoppingCriterion,
-    curvature_exceeds,
-)
+from steepest._solvers.iterative.stopping import StoppingCriterion, curvature_exceeds
 from steepest._solvers.moments import Statistics, column_statistics
 from steepest._solvers.options import SolverOptions
 from steepest._solvers.result import Solution
@@ -98,11 +95,8 @@ class _Problem:
     ) -> None:
         X, Y, weights = data.arrays
         ridge, intercept = options.ridge, options.intercept
-        self.intercept, self.iteration, self.weight = (
-            intercept,
-            iteration,
-            float(features.weight[0]),
-        )
+        self.intercept, self.iteration = intercept, iteration
+        self.weight = float(features.weight[0])
         self.units = _units(features, least=(ridge / self.weight) ** 0.5)
         if (self.units != 1).any():
             X = _divided(X, self.units)

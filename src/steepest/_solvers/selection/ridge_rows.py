@@ -7,7 +7,7 @@ it is sure of, by their indexes, and its caller fits the others.
 from collections.abc import Callable, Iterator
 
 import numpy as np
-import scipy.linalg  # scipy.sparse loads on first use
+import scipy.linalg
 
 from steepest._backend import Array, Numbers, View
 from steepest._backend.design_matrix import sparse_block
@@ -24,6 +24,7 @@ from steepest._solvers.cost import FACTORS_PER_SPECTRUM
 from steepest._solvers.direct.dual import (
     CentredRows,
     centre_products,
+    project_off,
     row_products,
     solve_and_refine,
     solves_needed,
@@ -103,8 +104,13 @@ def ridges_by_lanczos(data: Dataset, intercept: bool, scale: Array | None, ridge
                 dict(_solve_in_basis(lambda w: back(forward(w)), back(y), ridges, least_size))
             )
     for i in sorted(set(each[0]).intersection(*each)):
-        w = B.unscaled(np.array([found[i] for found in each]))
-        yield i, np.column_stack([w, targets.centre - np.einsum("kj,j", w, B.centre)])
+        yield i, _theta(B, targets, np.array([found[i] for found in each]))
+
+
+def _theta(B: CentredRows, targets: CentredRows, scaled: Array) -> Array:
+    """(k, n + 1), from the slopes of B's scaled columns."""
+    w = B.unscaled(scaled)
+    return np.column_stack([w, targets.centre - np.einsum("kj,j", w, B.centre)])
 
 
 def _products_with(B: CentredRows) -> tuple[_Map, _Map]:
@@ -115,8 +121,7 @@ def _products_with(B: CentredRows) -> tuple[_Map, _Map]:
     X = sparse_block(B.X)
     if X is None or X.stored.stop - X.stored.start > _SHORT_COLUMN * X.cols:
         return lambda w: B.times(w[:, None])[:, 0], lambda a: B.transposed_times(a[None]).ravel()
-    arrays = X.data[X.stored], X.indices[X.stored], X.indptr - X.stored.start
-    S = scipy.sparse.csr_array(arrays, (X.rows, X.cols), np.float64)[B.rows]
+    S = B.as_csr(X)
     of_columns = B.unscaled(np.where(B.norms > 0, 1.0, 0.0))
     S.data = S.data * of_columns[S.indices] * np.repeat(B.roots, np.diff(S.indptr))
     transposed = S.T
@@ -210,11 +215,7 @@ class RowProducts:
         w, _ = solve_and_refine(
             self.B, self.y, lambda g: product(product(g, T), T.T), ridge, solves
         )
-        return self._theta(w.T)
-
-    def _theta(self, scaled: Array) -> Array:
-        w = self.B.unscaled(scaled)
-        return np.column_stack([w, self.targets.centre - np.einsum("kj,j", w, self.B.centre)])
+        return _theta(self.B, self.targets, w.T)
 
     @cached_property
     def _centred(self) -> Array:
@@ -245,7 +246,8 @@ class RowProducts:
         if not (found := dict(self._solve(np.ones(m), ridges))):
             return
         coef = B.transposed_times(np.hstack(list(found.values())).T)
-        yield from zip(found, map(self._theta, coef.reshape(len(found), k, -1)), strict=True)
+        for i, scaled in zip(found, coef.reshape(len(found), k, -1), strict=True):
+            yield i, _theta(B, self.targets, scaled)
 
     def residuals(self, training: Numbers, test: Numbers, ridges: Array) -> Found:
         """Of the rows that `test` counts, as (rows, k), under the fits to those `training` does."""
@@ -274,10 +276,6 @@ class RowProducts:
         ones *= self.intercept / np.linalg.norm(ones)
         centre_products(K, ones, squares.mean())
 
-        def centred(a: Array) -> Array:
-            along: Array = np.outer(ones, product(ones[None], a))
-            return a - along
-
-        y = centred(self.y[rows] * repeats[:, None])
+        y = project_off(ones, self.y[rows] * repeats[:, None])
         for i, a in solve_ridges(K, np.maximum(squares, squares.mean()), y, ridges):
-            yield i, centred(a)
+            yield i, project_off(ones, a)
