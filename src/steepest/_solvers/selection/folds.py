@@ -240,6 +240,3 @@ def training_grams(folds: Sequence[Gram], keep_digits: bool = True) -> tuple[lis
     *before, total = accumulate(folds, add)
     after = list(accumulate(folds[:0:-1], add))[::-1]
     return [after[0], *map(add, before, after[1:]), before[-1]], total
-
-
-fold_grams = grams_by_code
