@@ -1,4 +1,5 @@
-// Every block size, prefetch distance and work threshold of the core.
+// The block sizes, prefetch distances and work thresholds of the core. Only those that follow from
+// the shape of one loop stand beside it.
 //
 // "Numbers" are elements of the data, and "work" counts numbers streamed through a kernel.
 // A size that cuts up a sum sets its rounding, so none of them may depend on the thread count.
@@ -123,6 +124,11 @@ constexpr Size affine_transposed_rows = 64;
 // Rows with fewer columns than this waste much of a vector on their tail, and are joined.
 constexpr Size affine_short_row = 128;
 
+// ---- Piecewise polynomials
+
+// The rows that are cleared and then filled while they are in the cache.
+constexpr Size piece_run_rows = 512;
+
 // ---- Predictions
 
 // From this many targets, their slopes fill vectors, and are multiplied as a matrix.
@@ -214,6 +220,11 @@ constexpr Size level_prefetch_rows = 24;
 // The work of a number that is gathered from or added to a level's place, anywhere in a table.
 // It leaves a block of rows eight for each level, so the blocks' tables take a few bytes a row.
 constexpr Size scattered_work = 16;
+// The work of summing a row by level, for each number and each category. The blocks' tables then
+// take at most 5% of the numbers, and 4 bytes a row for each category.
+constexpr Size level_work_per_number = 6, level_work_per_category = 64;
+// Rows are sifted by their codes this many at a time.
+constexpr Size sifted_rows = 1024;
 // The rows of a cross-tabulation that are eliminated between two looks at the clock.
 constexpr Size eliminated_levels = 256;
 
@@ -224,7 +235,15 @@ constexpr Size whitened_tile_numbers = 1 << 12;
 // Fewer rows do not repay fetching a wide map, nor a column's run of memory.
 constexpr Range whitened_tile_rows{64, 512};
 
-// Fits by groups
+// ---- Categorical and sparse blocks
+
+// A block is fetched so many entries before it is read.
+constexpr Size sparse_prefetch_entries = 512;
+// So many sums of the blocks may join those of a dense pass. More would make its blocks of rows
+// much longer, and so its rounding errors larger.
+constexpr Size max_joined_sums = 1 << 14;
+
+// ---- Fits by groups
 
 // Groups of up to so many rows go side by side, one in each lane. They wait for the longest, but
 // share one solve.
@@ -233,11 +252,21 @@ constexpr Size short_group_rows = 256;
 constexpr Size group_tile_rows = 256;
 // A task ends in a batch that is not full, so it must hold many batches.
 constexpr Size group_task_rows = 1 << 13;
+// The first batch of a task is not prefetched, so tasks grow once there are enough of them.
+constexpr Size enough_group_tasks = 256, most_group_task_growth = 8;
+// The lines of the next batch that are prefetched. More would not stay in the level 2 cache.
+constexpr Size group_prefetch_lines = 1 << 13;
+// Where each group is a target, a strip of them stays in the level 2 cache.
+constexpr Size target_strip_numbers = 1 << 16;
+constexpr Size target_prefetch_rows = 12;
+// The largest copy of a table that is made for its groups' roots. It holds a batch of a lazy
+// source.
+constexpr Size packed_group_numbers = 1 << 23;
 // Up to so many columns, the sums of a batch stay in the registers.
 template <int Lanes>
 constexpr int narrow_group_columns = Lanes == 8 ? 6 : 3;
 
-// Rolling fits
+// ---- Rolling fits
 
 // A merge of two Grams keeps a vector for each feature on the stack.
 constexpr Size most_window_features = 256;
@@ -252,6 +281,11 @@ constexpr Size window_block_doubles = 1 << 16, fewest_window_block_rows = 32;
 constexpr Size window_scratch_doubles = 1 << 25;
 // A lane asks for the lines of its results so many fits before it writes them.
 constexpr Size window_fits_ahead = 16;
+// A block is summed so many rows at a time: their gaps stay in the level 1 cache, and the low parts
+// of their sums stay small.
+constexpr Size window_summed_rows = 16;
+// The rows whose windows of time one task measures, which repay its searches for their starts.
+constexpr Size window_length_rows = 1 << 13;
 
 }  // namespace steepest::tuning
 
@@ -340,11 +374,25 @@ constexpr Size row_work = 4;
 // Keys of so few bits are dealt straight to their places. Longer ones go through buckets.
 constexpr int single_step_bits = 10;
 constexpr int bucket_bits = 8;
-// So many rows are hashed, and their slots prefetched, before the first is looked up.
-constexpr Size hashed_rows = 64;
-constexpr int first_table_bits = 10;
 
 }  // namespace steepest::tuning::sorting
+
+// ---- Numbering labels, and pairs of codes
+namespace steepest::tuning::numbering {
+
+// A multiple of 64, since a tile marks its rows in whole words.
+constexpr Size tile_rows = 1 << 12;
+// So many rows are hashed, and their slots prefetched, before the first is looked up.
+constexpr Size hashed_rows = 64;
+// The work of looking a row up by its hash and by its value, of a label in a round of sorting, and
+// of moving a slot to a larger table.
+constexpr Size hash_work = 16, index_work = 2, sort_work = 64, move_work = 8;
+// Integers whose range is at most so many times the rows index a table, and need no hash.
+constexpr Size sparsest_ids = 2;
+// The bits of a slot's index in the first hash table, and up to which a table grows fourfold.
+constexpr int first_table_bits = 12, sparse_table_bits = 18;
+
+}  // namespace steepest::tuning::numbering
 
 // ---- The active set of a lasso or of bounds
 namespace steepest::tuning::coordinate {

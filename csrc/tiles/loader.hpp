@@ -52,6 +52,14 @@ Tiling float64_columns(const View&);
 // The numbers that loading a row touches.
 Index row_work(const View&);
 
+// Columns [first, first + count) of a view of one part, as far as it has them.
+inline View some_columns(View view, Index first, Index count) {
+  Part& part = view.parts[0];
+  part.data += first * part.col_step;
+  view.cols = part.cols = std::min(count, view.cols - first);
+  return view;
+}
+
 inline const double* doubles(const ColumnTile& tile, Index j) {
   return static_cast<const double*>(tile.columns[j]);
 }

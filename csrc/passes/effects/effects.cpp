@@ -14,13 +14,8 @@ const LevelKernels& level_kernels(const Context& context, Index width) {
   return context.kernels->of<EffectsKernels>().by_width[width - 1];
 }
 
-// The work of summing a row by level, for each number and each category. The blocks' tables then
-// take at most 5% of the numbers, and 4 bytes a row for each category.
-constexpr Index work_per_number = 6, work_per_category = 64;
 // Where there is no room for two tables, the threads share out the levels instead.
 constexpr TableLimits level_tables{INT64_MAX, 2};
-// Rows are sifted by their codes this many at a time.
-constexpr Index sifted_rows = 1024;
 
 // The levels of a category in ranges, each with one thread, which takes their rows in order.
 // So the number of ranges changes no bit.
@@ -49,9 +44,9 @@ class LevelRanges {
       const Index stop = std::min(rows_, start + tuning::work_between_clocks);
       each((stop - start) * tuning::scattered_work, [&](Index, Index first, Index end) {
         const std::int32_t* const codes = levels_.codes;
-        for (Index begin = start; begin < stop; begin += sifted_rows) {
-          Index kept[sifted_rows], found = 0;
-          for (Index i = begin; i < std::min(stop, begin + sifted_rows); ++i) {
+        for (Index begin = start; begin < stop; begin += tuning::sifted_rows) {
+          Index kept[tuning::sifted_rows], found = 0;
+          for (Index i = begin; i < std::min(stop, begin + tuning::sifted_rows); ++i) {
             kept[found] = i;
             found += std::uint64_t(codes[i] - first) < std::uint64_t(end - first);
           }
@@ -128,7 +123,8 @@ void level_sums(Context& context, const View& X, const View& Y, const double* we
     out += count * width;
   }
   const Tiling tiling{Orientation::columns, tuning::effect_tile_rows};
-  const Index row_work = work_per_number * width + work_per_category * Index(ways.size());
+  const Index row_work =
+      tuning::level_work_per_number * width + tuning::level_work_per_category * Index(ways.size());
   ClusterSums levels(context, ways, X.rows, tiling.rows, width, row_work, kernels.add,
                      level_tables);
   const Index round_rows = levels.round_rows();
@@ -222,7 +218,8 @@ void eliminate(Context& context, const Elimination& elimination, Index width, do
   const Index size = out ? table.cols * width : 0;
   const Index entries = table.starts[table.rows] / table.rows + 1;
   Sweep sweep(context, table.rows, tuning::eliminated_levels,
-              entries * (work_per_number * width + work_per_category), size);
+              entries * (tuning::level_work_per_number * width + tuning::level_work_per_category),
+              size);
   std::fill_n(out, size, 0.0);
   sweep.run(
       [&](const Tile& tile) {

@@ -89,10 +89,10 @@ struct LevelRows {
   static void add(const double* values, Index rows, Index, const int* codes, Index first, Index end,
                   double* sums) {
     if (end == every_code) return add_all(values, rows, codes, sums);
-    constexpr Index sifted_rows = 1024, ahead = tuning::level_prefetch_rows;
-    for (Index begin = 0; begin < rows; begin += sifted_rows) {
-      Index kept[sifted_rows], found = 0;
-      for (Index i = begin; i < min_index(rows, begin + sifted_rows); ++i) {
+    constexpr Index ahead = tuning::level_prefetch_rows;
+    for (Index begin = 0; begin < rows; begin += tuning::sifted_rows) {
+      Index kept[tuning::sifted_rows], found = 0;
+      for (Index i = begin; i < min_index(rows, begin + tuning::sifted_rows); ++i) {
         kept[found] = i;
         found += std::uint64_t(codes[i] - first) < std::uint64_t(end - first);
       }

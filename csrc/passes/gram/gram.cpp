@@ -314,7 +314,8 @@ double cross_products(Context& context, const View& X, const View& Y, const doub
                       double* shift, double* offset, double* out, double* corner,
                       const SparseView& S, double* sparse_out) {
   const Index sums = S.cols * round_up(X.cols + Y.cols + 1, line_doubles);
-  if (is_wide(X, Y, false) || form_for(X, Y, false) == Form::apart || sums > max_joined_sums) {
+  if (is_wide(X, Y, false) || form_for(X, Y, false) == Form::apart ||
+      sums > tuning::max_joined_sums) {
     const double weight = cross_products(context, X, Y, weights, shift, offset, out, corner);
     sparse_products(context, S, X, Y, shift, weights, sparse_out);
     return weight;

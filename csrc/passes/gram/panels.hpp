@@ -19,14 +19,6 @@ inline Panels columns_of(const Panels& z, Index first, Index count, Index lanes)
   return {z.data + first / lanes * z.stride, z.rows, std::min(count, z.cols - first), z.stride};
 }
 
-// Columns [first, first + count) of a view of one part, as far as it has them.
-inline View some_columns(View view, Index first, Index count) {
-  Part& part = view.parts[0];
-  part.data += first * part.col_step;
-  view.cols = part.cols = std::min(count, view.cols - first);
-  return view;
-}
-
 inline Panels rows_of(const Panels& z, Index first, Index count, Index lanes) {
   return {z.data + first * lanes, std::min(count, z.rows - first), z.cols, z.stride};
 }

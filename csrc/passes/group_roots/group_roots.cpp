@@ -11,9 +11,6 @@
 namespace steepest {
 namespace {
 
-// The largest copy of the data that is made, which holds a batch of a lazy source.
-constexpr Index most_packed_numbers = 1 << 23;
-
 // Leaves pivots + 1 rows.
 void fold(const Kernels& kernels, const RootRows& rows, Index depth, Index pivots) {
   kernels.of<GroupRootsKernels>().reflect(rows, depth, pivots);
@@ -289,7 +286,7 @@ void group_roots(Context& context, const GroupData& data, const GroupRuns& group
   // A scattered row of a table costs a cache line for each column, and a line or two once packed.
   const View& all = data.columns;
   const bool is_table = all.parts[0].row_step <= Index(sizeof(double));
-  if (!groups.order || !is_table || all.rows * all.cols > most_packed_numbers) {
+  if (!groups.order || !is_table || all.rows * all.cols > tuning::packed_group_numbers) {
     return find_roots(context, data, groups, out);
   }
   const Buffer room(all.rows * all.cols);

@@ -6,7 +6,6 @@
 #include <cmath>
 
 #include "passes/gram/panels.hpp"
-#include "passes/grouped/grouped.hpp"
 #include "tiles/loader.hpp"
 #include "tiles/sweep.hpp"
 

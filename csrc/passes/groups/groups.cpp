@@ -413,12 +413,12 @@ void run(Context& context, const Task& task) {
     return std::min(round_up(first, together), groups.count);
   };
   const Index work = row_work(data.columns) + p * p / 2 / tuning::products_per_work;
-  // The first batch of a task is not prefetched, so tasks grow once there are enough of them.
-  constexpr Index enough_tasks = 256, most_growth = 8;
-  const Index least_rows = groups.targets ? std::max(tuning::group_task_rows * most_growth / 2,
-                                                     lanes * (data.columns.rows + p))
-                                          : ceil_div(tuning::group_task_rows, bundles);
-  const Index task_rows = std::clamp(rows / enough_tasks, least_rows, least_rows * most_growth);
+  const Index least_rows =
+      groups.targets ? std::max(tuning::group_task_rows * tuning::most_group_task_growth / 2,
+                                lanes * (data.columns.rows + p))
+                     : ceil_div(tuning::group_task_rows, bundles);
+  const Index task_rows = std::clamp(rows / tuning::enough_group_tasks, least_rows,
+                                     least_rows * tuning::most_group_task_growth);
   Sweep sweep(context, start_of(groups.count), task_rows, work * bundles, 0);
 
   const Index longest = std::min(task.longest(), tuning::short_group_rows);

@@ -63,8 +63,7 @@ class Lookahead {
     size_ += count;
   }
 
-  // More lines than these would not stay in the level 2 cache.
-  std::vector<std::uintptr_t> lines_ = std::vector<std::uintptr_t>(1 << 13);
+  std::vector<std::uintptr_t> lines_ = std::vector<std::uintptr_t>(tuning::group_prefetch_lines);
   Index size_ = 0, taken_ = 0;
 };
 

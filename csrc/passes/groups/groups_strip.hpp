@@ -17,9 +17,9 @@ class TargetStrip {
         groups_(groups),
         lanes_(kernels.lanes),
         rows_(rows),
-        height_(std::min(rows, most_numbers / lanes_ / depth * depth)),
+        height_(std::min(rows, tuning::target_strip_numbers / lanes_ / depth * depth)),
         stride_((height_ | 1) * lanes_),  // odd, lest the batches fall on the same cache sets
-        width_(std::max<Index>(1, most_numbers / stride_) * lanes_),
+        width_(std::max<Index>(1, tuning::target_strip_numbers / stride_) * lanes_),
         memory_(groups.targets ? width_ / lanes_ * stride_ : 0) {}
 
   // From this row on, the batch that starts at group `first`. No batch from `end` on is read.
@@ -36,8 +36,6 @@ class TargetStrip {
   }
 
  private:
-  static constexpr Index most_numbers = 1 << 16;
-
   const GroupsKernels& kernels_;
   const GroupRuns& groups_;
   const Index lanes_, rows_, height_, stride_, width_;

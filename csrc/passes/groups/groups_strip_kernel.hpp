@@ -10,7 +10,7 @@ namespace {
 // Whole batches of targets that lie side by side in each row.
 template <class T>
 INLINE void copy_neighbours(const PickedTargets& y, Index batches, double* out, Index stride) {
-  constexpr Index rows_ahead = 12;
+  constexpr Index rows_ahead = tuning::target_prefetch_rows;
   const char* row = y.data + y.columns[0] * y.col_step;
   for (Index i = 0; i < y.rows; ++i, row += y.row_step) {
     const Index ahead = i + rows_ahead < y.rows ? rows_ahead * y.row_step : 0;

@@ -8,7 +8,7 @@
 namespace steepest {
 namespace {
 
-constexpr Index run_rows = 512;  // which are cleared and then filled while they are in the cache
+constexpr Index run_rows = tuning::piece_run_rows;
 
 // A bisection with no branch on x, which would be mispredicted.
 Index points_up_to(const double* points, Index count, double x) {

@@ -10,7 +10,8 @@ namespace {
 
 using Word = std::uint64_t;
 using Entry = std::uint32_t;
-constexpr Index word_bits = 64, tile_rows = 64 * word_bits;
+constexpr Index word_bits = 64, tile_rows = tuning::numbering::tile_rows;
+static_assert(tile_rows % word_bits == 0);
 constexpr auto relaxed = std::memory_order_relaxed;
 
 template <class Visit>

@@ -10,8 +10,8 @@ namespace {
 
 // A block of dot products takes 16 of AVX-512's 32 registers, and 12 of 16 elsewhere.
 constexpr int product_rows = W == 8 ? 4 : 3, product_cols = 4;
-// Rows are sifted by their codes this many at a time, and a sum is fetched so many rows ahead.
-constexpr int sifted_rows = 1024, sums_ahead = 16;
+// A sum is fetched so many rows ahead.
+constexpr int sums_ahead = 16;
 
 double weigh_rows(Strips z, const double* roots, double* leverages) {
   Vec total{};
@@ -156,9 +156,9 @@ void add_terms_by_column(RowEntries entries, Strips terms, Strips factors, Index
 
 void add_rows_by_code(const double* rows, Index count, Index width, const int* codes, Index first,
                       Index end, double* out) {
-  for (Index begin = 0; begin < count; begin += sifted_rows) {
-    Index kept[sifted_rows], found = 0;
-    for (Index i = begin; i < min_index(count, begin + sifted_rows); ++i) {
+  for (Index begin = 0; begin < count; begin += tuning::sifted_rows) {
+    Index kept[tuning::sifted_rows], found = 0;
+    for (Index i = begin; i < min_index(count, begin + tuning::sifted_rows); ++i) {
       kept[found] = i;
       found += (codes[i] >= first) & (codes[i] < end);  // a branch here could not be predicted
     }

@@ -13,8 +13,8 @@ struct SmallGrams {
   Index features, targets;
   const double* weight;  // 1 entry: the total
   const double* mean;    // p
-  const double*
-      cross;  // p x p, centred. Of the lower triangle, all but two targets' product is read.
+  // p x p, centred. Of the lower triangle, all but two targets' product is read.
+  const double* cross;
 };
 
 // When a system is doubtful. _solvers/tolerances.py gives the reasons for the values.

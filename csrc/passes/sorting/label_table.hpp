@@ -21,7 +21,8 @@ class LabelTable {
   };
 
   explicit LabelTable(Index rows)
-      : bits_(std::min<int>(first_bits, std::bit_width(Word(2 * (rows + run))))),
+      : bits_(std::min<int>(tuning::numbering::first_table_bits,
+                            std::bit_width(Word(2 * (rows + run))))),
         slots_(Index{1} << bits_),
         labels_(slots_.size() / 2) {}
 
@@ -66,10 +67,11 @@ class LabelTable {
   void grow(Context& context) {
     if (bits_ == most_bits) throw std::length_error("a key has more than a billion levels");
     taken_ = size();
-    bits_ += bits_ < sparse_bits ? 2 : 1;
+    bits_ += bits_ < tuning::numbering::sparse_table_bits ? 2 : 1;
     const auto old = std::exchange(slots_, std::vector<std::atomic<Word>>(Index{1} << bits_));
     labels_.resize(slots_.size() / 2);
-    Sweep(context, Index(old.size()), moved_slots, move_work, 0).run([&](const Tile& tile) {
+    using tuning::numbering::move_work, tuning::numbering::tile_rows;
+    Sweep(context, Index(old.size()), tile_rows, move_work, 0).run([&](const Tile& tile) {
       for (Index k = tile.begin; k < tile.begin + tile.rows; ++k) {
         const Word slot = old[k].load(std::memory_order_relaxed);
         if (!slot) continue;
@@ -91,8 +93,8 @@ class LabelTable {
   }
 
  private:
-  static constexpr int first_bits = 12, sparse_bits = 18, most_bits = 31;
-  static constexpr Index run = 32, moved_slots = 1 << 12, move_work = 8;
+  static constexpr int most_bits = 31;
+  static constexpr Index run = 32;
   // The first 64 bits after the point of the golden ratio, of the root of 2, and of the root of 3.
   static constexpr Word golden = 0x9e3779b97f4a7c15;
   static constexpr Word root_2 = 0x6a09e667f3bcc908, root_3 = 0xbb67ae8584caa73b;

@@ -10,15 +10,9 @@
 namespace steepest {
 namespace {
 
+using namespace tuning::numbering;
 using Word = std::uint64_t;
 
-constexpr Index tile_rows = 1 << 12;
-// So many rows are hashed, and their slots prefetched, before the first is looked up.
-constexpr Index hashed_rows = 64;
-// The work of looking a row up by its hash and by its value, and of a label in a round of sorting.
-constexpr Index hash_work = 16, index_work = 2, sort_work = 64;
-// Integers whose range is at most so many times the rows index a table, and need no hash.
-constexpr Index sparsest_ids = 2;
 constexpr Word sign_bit = Word{1} << 63;
 constexpr Label no_label{0, Label::missing};
 

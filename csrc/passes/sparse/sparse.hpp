@@ -55,8 +55,6 @@ struct One {
   constexpr operator double() const { return 1; }
 };
 
-// A block is fetched so many entries before it is read.
-constexpr Index entries_ahead = 512;
 constexpr Index codes_in_line = tuning::cache_line_bytes / sizeof(std::int32_t);
 
 // Calls visit(row in the tile, column among all, value) for each entry of one block, row by row,
@@ -76,7 +74,8 @@ __attribute__((always_inline)) inline void each_row(const SparseTile& tile, Inde
   if (!block.indptr) {
     const std::int32_t* const codes = static_cast<const std::int32_t*>(block.indices) + begin;
     const double* const values = tile.values[b];
-    for (Index i = 0; i < rows; i += codes_in_line) __builtin_prefetch(codes + i + entries_ahead);
+    for (Index i = 0; i < rows; i += codes_in_line)
+      __builtin_prefetch(codes + i + tuning::sparse_prefetch_entries);
     if (!values) {
 #pragma GCC unroll 2
       for (Index i = 0; i < rows; ++i) {
@@ -100,8 +99,8 @@ __attribute__((always_inline)) inline void each_row(const SparseTile& tile, Inde
     for (Index i = 0, k = block.start(begin); i < rows; ++i) {
       const Index end = block.start(begin + i + 1);
       for (; k + 4 <= end; k += 4) {
-        __builtin_prefetch(indices + k + entries_ahead);
-        __builtin_prefetch(data + k + entries_ahead);
+        __builtin_prefetch(indices + k + tuning::sparse_prefetch_entries);
+        __builtin_prefetch(data + k + tuning::sparse_prefetch_entries);
 #pragma GCC unroll 4
         for (Index u = 0; u < 4; ++u) checked(i, indices[k + u], data[k + u]);
       }

@@ -21,10 +21,6 @@ constexpr Index scattered_entry_work = 32;
 constexpr Index sparse_tile_numbers = 1 << 11;
 constexpr Index min_sparse_tile_rows = 16, max_sparse_tile_rows = 512;
 
-// So many sums of the blocks may join those of a dense pass. More would make its blocks of rows
-// much longer, and so its rounding errors larger.
-constexpr Index max_joined_sums = 1 << 14;
-
 inline Index sparse_tile_rows(Index width) {
   const Index rows = round_down(sparse_tile_numbers / width, min_sparse_tile_rows);
   return std::clamp(rows, min_sparse_tile_rows, max_sparse_tile_rows);

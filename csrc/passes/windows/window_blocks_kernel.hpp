@@ -113,8 +113,8 @@ class BlockSum {
     const N weight = age(decays), inverse = reciprocal(weight);
     find_centres(inverse.high);
     PacedPrefetch ahead(next, count_ * at_.p);
-    for (Index t = 0; t < count_; t += rows_at_a_time) {
-      const Index rows = min_index(count_ - t, rows_at_a_time);
+    for (Index t = 0; t < count_; t += tuning::window_summed_rows) {
+      const Index rows = min_index(count_ - t, tuning::window_summed_rows);
       for (Index j = 0; j < at_.p; ++j) find_gaps(j, t, rows, ahead);
       each_pair([&](Index e, Index i, Index j) INLINED { add_products(e, i, j, rows); });
     }
@@ -131,9 +131,6 @@ class BlockSum {
 
  private:
   using N = TwoDoubleVec;
-
-  // So few that their gaps stay in the first cache, and the low parts of their sums stay small.
-  static constexpr Index rows_at_a_time = 16;
 
   static INLINE N two(Entries from, Index e) { return {from[2 * e], from[2 * e + 1]}; }
   static INLINE void set_two(Entries to, Index e, N value) {

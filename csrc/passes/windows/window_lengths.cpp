@@ -8,7 +8,7 @@ namespace steepest {
 namespace {
 
 // Each step waits for the one before, so several stretches of rows take turns.
-constexpr Index streams = 4, tile_rows = 1 << 13;
+constexpr Index streams = 4;
 
 struct Merge {
   Index start, row, end;
@@ -45,7 +45,7 @@ void find_lengths(const Index* times, Index first, Index begin, Index end, std::
 void window_lengths(Context& context, const Index* times, const Index* bounds, Index groups,
                     std::uint64_t oldest, Index* lengths) {
   if (bounds[groups] == 0) return;
-  Sweep sweep(context, bounds[groups], tile_rows, 2 * streams, 0);
+  Sweep sweep(context, bounds[groups], tuning::window_length_rows, 2 * streams, 0);
   sweep.run([&](const Tile& tile) {
     const Index* group = std::upper_bound(bounds, bounds + groups, tile.begin) - 1;
     for (Index begin = tile.begin, stop = tile.begin + tile.rows; begin < stop; ++group) {

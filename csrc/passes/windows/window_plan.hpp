@@ -23,8 +23,8 @@ inline Index length_of(const Windows& windows, Index first, Index row) {
 struct WindowPlan {
   struct Block {
     Index first = 0, begin = 0, end = 0;  // `first` is the first row of its group
-    Index core = 0,
-          middle = 0;  // where its tail ends and its core begins, and where the suffix ends
+    // Where its tail ends and its core begins, and where the suffix ends.
+    Index core = 0, middle = 0;
     Index suffix = -1, prefix = -1;  // the slots of the sums that make its core, if it has them
   };
   struct Rows {

@@ -14,11 +14,6 @@ namespace {
 constexpr Index most_lanes = most_window_lanes;
 using Block = WindowPlan::Block;
 
-View first_columns(View view, Index count) {
-  view.cols = view.parts[0].cols = count;
-  return view;
-}
-
 class RollingFit {
  public:
   // What becomes of the windows of a batch, with the kernels' scratch.
@@ -53,7 +48,7 @@ class RollingFit {
   // One for each thread.
   struct Scratch {
     explicit Scratch(const RollingFit& fit)
-        : targets(first_columns(fit.Y_, fit.bundles_[0].size)),
+        : targets(some_columns(fit.Y_, 0, fit.bundles_[0].size)),
           head(fit.batch_size_),
           tail(fit.batch_size_),
           total(fit.size_ * fit.lanes_),
