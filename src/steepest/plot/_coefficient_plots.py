@@ -12,6 +12,7 @@ from matplotlib.lines import Line2D
 
 from steepest._api.fits import Fits
 from steepest._api.model import Model
+from steepest._api.signatures import short_signature
 from steepest._backend import Array, Numbers
 from steepest._inputs.arrays import as_level
 from steepest._inputs.formula.naming import PeriodTerm
@@ -23,6 +24,7 @@ _MOST_TICKS = 16
 _MOST_UNEVEN = 4  # the mean gap between periods over the least, beyond which they are evenly spaced
 
 
+@short_signature
 def coefficients(
     model: Model | Fits,
     columns: Sequence[str | int] | None = None,

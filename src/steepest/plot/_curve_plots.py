@@ -6,9 +6,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from numpy.typing import ArrayLike
 
 from steepest._api.model import Model
+from steepest._api.signatures import DataLike, short_signature
 from steepest._backend import Array
 from steepest._inputs.arrays import as_level
 from steepest._inputs.levels import level_name
@@ -31,10 +31,11 @@ _MOST_STATED = 8  # values at which the other columns are held
 _MEANINGS = {"confidence": "the mean", "prediction": "a new observation"}
 
 
+@short_signature
 def curve(
     model: Model,
-    X: ArrayLike,
-    y: ArrayLike | str | None = None,
+    X: DataLike,
+    y: DataLike | None = None,
     level: float = 0.95,
     *,
     column: str | int | None = None,

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from steepest._api.fit import fit
 from steepest._api.lab_problem import start_descent
 from steepest._api.model import Model
+from steepest._api.signatures import DataLike, short_signature
 from steepest._backend import Array, Numbers, View
 from steepest._errors import DivergenceError
 from steepest._inputs import arrays
@@ -25,6 +26,7 @@ from steepest.plot import _drawing as draw
 _DIVERGED = 1e3  # times the first cost
 
 
+@short_signature
 def cost_history(history: Any, *, log: bool = True, ax: Axes | None = None) -> Axes:
     """Plot the cost after each step.
 
@@ -79,8 +81,9 @@ def _numbers(X: Any) -> tuple[Any, Names]:
     return view.block(), table.names
 
 
+@short_signature
 def learning_rates(
-    X: ArrayLike, y: ArrayLike, alphas: ArrayLike, num_iters: int = 100, *, ax: Axes | None = None
+    X: DataLike, y: DataLike, alphas: ArrayLike, num_iters: int = 100, *, ax: Axes | None = None
 ) -> Axes:
     """Descend from zeros at several learning rates, and plot their costs together.
 
@@ -139,9 +142,10 @@ def learning_rates(
     return ax
 
 
+@short_signature
 def contour(
-    X: ArrayLike,
-    y: ArrayLike,
+    X: DataLike,
+    y: DataLike,
     columns: Sequence[str | int] | None = None,
     *,
     alphas: Sequence[float | None] = (None, None),

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patheffects import withStroke
-from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
 from steepest._api.model import Model
+from steepest._api.signatures import DataLike, short_signature
 from steepest._backend import Array, Numbers
 from steepest.plot import _drawing as draw
 
@@ -19,12 +19,13 @@ _COOKS_DISTANCES = (0.5, 1.0)
 _T = "studentized residual"
 
 
+@short_signature
 def diagnostics(
     model: Model,
-    X: ArrayLike,
-    y: ArrayLike | str | None = None,
+    X: DataLike,
+    y: DataLike | None = None,
     *,
-    weights: ArrayLike | str | None = None,
+    weights: DataLike | None = None,
     target: int = 0,
     absorb: Any = None,
     ax: Any = None,

@@ -5,19 +5,20 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from numpy.typing import ArrayLike
 
 from steepest._api.model import Model
+from steepest._api.signatures import DataLike, short_signature
 from steepest._backend import Numbers
 from steepest._fitted.diagnostics import Observations
 from steepest._fitted.predictor import Unseen
 from steepest.plot import _drawing as draw
 
 
+@short_signature
 def features(
     model: Model,
-    X: ArrayLike,
-    y: ArrayLike | str | None = None,
+    X: DataLike,
+    y: DataLike | None = None,
     columns: Sequence[str | int] | None = None,
     *,
     target: int = 0,
@@ -77,10 +78,11 @@ def features(
     return axes
 
 
+@short_signature
 def residuals(
     model: Model,
-    X: ArrayLike,
-    y: ArrayLike | str | None = None,
+    X: DataLike,
+    y: DataLike | None = None,
     *,
     target: int = 0,
     unseen: Unseen = "raise",

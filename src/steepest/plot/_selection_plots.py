@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from steepest._api.selection import Selection
+from steepest._api.signatures import short_signature
 from steepest._backend import Numbers
 from steepest.plot import _drawing as draw
 
@@ -16,6 +17,7 @@ _MOST_MARKED = 30  # candidates
 _MOST_FOLDS_DRAWN = 50
 
 
+@short_signature
 def selection(
     selection: Selection,
     against: Literal["degree", "ridge", "lasso"] | None = None,
@@ -86,6 +88,7 @@ def selection(
     return ax
 
 
+@short_signature
 def path(selection: Selection, *, target: int = 0, ax: Axes | None = None) -> Axes:
     """Plot each coefficient against the lasso, or else the ridge, and mark the choice.
 
