@@ -100,6 +100,9 @@ class FastPredict:
 class Regressor(MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore[misc]
     """The base of the regressors that scikit-learn lacks."""
 
+    coef_: Numbers
+    intercept_: Any
+
     def predict(self, X: Any) -> Numbers:
         """Predict from X of shape (m, n): (m,), or (m, k) for several targets."""
         if not hasattr(self, "coef_"):
