@@ -126,3 +126,9 @@ def test_a_target_without_values_is_named(fit, df):
 def test_every_kind_of_table_gives_up_the_column_of_the_weights(df, kind):
     table = kind(df.to_dict("list"))
     assert steepest.fit(table, "y", weights=table["w"]).feature_names == ("x",)
+
+
+def test_levels_that_print_alike_are_warned_of(df):
+    df["town"] = np.resize(["S\u00e3o", "Sa\u0303o", "Ayr"], len(df))
+    with pytest.warns(UserWarning, match="differ only in case, spaces or encoding"):
+        steepest.fit("y ~ town", df)

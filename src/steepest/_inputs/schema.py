@@ -2,6 +2,7 @@
 
 import numbers
 import re
+import unicodedata
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -343,10 +344,12 @@ def check_plain_text(levels: Sequence[str], rows: int, label: str) -> None:
         )
     spellings: dict[str, list[str]] = {}
     for level in levels:
-        spellings.setdefault(" ".join(level.casefold().split()), []).append(level)
+        plain = unicodedata.normalize("NFKC", level)  # an accent may be stored by itself
+        spellings.setdefault(" ".join(plain.casefold().split()), []).append(level)
     if alike := [level for group in spellings.values() if len(group) > 1 for level in group]:
         warn(
-            f"{label} has levels that differ only in case or spaces: {listing(alike)}. Each is "
-            "fitted on its own; clean the text, or give it a categorical type if they do differ",
+            f"{label} has levels that differ only in case, spaces or encoding: {listing(alike)}. "
+            "Each is fitted on its own; clean the text, or give it a categorical type if they do "
+            "differ",
             UserWarning,
         )
