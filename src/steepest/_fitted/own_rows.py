@@ -166,7 +166,7 @@ class TargetsApart(Batch):
         mask = np.zeros((k, g, self.features + 1), bool)
         if not found.full_rank:
             is_short = (found.rank < self.features) & ~np.isnan(found.residual_norm[:, 0])
-            has_short = is_short.reshape(k, g).any(axis=1)
+            has_short = np.asarray(is_short.reshape(k, g).any(axis=1))
             for targets in (each for each in self.alike if has_short[each[0]]):
                 batch, own = self._alone(found, targets[0])
                 mask[targets] = batch.undetermined(own)

@@ -237,7 +237,8 @@ def _predict_rows(data: Dataset, basis: Basis | None, slopes: Array, intercepts:
 
 
 def _rows_not_finite(values: Array) -> Numbers:
-    is_finite = np.isfinite(values[:, 0]) if values.shape[1] == 1 else np.isfinite(values).all(1)
+    is_finite = np.isfinite(values)
+    is_finite = is_finite[:, 0] if values.shape[1] == 1 else np.asarray(is_finite.all(axis=1))
     return np.flatnonzero(np.logical_not(is_finite, out=is_finite))
 
 

@@ -37,7 +37,7 @@ class TargetBatch(Batch):
     def _last_rows(self, which: Numbers) -> Numbers:
         runs = row_weights(self.Y, self.data.weights, which)
         from_end = np.concatenate([(weights[:, ::-1] > 0).argmax(axis=1) for _, weights in runs])
-        return len(self.Y) - 1 - from_end
+        return np.asarray(len(self.Y) - 1 - from_end)
 
     def sample(self) -> bytes:
         """Also some numbers of Y, which go down its rows again and again on their way across."""

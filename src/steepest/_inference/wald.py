@@ -282,8 +282,7 @@ class Wald:
 def are_moved(C: Array, sizes: Array, null: Array) -> Numbers:
     """Whether a null direction changes each of these restrictions in the fitted basis."""
     rounding = tolerances.ESTIMABLE * (sizes[:, :-1] @ np.abs(null))
-    moved: Numbers = (np.abs(C[:, :-1] @ null) > rounding).any(axis=1)
-    return moved
+    return np.asarray((np.abs(C[:, :-1] @ null) > rounding).any(axis=1))
 
 
 def _orthonormal(C: Array, values: Array) -> tuple[Numbers, Array, Array]:

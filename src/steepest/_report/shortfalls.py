@@ -46,9 +46,9 @@ def _lapsed(fitted: Numbers, grouping: Grouping) -> Numbers:
     """(k, g): the windows that have no fit though an earlier one of their group and target has."""
     bounds, order = grouping
     ordered = (fitted if order is None else fitted.take(order, axis=1)).ravel()
-    begins = np.zeros(fitted.shape, bool)
-    begins[:, bounds[:-1][np.diff(bounds) > 0]] = True
-    begins = begins.ravel()
+    is_first = np.zeros(fitted.shape, bool)
+    is_first[:, bounds[:-1][np.diff(bounds) > 0]] = True
+    begins = is_first.ravel()
     # Cut into runs that are all fitted or all not. Only a group's first run has no fit before it.
     starts = np.flatnonzero(begins | np.append(True, ordered[1:] != ordered[:-1]))
     is_lapse = ~ordered[starts] & ~begins[starts]

@@ -119,7 +119,7 @@ class GramStack:
 
     def pooled(self) -> "GramStack":
         """A stack of one, for the rows of all the keys. It goes by the label of the heaviest."""
-        n, heavy = self.features, self.root_weights.argmax(keepdims=True)
+        n, heavy = self.features, self.root_weights.argmax(axis=0, keepdims=True)
         shares = np.square(self.root_weights / self.root_weight)
         gaps = (self.shift - self.shift[heavy]) + (self.offset - self.offset[heavy])
         step = shares @ gaps

@@ -97,7 +97,7 @@ def _owners(bounds: Numbers, places: Numbers) -> Numbers:
 def _reduced(A: Array, pivots: int) -> Array:
     """Q'A for a Q that spans the first columns, and then a row of the norms outside that span."""
     if A.shape[2] - pivots == 1:
-        return np.linalg.qr(A, mode="r")
+        return np.asarray(np.linalg.qr(A, mode="r"))
     Q, R = np.linalg.qr(A[..., :pivots])
     explained = Q.swapaxes(1, 2) @ A[..., pivots:]
     outside = np.zeros((len(A), 1, A.shape[2]))
