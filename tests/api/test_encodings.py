@@ -34,6 +34,7 @@ def printable_strings(path):
 
 def test_every_message_in_the_source(encoding):
     paths = [path for path in PACKAGE.rglob("*.py") if not path.read_bytes().isascii()]
+    paths.remove(PACKAGE / "_report/latex.py")  # it lists characters that it never prints
     text = "\n".join(string for path in paths for string in printable_strings(path))
     assert "an exact fit needs" in text
     assert text.encode(encoding, "replace").decode(encoding) == text

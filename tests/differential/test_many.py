@@ -43,7 +43,7 @@ def as_window_of_time(case):
     if case.targets and case.missing == "drop":
         y[np.isnan(y).any(axis=1)] = np.nan
     hours = np.append(np.arange(case.rows) ** 2 * 24 // case.rows**2, [-40] * 4)
-    on = np.datetime64("2024-01-01T00") + hours
+    on = np.datetime64("2024-01-01T00") + hours.astype("m8[h]")
     options = dict(on=on, weights=weights, ridge=case.ridge, min_rows=case.counted.sum())
     return steepest.fit_rolling(X, y, "1D", **options, **case.settings), case.rows - 1
 

@@ -93,7 +93,7 @@ def fit_rolling(
     >>> fits.coef[:, 0].round(9)
     array([nan, nan,  1.,  2.,  3.])
     >>> import numpy as np
-    >>> days = np.datetime64("2024-03-01") + np.array([0, 1, 2, 7, 8])
+    >>> days = np.datetime64("2024-03-01") + np.array([0, 1, 2, 7, 8], "m8[D]")
     >>> steepest.fit_rolling([0, 1, 2, 3, 4], [0, 1, 2, 5, 8], "7D", on=days).n_rows
     array([1, 2, 3, 3, 3])
     """

@@ -226,7 +226,7 @@ class Series(NamedTuple):
             running[self.reach :] -= running[: -self.reach].copy()
             return running
         starts = np.arange(1, len(running) + 1) - self.lengths()
-        running -= np.append(0, running).take(starts)
+        running -= np.insert(running, 0, 0).take(starts)
         return running
 
 
