@@ -129,7 +129,9 @@ def test_seasons_are_no_dates(route, labels):
 
 def test_levels_that_look_alike(route):
     X = pd.DataFrame({"cause": np.repeat(["fire", "flood", "fire ", "Fire"], 7)})
-    with pytest.warns(UserWarning, match="'cause' .* encoding: 'Fire', 'fire', 'fire '\\.") as caught:
+    with pytest.warns(
+        UserWarning, match="'cause' .* encoding: 'Fire', 'fire', 'fire '\\."
+    ) as caught:
         route(X, np.arange(28))
     assert len(caught) == 1
     assert route(X.astype("category"), np.arange(28)).rank == 3
