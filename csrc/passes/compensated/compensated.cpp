@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "tiles/loader.hpp"
+#include "tiles/prefetcher.hpp"
 #include "tiles/sweep.hpp"
 #include "tiles/two_double.hpp"
 

@@ -7,6 +7,7 @@
 
 #include "passes/predict/bands.hpp"
 #include "tiles/loader.hpp"
+#include "tiles/prefetcher.hpp"
 #include "tiles/sweep.hpp"
 
 namespace steepest {

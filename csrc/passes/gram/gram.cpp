@@ -15,6 +15,8 @@
 #include "passes/gram/wide_gram.hpp"
 #include "passes/sparse/sparse_tiles.hpp"
 #include "tiles/loader.hpp"
+#include "tiles/prefetcher.hpp"
+#include "tiles/shifts.hpp"
 #include "tiles/sweep.hpp"
 
 namespace steepest {

@@ -6,6 +6,7 @@
 #include "passes/gram/panels.hpp"
 #include "passes/gram/target_strips.hpp"
 #include "tiles/loader.hpp"
+#include "tiles/shifts.hpp"
 #include "tiles/sweep.hpp"
 #include "tuning.hpp"
 

@@ -7,6 +7,7 @@
 
 #include "passes/gram/panels.hpp"
 #include "tiles/loader.hpp"
+#include "tiles/prefetcher.hpp"
 #include "tiles/sweep.hpp"
 
 namespace steepest {

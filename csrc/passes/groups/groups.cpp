@@ -9,6 +9,8 @@
 
 #include "passes/groups/groups_loader.hpp"
 #include "passes/small/bundles.hpp"
+#include "tiles/prefetcher.hpp"
+#include "tiles/shifts.hpp"
 #include "tiles/sweep.hpp"
 
 namespace steepest {

@@ -1,6 +1,7 @@
 #include "passes/leverage/leverage.hpp"
 
 #include "passes/leverage/whitening.hpp"
+#include "tiles/prefetcher.hpp"
 
 namespace steepest {
 namespace {

@@ -4,6 +4,7 @@
 #include "passes/predict/bands.hpp"
 #include "passes/predict/many_targets.hpp"
 #include "tiles/loader.hpp"
+#include "tiles/prefetcher.hpp"
 #include "tiles/sweep.hpp"
 
 namespace steepest {

@@ -2,6 +2,7 @@
 #include "passes/rmatvec/rmatvec.hpp"
 
 #include "tiles/loader.hpp"
+#include "tiles/prefetcher.hpp"
 #include "tiles/sweep.hpp"
 
 namespace steepest {

@@ -5,6 +5,7 @@
 #include "passes/leverage/whitening.hpp"
 #include "passes/scores/cluster_sums.hpp"
 #include "passes/scores/packed_rows.hpp"
+#include "tiles/prefetcher.hpp"
 
 namespace steepest {
 namespace {

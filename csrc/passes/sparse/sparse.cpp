@@ -2,6 +2,7 @@
 
 #include "passes/sparse/sparse_gram.hpp"
 #include "passes/sparse/sparse_tiles.hpp"
+#include "tiles/prefetcher.hpp"
 #include "tiles/two_double.hpp"
 
 namespace steepest {

@@ -6,6 +6,7 @@
 
 #include "passes/windows/window_plan.hpp"
 #include "tiles/loader.hpp"
+#include "tiles/prefetcher.hpp"
 #include "tiles/sweep.hpp"
 
 namespace steepest {

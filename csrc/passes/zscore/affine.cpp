@@ -2,6 +2,7 @@
 // out = (X - shift) / divisor * factor + offset.
 #include "passes/zscore/zscore.hpp"
 #include "tiles/loader.hpp"
+#include "tiles/prefetcher.hpp"
 #include "tiles/sweep.hpp"
 
 namespace steepest {

@@ -9,6 +9,8 @@
 
 #include "passes/zscore/zscore.hpp"
 #include "tiles/loader.hpp"
+#include "tiles/prefetcher.hpp"
+#include "tiles/shifts.hpp"
 #include "tiles/sweep.hpp"
 #include "tiles/two_double.hpp"
 
