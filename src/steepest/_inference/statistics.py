@@ -65,9 +65,7 @@ def p_values(t: Array, df: Numbers | float) -> Array:
 
 def t_quantile(df: Numbers | float, level: float) -> Array:
     """Half the width of an interval, in standard errors."""
-    # On one thread: in the oldest SciPy, two threads in this function can hang.
-    quantile: Array = -scipy.special.stdtrit(df, (1 - level) / 2)
-    return quantile
+    return _by_threads(lambda df: -scipy.special.stdtrit(df, (1 - level) / 2), df)
 
 
 def _by_threads(function: Callable[..., Array], *arguments: Numbers | float) -> Array:
