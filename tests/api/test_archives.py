@@ -1,4 +1,4 @@
-"""Every kind of file and pickle of format versions 2 and 3 opens whole, and gives what it gave."""
+"""Every kind of file and pickle of format versions 2 to 4 opens whole, and gives what it gave."""
 
 import io
 import json
@@ -18,7 +18,7 @@ pytestmark = pytest.mark.filterwarnings(
 )
 
 OLD, EXPECTED = {}, {}  # by names such as "2/model-poly"
-for version in 2, 3:
+for version in 2, 3, 4:
     with tarfile.open(archive_of(version)) as archive:
         OLD |= {f"{version}/{item.name}": archive.extractfile(item).read() for item in archive}
     recorded = json.loads(OLD.pop(f"{version}/expected.json"))

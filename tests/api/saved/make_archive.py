@@ -1,6 +1,6 @@
 """Writes version-N.tar.xz. Run it as a module, with N, and with the steepest that wrote format N.
 
-That is commit 7589aeb (0.2.0) for version 2, and d104a8a for version 3.
+That is commit 7589aeb (0.2.0) for version 2, d104a8a for version 3, and 1cc3ba3 for version 4.
 The tests import the data and the measurements from here, and repeat them on what they load. Only
 results that must never change are measured.
 """
@@ -150,10 +150,32 @@ def new_in_version_3():
     yield "fits-undetermined", steepest.fit_groups("y ~ x + C(k)", DATA, by="k")
 
 
+def new_in_version_4():
+    for case, formula in {
+        "splines": "y ~ ns(x, 2) + bs(z, df=4)",
+        "standardised": "y ~ center(x) + scale(z) + cut(w, 2)",
+        "events": "y ~ i(k, x, ref=1) + I(town == 'Bath' & !on)",
+        "pairs": "y ~ x | town^grade",
+    }.items():
+        yield f"model-{case}", steepest.fit(formula, DATA)
+    yield "model-drop", steepest.fit("y ~ x + z + I(x + z)", DATA, redundant="drop")
+    gaps = DATA.assign(y=DATA.y.where(i % 7 > 0), z=DATA.z.where(i % 5 > 0))
+    yield "fits-targets", steepest.fit_targets("y + z ~ x + k", gaps)
+    dated = DATA.assign(t=pd.Timestamp("2024-03-01") + pd.to_timedelta(i + i // 3, unit="D"))
+    yield "fits-duration", steepest.fit_rolling("y ~ x", dated, window="14D", on="t", min_rows=6)
+    yield "keyed-town", steepest.Accumulator(formula="y ~ x + z", by="town").update(DATA[HALF])
+    yield "selection-1se", steepest.cross_validate("y ~ x + z", DATA, lasso="auto", choose="1se")
+    model = steepest.fit("y ~ x + town", DATA)
+    yield "table-means", model.means("town", pairs=True)
+    yield "table-models", steepest.tabulate(model, model.robust(DATA, cluster="k"))
+
+
 def specimens(version):
     """Those of version 1 again, as "arrays", and all that came after."""
     if version >= 3:
         yield from new_in_version_3()
+    if version >= 4:
+        yield from new_in_version_4()
     for name, thing in make_pickles.specimens():
         if not name.endswith(("-used", "SGDRegressor")):  # which is seeded below
             yield f"arrays-{name}", thing
@@ -195,6 +217,8 @@ def measure(name, thing):
         case "accumulator":
             chunk = (COLUMNS[REST], "y") if case == "columns" else (DATA[REST],)
             return measure_model(thing.update(*chunk).fit())
+        case "keyed":
+            return measure_fits(case, thing.update(DATA[REST]).fit())
         case "selection":
             chosen = {"errors": thing.errors, "penalties": [thing.ridge, thing.lasso]}
             return chosen | measure_model(thing.model)
