@@ -24,6 +24,7 @@ from steepest._inputs.formula.variables import Evaluator, Expression, Variable, 
 from steepest._inputs.input_table import read_table
 from steepest._inputs.read import read
 from steepest._inputs.terms import default_names
+from steepest._solvers.shifted_basis import user_moments
 from steepest._solvers.tolerances import NEGLIGIBLE_SHARE, SAME_DATA
 
 # The made-up rows are dense, and take a few seconds at this many features.
@@ -275,10 +276,8 @@ def _ranges(model: Fitted) -> Iterator[tuple[str, tuple[float, float]]]:
     means = model.predictor.feature_means
     columns = {name: j for j, name in enumerate(design.columns)}
     for j, name in enumerate(design.feature_names):
-        scale, shift = 1.0, 0.0
-        if basis and basis.scale is not None and basis.shift is not None and name in columns:
-            scale, shift = basis.scale[columns[name]], basis.shift[columns[name]]
-        yield name, ((means[j] + shift) / scale, found.norms[j] / math.sqrt(found.weight) / scale)
+        moments = means[j], found.norms[j] / math.sqrt(found.weight)
+        yield name, user_moments(basis, columns[name], *moments) if name in columns else moments
 
 
 def _as_read_by(design: Design, table: dict[str, Numbers]) -> dict[str, Any]:

@@ -24,7 +24,7 @@ from steepest._inputs.stored_product import product_as_stored
 from steepest._inputs.structs import is_struct, predict_struct
 from steepest._inputs.values import check_not_empty, is_sparse
 from steepest._solvers.result import Solution
-from steepest._solvers.shifted_basis import Basis
+from steepest._solvers.shifted_basis import Basis, user_moments
 
 Unseen: TypeAlias = Literal["raise", "nan", "average"]
 
@@ -297,9 +297,7 @@ def _level_shares(design: Design, basis: Basis | None, means: Array, j: int) -> 
             f"unseen='average' needs the levels' shares in {design.inputs[j].name!r}, which the "
             "model has only if that column is also a term by itself; use unseen='nan'"
         )
-    used = means[features]
-    if basis is not None and basis.scale is not None and basis.shift is not None:
-        used = (used + basis.shift[columns]) / basis.scale[columns]
+    used, _ = user_moments(basis, columns, means[features])
     shares = np.zeros(len(dummies))  # those of the references of i() do not matter
     shares[np.isin(dummies, columns)] = used
     return shares

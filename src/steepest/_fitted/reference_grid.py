@@ -20,6 +20,7 @@ from steepest._inputs.formula.conditions import compared_texts
 from steepest._inputs.formula.variables import Evaluator, sources
 from steepest._inputs.input_table import read_table
 from steepest._inputs.terms import listing
+from steepest._solvers.shifted_basis import user_moments
 
 MOST_PAIRED_MEANS = 300
 _MOST_NUMBERS = 50_000_000  # in the rows, and in a column of the table
@@ -114,13 +115,11 @@ class _Inputs:
         at = self._features.get(((column, 1),))
         if at is None or self._items[j].levels or not isinstance(self.variables[j].expression, str):
             return None
-        found, basis = fitted.solution, fitted.basis
+        found = fitted.solution
         mean = fitted.predictor.feature_means[at]
         deviation = math.nan if fitted.effects else found.norms[at] / math.sqrt(found.weight)
-        if basis is None or basis.scale is None or basis.shift is None:
-            return float(mean), float(deviation)
-        scale = basis.scale[column]
-        return float((mean + basis.shift[column]) / scale), float(deviation / scale)
+        mean, deviation = user_moments(fitted.basis, column, mean, deviation)
+        return float(mean), float(deviation)
 
     def _is_dummy(self, j: int) -> bool:
         moments = self._moments(j)

@@ -95,6 +95,16 @@ def user_theta(solution: Solution, basis: Basis | None) -> Array:
     return theta
 
 
+def user_moments(
+    basis: Basis | None, inputs: int | list[int], mean: Any, deviation: Any = 0.0
+) -> tuple[Any, Any]:
+    """The mean and the deviation of these inputs x, from those of u = x * scale - shift."""
+    if basis is None or basis.scale is None or basis.shift is None:
+        return mean, deviation
+    scale = basis.scale[inputs]
+    return (mean + basis.shift[inputs]) / scale, deviation / scale
+
+
 def term_noise(terms: Span, X: View, shift: Array | None) -> Array:
     """The relative rounding of the terms of X. `shift` may have a leading axis of bases."""
     if X.cols == 1:
