@@ -1,5 +1,6 @@
 """Small pieces of dense algebra, and the limit on its size."""
 
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, NamedTuple, cast
 
 import numpy as np
@@ -145,6 +146,22 @@ def reduce_rows(rows: Array, n: int) -> tuple[Array, Array]:
         return reduced, column_norms(rows[:, n:])
     reduced[: len(rows)], outside = _reflections(n).reduce_rows(rows, n)
     return reduced, column_norms(outside)
+
+
+def reduce_blocks(
+    blocks: Iterable[tuple[Array, Array | None]], n: int, targets: int
+) -> tuple[Array, Array]:
+    """`reduce_rows` of [1 X Y], from blocks of [X Y] with their weights. X has n columns."""
+    R, outside = np.zeros((0, 1 + n + targets)), np.zeros(targets)
+    for block, weights in blocks:
+        rows = np.column_stack([np.ones(len(block)), block])
+        if weights is not None:
+            if not weights.all():  # a row of no weight may hold anything
+                rows, weights = rows[weights > 0], weights[weights > 0]
+            rows *= np.sqrt(weights)[:, None]
+        R, more = reduce_rows(np.vstack([R, rows]), 1 + n)
+        outside = np.hypot(outside, more)
+    return R, outside
 
 
 def fold_rows(R: Array, rows: Array) -> tuple[Array, Array]:

@@ -16,7 +16,7 @@ from steepest._solvers.algebra import (
     invert_upper,
     pivoted_cholesky,
     product,
-    reduce_rows,
+    reduce_blocks,
     root_of_cross_products,
     solve_transposed,
 )
@@ -80,13 +80,11 @@ def _side_by_side(blocks: Iterable[tuple[Array, Array]]) -> tuple[Array, Array]:
 def _blockwise_qr(gram: Gram, data: Dataset, shift: Array) -> Gram:
     """A QR of [1 X Y], a block of rows at a time, for numbers whose squares are out of range."""
     X, Y, weights = data.arrays
-    R, outside = np.zeros((0, len(shift) + 1)), np.zeros(data.targets)
-    for rows, block in X.blocks(0, least_rows=max(4 * X.cols, (1 << 16) // len(shift))):
-        z = np.column_stack([np.ones(len(block)), block, Y[rows]])
-        roots = np.ones(len(z)) if weights is None else np.sqrt(weights[rows])
-        z = (z[roots > 0] - np.append(0, shift)) * roots[roots > 0, None]
-        R, more = reduce_rows(np.vstack([R, z]), X.cols + 1)
-        outside = np.hypot(outside, more)
+    blocks = (
+        (np.column_stack([block, Y[rows]]) - shift, None if weights is None else weights[rows])
+        for rows, block in X.blocks(0, least_rows=max(4 * X.cols, (1 << 16) // len(shift)))
+    )
+    R, outside = reduce_blocks(blocks, X.cols, data.targets)
     offset = R[0, 1:] / R[0, 0]
     root = replace(gram, shift=shift, offset=offset, matrix=R[1:, 1:], corner=outside, is_root=True)
     if not (np.isfinite(offset).all() and root.has_finite_norms()):

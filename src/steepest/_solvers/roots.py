@@ -22,7 +22,7 @@ from steepest._solvers.algebra import (
     invert_upper,
     pivoted_cholesky,
     product,
-    reduce_rows,
+    reduce_blocks,
 )
 from steepest._solvers.gram import Gram
 from steepest._solvers.gram_passes import cholesky_qr2
@@ -140,12 +140,6 @@ def _cross_products(V: Array, gram: Gram, data: Dataset) -> Array:
 
 def _root(V: Array, gram: Gram, data: Dataset, features: int) -> tuple[Array, Array]:
     """`reduce_rows` of the centred E, a block at a time."""
-    R, outside = np.zeros((0, len(V) + 1)), np.zeros(data.targets)
-    for block, _ in _residuals(V, gram, data):
-        _, E, weights = block.arrays
-        z = np.column_stack([np.ones(len(E)), E])
-        if weights is not None:
-            z *= np.sqrt(weights)[:, None]
-        R, more = reduce_rows(np.vstack([R, z]), features + 1)
-        outside = np.hypot(outside, more)
+    blocks = ((block.Y, block.weights) for block, _ in _residuals(V, gram, data))
+    R, outside = reduce_blocks(blocks, features, data.targets)
     return R[1:, 1:], outside
