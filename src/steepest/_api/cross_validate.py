@@ -16,7 +16,7 @@ from steepest._inputs.schema import DesignSettings
 from steepest._inputs.schema_reader import SchemaReader
 from steepest._inputs.sources import Lazy
 from steepest._inputs.splits import Splitting, check_no_loo_column, splits_of
-from steepest._inputs.values import is_dask, is_source
+from steepest._inputs.values import is_dask, is_source, split_formula
 from steepest._jobs.candidates import Candidates, checked_rule
 from steepest._jobs.cross_validation import Choice, CrossValidationJob
 from steepest._jobs.fitting import for_chunks
@@ -103,10 +103,12 @@ def cross_validate(
     job = CrossValidationJob(settings, candidates, splitting.dealt, penalty, splitting.seed, rule)
     if is_dask(X) or is_dask(y):
         raise TypeError("for Dask arrays and frames, call steepest.dask.cross_validate")
-    table, target = (y, None) if isinstance(X, str) else (X, y)
+    formula, table, target = split_formula(X, y)
     if is_source(table):
         splitting.check_suits_chunks("a lazy source")
-        return selection_of(_choose_on_source(job, X, y, weights, splitting.labels, absorb))
+        check_no_absorb(formula, absorb)
+        choice = _choose_on_source(job, formula, table, target, weights, splitting.labels)
+        return selection_of(choice)
     check_no_loo_column(folds, table)
     reader = SchemaReader(settings, why_no_absorb=NO_ABSORB)
     with read(reader, X, y, weights, absorb=absorb, folds=splitting.labels) as data:
@@ -120,10 +122,8 @@ def cross_validate(
 
 
 def _choose_on_source(
-    job: CrossValidationJob, X: Any, y: Any, weights: Any, labels: Any, absorb: Any
+    job: CrossValidationJob, formula: str | None, X: Any, y: Any, weights: Any, labels: Any
 ) -> Choice:
-    formula, X, y = (X, y, None) if isinstance(X, str) else (None, X, y)
-    check_no_absorb(formula, absorb)
     count, job = job.dealt, job._replace(settings=for_chunks(job.settings, formula), dealt=None)
     source, columns = open_source(X, job.settings, y, weights, folds=labels)
     if count:

@@ -14,7 +14,7 @@ from steepest._inputs.read import read
 from steepest._inputs.schema import DesignSettings
 from steepest._inputs.schema_reader import SchemaReader
 from steepest._inputs.sources import Lazy
-from steepest._inputs.values import is_source
+from steepest._inputs.values import is_source, split_formula
 from steepest._jobs.fitting import FitJob, for_chunks
 from steepest._jobs.source_route import open_source, sum_over_source
 from steepest._report.fit_warnings import warn_of_dependence, warn_unless_converged
@@ -146,7 +146,7 @@ def fit(
 def _fit_source(
     X: Any, y: Any, weights: Any, absorb: Any, settings: DesignSettings, penalty: Penalty
 ) -> Model:
-    formula, X, y = (X, y, None) if isinstance(X, str) else (None, X, y)
+    formula, X, y = split_formula(X, y)
     job = FitJob(for_chunks(settings, formula, absorb), penalty)
     source, columns = open_source(X, job.settings, y, weights)
     return model_of(job.finish(sum_over_source(job, source, columns, y=y, weights=weights)))

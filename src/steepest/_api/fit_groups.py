@@ -27,7 +27,7 @@ from steepest._inputs.row_groups import RowGroups
 from steepest._inputs.schema import DesignSettings
 from steepest._inputs.sources import Lazy, LazySource
 from steepest._inputs.stacks import as_stack, unstacked
-from steepest._inputs.values import is_source
+from steepest._inputs.values import is_source, split_formula
 from steepest._jobs.fitting import for_chunks
 from steepest._jobs.grouping import GroupsJob
 from steepest._jobs.source_route import sum_over_source
@@ -87,7 +87,7 @@ def fit_groups(
     """
     settings = DesignSettings.checked(degree, terms, intercept, missing)
     ridge, min_rows = as_nonnegative(ridge, "ridge"), as_count(min_rows, "min_rows", least=1)
-    formula, table, target = (X, y, None) if isinstance(X, str) else (None, X, y)
+    formula, table, target = split_formula(X, y)
     if is_source(table):
         job = GroupsJob(for_chunks(settings, formula), key_columns_named(by), ridge, min_rows)
         source = LazySource(table)

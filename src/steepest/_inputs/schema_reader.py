@@ -36,7 +36,7 @@ from steepest._inputs.schema import NUMBERS, Column, DesignSettings, Schema, che
 from steepest._inputs.strays import check_no_row_numbers, copies_of_targets
 from steepest._inputs.table_reader import Columns, TableReader
 from steepest._inputs.terms import choose_terms
-from steepest._inputs.values import check_distinct, is_readable
+from steepest._inputs.values import check_distinct, is_readable, split_formula
 
 _NO_WEIGHT = "weights are all zero"
 _MOST_UNIQUE_ROWS = 1_000  # beyond this, a stream would toil long before it judged such text
@@ -102,7 +102,7 @@ class SchemaReader(TableReader):
     def find(self, X: Any, y: Any, weights: Any, keys: Mapping[str, Any]) -> Columns:
         if y is None:
             raise TypeError("pass X and y, a table and its target's name, or a formula and a table")
-        formula, X, y = (X, y, None) if isinstance(X, str) else (None, X, y)
+        formula, X, y = split_formula(X, y)
         if isinstance(X, str):
             raise TypeError("a formula needs a table beside it, as in fit('y ~ x', df)")
         table = read_table(X)

@@ -72,6 +72,11 @@ def is_source(value: object) -> bool:
     return _kind_of(type(value)).source
 
 
+def split_formula(X: Any, y: Any) -> tuple[str | None, Any, Any]:
+    """The formula, the table and the target. A formula stands first, and names its own target."""
+    return (X, y, None) if isinstance(X, str) else (None, X, y)
+
+
 def refuse_source(value: object, name: str) -> None:
     if not is_source(value):
         return

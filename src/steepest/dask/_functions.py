@@ -21,6 +21,7 @@ from steepest._inputs.arrays import as_count, as_nonnegative
 from steepest._inputs.formula import column_names
 from steepest._inputs.schema import DesignSettings
 from steepest._inputs.splits import Splitting
+from steepest._inputs.values import split_formula
 from steepest._jobs.candidates import Candidates, checked_rule
 from steepest._jobs.cross_validation import CrossValidationJob
 from steepest._jobs.fitting import FitJob, for_chunks
@@ -82,7 +83,7 @@ def fit(
     array([2.])
     """
     penalty = Penalty.checked(ridge, lasso, bounds, standardize, redundant)
-    formula, X, y = (X, y, None) if isinstance(X, str) else (None, X, y)
+    formula, X, y = split_formula(X, y)
     settings = DesignSettings.checked(degree, terms, intercept, missing)
     job = FitJob(for_chunks(settings, formula, absorb), penalty)
     X = _features(X, formula, weights)
@@ -136,7 +137,7 @@ def fit_groups(
     [[1.0], [2.0], [3.0]]
     """
     ridge, min_rows = as_nonnegative(ridge, "ridge"), as_count(min_rows, "min_rows", least=1)
-    formula, X, y = (X, y, None) if isinstance(X, str) else (None, X, y)
+    formula, X, y = split_formula(X, y)
     settings = DesignSettings.checked(degree, terms, intercept, missing)
     names, labels = _names_or_labels(by)
     job = GroupsJob(for_chunks(settings, formula), names, ridge, min_rows)
@@ -196,7 +197,7 @@ def cross_validate(
     candidates, splitting = Candidates.checked(degree, ridge, lasso), Splitting.checked(folds, seed)
     splitting.check_suits_chunks("a Dask collection")
     penalty, rule = Penalty.checked(0, 0, bounds, standardize), checked_rule(choose)
-    formula, X, y = (X, y, None) if isinstance(X, str) else (None, X, y)
+    formula, X, y = split_formula(X, y)
     check_no_absorb(formula, absorb)
     settings = DesignSettings.checked(max(candidates.degree), terms, intercept, missing)
     settings = for_chunks(settings, formula)
