@@ -90,7 +90,7 @@ class _Inputs:
     def __init__(self, fitted: Fitted) -> None:
         design = fitted.design
         self._fitted, self._items = fitted, design.all_inputs
-        self._terms = design.terms or [((c, 1),) for c in range(len(design.columns))]
+        self._terms = design.features
         self._features = {term: at for at, term in enumerate(self._terms)}
         self.ranges = column_ranges(self._items)
         plain = plain_variables([item.name for item in self._items])

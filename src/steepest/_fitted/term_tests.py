@@ -7,7 +7,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from numbers import Integral
 from typing import Any, NamedTuple
 
-from steepest._backend import Term
 from steepest._inference.inference import Inference
 from steepest._inference.restrictions import read_restrictions
 from steepest._inference.wald import Effect, Outcome, Restriction, Wald
@@ -142,7 +141,7 @@ def _sum_contrasts(design: Design) -> list[Restriction]:
             if not has_reference:
                 firsts.add(columns[0])
                 parts[columns[0]] = mean | dict.fromkeys(columns[1:], -1.0)
-    features: Sequence[Term] = design.terms or [((j, 1),) for j in range(len(design.columns))]
+    features = design.features
     rows: list[dict[int, float]] = [{} for _ in features]
     row_of = {
         frozenset(factor for factor in feature if factor[0] not in firsts): row

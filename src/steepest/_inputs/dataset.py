@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Self, TypeAlias
 import numpy as np
 
 from steepest._backend import Array, Numbers, View, backend
+from steepest._backend.reference.gram import CrossProducts
 from steepest._cached import cached_property
 from steepest._errors import NotFinite
 from steepest._inputs.arrays import as_column, refuse_weights
 from steepest._inputs.gaps import Gaps
-from steepest._inputs.lazy_targets import LazyTargets, SummedTargets, Sums
+from steepest._inputs.lazy_targets import LazyTargets, SummedTargets
 
 if TYPE_CHECKING:  # the lab's functions need none of these, and `import steepest` stays quick
     from steepest._inputs.encoding import Design
@@ -98,7 +99,7 @@ class Dataset:
     def target_shape(self) -> tuple[int, ...]:
         return self.Y.shape[1:] if self._lazy is None or "Y" in self.__dict__ else self._lazy.shape
 
-    def known_products(self) -> Sums | None:
+    def known_products(self) -> CrossProducts | None:
         """What `cross_products` would give, if reading has taken these very sums."""
         summed = self._lazy
         if summed is None or not isinstance(summed, SummedTargets):

@@ -22,7 +22,7 @@ from steepest._inputs.input_table import InputTable
 from steepest._inputs.key import Key
 from steepest._inputs.key_reading import read_key
 from steepest._inputs.levels import as_objects
-from steepest._inputs.terms import default_names, listing, term_name
+from steepest._inputs.terms import default_names, listing, plain_terms, term_name
 
 DROP_HINT = "; missing='drop' leaves incomplete rows out"
 UNSEEN_HINT = "To predict or score such rows, pass unseen='nan' or unseen='average'"
@@ -73,6 +73,11 @@ class Design:
             return self.names or default_names(self.width)
         return tuple(name for item in self.inputs for name in item.columns)
 
+    @property
+    def features(self) -> Sequence[Term]:
+        """`terms`, written out if they are the columns themselves."""
+        return self.terms or plain_terms(len(self.columns))
+
     @cached_property
     def feature_names(self) -> tuple[str, ...]:
         if self.terms is None:
@@ -109,7 +114,7 @@ class Design:
     def _origins(self) -> list[Origin]:
         inputs = self.all_inputs
         input_of = [i for i, columns in enumerate(column_ranges(inputs)) for _ in columns]
-        features = self.terms or [((j, 1),) for j in range(len(input_of))]
+        features = self.features
         if self.formula:
             categories = {i for i, item in enumerate(inputs) if item.levels}
             return origins(self.formula, features, self.columns, input_of, categories)

@@ -1,18 +1,16 @@
 """Targets that stay a view until something asks for them as an array, which saves a copy."""
 
 from abc import ABC, abstractmethod
-from typing import TypeAlias
 
 import numpy as np
 
 from steepest._backend import Array, Numbers, View, backend, backend_info
+from steepest._backend.reference.gram import CrossProducts
 
 # The passes read so few targets as they read X. More go in strips, which take no effects.
 _MOST_TARGETS = 8
 # Targets that take less than one part in so many of X are written out at once.
 _FEATURES_PER_TARGET = 20
-
-Sums: TypeAlias = tuple[float, Array, Array, Array, Array]  # as `cross_products` gives them
 
 
 class LazyTargets(ABC):
@@ -33,7 +31,12 @@ class SummedTargets(LazyTargets):
     array: Numbers | None = None  # once they are written out. The sums still hold for that one
 
     def __init__(
-        self, view: View, shape: tuple[int, ...], X: View, weights: Array | None, products: Sums
+        self,
+        view: View,
+        shape: tuple[int, ...],
+        X: View,
+        weights: Array | None,
+        products: CrossProducts,
     ) -> None:
         super().__init__(view, shape)
         self.X, self.weights, self.products = X, weights, products

@@ -18,7 +18,14 @@ from steepest._inputs.formula import AS_VALUES, Spelling
 from steepest._inputs.formula.variables import Variable
 from steepest._inputs.input_table import find_by_name
 from steepest._inputs.levels import find_times_by_name
-from steepest._inputs.terms import all_terms, choose_terms, label_of, listing, parse_terms
+from steepest._inputs.terms import (
+    all_terms,
+    choose_terms,
+    label_of,
+    listing,
+    parse_terms,
+    plain_terms,
+)
 from steepest._inputs.times import spell_times
 from steepest._inputs.values import Names, check_distinct
 
@@ -170,7 +177,7 @@ class Schema:
         return self._design(inputs, terms)
 
     def _coded(self, terms: Sequence[Term] | None) -> Design:
-        asked = terms or [((j, 1),) for j in range(len(self.columns))]
+        asked = terms or plain_terms(len(self.columns))
         variables = self.spelling.formula.variables if self.spelling.formula else ()
         omitted = {j: v.omitted for j, v in enumerate(variables) if v.omitted is not None}
         names = {j: self.name(j) for j in self.categories if j not in omitted}

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from steepest._backend import Array, Numbers, View, backend
+from steepest._backend.reference.gram import CrossProducts
 from steepest._backend.skipping import skipping, skips_of
 from steepest._inputs import arrays
 from steepest._inputs.dataset import Dataset
@@ -16,7 +17,7 @@ from steepest._inputs.gaps import SOME_TARGETS, Gaps
 from steepest._inputs.input_table import InputTable
 from steepest._inputs.key import Key
 from steepest._inputs.key_columns import key_names, missing_rows, read_keys
-from steepest._inputs.lazy_targets import SummedTargets, Sums
+from steepest._inputs.lazy_targets import SummedTargets
 from steepest._inputs.read import NO_TARGET, Reader
 from steepest._inputs.row_groups import read_groups
 from steepest._inputs.row_times import read_times
@@ -153,7 +154,9 @@ def _leave_out_gaps(
     return inputs
 
 
-def _find_gaps(found: Columns, Y: Numbers, weights: Array | None) -> tuple[Numbers, Sums | None]:
+def _find_gaps(
+    found: Columns, Y: Numbers, weights: Array | None
+) -> tuple[Numbers, CrossProducts | None]:
     """A mask of the incomplete rows, and the others' cross-products if a fit gets them cheaply."""
     inputs, targets = found.inputs, View.of(Y)
     is_plain = found.is_linear and not found.keys and inputs.width and not inputs.is_sparse

@@ -19,6 +19,11 @@ def default_names(count: int) -> tuple[str, ...]:
     return tuple(f"x{j}" for j in range(count))
 
 
+def plain_terms(count: int) -> list[Term]:
+    """Each column as its own first power."""
+    return [((j, 1),) for j in range(count)]
+
+
 def check_count(count: int, asked_by: str) -> None:
     if count > MOST_TERMS:
         size = f"{count:,}" if count < 10**30 else "more than 1e30"

@@ -153,12 +153,7 @@ def stored_terms(schema: Schema) -> Span:
 
 
 def _span(stored: Design, intercept: bool) -> Span:
-    return Span(_features(stored), intercept, stored.dummies, growing=True)
-
-
-def _features(design: Design) -> Sequence[Term]:
-    """Without terms, each column is its own first power."""
-    return design.terms or [((j, 1),) for j in range(len(design.columns))]
+    return Span(stored.features, intercept, stored.dummies, growing=True)
 
 
 def _null_vectors(schema: Schema) -> Array | None:
@@ -266,7 +261,7 @@ def recoded(gram: Grams, schema: Schema, design: Design) -> Grams:
     stored = stored_terms(schema)
     index = {column: j for j, column in enumerate(_columns(schema.stored))}
     places = [index[column] for column in _columns(design)]
-    features = _features(design)
+    features = design.features
     L = np.zeros((gram.features, len(features)))
     for column, term in enumerate(features):
         multiples = stored.express(tuple((places[j], power) for j, power in term))
@@ -291,7 +286,7 @@ def _feature_keys(design: Design, order: Sequence[int] | None = None) -> list[Ha
     if order is not None:
         number = np.argsort(order).tolist()
         columns = [(number[j], level) for j, level in columns]
-    return [frozenset((*columns[j], power) for j, power in term) for term in _features(design)]
+    return [frozenset((*columns[j], power) for j, power in term) for term in design.features]
 
 
 def reordered(state: StreamState[Grams], like: Schema) -> StreamState[Grams]:

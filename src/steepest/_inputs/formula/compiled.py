@@ -7,7 +7,7 @@ from steepest._backend import Term
 from steepest._inputs.formula.conditions import compared_texts, place_of
 from steepest._inputs.formula.variables import Evaluator, Variable, sources
 from steepest._inputs.input_table import InputTable
-from steepest._inputs.terms import listing
+from steepest._inputs.terms import listing, plain_terms
 
 
 class FormulaFactor(NamedTuple):
@@ -40,7 +40,7 @@ class Formula(NamedTuple):
         """Whether the terms are just the variables."""
         if any(variable.omitted for variable in self.variables):
             return False
-        return self.terms == [((j, 1),) for j in range(len(self.variables))]
+        return self.terms == plain_terms(len(self.variables))
 
 
 def as_term(product: Sequence[FormulaFactor]) -> Term:
