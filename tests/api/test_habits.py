@@ -84,6 +84,33 @@ def test_a_keyword_gets_a_pointer(name, keyword, pointer):
         getattr(steepest, name)("y ~ x", **{keyword: TABLE})
 
 
+@pytest.mark.parametrize(
+    ("arguments", "keywords", "pointer"),
+    [
+        (["HC3"], {}, "kind='HC3'"),
+        (["HC1"], {}, "kind='HC1'"),
+        ([], {"kind": "HC0"}, "kind='HC0'"),
+        ([], {}, "kind='HC3'"),
+        ([TABLE, "HC2"], {}, "kind='HC2'"),
+        ([], {"cluster": "shop"}, "cluster=..."),
+        (["HAC"], {}, "lags=..."),
+    ],
+)
+def test_robust_errors_without_the_rows(arguments, keywords, pointer):
+    message = f"write model.robust(X, y, {pointer}), or model.robust(df, {pointer})"
+    for model in steepest.fit("y ~ x", TABLE), steepest.fit(X, Y):
+        with pytest.raises(TypeError, match=re.escape(message)):
+            model.robust(*arguments, **keywords)
+
+
+def test_a_target_may_have_the_name_of_a_kind():
+    table = {"x": X[:, 0], "cluster": Y}
+    model = steepest.fit(table, "cluster")
+    assert model.robust(table, "cluster").stderr == model.robust(table).stderr
+    with pytest.raises(ValueError, match="kind must be one of"):
+        model.robust(table, "cluster", "HC9")
+
+
 def test_other_keywords_fail_as_usual():
     with pytest.raises(TypeError, match="unexpected keyword argument 'rigde'"):
         steepest.fit(X, Y, rigde=1)

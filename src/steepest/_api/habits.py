@@ -5,6 +5,8 @@ import inspect
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
+from steepest._fitted.robust import KINDS
+
 Arguments = ParamSpec("Arguments")
 Returned = TypeVar("Returned")
 
@@ -53,6 +55,10 @@ _KEYWORDS = {
     ),
     "device": "steepest runs on the CPU only, so leave it out; steepest.config sets the threads",
 }
+_ROBUST_ROWS = (
+    "robust needs the data that were fitted, since a model keeps no copy of them; write "
+    "model.robust(X, y, {0}), or model.robust(df, {0}) after a fit by formula or by name"
+)
 
 
 def _pointer(table: dict[str, str], name: str) -> str | None:
@@ -89,3 +95,35 @@ def points_keywords(function: Callable[Arguments, Returned]) -> Callable[Argumen
             raise
 
     return call
+
+
+def points_to_rows(robust: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
+    """Elsewhere a model keeps its rows, so users give `Model.robust` only the kind of errors."""
+
+    @functools.wraps(robust)
+    def call(*args: Arguments.args, **keywords: Arguments.kwargs) -> Returned:
+        try:
+            return robust(*args, **keywords)
+        except (TypeError, ValueError):
+            given = dict(zip(["self", "X", "y"], args, strict=False)) | keywords
+            if (request := _request_without_rows(given)) is None:
+                raise
+            raise TypeError(_ROBUST_ROWS.format(request)) from None
+
+    return call
+
+
+def _request_without_rows(given: dict[str, Any]) -> str | None:
+    """Its keywords as they should be written, if it lacks X or has a kind in the place of y."""
+    X, y, kind = given.get("X"), given.get("y"), given.get("kind")
+    if X is None or isinstance(X, str):
+        kind = X or kind
+    elif isinstance(y, str) and y in KINDS and y not in given["self"].target_names:
+        kind = y
+    else:
+        return None
+    if kind == "cluster" or given.get("cluster") is not None:
+        return "cluster=..."
+    if kind == "HAC" or given.get("lags") is not None:
+        return "lags=..."
+    return f"kind={kind if kind in KINDS else 'HC3'!r}"

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal, Self
 
-from steepest._api.habits import missing_attribute
+from steepest._api.habits import missing_attribute, points_to_rows
 from steepest._api.signatures import DataLike, short_signature
 from steepest._backend import Array
 from steepest._cached import cached_property
@@ -689,6 +689,7 @@ class Model:
         lower, upper = predictor.interval(fit, X, level, kind, weights, unseen)
         return self._per_row(lower), self._per_row(upper)
 
+    @points_to_rows
     def robust(
         self,
         X: DataLike | Lazy,
