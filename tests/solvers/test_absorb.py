@@ -8,11 +8,12 @@ from scipy import sparse
 import steepest
 from steepest import _backend
 from steepest._backend import Expansion, View
+from steepest._backend.conjugate_gradients import ConjugateGradients
 from steepest._backend.design_matrix import Categorical, DesignMatrix
 from steepest._backend.reference.effects import Levels
 from steepest._errors import NotFinite
 from steepest._inputs.dataset import Dataset
-from steepest._solvers.absorb import reduced
+from steepest._solvers.absorb import complement, reduced
 from steepest._solvers.absorb.complement import Schur
 from steepest._solvers.absorb.plain import within
 from steepest._solvers.absorb.projection import project
@@ -135,9 +136,84 @@ def test_the_schur_complement_is_formed_and_factored(backend, rng):
 
     links = np.triu(rng.random((150, 150)) < 0.02, 1)
     S = np.diag(1 + (links | links.T).sum(axis=0)) - 1.0 * (links | links.T)
-    whole, none = (passes.partial_factor(sparse.csr_array(S), np.zeros(150), w) for w in (1e9, -1))
-    assert_allclose(S @ passes.solve_factored(whole, right), right, atol=1e-13)
+    none, is_whole = passes.partial_factor(sparse.csr_array(S), np.zeros(150), -1)
+    assert not is_whole
     assert_allclose(passes.solve_factored(none, right), right / S.diagonal()[:, None])
+
+
+@pytest.mark.parametrize("work", [4000, np.inf])
+@pytest.mark.parametrize("hubs", [0, 3, 150])
+@pytest.mark.parametrize("density", [0, 0.01, 0.04])
+def test_a_factor_has_every_entry_that_it_reaches(backend, rng, density, hubs, work):
+    links = rng.random((150, 150)) < density
+    links[:hubs] |= rng.random((hubs, 150)) < 0.95
+    links = np.triu(links, 1) * rng.normal(size=(150, 150))
+    S = links + links.T + np.diag(1 + np.abs(links + links.T).sum(axis=0))
+    factor, is_whole = _backend.backend().partial_factor(sparse.csr_array(S), np.zeros(150), work)
+    (values, rows, starts), order, pivots = factor
+    L = np.eye(150)[:, order] + sparse.csc_array((values, rows, starts), (150, 150)).toarray()
+    error = L * pivots[order] @ L.T - S
+    rest = order[np.diff(starts) == 0]
+    assert_allclose(error.diagonal(), 0, atol=1e-12)
+    if work < np.inf and not is_whole:
+        error[np.ix_(rest, rest)] = 0
+    assert_allclose(error, 0, atol=1e-12)
+    right = rng.normal(size=(150, 3))
+    found = _backend.backend().solve_factored(factor, right)
+    assert_allclose(L * pivots[order] @ L.T @ found, right, atol=1e-12)
+
+
+def weak_panel(name, rng, m):
+    """A ring of firms, beside categories that would fill in the factor of the whole."""
+    worker, firm = ring(rng, m, m // 12, m // 60)
+    other, place = ring(rng, m, m // 30, m // 70)
+    moves = (rng.random(m) < 0.1) * rng.integers(-2, 3, m)
+    labels = {
+        "and a mixed category": [worker, firm, other],
+        "under a larger category": [worker, firm, rng.integers(m // 10, size=m)],
+        "and another ring": [worker, firm, other, place],
+        "and a ring of the same workers": [worker, firm, rng.permutation(m)[worker] % 97 + moves],
+    }[name]
+    return [levels(column) for column in labels]
+
+
+WEAK_PANELS = [
+    *("and a mixed category", "under a larger category"),
+    *("and another ring", "and a ring of the same workers"),
+]
+
+
+@pytest.mark.parametrize("name", WEAK_PANELS)
+def test_a_ring_needs_few_steps_and_a_sparse_factor(backend, rng, monkeypatch, name):
+    m, sizes, step = 24_000, [], ConjugateGradients.step
+
+    def counted(cg, solved):
+        factor = cg._precondition.__self__._S._factor
+        sizes.append(len(factor[0][0]) if factor else 0)
+        return step(cg, solved)
+
+    monkeypatch.setattr(ConjugateGradients, "step", counted)
+    categories = weak_panel(name, rng, m)
+    x = sum(np.sin(codes * 2 * np.pi / count) for codes, count in categories)
+    found = residuals(x[:, None], categories)[0]
+    assert np.linalg.norm(found) < 1e-14 * np.linalg.norm(x)
+    assert len(sizes) < 70
+    assert 0 < max(sizes) < m
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("name", WEAK_PANELS)
+def test_blocks_give_the_residuals_and_rank_of_dummies(backend, rng, monkeypatch, name, weighted):
+    monkeypatch.setattr(complement, "_LEAST_STEPS", 0)
+    m = 1800
+    categories, X = weak_panel(name, rng, m), rng.normal(size=(m, 2))
+    weights = rng.lognormal(size=m) if weighted else None
+    root = np.sqrt(weights)[:, None] if weighted else 1
+    D = np.hstack([np.eye(count)[codes] for codes, count in categories])
+    effects, _, rank, _ = np.linalg.lstsq(D * root, X * root, rcond=1e-10)
+    found = residuals(X, categories, weights)
+    assert_allclose(found[0], X - D @ effects, rtol=0, atol=1e-11)
+    assert found[1] == rank
 
 
 def test_a_long_ring_explains_a_trend_along_it(backend, rng):

@@ -80,7 +80,8 @@ bool shared_weights(Context&, const Crosstab&, const double* totals, Index most_
                     GrowingRows& out);
 
 // `order` and `pivots` have an entry for each row of S, which must be symmetric.
-void partial_factor(Context&, const Crosstab& S, const double* floors, double most_work,
+// False if it stops early.
+bool partial_factor(Context&, const Crosstab& S, const double* floors, double most_work,
                     GrowingRows& out, std::int32_t* order, double* pivots);
 
 // In place, for x of `width` columns.

@@ -917,7 +917,7 @@ cdef extern from "passes/effects/effects.hpp" namespace "steepest" nogil:
     void native_eliminate "steepest::eliminate"(...) except +
     cbool native_null_basis "steepest::null_basis"(...) except +
     cbool native_shared_weights "steepest::shared_weights"(...) except +
-    void native_partial_factor "steepest::partial_factor"(...) except +
+    cbool native_partial_factor "steepest::partial_factor"(...) except +
     void native_solve_factored "steepest::solve_factored"(...) except +
 
 
@@ -1023,9 +1023,11 @@ def partial_factor(Settings settings, S, floors, double most_work):
     cdef int32_t* to_order = int32_pointer(order, entries.rows)
     cdef double* to_pivots = output_pointer(pivots, entries.rows)
     cdef GrowingRows out
+    cdef cbool whole
     with nogil:
-        native_partial_factor(call.context, entries, least, most_work, out, to_order, to_pivots)
-    return as_compressed(out), order, pivots
+        whole = native_partial_factor(
+            call.context, entries, least, most_work, out, to_order, to_pivots)
+    return (as_compressed(out), order, pivots), whole
 
 
 def solve_factored(Settings settings, factor, right):

@@ -12,7 +12,6 @@ from steepest._backend.reference.effects import Compressed, Table, compressed, g
 # L's columns below the diagonal, in the order of elimination; that order; and each level's pivot.
 SparseFactor: TypeAlias = tuple[Compressed, Numbers, Array]
 
-_BORDER_ROOTS = 10  # a row with more entries than so many roots of the size is in the border
 _RUN_PRODUCTS = 1 << 22  # that are summed between two looks at the size
 
 
@@ -23,7 +22,7 @@ def shared_weights(table: Table, totals: Array, most_entries: int) -> Compressed
     lengths = np.diff(table.indptr)
     halves = table.data / np.repeat(2 * totals, lengths)
     shares, columns = csr_array((halves, table.indices, table.indptr), table.shape), table.T.tocsr()
-    step = math.ceil(_RUN_PRODUCTS * table.shape[1] / np.square(lengths, dtype=float).sum())
+    step = math.ceil(_RUN_PRODUCTS * table.shape[1] / (1 + np.square(lengths, dtype=float).sum()))
     runs, entries = [], 0
     for begin in range(0, table.shape[1], step):
         runs.append(columns[begin : begin + step] @ shares)
@@ -32,19 +31,17 @@ def shared_weights(table: Table, totals: Array, most_entries: int) -> Compressed
     return compressed(vstack(runs, format="csr"))
 
 
-def partial_factor(S: Table, floors: Array, most_work: float) -> SparseFactor:
-    """L D L' for a symmetric S, by minimum degree. No pivot is below its floor.
+def partial_factor(S: Table, floors: Array, most_work: float) -> tuple[SparseFactor, bool]:
+    """L D L' for a symmetric S, by minimum degree, and whether it is whole.
 
     It stops once the rest looks like taking it past `most_work` multiplications, and keeps only
-    the diagonal of that rest. The border, whose few rows meet most others, would lengthen every
-    column. So its entries with the other rows are left out, which changes S by a small rank.
+    the diagonal of that rest. No pivot is below its floor.
     """
     size, pivots, least = S.shape[0], S.diagonal().tolist(), floors.tolist()
-    border = (np.diff(S.indptr) > _BORDER_ROOTS * math.sqrt(size)).tolist()
     rows: list[dict[int, float]] = []
     for i, span in enumerate(map(slice, S.indptr, S.indptr[1:])):
         entries = zip(S.indices[span].tolist(), S.data[span].tolist(), strict=True)
-        rows.append({j: value for j, value in entries if j != i and border[j] == border[i]})
+        rows.append({j: value for j, value in entries if j != i})
 
     queue = sorted((len(rows[i]), i) for i in range(size))
     columns: dict[int, dict[int, float]] = {}
@@ -65,7 +62,8 @@ def partial_factor(S: Table, floors: Array, most_work: float) -> SparseFactor:
                     row[j] = row.get(j, 0) - factor * value
             most_work -= len(row)
             heapq.heappush(queue, (len(row), i))
-    return growing_rows(list(columns.values())), np.array(list(columns), np.int32), np.array(pivots)
+    order = np.array(list(columns), np.int32)
+    return (growing_rows(list(columns.values())), order, np.array(pivots)), not stopped
 
 
 def solve_factored(factor: SparseFactor, right: Array) -> Array:
