@@ -8,6 +8,7 @@ import scipy.linalg  # scipy.sparse loads on first use
 from scipy.linalg import blas
 
 from steepest._backend import Array, Numbers, Sparse, View, backend
+from steepest._backend.conjugate_gradients import dots
 from steepest._backend.design_matrix import sparse_block
 from steepest._inputs.dataset import Dataset
 from steepest._progress import Progress
@@ -42,7 +43,7 @@ from steepest._solvers.tolerances import (
 # The QR holds X in full. For sparse X, that may take this many numbers, or so many m × m matrices.
 _FREE_NUMBERS, _MOST_SQUARES = 1 << 21, 4
 _PRODUCT_TARGETS = 12  # fewer do not repay centring a copy of each block
-_KERNEL_ROWS = 256  # of the product of sparse rows that is held at a time
+_KERNEL_ROWS = 256  # of the rows' products that are worked on at a time
 
 
 class CentredRows:
@@ -264,26 +265,37 @@ def row_products(B: CentredRows) -> Array:
     K = np.zeros((m, m), order="F")
     sparse = sparse_block(B.X)
     for block in (block for _, block in B) if sparse is None else [_add_sparse(K, B, sparse)]:
-        flip = block.flags.c_contiguous
-        blas.dsyrk(
-            alpha=1.0, a=block.T if flip else block, beta=1.0, c=K, trans=flip, overwrite_c=True
-        )
+        if m <= _KERNEL_ROWS:  # half the work is not worth waking BLAS's threads
+            K += product(block, block.T)
+        elif block.size:
+            flip = block.flags.c_contiguous
+            a = block.T if flip else block
+            blas.dsyrk(alpha=1.0, a=a, beta=1.0, c=K, trans=flip, overwrite_c=True)
     return K
 
 
 def centre_products(K: Array, u: Array, s: float) -> None:
     """K = (I - uu') K (I - uu') + s uu', in place in the upper triangle of a column-major K.
 
-    Centring empties the direction u of the ones, and s fills it.
+    Centring empties the direction u of the ones, and s fills it. BLAS could do this, but its
+    threads would then spin while the pool factors K.
     """
-    Ku = blas.dsymv(alpha=1.0, a=K, x=u)
-    blas.dsyr2(alpha=1.0, x=u, y=(s + Ku @ u) / 2 * u - Ku, a=K, overwrite_a=True)
+    panels = [slice(begin, begin + _KERNEL_ROWS) for begin in range(0, len(u), _KERNEL_ROWS)]
+    Ku = np.zeros(len(u))
+    for at in panels:
+        before, corner = slice(at.start), K[at, at]
+        corner = np.where(np.tri(len(corner), dtype=bool), corner.T, corner)
+        Ku[at] = np.einsum("ij,j", corner, u[at]) + np.einsum("i,ij", u[before], K[before, at])
+        Ku[before] += np.einsum("ij,j", K[before, at], u[at])
+    pair = np.array([u, (s + dots(Ku, u)) / 2 * u - Ku])
+    for at in panels:
+        K[: at.stop, at] += product(pair[:, : at.stop].T, pair[::-1, at].copy())
 
 
 def _add_sparse(K: Array, B: CentredRows, X: Sparse) -> Array:
     """Add the products of the rows uncentred, which the projection mends.
 
-    Columns that would cancel in it are left out, and returned centred, beside one of zeros.
+    Columns that would cancel in it are left out, and returned centred.
     """
     S = B.as_csr(X)
     if B.scale is not None:
@@ -298,7 +310,7 @@ def _add_sparse(K: Array, B: CentredRows, X: Sparse) -> Array:
     for begin in range(0, B.count, _KERNEL_ROWS):
         rows = slice(begin, begin + _KERNEL_ROWS)
         K[:, rows] = (S[rows] @ transposed).toarray().T
-    return np.column_stack([centred, np.zeros(B.count)])
+    return centred
 
 
 def solves_needed(condition: float, m: int) -> int:
