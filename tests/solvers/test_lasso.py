@@ -11,6 +11,10 @@ from sklearn.linear_model import ElasticNet, Ridge
 from steepest._backend import Categorical, DesignMatrix, View
 from steepest._inputs.dataset import Dataset
 from steepest._solvers import algebra
+from steepest._solvers.active_set import working_set
+from steepest._solvers.active_set.column_descent import ColumnDescent
+from steepest._solvers.active_set.face import Face
+from steepest._solvers.cost import Work
 from steepest._solvers.gram_passes import form_gram
 from steepest._solvers.least_squares import least_squares
 from steepest._solvers.options import SolverOptions
@@ -223,6 +227,77 @@ def test_an_active_set_too_large_to_factor(form, ridge, intercept, low, monkeypa
     assert_allclose(found.theta, expected.theta, atol=1e-11)
     assert_array_equal(found.theta == 0, expected.theta == 0)
     assert_allclose(found.residual_norm, expected.residual_norm, rtol=1e-11)
+
+
+def words(seed, m, n, copies=0):
+    """Sparse columns, of which the last few copy the first, and a y that needs most of them."""
+    rng = np.random.default_rng(seed)
+    X = rng.random((m, n)) * (rng.random((m, n)) < 0.02)
+    X[:, 0] = rng.random(m) * (rng.random(m) < 0.1)
+    y = X @ np.append(3, rng.normal(size=n - 1)) + rng.normal(size=m) / 10
+    X[:, n - copies :] = X[:, :1]
+    return X, y
+
+
+def steepest_descent_left(X, y, theta, options):
+    """Of the optimality conditions in long doubles, as a share of the lasso."""
+    X, y, w, b = (np.asarray(a, np.longdouble) for a in (X, y, theta[:-1], theta[-1]))
+    pulls = ((y - X @ w - b) @ X - options.ridge * w) / len(y) / options.lasso
+    low, high = options.bounds or (-np.inf, np.inf)
+    up = np.where(w < high, pulls - np.where(w < 0, -1, 1), 0)
+    down = np.where(w > low, -pulls - np.where(w > 0, -1, 1), 0)
+    return np.maximum(up, down).max()
+
+
+@pytest.mark.parametrize("low", [-np.inf, 0])
+@pytest.mark.parametrize("route", ["gram", "columns"])
+def test_a_ridge_frees_many_like_features_at_once(route, low, backend, monkeypatch):
+    X, y = words(15, 300, 260, copies=200)
+    X[:, -100:] *= 1 + 1e-9 * np.arange(100)
+    bounds = np.full(260, float(low)), np.full(260, np.inf)
+    options, sweeps = SolverOptions(0.01, lasso=1e-4, bounds=bounds), []
+    if route == "gram" and backend == "native":
+        monkeypatch.delattr(Face, "minimise")  # which frees one at a time
+    if route == "columns":
+        monkeypatch.setattr(algebra, "memory", lambda: 0)
+        sweep = ColumnDescent._sweep
+        monkeypatch.setattr(ColumnDescent, "_sweep", lambda self: sweeps.append(sweep(self)))
+        working = working_set.WorkingSet(Dataset(as_sparse(X), y, None), options)
+        theta = working.solve(options.ridge, options.lasso).theta[0]
+    else:
+        theta = least_squares(data_of(X, y), options).theta[0]
+    assert steepest_descent_left(X, y, theta, options) < 1e-10
+    assert_allclose(theta[-200:-1], theta[0], rtol=1e-3)
+    assert theta[0] > 0 and len(sweeps) < 25
+
+
+@pytest.mark.parametrize("ridge", [0, 0.5])
+def test_sparse_features_that_nearly_all_enter_take_two_sets_and_no_large_gram(ridge, monkeypatch):
+    X, y = words(16, 2000, 900)
+    X[:, 5] = 0
+    sizes, grams = [], []
+    select, form = working_set.select_columns, working_set.form_gram
+    monkeypatch.setattr(
+        working_set, "select_columns", lambda X, own: sizes.append(len(own)) or select(X, own)
+    )
+    monkeypatch.setattr(working_set, "form_gram", lambda d: grams.append(d.X.cols) or form(d))
+    options = SolverOptions(ridge, lasso=1e-4)
+    theta = least_squares(Dataset(as_sparse(X), y, None), options).theta[0]
+    assert (sizes, grams) == ([64, 899], [64])
+    assert steepest_descent_left(X, y, theta, options) < 1e-10
+    assert_allclose(theta, by_scikit_learn(X, y, options), atol=1e-10)
+
+
+def test_a_gram_goes_on_from_where_descent_gave_up(monkeypatch):
+    X, y = words(17, 80, 150)
+    data, options = Dataset(as_sparse(X), y, None), SolverOptions()
+    penalties = np.full(6, 0.1), largest_lasso(data, options) * np.geomspace(0.5, 0.05, 6)
+    minimise, answers = ColumnDescent.minimise, iter([True, True])
+    monkeypatch.setattr(Work, "passes_per_active_set", lambda *_: 1e5)
+    monkeypatch.setattr(ColumnDescent, "minimise", lambda *a: minimise(*a) and next(answers, False))
+    for lasso, theta in zip(penalties[1], penalty_path(data, options, *penalties), strict=True):
+        assert steepest_descent_left(X, y, theta[0], SolverOptions(0.1, lasso=lasso)) < 1e-10
+    assert next(answers, None) is None
 
 
 @pytest.mark.parametrize("offset", [0, 1e6])

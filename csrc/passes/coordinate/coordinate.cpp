@@ -170,6 +170,7 @@ class PathSolver {
         slack_(n_),
         shortfall_(n_),
         list_(n_),
+        waited_(n_),
         pull_(n_),
         step_(Buffer::padded(nullptr, n_)),
         q_{n_, given.G, given.c, ridge_.data(), lasso_.data(), given.low, given.high},
@@ -199,6 +200,7 @@ class PathSolver {
 
  private:
   bool minimise() {
+    std::fill(waited_.begin(), waited_.end(), false);
     for (Index round = 0; round < limits_.most_rounds && std::isfinite(size_); ++round) {
       progress_.poll();
       choose_free();
@@ -208,10 +210,29 @@ class PathSolver {
         if (is_inner(j) && !is_free(j)) trade(j);
       }
       if (is_optimal()) return factor_.is_well_conditioned(step_.data());
+      free_waiting();
       propose();
     }
     measure();
     return false;
+  }
+
+  // A ridge spreads a coefficient over all the columns that are alike. Descent frees only a few of
+  // them in a round, since the first to move takes the pull off the others. So one that is wanted
+  // for a second round is set free, by a step that is too small for descent to take back.
+  void free_waiting() {
+    bool moved = false;
+    for (Index j = 0; j < n_; ++j) {
+      const double squares = q_.G[j * (n_ + 1)] + ridge_[j];
+      const bool may_join = ridge_[j] * limits_.most_vif > squares && !is_inner(j);
+      const double direction = may_join ? downhill(j) : 0;
+      if (direction != 0 && waited_[j]) {
+        x_[j] = std::clamp(x_[j] + direction * slack_[j] / squares / 2, q_.low[j], q_.high[j]);
+        moved = true;
+      }
+      waited_[j] = direction != 0;
+    }
+    if (moved) measure();
   }
 
   // The free coordinates are at their minimum, so the others move first. If few of those do, a
@@ -422,13 +443,18 @@ class PathSolver {
     for (Index j = 0; j < n_; ++j) slack_[j] = limits_.gradient_rounding * size_ * norms_[j];
   }
 
+  // 1 or -1 if the objective falls that way by more than its rounding, and otherwise 0.
+  double downhill(Index j) const {
+    const double x = x_[j], force = pull_[j] - ridge_[j] * x;
+    const double up = force - (x < 0 ? -lasso_[j] : lasso_[j]);
+    const double down = -force - (x > 0 ? -lasso_[j] : lasso_[j]);
+    if (x < q_.high[j] && !(up <= slack_[j])) return 1;
+    return x > q_.low[j] && !(down <= slack_[j]) ? -1 : 0;
+  }
+
   bool is_optimal() const {
     for (Index j = 0; j < n_; ++j) {
-      const double x = x_[j], force = pull_[j] - ridge_[j] * x;
-      const double up = force - (x < 0 ? -lasso_[j] : lasso_[j]);
-      const double down = -force - (x > 0 ? -lasso_[j] : lasso_[j]);
-      if (x < q_.high[j] && !(up <= slack_[j])) return false;
-      if (x > q_.low[j] && !(down <= slack_[j])) return false;
+      if (downhill(j) != 0) return false;
     }
     return true;
   }
@@ -441,6 +467,7 @@ class PathSolver {
   const Index n_;
   std::vector<double> x_, ridge_, lasso_, norms_, slack_, shortfall_;
   std::vector<Index> list_;
+  std::vector<char> waited_;  // which were held against their pull when the last round ended
   const Buffer pull_, step_;
   const PenalisedQuadratic q_;  // the candidate at hand
   ActiveFactor factor_;

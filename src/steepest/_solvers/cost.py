@@ -31,6 +31,7 @@ PENALTIES_PER_PASS = 16  # of a lasso's path, whose gradients one matrix product
 _WORKING_PASSES = 8  # for one lasso: its gradients, and the copies of the columns that enter
 _PASSES_PER_STRETCH = 10  # for that product and those copies, with the tries that fail
 _WORKING_CALL = 8_000_000  # of the Python around either
+_COMPENSATED_PASS = 8  # times as long as a plain one
 _SPARSE_COPY = 4  # times as long, since the columns are sifted out of every row
 
 
@@ -113,6 +114,10 @@ class Work(NamedTuple):
         """How many passes cost as much as the Gram and so many factors of the active set."""
         factoring = factors * active**3 / _PRODUCTS_PER_READ
         return (self.forming + factoring) / (self.reading + _LANCZOS_CALL)
+
+    def refining_pays(self, active: int) -> bool:
+        """Whether a pass in two doubles costs less than the inverse that might show it needless."""
+        return _COMPENSATED_PASS * self.reading + _LANCZOS_CALL < active**3 / _PRODUCTS_PER_READ
 
     def hessian_pays(self, products: float) -> bool:
         return products * (self.product(False) - self.product(True)) > self.forming

@@ -13,6 +13,7 @@ from steepest._solvers import tolerances
 from steepest._solvers.active_set.coordinate_descent import ScaledProducts
 from steepest._solvers.active_set.face_refinement import may_break_promise
 from steepest._solvers.algebra import product
+from steepest._solvers.cost import Work
 from steepest._solvers.gram import Gram
 from steepest._solvers.options import SolverOptions
 from steepest._solvers.refinement import Centre, Iterate, Step, in_groups, keeps_residual
@@ -85,7 +86,7 @@ class _CholeskyFaces:
         for target, free in enumerate(self.free):
             if target in self.declined:
                 continue
-            if data is not None and is_cheap:
+            if data is not None and (is_cheap or Work.of(data.X).refining_pays(int(free.sum()))):
                 doubtful.append(target)
             elif (T := self._inverse_root(free.nonzero()[0])) is None:
                 self.declined.add(target)

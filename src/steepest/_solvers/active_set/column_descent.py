@@ -78,6 +78,7 @@ class ColumnDescent:
         """False if the optimality conditions do not hold to rounding after so many passes."""
         self.approach(ridge, lasso)
         q, last = self.q, self.passes + most_passes
+        waited = np.zeros(len(self.x), bool)
         while self.passes < last:
             gradient = self._gradient(self.y, self.x) + q.ridge * self.x
             slack = self._slack()
@@ -86,6 +87,8 @@ class ColumnDescent:
             if not np.isfinite(gradient).all():
                 break
             self._settle(gradient + q.lasso * np.sign(self.x), slack, last)
+            if ridge:
+                waited = self._free_waiting(waited, slack)
             self._sweep()
         return False
 
@@ -117,6 +120,19 @@ class ColumnDescent:
         residuals = np.where(self.q.weights > 0, self.y - fitted[:, 0], 0) * self.q.weights
         sweeps = backend().sweep_columns(self.q, self._slack(), _MOST_SWEEPS, self.x, residuals)
         self.passes += 1 + sweeps
+
+    def _free_waiting(self, waited: Numbers, slack: Array) -> Numbers:
+        """Free those that are held against their pull for a second round. Returns all so held.
+
+        A ridge spreads a coefficient over all the columns that are alike, but the first that a
+        sweep moves takes the pull off the others. The step is too small for it to take back.
+        """
+        q, x = self.q, self.x
+        up, down = descents(self._gradient(self.y, x) + q.ridge * x, x, q.lasso, q.low, q.high)
+        waiting: Numbers = (np.maximum(up, down) > slack) & ~self.free
+        step = np.where(up > down, slack, -slack) / (q.squares + q.ridge) / 2
+        self.x = np.clip(x + step * (waiting & waited), q.low, q.high)
+        return waiting
 
     def _settle(self, uphill: Array, slack: Array, last: float) -> None:
         """Go towards the minimum of this face. What would leave it stops at its side."""

@@ -29,7 +29,11 @@ _NEAR = 0.8
 _MANY_MISSING = 0.01
 # Beyond this share of dense columns, their copies and the passes cost more than the whole Gram.
 _MOST_COPIED = 1 / 3
+# Sparse columns hardly overlap. If this share of a set is in use, so will most that are missing be.
+_NEARLY_ALL = 0.9
 _FEWEST_DESCENT_PASSES = 120  # that descent and conjugate gradients need on easy columns
+_FEWEST_SPARSE_PASSES = 60
+_FINISHING_FACTORS = 2  # to check a single fit's active set again, and to refine it
 _FEWEST_FOR_PRODUCT = 4  # residuals, for which one matrix product beats a pass for each
 _BLOCK_NUMBERS = 1 << 22
 _MOST_OFFSET = 10  # in deviations, for a column to be multiplied without being centred
@@ -77,7 +81,7 @@ class WorkingSet:
 
         A feature leaves the set at most once between two stretches, so the rounds end.
         """
-        n = self.data.X.cols
+        n, is_sparse = self.data.X.cols, isinstance(self.data.X, DesignMatrix)
         # The Gram of √(2 n) features has as many products as one pass.
         affordable = min(math.isqrt(2 * n), self.data.rows // 2)
         coef, used = self.origin, self.origin != 0
@@ -88,15 +92,17 @@ class WorkingSet:
             excess[:, chosen] = np.minimum(excess[:, chosen], 0)
             missing, in_use = int((excess[0] > 0).sum()), int(used.sum())
             room = max(FEWEST_WORKING_FEATURES, affordable, in_use)
+            if is_sparse and len(lassos) == 1 and in_use > _NEARLY_ALL * chosen.sum():
+                room = max(room, n if ridges.any() else self.data.rows - in_use)
             stretch = slice(done, done + (1 if missing > room else PENALTIES_PER_PASS))
             likely = self._likely(excess.max(axis=0), pulls[-1], lassos[stretch].min(), used, room)
             leaving = chosen & ~likely & ~dropped
             chosen, dropped = (chosen | likely) & ~leaving, dropped | leaving
 
-            subset = Subset(self, target, chosen, len(lassos) - done)
+            subset = Subset(self, target, chosen, len(lassos) - done, missing)
             columns = subset.columns
             chosen[columns] = True
-            is_whole = len(columns) == n
+            is_whole = bool((chosen | (self.features.sizes == 0)).all())
             stretch = slice(done, None) if is_whole else stretch
             roughly = missing > _MANY_MISSING * in_use and len(lassos) == 1 and not is_whole
             thetas, exact = subset.follow(ridges[stretch], lassos[stretch], coef[columns], roughly)
@@ -196,9 +202,11 @@ class WorkingSet:
 class Subset:
     """One target on some of the features, solved by their Gram or by descent on their columns."""
 
-    def __init__(self, working: WorkingSet, target: int, chosen: Numbers, penalties: int) -> None:
+    def __init__(
+        self, working: WorkingSet, target: int, chosen: Numbers, penalties: int, missing: int
+    ) -> None:
         self.working, self.target, X = working, target, working.data.X
-        self.columns = np.flatnonzero(chosen)
+        self.columns, self.missing = np.flatnonzero(chosen), missing
         work = Work.of(X)
         # The whole Gram and one factor would serve all the stretches that are left.
         is_reused = penalties > PENALTIES_PER_PASS and _has_room(X.cols)
@@ -206,6 +214,8 @@ class Subset:
         is_most = work.stored is None and len(self.columns) > _MOST_COPIED * X.cols
         if is_most and (is_tall or is_reused):
             self.columns = np.arange(X.cols)
+        elif penalties == 1 and is_tall and len(self.columns) > X.cols / 2:
+            self.columns = np.flatnonzero(chosen | (working.features.sizes > 0))
         self.is_whole = len(self.columns) == X.cols
         data = working.data.with_targets(working.Y[:, target])
         self.data = data if self.is_whole else data.with_features(select_columns(X, self.columns))
@@ -219,11 +229,13 @@ class Subset:
         self, ridges: Array, lassos: Array, start: Array, roughly: bool
     ) -> tuple[Array, bool]:
         """θ for each pair of penalties, and whether they are exact. They are, unless `roughly`."""
-        if (passes := self._descent_passes(ridges, start)) and (
-            (thetas := self._descend(ridges, lassos, start, 0 if roughly else passes)) is not None
-        ):
+        thetas = np.empty((0, len(start) + 1))
+        if passes := self._descent_passes(ridges, start):
+            thetas, start = self._descend(ridges, lassos, start, 0 if roughly else passes)
+        if (done := len(thetas)) == len(ridges):
             return thetas, not roughly
-        return self._path.follow(self.target * self.is_whole, ridges, lassos, start), True
+        rest = self._path.follow(self.target * self.is_whole, ridges[done:], lassos[done:], start)
+        return np.vstack([thetas, rest]), True
 
     def finish(self, ridge: float, lasso: float, near: Array) -> tuple[Array, float, int]:
         """The last point refined against the rows: θ, the residual norm and the free count."""
@@ -257,30 +269,34 @@ class Subset:
         elif not working.descends:
             return 0
         else:
-            active = min(size, 2 * int(np.count_nonzero(start)) + FEWEST_WORKING_FEATURES)
+            in_use = int(np.count_nonzero(start))
+            active = min(size, in_use + max(in_use + FEWEST_WORKING_FEATURES, self.missing))
             active = active if ridges.any() else min(active, self.data.rows)
-            factors = len(np.unique(ridges))
+            factors = len(np.unique(ridges)) + _FINISHING_FACTORS * (len(ridges) == 1)
             passes = Work.of(self.data.X).passes_per_active_set(active, factors) / len(ridges)
-        if passes < _FEWEST_DESCENT_PASSES:
+        is_sparse = isinstance(self.data.X, DesignMatrix)
+        if passes < (_FEWEST_SPARSE_PASSES if is_sparse else _FEWEST_DESCENT_PASSES):
             return 0
         target_size = working.target_sizes[self.target]
         return passes * ColumnDescent.suits(self.data.X, self.features, target_size, working.weight)
 
-    def _descend(self, ridges: Array, lassos: Array, start: Array, passes: float) -> Array | None:
-        """Without `passes`, the points are only rough."""
+    def _descend(
+        self, ridges: Array, lassos: Array, start: Array, passes: float
+    ) -> tuple[Array, Array]:
+        """θ until a penalty takes too many passes, and the last point. With none, all are rough."""
         target_centre = self.working.target_centres[self.target]
         descent = ColumnDescent(self.data, self.features, target_centre, start)
         thetas = np.empty((len(ridges), len(start) + 1))
-        for theta, ridge, lasso in zip(thetas, ridges, lassos, strict=True):
+        for done, (theta, ridge, lasso) in enumerate(zip(thetas, ridges, lassos, strict=True)):
             if not passes:
                 descent.approach(ridge, lasso)
             elif not descent.minimise(ridge, lasso, min(passes, MOST_PASSES)):
                 self.working.descends = False
-                return None
+                return thetas[:done], descent.x if np.isfinite(descent.x).all() else start
             theta[:-1] = descent.x
             theta[-1] = target_centre - (descent.x * self.features.centre).sum()
         self._descent = descent
-        return thetas
+        return thetas, descent.x
 
 
 def transposed_products(X: View, vectors: Array, shift: Array | None = None) -> Array:
