@@ -90,6 +90,22 @@ def test_singular_windows(left_over, kind, targets, intercept):
     assert not left_over or steepest.backend_info().backend == "numpy"
 
 
+@pytest.mark.parametrize("streamed", [False, True])
+def test_rounding_leaves_no_slope_open_beside_dependent_dummies(backend, streamed):
+    rng = np.random.default_rng(0)
+    rows = 300 * LENGTH
+    levels = np.r_[np.zeros(9, int), rng.integers(1, 4, rows - 9)]  # one group has the reference
+    X = np.c_[rng.normal(3, 1, rows), np.eye(4)[levels, 1:], rng.normal(3, 1, rows)]
+    data = pd.DataFrame(X, columns=list("abcde"))
+    data = data.assign(y=rng.normal(size=rows), g=np.arange(rows) // LENGTH)
+    if streamed:
+        fits = steepest.Accumulator(by="g").update(data, "y").fit()
+    else:
+        fits = steepest.fit_groups(data, "y", by="g")
+    assert np.isnan(fits.coef[1:, 1:4]).all()
+    assert np.isfinite([fits.coef[:, [0, 4]], fits.stderr[:, [0, 4]]]).all()
+
+
 def test_a_near_dependence_is_not_cut(backend):
     X, Y = sample("plain")
     X[:, 1] = X[:, 0] + 1e-9 * X[:, 1]

@@ -269,6 +269,8 @@ REFINED_VIF = NEAR_DEPENDENCE / 2
 GROUP_SQUARES_ERROR = 2e-10
 # Of the largest singular value: an SVD's backward error, and a size that the general solver cuts.
 SVD_ROUNDING, PLAINLY_SINGULAR = 8 * EPS, RANK_FLOOR / 20
+# The most that it leaves in a singular vector. LAPACK drops each coupling that is under 49 EPS.
+SINGULAR_VECTOR_ROUNDING = 128 * EPS
 # Of the least singular value that is kept. The general solver cuts none for so little noise.
 PLAIN_NOISE = 1e-2
 # One of many fits, solved again by itself, is taken to have the same data if each coefficient

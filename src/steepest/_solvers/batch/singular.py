@@ -53,7 +53,7 @@ def null_space(data: Dataset, intercept: bool, rank: int) -> Array:
     norms = column_norms(stack.A[0])
     varies = norms > EPS * np.abs(stack.centre[0]) * np.sqrt(shares.sum())
     _, s, Vt = np.linalg.svd(stack.A[0][:, varies] / norms[varies])
-    error = tolerances.SVD_ROUNDING * s[0] / s[rank - 1] if 0 < rank <= len(s) else 0
+    error = tolerances.SINGULAR_VECTOR_ROUNDING * s[0] / s[rank - 1] if 0 < rank <= len(s) else 0
     cut = np.zeros((n, len(Vt[rank:])))
     cut[varies] = np.where(np.abs(Vt[rank:]) > error, Vt[rank:], 0).T / norms[varies, None]
     return np.hstack([np.eye(n)[:, ~varies], cut])[:, : n - rank]
@@ -126,9 +126,11 @@ class _Shortest:
         U, V = U[:, :, :rank], Vt.swapaxes(1, 2)
         self.scale = norms[:, :, None]
         self.least = s[:, rank - 1]
-        self.error = tolerances.SVD_ROUNDING * s[:, 0] / self.least  # of a singular vector
+        condition = s[:, 0] / self.least
+        self.error = tolerances.SVD_ROUNDING * condition
 
-        is_real = np.abs(V[..., rank:]) > self.error[:, None, None]
+        rounding = tolerances.SINGULAR_VECTOR_ROUNDING * condition
+        is_real = np.abs(V[..., rank:]) > rounding[:, None, None]
         self.null = np.where(is_real, V[..., rank:], 0) / self.scale
         self.T = V[..., :rank] / s[:, None, :rank] / self.scale
 
