@@ -76,7 +76,9 @@ def test_a_fit_is_that_of_numpy(scan, table, write):
     town = np.array(table["town"])
     X = np.column_stack([table["a"], table["b"], town == "b", town == "c", np.ones(300)])
     model = steepest.fit("y ~ a + b + town", scan(write(table)))
-    assert_allclose([*model.coef, model.intercept], np.linalg.lstsq(X, np.array(table["y"]))[0])
+    assert_allclose(
+        [*model.coef, model.intercept], np.linalg.lstsq(X, np.array(table["y"]), rcond=None)[0]
+    )
 
 
 @each_source
@@ -101,6 +103,12 @@ def test_only_the_columns_in_use_are_computed(table):
     for source in (frame, relation):
         assert_same(steepest.fit("y ~ . - z", source), steepest.fit(table, "y"))
         assert_same(steepest.fit(source, "y", terms=["a"]), steepest.fit("y ~ a", table))
+
+
+def test_a_polars_that_hides_failures_is_refused(table, monkeypatch):
+    monkeypatch.setattr(pl, "__version__", "1.36.1")
+    with pytest.raises(ImportError, match=r"needs Polars 1\.37"):
+        steepest.fit(pl.from_arrow(table).lazy(), "y")
 
 
 @each_engine

@@ -30,8 +30,9 @@ def engine_of(kind: type) -> Engine | None:
 
 def _polars_batches(frame: Any, projection: Projection, rows: int) -> Batches:
     polars = sys.modules["polars"]
-    if not hasattr(frame, "collect_batches"):
-        raise ImportError("a LazyFrame needs Polars 1.34 or later: pip install -U polars")
+    # Older ones end the batches in silence when the query fails.
+    if tuple(map(int, polars.__version__.split(".")[:2])) < (1, 37):
+        raise ImportError("a LazyFrame needs Polars 1.37 or later: pip install -U polars")
     # By place, since Polars takes some names for patterns.
     place = {name: j for j, name in enumerate(frame.collect_schema().names())}
     columns = [
