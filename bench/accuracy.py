@@ -53,7 +53,8 @@ def installed_solvers() -> dict[str, Callable[[nist.Regression], Any]]:
     if find_spec("sklearn"):
         name = f"scikit-learn {version('scikit-learn')}"
         solvers[name] = partial(estimator, "sklearn")
-        solvers[f"{name}, tol=0"] = partial(estimator, "sklearn", tol=0)
+        if "tol" in resolve_name("sklearn.linear_model.LinearRegression")().get_params():
+            solvers[f"{name}, tol=0"] = partial(estimator, "sklearn", tol=0)
     if find_spec("statsmodels"):
         solvers[f"statsmodels {version('statsmodels')}, QR"] = statsmodels_qr
     if find_spec("sklearnex"):

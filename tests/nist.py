@@ -92,7 +92,8 @@ def read(name: str) -> Regression:
     index, coef, stderr = certified.T
     y, X = table[:, 0], table[:, 1:]
     if X.shape[1] == 1:
-        X = X ** np.arange(1, index[-1] + 1)
+        # Exactly, since the last bit of numpy's power varies with its version and the CPU.
+        X = (_fractions(X) ** np.arange(1, int(index[-1]) + 1).astype(object)).astype(float)
     return Regression(X.copy(), y.copy(), bool(index[0] == 0), coef, stderr)
 
 

@@ -23,7 +23,7 @@ ROWS, FEATURES = 4000, 40  # too many numbers to be copied, or refined as a matt
 
 def problem(categories=2, rows=ROWS, features=FEATURES, workers=150):
     rng = np.random.default_rng(0)
-    X = sparse.random_array((rows, features), density=3 / features, rng=rng, format="csr")
+    X = sparse.csr_array(sparse.random(rows, features, 3 / features, random_state=rng))
     levels = [rng.integers(count, size=rows) for count in (workers, 12, 5)[:categories]]
     y = X @ rng.normal(size=features) + np.sin(levels[0]) + rng.normal(size=rows)
     weights = rng.uniform(0.5, 2, rows) * (np.arange(rows) % 50 > 0)

@@ -87,7 +87,9 @@ def test_a_large_offset_costs_no_digits():
     fits = streamed(table, 23, "y", by="k").fit()
     for k in range(5):
         own = np.column_stack([x, np.ones(4000)])[key == k]
-        assert_allclose(fits.coef[k], np.linalg.lstsq(own, y[key == k])[0][:2], rtol=1e-13)
+        assert_allclose(
+            fits.coef[k], np.linalg.lstsq(own, y[key == k], rcond=None)[0][:2], rtol=1e-13
+        )
 
 
 @pytest.mark.parametrize("formula", ["y ~ t + I(t**2) + I(t**3)", "y ~ t * b", "y ~ t * town"])

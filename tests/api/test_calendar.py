@@ -149,7 +149,7 @@ def test_a_spike_leaves_no_trace(either, window):
 
 @pytest.mark.parametrize("halvings", [60, 1000, 1070, 1e5])
 def test_a_long_gap_starts_the_decay_afresh(either, halvings):
-    data = sample(500)
+    data = sample(500).astype({"date": "datetime64[s]"})
     data.loc[200:, "date"] += pd.Timedelta(days=1).as_unit("s") * int(5 * halvings)
     fits, fresh = (
         steepest.fit_rolling("y ~ x", rows, half_life="5D", on="date")

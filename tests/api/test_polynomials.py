@@ -188,4 +188,4 @@ def test_fits_that_share_a_basis_keep_their_own_answers(rng):
     models = [fit(x, y, degree=3, intercept=c) for (x, y), (_, c) in zip(data, cases, strict=True)]
     for model, (x, y), (_, intercept) in zip(models, data, cases, strict=True):
         powers = np.vander(x, 4, increasing=True)[:, 0 if intercept else 1 :]
-        assert_allclose(model.coef, np.linalg.lstsq(powers, y)[0][-3:], rtol=1e-7)
+        assert_allclose(model.coef, np.linalg.lstsq(powers, y, rcond=None)[0][-3:], rtol=1e-7)

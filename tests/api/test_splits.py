@@ -10,7 +10,7 @@ import pytest
 import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import model_selection as ms
-from sklearn.linear_model import Lasso, LinearRegression, Ridge, RidgeCV
+from sklearn.linear_model import Lasso, Ridge, RidgeCV
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 
 import steepest
@@ -40,7 +40,7 @@ def refitted(found, X, y, weights, splits, standardize=True, intercept=True):
     errors = np.empty(found.errors.shape)
     for i, (degree, ridge, lasso) in enumerate(zip(*found.grid.combinations(), strict=True)):
         Z = PolynomialFeatures(degree, include_bias=False).fit_transform(X)
-        model = Ridge(ridge, solver="svd") if ridge else LinearRegression(tol=1e-12)
+        model = Ridge(ridge, solver="svd")
         model = Lasso(lasso, tol=1e-13, max_iter=100_000) if lasso else model
         model.set_params(fit_intercept=intercept)
         for j, (train, test) in enumerate(splits):

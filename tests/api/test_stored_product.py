@@ -25,7 +25,9 @@ def test_the_order_of_storage_changes_nothing(rng, fitter, store, targets):
     X = rng.normal(size=(20, 4))
     model, stored = fitter(X, rng.normal(size=(20, *targets))), store(X)
     indices = stored.indices.copy()
-    assert_allclose(model.predict(stored), model.predict(X), atol=1e-14, strict=True)
+    predicted = model.predict(stored)
+    assert predicted.shape == (20, *targets) and predicted.dtype == float
+    assert_allclose(predicted, model.predict(X), atol=1e-14)
     assert_array_equal(stored.indices, indices)
 
     with pytest.raises(ValueError, match=r"3 (columns|features)"):

@@ -60,7 +60,7 @@ def test_the_bits_are_those_of_the_plain_numbers(rng, holder, gaps, cuts):
     assert_array_equal(ours.fit().coef, expected.fit().coef)
     A = np.column_stack([*plain.values(), np.ones(len(y))])
     kept = ~np.isnan(A).any(axis=1)
-    assert_allclose(ours.fit().coef, np.linalg.lstsq(A[kept], y[kept])[0][:-1], 1e-10)
+    assert_allclose(ours.fit().coef, np.linalg.lstsq(A[kept], y[kept], rcond=None)[0][:-1], 1e-10)
 
 
 ROUTES = {

@@ -81,7 +81,9 @@ def test_predictions_are_those_of_formulaics_matrix(seed, formula):
         df.loc[3, ["y", "p"]] = df.loc[5, "a"] = df.loc[8, "g"] = np.nan
     Y, X = formulaic.model_matrix(formula, df, context={"np": np})
     root = np.ones((len(X), 1)) if weights is None else np.sqrt(weights[X.index])[:, None]
-    theta, _, rank, _ = np.linalg.lstsq(root * X.to_numpy(float), root * Y.to_numpy(float))
+    theta, _, rank, _ = np.linalg.lstsq(
+        root * X.to_numpy(float), root * Y.to_numpy(float), rcond=None
+    )
     expected = X.model_spec.get_model_matrix(new, context={"np": np}).to_numpy(float) @ theta
     for model in models(formula, df, weights=weights, missing=missing):
         assert len(model.feature_names) + model.has_intercept == X.shape[1] == rank
@@ -93,6 +95,6 @@ def test_predictions_are_those_of_formulaics_matrix(seed, formula):
 def test_coefficients_are_those_of_formulaics_columns(formula):
     df = table(0)
     Y, X = formulaic.model_matrix(formula, df)
-    theta = np.linalg.lstsq(X.to_numpy(float), Y.to_numpy(float)[:, 0])[0]
+    theta = np.linalg.lstsq(X.to_numpy(float), Y.to_numpy(float)[:, 0], rcond=None)[0]
     model = steepest.fit(formula, df)
     assert_allclose([model.intercept, *model.coef], theta, rtol=1e-9)

@@ -41,7 +41,7 @@ def test_the_answer_is_that_of_the_complete_rows(rng, holder, shape, weighted):
     X, y, weights, kept = with_gaps(rng, *shape)
     roots = np.sqrt(weights[kept]) if weighted else np.ones(kept.sum())
     A = np.c_[X[kept], np.ones(len(roots))] * roots[:, None]
-    theta, squares, *_ = np.linalg.lstsq(A, y[kept] * roots)
+    theta, squares, *_ = np.linalg.lstsq(A, y[kept] * roots, rcond=None)
     table, weights = HOLDERS[holder](X), weights if weighted else None
     fitted = steepest.fit(table, y, weights=weights, missing="drop")
     streamed = steepest.Accumulator(missing="drop").update(table, y, weights).fit()

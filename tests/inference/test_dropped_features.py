@@ -157,7 +157,7 @@ def test_matrices_of_any_shape_and_scale_keep_their_first_independent_columns(sh
     scale = 10.0 ** rng.integers(-3, 4, shape[1])
     kept = np.delete(np.arange(shape[1]), [2, 4, 5])[: shape[0] - 1]
     expected = np.zeros((shape[1], 2))
-    expected[kept] = np.linalg.lstsq(np.c_[X[:, kept], np.ones(len(X))], Y)[0][:-1]
+    expected[kept] = np.linalg.lstsq(np.c_[X[:, kept], np.ones(len(X))], Y, rcond=None)[0][:-1]
     model = steepest.fit(held(X * scale), Y, redundant="drop")
     assert_allclose(model.coef * scale, expected.T, rtol=1e-7)
 

@@ -146,7 +146,7 @@ def test_categories_with_absent_levels(backend, general, monkeypatch, intercept,
         A = np.c_[x, dummies[rows], x * (codes[rows, None] == [1, 2])[:, : 2 * bool(terms)]]
         A = np.c_[A, np.ones(len(A))] if intercept else A
         assert found.rank[i] + intercept == np.linalg.matrix_rank(A)
-        squares = np.square(A @ np.linalg.lstsq(A, y[rows])[0] - y[rows]).sum()
+        squares = np.square(A @ np.linalg.lstsq(A, y[rows], rcond=None)[0] - y[rows]).sum()
         assert found.residual_norm[i, 0] ** 2 == pytest.approx(squares, rel=1e-11)
     # Without an intercept, the shift of x ties the absent level to the others.
     assert not general or (terms and not intercept)

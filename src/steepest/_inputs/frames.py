@@ -304,7 +304,10 @@ def read(column: Any, label: str) -> Numbers | Key:
     if _is_pandas(column) and kind.name in ("category", "str", "string"):
         return _category(column)
     if _is_pandas(column):
-        if (plain := _number_type(kind)) is not None and not column.array.isna().any():
+        plain = _number_type(kind)
+        if plain is not None and plain.kind == "f":
+            return as_real_array(column.to_numpy(plain, na_value=np.nan), label)
+        if plain is not None and not column.array.isna().any():
             return as_real_array(column.to_numpy(plain), label)
     elif (name := str(kind)) in _PLAIN or (name in _PLAIN_IF_COMPLETE and not _nulls_in(column)):
         if name.startswith("Float") and _nulls_in(column):  # Polars fills them quicker by itself

@@ -1,5 +1,7 @@
 """Tables and paragraphs laid out for reading, as text, HTML, Markdown and LaTeX."""
 
+from __future__ import annotations  # so that `help` does not write `ArrayLike` out
+
 import math
 import textwrap
 import unicodedata
@@ -32,7 +34,7 @@ class CellGrid(NamedTuple):
     def from_json(cls, header: list[str], rows: list[list[str]]) -> Self:
         return cls(header or (), [tuple(row) for row in rows])
 
-    def printable(self) -> "CellGrid":
+    def printable(self) -> CellGrid:
         header, *rows = (list(map(_printable, row)) for row in (self.header, *self.rows))
         return CellGrid(header, rows)
 
