@@ -239,6 +239,21 @@ def test_iterating_on_dummies_gives_the_minimum_norm(kind, intercept, iterating,
         assert ridge or model.rank_ == len(eigenvalues)
 
 
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("dummies", [0, 6])
+def test_many_null_vectors_leave_the_other_features_preconditioned(dummies, intercept, rng):
+    X = rng.random((1500, 300)) * (rng.random((1500, 300)) < 0.05)
+    sizes = np.append(np.ones(40), np.geomspace(1e-2, 1e2, 260))
+    redundant = [X[:, [0] * 20] * rng.uniform(0.5, 2, 20), X[:, :20] - X[:, 20:40]]
+    X = np.hstack([X * sizes, *redundant, np.eye(6)[np.arange(1500) % 6, :dummies]])
+    y, weights = rng.normal(size=1500), rng.uniform(0.5, 2, 1500)
+    data = Dataset(as_features(sp.csr_array(X)), y, weights)
+    found = solve_refined(data, SolverOptions(intercept=intercept), 250, may_decline=True)
+    B, b = (a - intercept * np.average(a, axis=0, weights=weights) for a in (X, y))
+    shortest = np.linalg.lstsq(B * np.sqrt(weights)[:, None], b * np.sqrt(weights), 1e-10)[0]
+    assert_allclose(found.theta[0, :-1], shortest, rtol=1e-8, atol=1e-10)
+
+
 def test_a_rank_that_is_left_until_asked_for(iterating, rng):
     X, y = redundant_design("many parents", rng)
     S = sp.csr_array(X)

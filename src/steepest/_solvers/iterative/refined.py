@@ -5,7 +5,8 @@ Jacobi's preconditioner. In units that give H a unit diagonal, the error that is
 |H⁻¹| |g - H d|. The ridge bounds |H⁻¹|, or else a probe measures it.
 
 A few null vectors are found and taken out of each step, which leads to the minimum norm. If there
-are many, the steps go without a preconditioner. That is slower, but keeps them in the rows' span.
+are many, the features in them share one entry of the preconditioner. That is slower, but keeps the
+steps in the rows' span.
 """
 
 import math
@@ -32,6 +33,7 @@ from steepest._solvers.tolerances import (
     LOOSEST_RIDGE_BOUND,
     MOST_NULL_SIZE_RATIO,
     MOST_ROW_SPACE_GAIN,
+    NULL_ENTRY,
     PROBE_GOALS,
     PROBE_LEFT,
     RANK_FLOOR,
@@ -143,6 +145,7 @@ class _NormalEquations:
         # Of a product. Means that are taken out after the sums cost it their digits.
         self.rounding = GRAM_ROUNDING * (1 + weight * np.square(centre * self.scale).max())
         self.null = NullSpace(np.zeros((0, len(norms))))
+        self.dependent = self.live  # the features that may be part of a null vector
         self.inverse_norm = math.inf  # in standardised units
         self.error_per_residual = math.inf  # of a term, for a residual in the gauge's units
         self.in_row_space, self.converged, self.doubt = False, True, False
@@ -172,7 +175,7 @@ class _NormalEquations:
                 self.preconditioner[:] = self.live / diagonal
         elif (self.is_wide and not penalised) or not self._probe(passes):
             self.in_row_space, self.inverse_norm = True, 1.0
-            self.preconditioner[:] = self.live / self.sizes.max() ** 2
+            self.preconditioner[:] = self._even_on(self.dependent)
             self.null = NullSpace(self.null.vectors[:0])
         else:
             self.error_per_residual = self.inverse_norm * self.null.stretch(self.sizes, self.scale)
@@ -200,10 +203,30 @@ class _NormalEquations:
             if self.options.ridge or not self._are_null(z[None]):
                 self.doubt = True
                 return False
+            if not found:
+                self._find_dependent(z)
             if found + missing**2 > 2 * _MOST_PROBED_VECTORS:  # that square is about the nullity
                 return False
             self.null = NullSpace(np.vstack([self.null.vectors, z]))
         return False
+
+    def _find_dependent(self, z: Array) -> None:
+        """z is a random null vector, so it has a part in every one that was not known."""
+        terms = np.abs(z * self.sizes)
+        in_z = terms > NULL_ENTRY * terms.max()
+        if self._are_null((z * in_z)[None]):
+            self.dependent = in_z | self.null.vectors.any(axis=0)
+
+    def _even_on(self, features: Numbers) -> Array:
+        """Jacobi's preconditioner, but with one entry for these features. No column exceeds 1.
+
+        It then only scales a null vector of theirs, so the steps stay orthogonal to that.
+        """
+        own = self.sizes[features]
+        usual = np.median(own)
+        sizes = np.where(features, own.max(), self.sizes * (own.max() / usual))
+        inverse: Array = self.live / (sizes + ~self.live) ** 2
+        return inverse
 
     def _separate_null_space(self) -> bool:
         """False if the vectors' rounding would show in the minimum norm."""
