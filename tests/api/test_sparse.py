@@ -254,6 +254,17 @@ def test_many_null_vectors_leave_the_other_features_preconditioned(dummies, inte
     assert_allclose(found.theta[0, :-1], shortest, rtol=1e-8, atol=1e-10)
 
 
+@pytest.mark.parametrize("form", [np.asarray, sp.csr_array])
+def test_wide_columns_of_many_sizes_need_no_qr(form, rng, monkeypatch):
+    X = rng.random((200, 260)) * (rng.random((200, 260)) < 0.2) * np.geomspace(1e-2, 1e2, 260)
+    y = rng.normal(size=200)
+    monkeypatch.delattr("steepest._solvers.direct.dual._by_qr")
+    model = LinearRegression(tol=1e-5).fit(form(X), y)
+    shortest = np.linalg.lstsq(X - X.mean(axis=0), y - y.mean(), 1e-10)[0]
+    assert_allclose(model.coef_, shortest, rtol=0, atol=1e-10 * np.abs(shortest).max())
+    assert model.rank_ == 199
+
+
 def test_a_rank_that_is_left_until_asked_for(iterating, rng):
     X, y = redundant_design("many parents", rng)
     S = sp.csr_array(X)

@@ -13,6 +13,7 @@ from steepest._backend.design_matrix import sparse_block
 from steepest._inputs.dataset import Dataset
 from steepest._progress import Progress
 from steepest._solvers.algebra import (
+    can_multiply,
     certain_cholesky,
     check_memory,
     check_range,
@@ -188,14 +189,28 @@ def _by_cholesky(
     if own is None and ridges is not None:
         return None
     K[np.diag_indices(m)] += options.ridge
-    factor = certain_cholesky(K, mean_eigenvalue, DUAL_WORST_CONDITION, _cut(B, noise, options))
+    factor = certain_cholesky(K, mean_eigenvalue, DUAL_WORST_CONDITION)
     if factor is None or not (condition := factor.vif.sum()) < DUAL_WORST_CONDITION:
+        return None
+    may_be_cut = condition / mean_eigenvalue * _cut(B, noise, options) >= MOST_NOISE**2
+    if may_be_cut and (options.ridge or not _has_independent_rows(B, noise, options)):
         return None
     solves = solves_needed(condition, m)
     T = factor.inverse_root
     solve = own.solve if own else lambda g: product(product(g, T), T.T)
     w, fitted = solve_and_refine(B, y, solve, options.ridge if ridges is None else ridges, solves)
     return _DualFit(w, fitted, m - options.intercept, above_noise=False)
+
+
+def _has_independent_rows(B: CentredRows, noise: Array, options: SolverOptions) -> bool:
+    """Beyond doubt, once the columns are unit-scaled. That is where the rank is decided."""
+    sizes = np.where(B.norms > 0, B.norms, 1)
+    if not can_multiply(sizes):
+        return False
+    unit = CentredRows(B.X, B.weights, options.intercept, sizes)
+    K, mean_eigenvalue = _centred_products(unit, 0.0)
+    cut = _cut(unit, noise / sizes, options)
+    return certain_cholesky(K, mean_eigenvalue, DUAL_WORST_CONDITION, cut) is not None
 
 
 def _centred_products(B: CentredRows, ridge: float) -> tuple[Array, float]:
