@@ -311,3 +311,26 @@ def test_a_design_matrix_gets_the_effects_of_its_dense_copy(backend, rng):
     found = within(X, categories, project(Dataset(X, y), categories).effects).block()
     expected = residuals(np.column_stack([X.block(), y]), categories)[0]
     assert_allclose(found, expected[:, :-1], rtol=0, atol=1e-13)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_the_groups_of_any_two_categories_need_no_probes(backend, rng, monkeypatch, weighted):
+    """Each of 40 industries has its own firms and years, and the workers move at random."""
+    m, found, probe = 1500, [], reduced._HeldSolver.probe
+
+    def recorded(*arguments):
+        found.append(probe(*arguments))
+        return found[-1]
+
+    monkeypatch.setattr(reduced, "_PROBE_STEPS", 0)
+    monkeypatch.setattr(reduced._HeldSolver, "probe", recorded)
+    worker, firm, year, other = (rng.integers(count, size=m) for count in (200, 150, 3, 9))
+    categories = [levels(each) for each in (worker, firm, firm % 40 * 3 + year, other)]
+    weights = rng.lognormal(size=m) if weighted else None
+    D = np.hstack([np.eye(count)[codes] for codes, count in categories])
+    x = D @ rng.normal(size=D.shape[1])
+    projection = project(Dataset(View.of(x), x, weights), categories)
+    assert [len(held) for _, held in found] == [0]
+    assert projection.rank == np.linalg.matrix_rank(D) == D.shape[1] - 42
+    assert_allclose(D @ np.vstack(projection.effects)[:, 0], x, rtol=0, atol=1e-11)
+    assert_allclose(D @ np.vstack(projection.null), 0, atol=1e-12)

@@ -25,7 +25,7 @@ from steepest._solvers.tolerances import SCHUR_RIDGE
 # What a step of conjugate gradients costs besides its products: for each level, and in all.
 _WORK_PER_LEVEL, _WORK_PER_STEP = 40, 50_000
 # What it costs to store an entry of S, to sort one of C by column, and to multiply two of C.
-_STORING, _SORTING, _MULTIPLYING = 16, 4, 0.25
+_STORING, _SORTING, _MULTIPLYING = 48, 4, 0.25
 # What one of `partial_factor`'s multiplications costs.
 _FACTORING = 0.5
 # Finding the blocks and forming any of them takes as long as so many steps.
@@ -41,7 +41,7 @@ def _table(matrix: Table) -> Table:
     return sparse.csr_array(compressed(matrix.tocsr()), matrix.shape)
 
 
-def _diagonal(values: Array) -> Table:
+def diagonal_table(values: Array) -> Table:
     places = np.arange(len(values) + 1, dtype=np.int32)
     return sparse.csr_array((values, places[:-1], places), (len(values), len(values)))
 
@@ -152,7 +152,7 @@ class Schur:
             if arrays is None:
                 return None
             half = half - sparse.csr_array(arrays, half.shape)
-        return _table(half + half.T + _diagonal(self.totals))
+        return _table(half + half.T + diagonal_table(self.totals))
 
     def _within(self, category: int, block: frozenset[int]) -> Table:
         """The category's table, with zeros for the categories outside the block."""
@@ -168,9 +168,9 @@ class Schur:
 
     def _factorise(self, S: Table, work: float) -> tuple[SparseFactor, bool]:
         if self._held.any():
-            kept = _diagonal(1.0 - self._held)
+            kept = diagonal_table(1.0 - self._held)
             S = kept @ S @ kept
-        ridged = _table(S + _diagonal(self._ridge))
+        ridged = _table(S + diagonal_table(self._ridge))
         # A factor of e entries takes at least e² / size multiplications.
         most_work = min(work / _FACTORING, _most_entries() ** 2 / self.size)
         return backend().partial_factor(ridged, self._ridge, most_work)

@@ -7,7 +7,7 @@ it fills in. Conjugate gradients are quick on just such levels, and then probe f
 
 import math
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import combinations
 
 import numpy as np
 from scipy import sparse
@@ -15,7 +15,7 @@ from scipy import sparse
 from steepest._backend import Array, Numbers, View, backend
 from steepest._backend.conjugate_gradients import ConjugateGradients, dots
 from steepest._backend.reference.effects import EFFECT_COLUMNS, Levels, Table
-from steepest._solvers.absorb.complement import Schur
+from steepest._solvers.absorb.complement import Schur, diagonal_table
 from steepest._solvers.algebra import pivoted_qr
 from steepest._solvers.tolerances import (
     NULL_PROBES,
@@ -30,7 +30,9 @@ _STEPS_PER_LEVEL, _SPARE_STEPS = 10, 1000
 # The rate of a solve foretells its length, but is believed only up to so many times the work done.
 _FORESIGHT = 16
 # Elimination may first cost as much as the steps of a quick probe.
-_PROBE_STEPS = 20
+_PROBE_STEPS = 10
+# The work of one of its multiplications, which are modular and scattered.
+_ELIMINATING = 3
 # Each round shrinks what an ill-conditioned solve has left, and keeps what is null.
 _PROBE_ROUNDS = 3
 # What is left of a probe exceeds its residual, by little if the levels are well mixed.
@@ -99,24 +101,21 @@ class ReducedSystem:
 
         If it proves large, elimination is tried again for as long as the probes have taken.
         """
-        first, *others = categories
-        spans = pairwise(np.cumsum([0, *(levels.count for levels in others)]))
-        constants = [
-            _null_basis([first, levels], weights, ranks[begin:end], math.inf)
-            for levels, (begin, end) in zip(others, spans, strict=True)
-        ]
-        basis = sparse.csr_array(sparse.block_diag(constants))
+        rows = len(categories[0].codes)
+        basis = _null_basis_of_pairs(categories, weights, ranks)
         # The rank depends only on which rows count, and is clearest when they count alike.
         even = self._S if weights is None else Schur(categories, np.sign(weights))
         solver, random = _HeldSolver(even, basis), np.random.default_rng(0)
+        width = _SPARE_PROBES
         while True:
             solver.hold(solver.held, SINGULAR_SCHUR_RIDGE)
-            probes, found = solver.probe(random)
+            probes, found = solver.probe(random, width)
             solver.held[found] = True
             if len(found):
-                self._probed_null += probes[:, :NULL_PROBES] * math.sqrt(len(first.codes))
-            if len(found) <= EFFECT_COLUMNS - _SPARE_PROBES:
+                self._probed_null += probes[:, :NULL_PROBES] * math.sqrt(rows)
+            if len(found) <= width - _SPARE_PROBES:
                 break
+            width = EFFECT_COLUMNS if len(found) == width else _SPARE_PROBES
             if solver.spent > 2 * work:
                 work = solver.spent
                 if (whole := _null_basis(categories, weights, ranks, work)) is not None:
@@ -129,8 +128,50 @@ class ReducedSystem:
 def _null_basis(
     categories: Sequence[Levels], weights: Array | None, ranks: Numbers, most_work: float
 ) -> Table | None:
-    arrays = backend().null_basis(categories, weights, ranks, most_work)
+    arrays = backend().null_basis(categories, weights, ranks, most_work / _ELIMINATING)
     return None if arrays is None else sparse.csr_array(arrays, (len(ranks), len(ranks)))
+
+
+def _null_basis_of_pairs(
+    categories: Sequence[Levels], weights: Array | None, ranks: Numbers
+) -> Table:
+    """The null effects that need only two categories, which are constant in each connected group.
+
+    The pairs of most groups go first. A later group is taken if it has no open level so far, since
+    it is then surely new.
+    """
+    pairs = combinations(range(len(categories)), 2)
+    each = [_connected_groups(categories, i, j, weights, ranks) for i, j in pairs]
+    each.sort(key=lambda groups: -groups.trace())
+    basis = each[0]
+    for groups in each[1:]:
+        is_new = abs(groups).T @ basis.diagonal() == 0
+        new = groups @ diagonal_table(is_new.astype(float))
+        basis = basis + new - new @ basis  # the old columns must be zero at the new open levels
+    return basis
+
+
+def _connected_groups(
+    categories: Sequence[Levels], i: int, j: int, weights: Array | None, ranks: Numbers
+) -> Table:
+    """A column for each group: 1 on its levels of category j, and -1 on those of an earlier i.
+
+    As in every basis, the first category's levels are left out.
+    """
+    larger, smaller = categories[i], categories[j]
+    starts = np.cumsum([0, 0, *(levels.count for levels in categories[1:])])
+    basis = _null_basis([larger, smaller], weights, ranks[starts[j] : starts[j + 1]], math.inf)
+    assert basis is not None
+    leaders = basis.indices + starts[j]  # each row has a single entry
+    values, levels = np.ones(smaller.count), np.arange(starts[j], starts[j + 1])
+    if i > 0 and basis.trace() > 1:  # a single group is only the two constants
+        kept = slice(None) if weights is None else weights > 0
+        partners = np.empty(larger.count, np.int32)
+        partners[larger.codes[kept]] = smaller.codes[kept]
+        leaders = np.append(leaders, leaders[partners])
+        values = np.append(values, -np.ones(larger.count))
+        levels = np.append(levels, np.arange(starts[i], starts[i + 1]))
+    return sparse.csr_array((values, (levels, leaders)), (len(ranks), len(ranks)))
 
 
 class _HeldSolver:
@@ -183,13 +224,13 @@ class _HeldSolver:
                 break
         raise not_converged()
 
-    def probe(self, random: np.random.Generator) -> tuple[Array, Numbers]:
+    def probe(self, random: np.random.Generator, width: int) -> tuple[Array, Numbers]:
         """Random null vectors, and a level to hold for each dimension that they span.
 
         A random z less the solution of Sx = Sz is null. Pivoted QR counts the dimensions.
         """
         root = np.sqrt(self._S.totals)[:, None]
-        probes = random.standard_normal((len(root), EFFECT_COLUMNS)) / root
+        probes = random.standard_normal((len(root), width)) / root
         probes[~self.free] = 0
         # To show that nothing is null, the probes need only shrink below NULL_SIZE.
         enough = _PROBE_MARGIN * NULL_SIZE / math.sqrt(len(root))
