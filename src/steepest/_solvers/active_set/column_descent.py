@@ -78,18 +78,21 @@ class ColumnDescent:
         """False if the optimality conditions do not hold to rounding after so many passes."""
         self.approach(ridge, lasso)
         q, last = self.q, self.passes + most_passes
-        waited = np.zeros(len(self.x), bool)
+        waited, is_swept = np.zeros(len(self.x), bool), True
         while self.passes < last:
             gradient = self._gradient(self.y, self.x) + q.ridge * self.x
             slack = self._slack()
-            if (descents(gradient, self.x, q.lasso, q.low, q.high) <= slack).all():
+            falls = descents(gradient, self.x, q.lasso, q.low, q.high)
+            if (falls <= slack).all():
                 return True
             if not np.isfinite(gradient).all():
                 break
-            self._settle(gradient + q.lasso * np.sign(self.x), slack, last)
-            if ridge:
-                waited = self._free_waiting(waited, slack)
-            self._sweep()
+            if is_swept:  # at the minimum of a face, none that is wanted need wait
+                waited |= self._settle(gradient + q.lasso * np.sign(self.x), slack, last)
+            else:
+                waited = self._free_waiting(waited, falls, slack) if ridge else waited
+                self._sweep()
+            is_swept = not is_swept
         return False
 
     @property
@@ -121,21 +124,20 @@ class ColumnDescent:
         sweeps = backend().sweep_columns(self.q, self._slack(), _MOST_SWEEPS, self.x, residuals)
         self.passes += 1 + sweeps
 
-    def _free_waiting(self, waited: Numbers, slack: Array) -> Numbers:
-        """Free those that are held against their pull for a second round. Returns all so held.
+    def _free_waiting(self, waited: Numbers, falls: Array, slack: Array) -> Numbers:
+        """Free those that are held against their pull and have waited. Returns all so held.
 
         A ridge spreads a coefficient over all the columns that are alike, but the first that a
-        sweep moves takes the pull off the others. The step is too small for it to take back.
+        sweep moves takes the pull off the others. This step is too small for it to take back.
         """
-        q, x = self.q, self.x
-        up, down = descents(self._gradient(self.y, x) + q.ridge * x, x, q.lasso, q.low, q.high)
-        waiting: Numbers = (np.maximum(up, down) > slack) & ~self.free
+        q, (up, down) = self.q, falls
+        wanted: Numbers = (np.maximum(up, down) > slack) & ~self.free
         step = np.where(up > down, slack, -slack) / (q.squares + q.ridge) / 2
-        self.x = np.clip(x + step * (waiting & waited), q.low, q.high)
-        return waiting
+        self.x = np.clip(self.x + step * (wanted & waited), q.low, q.high)
+        return wanted
 
-    def _settle(self, uphill: Array, slack: Array, last: float) -> None:
-        """Go towards the minimum of this face. What would leave it stops at its side."""
+    def _settle(self, uphill: Array, slack: Array, last: float) -> bool:
+        """Go towards the minimum of this face. False if it lies outside: x then stops at a side."""
         search, first = self._search(uphill), self.passes
         enough = np.maximum(slack / 2, FALL_PER_ROUND * self._largest(uphill) * self.features.sizes)
         while self.passes < last and (np.abs(search.residual) > enough).any() and search.step():
@@ -144,13 +146,14 @@ class ColumnDescent:
         low, high = self._segments()
         if self._stays(search.x):
             self.x = self.x + search.x
-            return
+            return True
         for halvings in range(_MOST_HALVINGS):
             moved = np.clip(self.x + search.x / 2**halvings, low, high)
             step = moved - self.x
             if dots(step, 2 * uphill + self._hessian_times(step)) < 0:
                 self.x = moved
-                return
+                break
+        return False
 
     def _search(self, uphill: Array) -> ConjugateGradients:
         """For the Newton step of the free coefficients."""
