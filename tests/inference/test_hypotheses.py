@@ -361,3 +361,15 @@ def test_a_term_inside_an_interaction_says_where_it_is_tested(df):
     assert "only where town is Ash" in model.test("a").notes[0]
     assert "only where a is 0" in model.test("town").notes[0]
     assert not any(model.test(each).notes for each in ("b", "a:town", "a, a:town"))
+
+
+def test_a_constant_feature_is_determined_together_with_the_intercept(rng):
+    x, y = rng.normal(size=(2, 20))
+    with pytest.warns(steepest.RankWarning):
+        model = steepest.fit({"c": np.full(20, 2.5), "x": x}, y)
+    smaller = steepest.fit({"x": x}, y)
+    table = model.estimate(["Intercept", "Intercept + 2.5 * c", "Intercept + c"])
+    assert_allclose(table["estimate"], [smaller.intercept] * 2 + [np.nan])
+    assert_allclose(table["stderr"], [smaller.intercept_stderr] * 2 + [np.nan])
+    expected = smaller.test("Intercept = 1").fvalue
+    assert_allclose(model.test("Intercept + 2.5 * c = 1").fvalue, expected)

@@ -237,17 +237,14 @@ class Wald:
         if fit.to_user is not None:
             M = fit.to_user[named]
             C, sizes = R[:, named] @ M, sizes[:, named] @ np.abs(M)
-        C[:, :-1] -= C[:, -1:] * self._centre
-        sizes[:, :-1] += sizes[:, -1:] * np.abs(self._centre)
-        return C, sizes
-
-    @cached_property
-    def _centre(self) -> Array:
-        fit = self.fit.whitening
-        centre = fit.centre[: fit.features].copy()
+        centre = fit.centre[: fit.features]
         if fit.to_user is None and fit.solution.dependence:
-            centre[list(fit.solution.dependence.constant)] = 0  # their slopes are held at zero
-        return centre
+            # A constant feature's slope is held at zero, unless the restriction names it.
+            is_constant = np.isin(np.arange(fit.features), fit.solution.dependence.constant)
+            centre = np.where(is_constant & (R[:, :-1] == 0), 0, centre)
+        C[:, :-1] -= C[:, -1:] * centre
+        sizes[:, :-1] += sizes[:, -1:] * np.abs(centre)
+        return C, sizes
 
     # The rest are for centred columns of unit norm, so that no unit of measurement matters.
 
