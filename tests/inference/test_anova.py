@@ -274,3 +274,22 @@ def test_a_test_beside_an_interaction_names_the_chosen_reference():
     assert "where i(year) is 2019" in model.test("c").notes[0]
     for type in (1, 2, 3):
         assert_same(model.anova(type), steepest.fit("y ~ c * C(year)", df).anova(type))
+
+
+@pytest.mark.parametrize(
+    ("columns", "options", "formula"),
+    [
+        ("xg", {"terms": [{"x": 1, "g": 1}, "x"]}, "y ~ x + x:g"),
+        ("gh", {"terms": [{"g": 1, "h": 1}, "h", "g"]}, "y ~ h * g"),
+        ("xhg", {"intercept": False}, "y ~ 0 + x + g + h"),
+    ],
+)
+def test_in_turn_a_term_follows_those_that_stand_in_for_its_references(
+    rng, columns, options, formula
+):
+    x, y = rng.normal(size=(2, 60))
+    table = {"x": x, "y": y, "g": rng.choice(list("abc"), 60), "h": rng.choice(list("uvw"), 60)}
+    found = steepest.fit({name: table[name] for name in columns}, y, **options).anova(1)
+    expected = steepest.fit(formula, table).anova(1)
+    assert_allclose(found["df"], expected["df"])
+    assert_allclose(found["sum_sq"], expected["sum_sq"])

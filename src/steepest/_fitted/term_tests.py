@@ -94,7 +94,8 @@ def term_effects(fit: Inference, design: Design, type: int) -> dict[str, Effect]
         raise ValueError(f"type must be 1, 2 or 3, not {type!r:.60}")
     groups, wald = design.term_groups, Wald(fit)
     if type == 1:
-        return dict(zip(groups, wald.in_turn(list(groups.values())), strict=True))
+        terms = list(groups) if design.formula else _in_order_of_coding(design)
+        return dict(zip(terms, wald.in_turn([groups[term] for term in terms]), strict=True))
     contrasts = _sum_contrasts(design)
     own = {term: [contrasts[j] for j in group] for term, group in groups.items()}
     if type == 3:
@@ -103,6 +104,27 @@ def term_effects(fit: Inference, design: Design, type: int) -> dict[str, Effect]
         term: wald.effect(own[term], given=[each for other in above for each in own[other]])
         for term, above in _containing(design.term_factors)
     }
+
+
+def _in_order_of_coding(design: Design) -> list[str]:
+    """The terms, each after those that stand in for its reference levels, as in a formula.
+
+    Otherwise what it adds would depend on those levels. Only terms with the same numbers swap.
+    """
+    levels = {item.name: len(item.levels) for item in design.all_inputs if item.levels}
+    categories = frozenset(levels)
+    numbers = {term: factors - categories for term, factors in design.term_factors.items()}
+
+    def coded_categories(term: str) -> int:
+        counts = [levels[name] for name in design.term_factors[term] - numbers[term]]
+        has_every_level = counts == [len(design.term_groups[term])]
+        return len(counts) - has_every_level
+
+    families: dict[frozenset[str], list[str]] = {}
+    for term in sorted(numbers, key=coded_categories):
+        families.setdefault(numbers[term], []).append(term)
+    queues = {key: iter(terms) for key, terms in families.items()}
+    return [next(queues[key]) for key in numbers.values()]
 
 
 def _containing(factors: Mapping[str, frozenset[str]]) -> Iterator[tuple[str, list[str]]]:
