@@ -5,7 +5,9 @@ the oracle what it means.
 """
 
 import itertools
+from collections.abc import Callable
 from dataclasses import dataclass, field, fields
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -21,6 +23,23 @@ CATEGORIES = {
 }
 NUMBERS = ["plain", "plain", "plain", "sorted", "binary", "counts", "offset", "copy", "constant"]
 FLAWS = ["NaN in y", "infinity in y", "negative weight", "no weight", "unknown column"]
+
+
+class Factor(NamedTuple):
+    """Terms are products of these. Without `features`, its features are its levels' dummies."""
+
+    name: str
+    columns: tuple  # that it reads
+    features: Callable | None  # from a table to their values, by name
+    levels: Callable | None = None  # from a table to each row's level
+    text: str | None = None  # in a formula, if that is not its name
+
+
+def plain_factor(column, kind, power=1):
+    if kind in CATEGORIES:
+        return Factor(column, (column,), None, lambda table: table[column])
+    name = column if power == 1 else f"{column}^{power}"
+    return Factor(name, (column,), lambda table: {name: table[column].to_numpy() ** power})
 
 
 @dataclass
@@ -45,6 +64,8 @@ class Case:
     y: np.ndarray = field(default=None, repr=False)
     weights: np.ndarray | None = field(default=None, repr=False)
 
+    formula, learns = None, False  # see `FormulaCase`
+
     def __str__(self):
         lines = [f"{f.name:>12}: {getattr(self, f.name)}" for f in fields(self) if f.repr]
         shown = self.table.assign(y=self.y.tolist(), weight=self.weights)
@@ -62,6 +83,22 @@ class Case:
     def products(self):
         """The terms, with `degree` spelt out."""
         return self.terms or products_up_to(self.degree, self.kinds)
+
+    @property
+    def factors(self):
+        """Those of each term."""
+        return [
+            tuple(plain_factor(name, self.kinds[name], power) for name, power in term.items())
+            for term in self.products
+        ]
+
+    @property
+    def target_columns(self):
+        return {f"y{k}": values for k, values in enumerate(self.y.reshape(self.rows, -1).T)}
+
+    def spelled(self, X, y):
+        """The first two arguments of a fit."""
+        return (self.formula, X) if self.formula else (X, y)
 
     @property
     def complete(self):
@@ -131,6 +168,14 @@ def pick(rng, *choices):
 def draw(seed):
     rng = np.random.default_rng(seed)
     case = draw_model(rng, seed)
+    draw_options(rng, case)
+    draw_rows(rng, case)
+    if rng.random() < 0.08:
+        spoil(rng, case)
+    return case
+
+
+def draw_options(rng, case):
     case.rows = pick(rng, 7, 25, 40, 60, 60, 400)
     case.targets = pick(rng, None, None, None, 1, 3)
     case.weighting = pick(rng, None, None, "positive", "with zeros")
@@ -139,10 +184,6 @@ def draw(seed):
     case.ridge = pick(rng, 0.0, 0.0, 0.0, 0.0, 2.0**-6, 8.0) * case.weight_unit
     case.missing = pick(rng, "raise", "raise", "drop")
     case.cuts = tuple(sorted(rng.integers(0, case.rows + 1, pick(rng, 1, 2, 5)).tolist()))
-    draw_rows(rng, case)
-    if rng.random() < 0.08:
-        spoil(rng, case)
-    return case
 
 
 def draw_model(rng, seed):

@@ -1,15 +1,13 @@
 """The right answer, found without steepest: formulaic's matrix, and least squares in fractions."""
 
 import math
-import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
 
 import formulaic
 import numpy as np
 import pandas as pd
-
-from tests.differential.cases import CATEGORIES
 
 exact = np.frompyfunc(Fraction, 1, 1)
 
@@ -30,6 +28,7 @@ class Answer:
     spreads: np.ndarray  # of the columns
     y_size: np.ndarray
     term_size: np.ndarray  # the most that a row's terms add up to, without their signs
+    combine: Callable  # from rows of factors of [coef intercept] to their estimates and errors
 
 
 def rows_to_predict(case):
@@ -38,29 +37,34 @@ def rows_to_predict(case):
 
 def formulaic_matrix(case):
     """For `rows_to_predict`, without the intercept's column."""
-    table, columns, terms = case.typed(rows_to_predict(case)), {}, []
-    for term in case.products:
-        for name, power in term.items():
-            if case.kinds[name] in CATEGORIES:
-                column = table[name].astype("category").cat.remove_unused_categories()
+    table, values, terms = case.typed(rows_to_predict(case)), {}, []
+    for term in case.factors:
+        for factor in term:
+            if factor.features:
+                values[factor.name] = factor.features(table)
             else:
-                column = table[name].astype(float) ** power
-            columns[f"{name}_{power}"] = column
-        terms.append(":".join(f"{name}_{power}" for name, power in term.items()))
+                levels = pd.Series(factor.levels(table), dtype="category")
+                values[factor.name] = levels.cat.remove_unused_categories()
+        terms.append(":".join(f"v{list(values).index(factor.name)}" for factor in term))
     formula = " + ".join([str(int(case.intercept)), *terms])
-    matrix = formulaic.model_matrix(formula, pd.DataFrame(columns), na_action="raise")
+    context = {f"v{j}": each for j, each in enumerate(values.values())}
+    matrix = formulaic.model_matrix(formula, table, context=context, na_action="raise")
     return matrix.to_numpy(float)[:, int(case.intercept) :]
 
 
-def named_matrix(case, feature_names):
-    """The matrix that names such as "x0^2*g[Elm]" stand for."""
-    table = rows_to_predict(case)
-    matrix = np.ones((len(table), len(feature_names)))
-    for column, feature in zip(matrix.T, feature_names, strict=True):
-        for factor in feature.split("*"):
-            name, level, power = re.fullmatch(r"(\w+)(?:\[(.+)\]|\^(\d))?", factor).groups()
-            values = table[name].astype(str) == level if level else table[name]
-            column *= values.to_numpy(float) ** int(power or 1)
+def named_matrix(case, feature_names, table=None, number=np.float64):
+    """The matrix that names such as "x0^2*g[Elm]" stand for, by default for `rows_to_predict`."""
+    table, columns = rows_to_predict(case) if table is None else table, {}
+    for factor in {factor.name: factor for term in case.factors for factor in term}.values():
+        if factor.features:
+            columns |= factor.features(table)
+        else:
+            levels = np.array(pd.Series(factor.levels(table)).astype(str))
+            columns |= {f"{factor.name}[{level}]": 1.0 * (levels == level) for level in {*levels}}
+    matrix = number(np.ones((len(table), len(feature_names))))
+    for j, feature in enumerate(feature_names):
+        for name in feature.split(":" if case.formula else "*"):
+            matrix[:, j] *= number(columns[name])
     return matrix
 
 
@@ -130,6 +134,17 @@ def solve(case, matrix):
         variances = np.outer(A.diagonal()[:p], rss / df)[determined]
         stderr[determined] = np.sqrt(variances.astype(float))
 
+    def combine(factors):
+        factors = exact(factors)
+        constant = factors[:, p:] * int(case.intercept)
+        rows = factors[:, :p] - constant * centre[:p]
+        own = rows[:, pivots]
+        variances = (own @ A[np.ix_(pivots, pivots)] * own).sum(axis=1)[:, None]
+        variances = (variances + constant**2 / weight) * rss / df
+        found = np.array([rows @ coef + constant * centre[p:], variances], float)
+        found[:, (rows @ null != 0).any(axis=1)] = np.nan
+        return found[0], np.sqrt(found[1])
+
     rows = exact(matrix) - centre[:p]
     return Answer(
         coef=coef.astype(float),
@@ -144,4 +159,5 @@ def solve(case, matrix):
         spreads=np.sqrt((squares / weight).astype(float))[:, None],
         y_size=np.sqrt((gram.diagonal()[p:] / weight).astype(float)),
         term_size=(np.abs(matrix) @ np.abs(coef.astype(float))).max(axis=0) + np.abs(Y).max(axis=0),
+        combine=combine,
     )

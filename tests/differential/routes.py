@@ -57,9 +57,13 @@ def pickled(thing):
     return pickle.loads(pickle.dumps(thing))
 
 
+def accumulator(case):
+    return steepest.Accumulator(formula=case.formula, **case.settings)
+
+
 def accumulated(case, keep=lambda stream: stream):
     """Every other chunk has its columns reversed, once the first rows have set their order."""
-    stream = steepest.Accumulator(**case.settings)
+    stream = accumulator(case)
     for i, rows in enumerate(case.chunks):
         stream = keep(stream.update(*case.data(rows, -1 if i % 2 and stream.n_rows else 1)))
     return stream.fit(case.ridge, **case.penalty)
@@ -69,6 +73,7 @@ def accumulated(case, keep=lambda stream: stream):
 def fit(case, **options):
     X, y, weights = case.data()
     options |= case.penalty
+    X, y = case.spelled(X, y)
     return steepest.fit(X, y, weights=weights, ridge=case.ridge, **case.settings, **options)
 
 
@@ -104,7 +109,7 @@ def saved_stream(case):
 
 @route(one_pass=True)
 def merged_pickles(case):
-    streams = [steepest.Accumulator(**case.settings).update(*case.data(c)) for c in case.chunks]
+    streams = [accumulator(case).update(*case.data(c)) for c in case.chunks]
     rng = np.random.default_rng(case.seed)
     while len(streams) > 1:
         rng.shuffle(streams)
@@ -118,8 +123,9 @@ def on_dask(case):
     if case.container == "array":
         X = dask.array.from_array(case.held(case.table), chunks=(case.rows // parts, 2))
     else:
-        X = dask.dataframe.from_pandas(case.typed(case.table), npartitions=parts)
-    y = dask.array.from_array(case.y, chunks=case.rows // 2)
+        table = case.table.assign(**case.target_columns) if case.formula else case.table
+        X = dask.dataframe.from_pandas(case.typed(table), npartitions=parts)
+    X, y = case.spelled(X, dask.array.from_array(case.y, chunks=case.rows // 2))
     with dask.config.set(scheduler="synchronous"):  # in this thread, so on the chosen backend
         return steepest.dask.fit(
             X, y, weights=case.weights, ridge=case.ridge, **case.settings, **case.penalty
@@ -128,12 +134,12 @@ def on_dask(case):
 
 def from_source(case, lazy):
     """`lazy` makes the source from the chunks, in which y and the weights are columns."""
-    targets = {f"y{k}": values for k, values in enumerate(case.y.reshape(case.rows, -1).T)}
+    targets = case.target_columns
     weights = {} if case.weights is None else {"weight": case.weights}
     table = case.table.assign(**targets, **weights)
+    source = lazy([table[rows] for rows in case.chunks])
     return steepest.fit(
-        lazy([table[rows] for rows in case.chunks]),
-        list(targets) if case.targets else "y0",
+        *case.spelled(source, list(targets) if case.targets else "y0"),
         weights="weight" if weights else None,
         ridge=case.ridge,
         **case.settings,

@@ -107,7 +107,7 @@ class Comparison:
         same("the shape of coef", model.coef.shape, (*case.y.shape[1:], len(answer.coef)))
         if route.iterative and answer.condition > 1e3 and not model.converged:
             assert "ConvergenceWarning" in warned, "it did not converge, and did not say so"
-            return
+            return model
         same("warnings", warned, self.warnings)
         if answer.condition < 1e5:  # beyond, columns that nearly depend on each other warn too
             same("RankWarning", "RankWarning" in warned, self.is_deficient)
@@ -123,6 +123,7 @@ class Comparison:
             if len(stderr) > model.n_rows and np.isnan(self.model.stderr).all():
                 stderr = np.nan * stderr  # none are promised for more features than rows
             close("stderr", model.stderr, stderr, 10 * self.tolerance(route) * stderr)
+        return model
 
     def check_estimator(self, route):
         """Rows that do not count are given the weight zero, or left out if there are no weights."""
@@ -151,9 +152,9 @@ def check_refusal(case, route):
             route.send(case)
 
 
-def failures(case):
+def failures(case, comparison=Comparison):
     try:
-        check = functools.partial(check_refusal, case) if case.flaw else Comparison(case).check
+        check = functools.partial(check_refusal, case) if case.flaw else comparison(case).check
     except Exception as error:
         yield f"fit: {error!r}"
         return
