@@ -124,5 +124,5 @@ def test_a_working_set_is_optimal(seed, descent_passes, backend, monkeypatch):
     monkeypatch.setattr(least_squares, "plan", by_working_set)
     monkeypatch.setattr(working_set, "FEWEST_WORKING_FEATURES", 1)
     monkeypatch.setattr(working_set, "_MOST_COPIED", 1)
-    monkeypatch.setattr(Work, "passes_per_active_set", lambda *_: descent_passes)
+    monkeypatch.setattr(Work, "passes_per_penalty", lambda *_: descent_passes)
     check_routes(seed, ["fit"])

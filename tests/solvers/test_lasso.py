@@ -288,12 +288,23 @@ def test_sparse_features_that_nearly_all_enter_take_two_sets_and_no_large_gram(r
     assert_allclose(theta, by_scikit_learn(X, y, options), atol=1e-10)
 
 
+def test_a_sparse_set_that_descent_cannot_take_grows_by_steps(monkeypatch):
+    X, y = words(18, 600, 1500)
+    X[:, 1] = 1e6 + y / 10 + np.cos(np.arange(600))  # too far from zero to centre by algebra
+    sizes, select = [], working_set.select_columns
+    monkeypatch.setattr(
+        working_set, "select_columns", lambda X, own: sizes.append(len(own)) or select(X, own)
+    )
+    least_squares(Dataset(as_sparse(X), y, None), SolverOptions(1.0, lasso=5e-3))
+    assert 64 == sizes[0] < sizes[1] <= 128 < sizes[2] <= 256
+
+
 def test_a_gram_goes_on_from_where_descent_gave_up(monkeypatch):
     X, y = words(17, 80, 150)
     data, options = Dataset(as_sparse(X), y, None), SolverOptions()
     penalties = np.full(6, 0.1), largest_lasso(data, options) * np.geomspace(0.5, 0.05, 6)
     minimise, answers = ColumnDescent.minimise, iter([True, True])
-    monkeypatch.setattr(Work, "passes_per_active_set", lambda *_: 1e5)
+    monkeypatch.setattr(Work, "passes_per_penalty", lambda *_: 1e5)
     monkeypatch.setattr(ColumnDescent, "minimise", lambda *a: minimise(*a) and next(answers, False))
     for lasso, theta in zip(penalties[1], penalty_path(data, options, *penalties), strict=True):
         assert steepest_descent_left(X, y, theta[0], SolverOptions(0.1, lasso=lasso)) < 1e-10

@@ -31,6 +31,7 @@ PENALTIES_PER_PASS = 16  # of a lasso's path, whose gradients one matrix product
 _WORKING_PASSES = 8  # for one lasso: its gradients, and the copies of the columns that enter
 _PASSES_PER_STRETCH = 10  # for that product and those copies, with the tries that fail
 _WORKING_CALL = 8_000_000  # of the Python around either
+_READS_PER_PENALTY = 6  # of the active features' rows of a Gram, to sweep and to check
 _COMPENSATED_PASS = 8  # times as long as a plain one
 _SPARSE_COPY = 4  # times as long, since the columns are sifted out of every row
 
@@ -60,6 +61,10 @@ class Work(NamedTuple):
         if self.stored is None:
             return self.m * self.n
         return _PER_STORED_NUMBER * (self.stored + self.n)
+
+    @property
+    def is_mostly_zeros(self) -> bool:
+        return self.stored is not None and 2 * self.stored < self.m * self.n
 
     def product(self, hessian: bool) -> float:
         if not hessian:
@@ -110,10 +115,11 @@ class Work(NamedTuple):
         each = passes * reading + (1 + stretches) * _WORKING_CALL
         return _WORKING_PASSES / 2 * self.reading + targets * each < self.forming
 
-    def passes_per_active_set(self, active: int, factors: int) -> float:
-        """How many passes cost as much as the Gram and so many factors of the active set."""
-        factoring = factors * active**3 / _PRODUCTS_PER_READ
-        return (self.forming + factoring) / (self.reading + _LANCZOS_CALL)
+    def passes_per_penalty(self, active: int, factors: int, penalties: int) -> float:
+        """How many passes cost as much as each lasso of a path on the Gram, with its factors."""
+        shared = self.forming + factors * active**3 / _PRODUCTS_PER_READ
+        own = _READS_PER_PENALTY * active * self.n
+        return (shared / penalties + own) / (self.reading + _LANCZOS_CALL)
 
     def refining_pays(self, active: int) -> bool:
         """Whether a pass in two doubles costs less than the inverse that might show it needless."""

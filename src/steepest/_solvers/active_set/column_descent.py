@@ -66,7 +66,7 @@ class ColumnDescent:
         if not (sizes.all() and can_multiply(np.append(sizes, target_size)) and X.rows < 2**31):
             return False
         offsets = np.abs(features.centre) * math.sqrt(weight) / sizes
-        return not isinstance(X, DesignMatrix) or bool(offsets.max() < _MOST_OFFSET)
+        return not isinstance(X, DesignMatrix) or bool((offsets < _MOST_OFFSET).all())
 
     def approach(self, ridge: float, lasso: float) -> None:
         """A few sweeps, which are enough to show the features that are missing."""

@@ -27,10 +27,13 @@ from steepest._solvers.tolerances import GRADIENT_ROUNDING
 _NEAR = 0.8
 # While more features are missing than this share of those in use, an exact solve would be wasted.
 _MANY_MISSING = 0.01
-# Beyond this share of dense columns, their copies and the passes cost more than the whole Gram.
+# Beyond this share of the columns, their copies and the passes cost more than the whole Gram.
 _MOST_COPIED = 1 / 3
 # Sparse columns hardly overlap. If this share of a set is in use, so will most that are missing be.
 _NEARLY_ALL = 0.9
+_PATH_GROWTH = (
+    16  # at most, since no rough round thins out a path's set before a Gram may be needed
+)
 _FEWEST_DESCENT_PASSES = 120  # that descent and conjugate gradients need on easy columns
 _FEWEST_SPARSE_PASSES = 60
 _FINISHING_FACTORS = 2  # to check a single fit's active set again, and to refine it
@@ -81,7 +84,7 @@ class WorkingSet:
 
         A feature leaves the set at most once between two stretches, so the rounds end.
         """
-        n, is_sparse = self.data.X.cols, isinstance(self.data.X, DesignMatrix)
+        n = self.data.X.cols
         # The Gram of √(2 n) features has as many products as one pass.
         affordable = min(math.isqrt(2 * n), self.data.rows // 2)
         coef, used = self.origin, self.origin != 0
@@ -92,14 +95,16 @@ class WorkingSet:
             excess[:, chosen] = np.minimum(excess[:, chosen], 0)
             missing, in_use = int((excess[0] > 0).sum()), int(used.sum())
             room = max(FEWEST_WORKING_FEATURES, affordable, in_use)
-            if is_sparse and len(lassos) == 1 and in_use > _NEARLY_ALL * chosen.sum():
-                room = max(room, n if ridges.any() else self.data.rows - in_use)
+            if in_use > _NEARLY_ALL * chosen.sum() and self._sweeps_are_cheap(target):
+                most = n if len(lassos) == 1 else _PATH_GROWTH * in_use
+                room = max(room, most if ridges.any() else min(most, self.data.rows - in_use))
             stretch = slice(done, done + (1 if missing > room else PENALTIES_PER_PASS))
             likely = self._likely(excess.max(axis=0), pulls[-1], lassos[stretch].min(), used, room)
             leaving = chosen & ~likely & ~dropped
             chosen, dropped = (chosen | likely) & ~leaving, dropped | leaving
 
-            subset = Subset(self, target, chosen, len(lassos) - done, missing)
+            expected = in_use + int((excess > 0).any(axis=0).sum())
+            subset = Subset(self, target, chosen, len(lassos) - done, expected)
             columns = subset.columns
             chosen[columns] = True
             is_whole = bool((chosen | (self.features.sizes == 0)).all())
@@ -119,6 +124,14 @@ class WorkingSet:
             first = min(good, len(thetas) - 1)
             pulls, coef, used = pulls[first:], np.zeros(n), np.zeros(n, bool)
             coef[columns], used[columns] = thetas[first, :-1], thetas[first:, :-1].any(axis=0)
+
+    def _sweeps_are_cheap(self, target: int) -> bool:
+        """Whether descent can take any set of features, so that a large one needs no Gram."""
+        X = self.data.X
+        if not (self.descends and Work.of(X).is_mostly_zeros):
+            return False
+        live = self.features.take(np.flatnonzero(self.features.sizes))
+        return ColumnDescent.suits(X, live, self.target_sizes[target], self.weight)
 
     def gradient_at_origin(self, target: int) -> Array:
         residuals = self.residuals(self.data.X, self.features, self.origin[None], target)
@@ -203,19 +216,22 @@ class Subset:
     """One target on some of the features, solved by their Gram or by descent on their columns."""
 
     def __init__(
-        self, working: WorkingSet, target: int, chosen: Numbers, penalties: int, missing: int
+        self, working: WorkingSet, target: int, chosen: Numbers, penalties: int, expected: int
     ) -> None:
+        """At most about `expected` of the features will be in use."""
         self.working, self.target, X = working, target, working.data.X
-        self.columns, self.missing = np.flatnonzero(chosen), missing
+        self.columns, self.expected = np.flatnonzero(chosen), expected
         work = Work.of(X)
         # The whole Gram and one factor would serve all the stretches that are left.
         is_reused = penalties > PENALTIES_PER_PASS and _has_room(X.cols)
         is_tall = X.cols <= working.data.rows and work.has_room
-        is_most = work.stored is None and len(self.columns) > _MOST_COPIED * X.cols
-        if is_most and (is_tall or is_reused):
+        is_most = len(self.columns) > _MOST_COPIED * X.cols
+        if is_most and work.stored is None and (is_tall or is_reused):
             self.columns = np.arange(X.cols)
-        elif penalties == 1 and is_tall and len(self.columns) > X.cols / 2:
+        elif is_most and is_tall and _has_room(X.cols):
+            # Descent takes no empty column.
             self.columns = np.flatnonzero(chosen | (working.features.sizes > 0))
+            self.expected = len(self.columns) if penalties > 1 else expected
         self.is_whole = len(self.columns) == X.cols
         data = working.data.with_targets(working.Y[:, target])
         self.data = data if self.is_whole else data.with_features(select_columns(X, self.columns))
@@ -269,12 +285,12 @@ class Subset:
         elif not working.descends:
             return 0
         else:
-            in_use = int(np.count_nonzero(start))
-            active = min(size, in_use + max(in_use + FEWEST_WORKING_FEATURES, self.missing))
+            doubled = 2 * int(np.count_nonzero(start)) + FEWEST_WORKING_FEATURES
+            active = min(size, max(doubled, self.expected))
             active = active if ridges.any() else min(active, self.data.rows)
             factors = len(np.unique(ridges)) + _FINISHING_FACTORS * (len(ridges) == 1)
-            passes = Work.of(self.data.X).passes_per_active_set(active, factors) / len(ridges)
-        is_sparse = isinstance(self.data.X, DesignMatrix)
+            passes = Work.of(self.data.X).passes_per_penalty(active, factors, len(ridges))
+        is_sparse = Work.of(self.data.X).is_mostly_zeros
         if passes < (_FEWEST_SPARSE_PASSES if is_sparse else _FEWEST_DESCENT_PASSES):
             return 0
         target_size = working.target_sizes[self.target]
