@@ -32,6 +32,7 @@ FITTERS = ["fit", "fit_groups", "fit_rolling", "fit_targets", "cross_validate"]
         ("coef_", "model.coef", "fits.coef"),
         ("bse", "model.stderr", "fits.stderr"),
         ("resid", "model.residuals(X, y)", "fits.residuals(X, y)"),
+        ("fit", "model.summary()", "fits[key].summary()"),
         ("rsquared", "model.r2", "fits.r2"),
         ("llf", "model.loglik", "fits[key].loglik"),
     ],
@@ -48,6 +49,12 @@ def test_an_attribute_gets_a_pointer_and_no_alias(name, of_model, of_fits):
 def test_fits_point_to_the_members_of_their_models():
     with pytest.raises(AttributeError, match=r"write fits\[key\]\.summary"):
         steepest.fit_rolling(X, Y).summary()
+
+
+@pytest.mark.parametrize(("name", "member"), [("predict", "predict"), ("coef_", "coef")])
+def test_a_selection_points_to_its_model(name, member):
+    with pytest.raises(AttributeError, match=rf"write selection\.model\.{member}$"):
+        getattr(steepest.cross_validate(X, Y, ridge=[1, 2]), name)
 
 
 def test_every_pointer_leads_to_a_member():
@@ -71,6 +78,8 @@ def test_other_attributes_fail_as_usual():
     ("keyword", "pointer"),
     [
         ("data", "by position"),
+        ("cv", "folds="),
+        ("min_periods", "min_rows="),
         ("cluster", "model.robust(X, y, cluster=...)"),
         ("vcov", "model.robust(X, y, 'HC1')"),
         ("alpha", "ridge="),

@@ -439,7 +439,7 @@ class Fits:
     if not TYPE_CHECKING:  # or type checkers would accept any name
 
         def __getattr__(self, name: str) -> Any:
-            return missing_attribute(self, name, each=Model)
+            return missing_attribute(self, name, Model, "fits[key]")
 
     def __getstate__(self) -> dict[str, Any]:
         return pickles.pack(fits_fields(self._subject, self._source.detailed()))

@@ -15,6 +15,7 @@ _ATTRIBUTES = {
     "params coefficients": "coef and .intercept, or .table() for both with their names",
     "coef_": "coef",
     "intercept_": "intercept",
+    "fit": "summary() or .predict(X): it is fitted already",
     "bse se std_errors": "stderr and .intercept_stderr",
     "resid": "residuals(X, y)",
     "fittedvalues fitted_values": "predict(X)",
@@ -49,6 +50,9 @@ _KEYWORDS = {
     "num_iters": "write fit(X, y, method='descent', max_iter=...)",
     "fit_intercept": "write intercept=",
     "sample_weight": "write weights=",
+    "cv": "write cross_validate(..., folds=...)",
+    "groups groupby": "write fit_groups(..., by=...), or cross_validate(..., folds=...)",
+    "min_periods min_nobs": "write fit_rolling(..., min_rows=...)",
     "loss": (
         "steepest minimises squared errors only; for another loss, use scikit-learn's "
         "HuberRegressor or QuantileRegressor"
@@ -65,15 +69,15 @@ def _pointer(table: dict[str, str], name: str) -> str | None:
     return next((pointer for names, pointer in table.items() if name in names.split()), None)
 
 
-def missing_attribute(result: object, name: str, each: type | None = None) -> Any:
-    """The `__getattr__` of a Model, or of Fits, whose items are of the type `each`."""
+def missing_attribute(result: object, name: str, model: type, way_to_model: str) -> Any:
+    """The `__getattr__` of a Model, or of a result that holds one, as in "fits[key]"."""
     kind, pointer = type(result), _pointer(_ATTRIBUTES, name)
-    if each and not name.startswith("_") and hasattr(each, name) and not hasattr(kind, name):
+    if not name.startswith("_") and hasattr(model, name) and not hasattr(kind, name):
         pointer = name
     if pointer is None:
         return object.__getattribute__(result, name)  # Python's own error, or that of a property
     member = pointer.replace("(", " ").split()[0]
-    owner = "model" if each is None else "fits" if hasattr(kind, member) else "fits[key]"
+    owner = kind.__name__.lower() if hasattr(kind, member) else way_to_model
     message = f"{kind.__name__!r} object has no attribute {name!r}; write {owner}.{pointer}"
     raise AttributeError(message, name=None)  # given a name, Python adds a guess of its own
 

@@ -842,7 +842,7 @@ class Model:
     if not TYPE_CHECKING:  # or type checkers would accept any name
 
         def __getattr__(self, name: str) -> Any:
-            return missing_attribute(self, name)
+            return missing_attribute(self, name, Model, "model")
 
     def __getstate__(self) -> dict[str, Any]:
         return pickles.pack(model_fields(self._fitted))

@@ -1,10 +1,11 @@
 """`Selection`: what cross-validation found."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from steepest._api.habits import missing_attribute
 from steepest._api.model import Model
 from steepest._api.signatures import short_signature
 from steepest._backend import Array, Numbers
@@ -174,6 +175,11 @@ class Selection:
 
     def _repr_html_(self) -> str:
         return self._report()._repr_html_()
+
+    if not TYPE_CHECKING:  # or type checkers would accept any name
+
+        def __getattr__(self, name: str) -> Any:
+            return missing_attribute(self, name, Model, "selection.model")
 
     def __getstate__(self) -> dict[str, Any]:
         return SELECTION.pack(self) | {"model": self.model}
