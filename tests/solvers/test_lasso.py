@@ -299,6 +299,16 @@ def test_a_sparse_set_that_descent_cannot_take_grows_by_steps(monkeypatch):
     assert 64 == sizes[0] < sizes[1] <= 128 < sizes[2] <= 256
 
 
+def test_descent_does_not_creep_where_more_features_are_in_use_than_rows(monkeypatch):
+    rng = np.random.default_rng(19)
+    X, y = rng.random((150, 450)) * (rng.random((150, 450)) < 0.02), rng.normal(size=150)
+    monkeypatch.setattr(algebra, "memory", lambda: 0)
+    monkeypatch.setattr(working_set, "MOST_PASSES", 2500)
+    options = SolverOptions(0.003, lasso=1e-4)
+    theta = least_squares(Dataset(as_sparse(X), y, None), options).theta[0]
+    assert steepest_descent_left(X, y, theta, options) < 1e-10
+
+
 def test_a_gram_goes_on_from_where_descent_gave_up(monkeypatch):
     X, y = words(17, 80, 150)
     data, options = Dataset(as_sparse(X), y, None), SolverOptions()

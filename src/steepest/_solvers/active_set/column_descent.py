@@ -20,7 +20,8 @@ from steepest._solvers.tolerances import FALL_PER_ROUND, GRADIENT_ROUNDING
 
 _MOST_SWEEPS = 6  # between two runs of conjugate gradients
 _STEPS_PER_LOOK = 8  # of conjugate gradients, after which they stop if they have left the face
-_MOST_HALVINGS = 4  # of a step that left the face, before descent takes over
+# Of a step that left the face. On nearly dependent features it is long, and only a little may help.
+_SHARES = 0.25 ** np.arange(10)
 _REFINING_FALL = 1e-4  # of a gradient that is already near its rounding
 _MOST_OFFSET = 1e3  # in deviations. Centring by algebra loses as many digits.
 
@@ -147,8 +148,8 @@ class ColumnDescent:
         if self._stays(search.x):
             self.x = self.x + search.x
             return True
-        for halvings in range(_MOST_HALVINGS):
-            moved = np.clip(self.x + search.x / 2**halvings, low, high)
+        for share in _SHARES:
+            moved = np.clip(self.x + share * search.x, low, high)
             step = moved - self.x
             if dots(step, 2 * uphill + self._hessian_times(step)) < 0:
                 self.x = moved

@@ -31,6 +31,7 @@ _MANY_MISSING = 0.01
 _MOST_COPIED = 1 / 3
 # Sparse columns hardly overlap. If this share of a set is in use, so will most that are missing be.
 _NEARLY_ALL = 0.9
+_FAR = 4  # times a set's room. A doubling or two costs less than a cold start.
 _PATH_GROWTH = (
     16  # at most, since no rough round thins out a path's set before a Gram may be needed
 )
@@ -95,7 +96,9 @@ class WorkingSet:
             excess[:, chosen] = np.minimum(excess[:, chosen], 0)
             missing, in_use = int((excess[0] > 0).sum()), int(used.sum())
             room = max(FEWEST_WORKING_FEATURES, affordable, in_use)
-            if in_use > _NEARLY_ALL * chosen.sum() and self._sweeps_are_cheap(target):
+            expected = in_use + int((excess > 0).any(axis=0).sum())
+            is_far_too_small = in_use > _NEARLY_ALL * chosen.sum() and expected > _FAR * room
+            if is_far_too_small and self._sweeps_are_cheap(target):
                 most = n if len(lassos) == 1 else _PATH_GROWTH * in_use
                 room = max(room, most if ridges.any() else min(most, self.data.rows - in_use))
             stretch = slice(done, done + (1 if missing > room else PENALTIES_PER_PASS))
@@ -103,7 +106,6 @@ class WorkingSet:
             leaving = chosen & ~likely & ~dropped
             chosen, dropped = (chosen | likely) & ~leaving, dropped | leaving
 
-            expected = in_use + int((excess > 0).any(axis=0).sum())
             subset = Subset(self, target, chosen, len(lassos) - done, expected)
             columns = subset.columns
             chosen[columns] = True
@@ -225,7 +227,9 @@ class Subset:
         # The whole Gram and one factor would serve all the stretches that are left.
         is_reused = penalties > PENALTIES_PER_PASS and _has_room(X.cols)
         is_tall = X.cols <= working.data.rows and work.has_room
-        is_most = len(self.columns) > _MOST_COPIED * X.cols
+        # A single sparse fit has only a few rounds to save.
+        share = _MOST_COPIED * (1.5 if work.stored is not None and penalties == 1 else 1)
+        is_most = len(self.columns) > share * X.cols
         if is_most and work.stored is None and (is_tall or is_reused):
             self.columns = np.arange(X.cols)
         elif is_most and is_tall and _has_room(X.cols):
