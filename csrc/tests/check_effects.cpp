@@ -98,6 +98,40 @@ void check_elimination(Context& context, Panel& panel, Index width) {
   for (Index k = 0; k < cols * width; ++k) expect_near(formed[k], out[k], "formed product", 1e4);
 }
 
+// Each of the other categories is a copy of the firm.
+void check_sorted_rows(Context& context, Panel& panel, Index width, Index ways) {
+  constexpr Index rows = Panel::workers, firms = Panel::firms;
+  const Index m = panel.m, cols = ways * firms;
+  Guarded& memory = panel.memory;
+  const auto zeros = [&](Index count) { return integers(memory, count, [](Index) { return 0; }); };
+  const Crosstab table{rows, cols, zeros(rows + 1), zeros(m * ways), memory.doubles(m)};
+  sort_rows(context, m, panel.worker, std::vector<Levels>(ways, {panel.firm, firms}), panel.weights,
+            table);
+
+  const double* const totals = memory.doubles(rows, [=](Index i) { return m + i; });
+  const double *const sums = wave(memory, rows * width), *const others = wave(memory, cols * width);
+  double *const means = memory.doubles(rows * width), *const out = memory.doubles(cols * width);
+  eliminate_sorted(context, {table, totals, sums, others, means}, ways, width, out);
+
+  for (Index j = 0; j < width; ++j) {
+    double effects[firms] = {}, left[rows] = {}, products[firms] = {};
+    for (Index c = 0; c < cols; ++c) effects[c % firms] += others[c * width + j];
+    for (Index i = 0; i < m; ++i)
+      left[panel.worker[i]] += panel.weights[i] * effects[panel.firm[i]];
+    for (Index i = 0; i < rows; ++i) {
+      left[i] = (sums[i * width + j] - left[i]) / totals[i];
+      expect_near(means[i * width + j], left[i], "mean of sorted rows", 100);
+    }
+    for (Index i = 0; i < m; ++i) {
+      products[panel.firm[i]] +=
+          panel.weights[i] * (left[panel.worker[i]] + effects[panel.firm[i]]);
+    }
+    for (Index c = 0; c < cols; ++c) {
+      expect_near(out[c * width + j], products[c % firms], "product of sorted rows", 1e4);
+    }
+  }
+}
+
 void check_null_basis(Context& context, Panel& panel) {
   const std::int32_t* const ranks = integers(panel.memory, Panel::firms, [](Index j) { return j; });
   const std::vector<Levels> both{{panel.worker, Panel::workers}, {panel.firm, Panel::firms}};
@@ -135,6 +169,7 @@ void check_effects(const Kernels& kernels) {
         Panel panel(m, edge);
         check_level_sums(context, panel, width);
         check_elimination(context, panel, width);
+        for (const Index ways : {2, 3, 4}) check_sorted_rows(context, panel, width, ways);
         check_null_basis(context, panel);
         check_factor(context, panel.memory, width);
       }

@@ -25,10 +25,10 @@ SHAPES = {
     "two rows a level": (5, [500_000]),
     "broad": (24, [300_000]),
     "three categories": (5, [100_000, 4000, 10]),
+    "four categories": (5, [70_000, 9000, 3000, 500]),
 }
 CODE_BYTES = 4
 SCRATCH_BYTES = 6  # a row, for each key
-PAIR_BYTES = 12  # of the cross-table, for each row and category but the first
 FIXED_BYTES = 4 << 20
 
 
@@ -74,8 +74,9 @@ def allowed(features, keys):
 def test_a_fit_holds_no_copy_of_its_targets_and_no_table_for_each_thread(measured, shape):
     features, counts = SHAPES[shape]
     corrections = 8 * sum(counts) * min(8, features + 1)
-    cross_table = PAIR_BYTES * ROWS * (len(counts) - 1)
-    assert measured[shape][0] < allowed(features, len(counts)) + corrections + cross_table
+    # Sorted rows hold a code for each category but the first, and a weight. The codes are scratch.
+    weights = 8 * ROWS * (len(counts) > 1)
+    assert measured[shape][0] < allowed(features, len(counts)) + corrections + weights
 
 
 @pytest.mark.parametrize("ways", [1, 2])

@@ -13,7 +13,7 @@ from steepest._backend.design_matrix import Categorical, DesignMatrix
 from steepest._backend.reference.effects import Levels
 from steepest._errors import NotFinite
 from steepest._inputs.dataset import Dataset
-from steepest._solvers.absorb import complement, reduced
+from steepest._solvers.absorb import complement, products, reduced
 from steepest._solvers.absorb.complement import Schur
 from steepest._solvers.absorb.plain import within
 from steepest._solvers.absorb.projection import project
@@ -273,9 +273,11 @@ def test_the_passes_read_a_lazy_view_as_its_copy(backend, rng, order, expanded):
     assert_allclose(passes.cross_products(lazy, y, None)[3][:, :3], copy.T @ copy, atol=1e-9)
 
 
-def test_threads_change_no_bit(rng):
+@pytest.mark.parametrize("name", [None, "and another ring"])
+def test_threads_change_no_bit(rng, name):
     m = 60_000
     categories = [levels(rng.integers(count, size=m)) for count in (900, 300, 5)]
+    categories = weak_panel(name, rng, m) if name else categories
     X, weights = rng.normal(size=(m, 3)), rng.random(m)
     found = []
     for threads in (1, 5):
@@ -302,6 +304,35 @@ def test_the_two_forms_of_the_passes_agree(rng, width):
             found.append([*sums, *solves, table.toarray()])
     for native, numpy in zip(*found, strict=True):
         assert_allclose(native, numpy, rtol=1e-13, atol=1e-13)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("counts", [(2, 9, 4), (60, 9, 4, 3), (60, 9, 4, 3, 2)])
+@pytest.mark.parametrize("form", [products._ByTables, products._BySortedRows])
+def test_both_forms_of_the_products_are_those_of_dummies(backend, rng, form, counts, weighted):
+    categories = [levels(rng.integers(count, size=M)) for count in counts]
+    weights = rng.integers(4, size=M) / 2 if weighted else None
+    D = np.hstack([np.eye(count)[codes] for codes, count in categories])
+    whole, n = D.T @ (D * weights[:, None] if weighted else D), counts[0]
+    A, C, B = whole.diagonal()[:n, None], whole[:n, n:], whole[n:, n:]
+    found = form(categories, weights)
+    assert_array_equal(np.append(found.first_totals, found.totals), whole.diagonal())
+    assert_array_equal(found.table(0, [2]).toarray(), C[:, 9:13])
+    if weighted:
+        assert_array_equal(found.evenly().totals, D[weights > 0, n:].sum(axis=0))
+    for width in range(1, 9):
+        sums, effects = np.split(rng.normal(size=(len(whole), width)), [n])
+        assert_allclose(found.times(effects), (B - C.T @ (C / A)) @ effects, rtol=0, atol=1e-11)
+        assert_allclose(found.reduce(sums), C.T @ (sums / A), rtol=0, atol=1e-13)
+        expected = (sums - C @ effects) / A
+        assert_allclose(found.back_substitute(sums, effects), expected, rtol=0, atol=1e-13)
+
+
+def test_rows_are_sorted_unless_their_pairs_of_levels_repeat(rng):
+    worker, firm = ring(rng, 60_000, 2000, 1000)
+    mixed, year = rng.integers(1000, size=(2, 60_000)), rng.integers(5, size=60_000)
+    for others, form in [(mixed, products._BySortedRows), ([firm, year], products._ByTables)]:
+        assert type(products.products_of([*map(levels, [worker, *others])], None)) is form
 
 
 def test_a_design_matrix_gets_the_effects_of_its_dense_copy(backend, rng):

@@ -109,6 +109,46 @@ void crosstab_by_cells(Context& context, Index rows, const std::int32_t* row_cod
   close_gaps(ranges, begins, out);
 }
 
+// A counting sort of the rows of positive weight, which writes so many copies of each weight.
+void sort_by_level(const LevelRanges& ranges, const std::vector<Levels>& others,
+                   const double* weights, Index copies, const Crosstab& out, std::int32_t* starts) {
+  const Index ways = Index(others.size());
+  const auto counts = [weights](Index i) { return !weights || weights[i] > 0; };
+  std::int32_t* const next = starts + 1;  // each level's next place, and at last its end
+  std::fill_n(starts, out.rows + 1, 0);
+  ranges.each_row([&](Index i, Index level) { next[level] += counts(i); });
+  std::exclusive_scan(next, next + out.rows, next, 0);
+  ranges.each_row([&](Index i, Index level) {
+    if (!counts(i)) return;
+    const Index place = next[level]++;
+    if (weights) std::fill_n(out.weights + place * copies, copies, weights[i]);
+    Index k = ways * place, start = 0;
+    for (const auto [codes, count] : others) {
+      out.columns[k++] = std::int32_t(start + codes[i]);
+      start += count;
+    }
+  });
+}
+
+// Calls visit(the table's first row, the row after its last, sums), and adds up those sums.
+template <class Visit>
+void sum_over_levels(Context& context, const Crosstab& table, Index ways, Index width, double* out,
+                     Visit visit) {
+  const Index size = out ? table.cols * width : 0;
+  const Index entries = ways * table.starts[table.rows] / table.rows + 1;
+  Sweep sweep(context, table.rows, tuning::eliminated_levels,
+              entries * (tuning::level_work_per_number * width + tuning::level_work_per_category),
+              size);
+  std::fill_n(out, size, 0.0);
+  sweep.run(
+      [&](const Tile& tile) {
+        visit(tile.begin, tile.begin + tile.rows, out ? tile.sums : nullptr);
+      },
+      [&](const double* sums) {
+        for (Index k = 0; k < size; ++k) out[k] += sums[k];
+      });
+}
+
 }  // namespace
 
 void level_sums(Context& context, const View& X, const View& Y, const double* weights,
@@ -170,32 +210,21 @@ void crosstab(Context& context, Index rows, const std::int32_t* row_codes,
   if (out.rows * out.cols <= rows * ways) {
     return crosstab_by_cells(context, rows, row_codes, others, weights, out);
   }
-  // A counting sort by the row's level. Each range will need a place for every column.
+  // Each range will need a place for every column.
   const LevelRanges ranges(context, rows, {row_codes, out.rows}, rows / (2 * out.cols));
-  const auto counts = [weights](Index i) { return !weights || weights[i] > 0; };
-  std::vector<std::int32_t> ends(out.rows + 1);
-  ranges.each_row([&](Index i, Index level) { ends[level + 1] += counts(i); });
-  std::partial_sum(ends.begin(), ends.end(), ends.begin());
-  ranges.each_row([&](Index i, Index level) {
-    if (!counts(i)) return;
-    Index k = ways * ends[level]++, start = 0;
-    for (const auto [codes, count] : others) {
-      if (weights) out.weights[k] = weights[i];
-      out.columns[k++] = std::int32_t(start + codes[i]);
-      start += count;
-    }
-  });
+  std::vector<std::int32_t> starts(out.rows + 1);
+  sort_by_level(ranges, others, weights, ways, out, starts.data());
 
   // Entries of one pair are added up, in place.
   std::vector<std::int32_t> all_places(ranges.count * out.cols, -1);
   std::vector<Index> begins(ranges.count);
   ranges.each(rows * ways * tuning::scattered_work, [&](Index range, Index first, Index end) {
     std::int32_t* const places = all_places.data() + range * out.cols;
-    Index k = begins[range] = first ? ways * ends[first - 1] : 0;
+    Index k = begins[range] = ways * starts[first];
     auto size = std::int32_t(k);
     for (Index i = first; i < end; ++i) {
       const std::int32_t start = size;
-      for (const Index last = ways * ends[i]; k < last; ++k) {
+      for (const Index last = ways * starts[i + 1]; k < last; ++k) {
         const std::int32_t column = out.columns[k];
         const double weight = weights ? out.weights[k] : 1;
         if (places[column] >= start) {
@@ -212,23 +241,25 @@ void crosstab(Context& context, Index rows, const std::int32_t* row_codes,
   close_gaps(ranges, begins, out);
 }
 
+void sort_rows(Context& context, Index rows, const std::int32_t* row_codes,
+               const std::vector<Levels>& others, const double* weights, const Crosstab& out) {
+  const LevelRanges ranges(context, rows, {row_codes, out.rows}, out.rows);
+  sort_by_level(ranges, others, weights, 1, out, out.starts);
+}
+
 void eliminate(Context& context, const Elimination& elimination, Index width, double* out) {
-  const LevelKernels& kernels = level_kernels(context, width);
-  const Crosstab& table = elimination.table;
-  const Index size = out ? table.cols * width : 0;
-  const Index entries = table.starts[table.rows] / table.rows + 1;
-  Sweep sweep(context, table.rows, tuning::eliminated_levels,
-              entries * (tuning::level_work_per_number * width + tuning::level_work_per_category),
-              size);
-  std::fill_n(out, size, 0.0);
-  sweep.run(
-      [&](const Tile& tile) {
-        kernels.eliminate(elimination, tile.begin, tile.begin + tile.rows,
-                          out ? tile.sums : nullptr);
-      },
-      [&](const double* sums) {
-        for (Index k = 0; k < size; ++k) out[k] += sums[k];
-      });
+  const auto kernel = level_kernels(context, width).eliminate;
+  sum_over_levels(
+      context, elimination.table, 1, width, out,
+      [&](Index begin, Index end, double* sums) { kernel(elimination, begin, end, sums); });
+}
+
+void eliminate_sorted(Context& context, const Elimination& elimination, Index ways, Index width,
+                      double* out) {
+  const auto kernel = level_kernels(context, width).eliminate_sorted;
+  sum_over_levels(
+      context, elimination.table, ways, width, out,
+      [&](Index begin, Index end, double* sums) { kernel(elimination, ways, begin, end, sums); });
 }
 
 }  // namespace steepest

@@ -33,6 +33,8 @@ struct LevelKernels {
   AddByCode add;
   // For these rows of the table C: means = (sums - C others) / totals, and out += C' means.
   void (*eliminate)(const Elimination&, Index begin, Index end, double* out);
+  // The same for sorted rows, except that out += C' means + B others.
+  void (*eliminate_sorted)(const Elimination&, Index ways, Index begin, Index end, double* out);
 };
 
 struct EffectsKernels {
@@ -56,8 +58,16 @@ void level_sums(Context&, const View& X, const View& Y, const double* weights, c
 void crosstab(Context&, Index rows, const std::int32_t* row_codes,
               const std::vector<Levels>& others, const double* weights, const Crosstab& out);
 
+// The rows of positive weight, by their levels. `starts` counts rows, and each has a column for
+// each of the others, and one weight unless `weights` is null.
+void sort_rows(Context&, Index rows, const std::int32_t* row_codes,
+               const std::vector<Levels>& others, const double* weights, const Crosstab& out);
+
 // Writes C' means to `out`, unless that is null. The width is from 1 to tuning::effect_columns.
 void eliminate(Context&, const Elimination&, Index width, double* out);
+
+// The same for sorted rows of so many columns each, but it writes C' means + B others.
+void eliminate_sorted(Context&, const Elimination&, Index ways, Index width, double* out);
 
 // Compressed sparse rows whose size is not known beforehand.
 struct GrowingRows {

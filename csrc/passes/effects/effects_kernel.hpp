@@ -123,7 +123,53 @@ struct LevelRows {
     }
   }
 
-  static constexpr LevelKernels kernels{shifted_rows, subtract, weigh, add, eliminate};
+  // `Ways` is a constant for the usual numbers of categories, and 0 for the others.
+  template <int Ways>
+  static void eliminate_rows(const Elimination& elimination, Index any_ways, Index begin, Index end,
+                             double* out) {
+    const Crosstab table = elimination.table;
+    const double *const sums = elimination.sums, *const others = elimination.others;
+    const Index ways = Ways ? Ways : any_ways;
+    const auto weight = [=](Index r) { return table.weights ? table.weights[r] : 1; };
+    const auto place = [=](Index r, Index k) { return Index{table.columns[r * ways + k]} * Width; };
+    const auto effects = [=](Index r) {
+      Row sum = Row::load(others + place(r, 0));
+      for (Index k = 1; k < ways; ++k) sum = sum.plus(1, Row::load(others + place(r, k)));
+      return sum;
+    };
+    constexpr Index most_kept = 256;  // the effects of a level's last rows are summed only once
+    Row kept[most_kept];
+    for (Index i = begin; i < end; ++i) {
+      const Index first = table.starts[i], last = table.starts[i + 1];
+      Row mean = sums ? Row::load(sums + i * Width) : Row{};
+      for (Index r = first; others && r < last; ++r) {
+        mean = mean.plus(-weight(r), kept[r & (most_kept - 1)] = effects(r));
+      }
+      for (auto& pair : mean.pair) pair /= elimination.totals[i];
+      if (elimination.means) mean.store(elimination.means + i * Width);
+      for (Index r = first; out && r < last; ++r) {
+        Row fitted = mean;
+        if (others)
+          fitted = mean.plus(1, last - r <= most_kept ? kept[r & (most_kept - 1)] : effects(r));
+        fitted = Row{}.plus(weight(r), fitted);
+        for (Index k = 0; k < ways; ++k) {
+          double* const sum = out + place(r, k);
+          Row::load(sum).plus(1, fitted).store(sum);
+        }
+      }
+    }
+  }
+
+  static void eliminate_sorted(const Elimination& elimination, Index ways, Index begin, Index end,
+                               double* out) {
+    const auto run = ways == 2   ? eliminate_rows<2>
+                     : ways == 3 ? eliminate_rows<3>
+                                 : eliminate_rows<0>;
+    run(elimination, ways, begin, end, out);
+  }
+
+  static constexpr LevelKernels kernels{shifted_rows, subtract,  weigh,
+                                        add,          eliminate, eliminate_sorted};
 };
 
 static_assert(tuning::effect_columns == 8);

@@ -14,7 +14,15 @@ from steepest._backend.reference.dense_algebra import (
     reduce_rows,
     solve_transposed,
 )
-from steepest._backend.reference.effects import back_substitute, crosstab, eliminate, level_sums
+from steepest._backend.reference.effects import (
+    back_substitute,
+    back_substitute_sorted,
+    crosstab,
+    eliminate,
+    eliminate_sorted,
+    level_sums,
+    sort_rows,
+)
 from steepest._backend.reference.gradient import cost, descend, gradient, step
 from steepest._backend.reference.gram import (
     complete_cross_products,
@@ -81,6 +89,9 @@ class Backend:
     crosstab = staticmethod(crosstab)
     eliminate = staticmethod(eliminate)
     back_substitute = staticmethod(back_substitute)
+    sort_rows = staticmethod(sort_rows)
+    eliminate_sorted = staticmethod(eliminate_sorted)
+    back_substitute_sorted = staticmethod(back_substitute_sorted)
     null_basis = staticmethod(null_basis)
     shared_weights = staticmethod(shared_weights)
     partial_factor = staticmethod(partial_factor)

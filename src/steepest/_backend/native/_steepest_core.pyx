@@ -914,7 +914,9 @@ cdef extern from "passes/effects/effects.hpp" namespace "steepest" nogil:
 
     void native_level_sums "steepest::level_sums"(...) except +
     void native_crosstab "steepest::crosstab"(...) except +
+    void native_sort_rows "steepest::sort_rows"(...) except +
     void native_eliminate "steepest::eliminate"(...) except +
+    void native_eliminate_sorted "steepest::eliminate_sorted"(...) except +
     cbool native_null_basis "steepest::null_basis"(...) except +
     cbool native_shared_weights "steepest::shared_weights"(...) except +
     cbool native_partial_factor "steepest::partial_factor"(...) except +
@@ -937,6 +939,13 @@ cdef Crosstab as_crosstab(Index rows, Index cols, weights, columns, starts) exce
 
 cdef Crosstab of_table(table) except *:
     return as_crosstab(table.shape[0], table.shape[1], table.data, table.indices, table.indptr)
+
+
+cdef Crosstab as_sorted(Index cols, Index ways, starts, columns, weights) except *:
+    return Crosstab(
+        len(starts) - 1, cols, int32_pointer(starts, len(starts)),
+        int32_pointer(columns, len(columns)), output_pointer(weights, len(columns) // ways),
+    )
 
 
 cdef vector[Levels] as_levels(categories, Index rows) except *:
@@ -989,6 +998,21 @@ def crosstab(Settings settings, first, others, weights):
         native_crosstab(call.context, m, row_codes, levels, row_weights, table)
     size = table.starts[table.rows]
     return entries[:size], columns[:size], starts
+
+
+def sort_rows(Settings settings, first, others, weights):
+    cdef Call call = settings.start(None)
+    cdef Index m = len(first.codes), ways = len(others)
+    cdef vector[Levels] levels = as_levels(others, m)
+    starts, columns = empty(first.count + 1, numpy.int32), empty(m * ways, numpy.int32)
+    moved = None if weights is None else empty(m)
+    cdef Crosstab table = as_sorted(0, ways, starts, columns, moved)
+    cdef const int32_t* row_codes = int32_pointer(first.codes, m)
+    cdef const double* row_weights = input_pointer(weights, m)
+    with nogil:
+        native_sort_rows(call.context, m, row_codes, levels, row_weights, table)
+    size = table.starts[table.rows]
+    return starts, columns[: size * ways], None if moved is None else moved[:size]
 
 
 def null_basis(Settings settings, categories, weights, ranks, double most_work):
@@ -1045,28 +1069,44 @@ def solve_factored(Settings settings, factor, right):
 
 
 def eliminate(Settings settings, table, totals, sums, others):
-    return run_elimination(settings, table, totals, sums, others, False)
+    return run_elimination(settings, of_table(table), 0, totals, sums, others, False)
 
 
 def back_substitute(Settings settings, table, totals, sums, others):
-    return run_elimination(settings, table, totals, sums, others, True)
+    return run_elimination(settings, of_table(table), 0, totals, sums, others, True)
 
 
-cdef run_elimination(Settings settings, table, totals, sums, others, bint wants_means):
+def eliminate_sorted(Settings settings, rows, totals, sums, others):
+    cdef Crosstab table = as_sorted(rows.cols, rows.ways, rows.starts, rows.columns, rows.weights)
+    return run_elimination(settings, table, rows.ways, totals, sums, others, False)
+
+
+def back_substitute_sorted(Settings settings, rows, totals, sums, others):
+    cdef Crosstab table = as_sorted(rows.cols, rows.ways, rows.starts, rows.columns, rows.weights)
+    return run_elimination(settings, table, rows.ways, totals, sums, others, True)
+
+
+cdef run_elimination(
+    Settings settings, Crosstab table, Index ways, totals, sums, others, bint wants_means
+):
+    """`ways` is the number of columns of each sorted row, or 0 for a cross-table."""
     cdef Call call = settings.start(None)
-    cdef Index rows = table.shape[0], cols = table.shape[1]
+    cdef Index rows = table.rows, cols = table.cols
     cdef Index width = (others if sums is None else sums).shape[1]
     check_effect_columns(width)
     out = sums if wants_means else empty((cols, width))
     cdef double* means = output_pointer(out if wants_means else None, rows * width)
     cdef double* to = output_pointer(None if wants_means else out, cols * width)
     cdef Elimination elimination = Elimination(
-        of_table(table),
+        table,
         input_pointer(totals, rows), input_pointer(sums, rows * width),
         input_pointer(others, cols * width), means,
     )
     with nogil:
-        native_eliminate(call.context, elimination, width, to)
+        if ways:
+            native_eliminate_sorted(call.context, elimination, ways, width, to)
+        else:
+            native_eliminate(call.context, elimination, width, to)
     return out
 
 

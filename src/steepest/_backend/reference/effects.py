@@ -24,6 +24,16 @@ class Levels(NamedTuple):
     count: int  # type: ignore[assignment]
 
 
+class SortedRows(NamedTuple):
+    """The rows of positive weight, in the order of the first category's levels."""
+
+    starts: Numbers  # of each level's rows, and then their number
+    columns: Numbers  # for each row in turn, its level in each other category
+    weights: Array | None
+    ways: int  # the number of other categories
+    cols: int  # the number of their levels, which are numbered in turn
+
+
 def level_sums(
     X: View,
     Y: Numbers | None,
@@ -85,3 +95,49 @@ def back_substitute(table: Table, totals: Array, sums: Array, others: Array) -> 
     sums -= table @ others
     sums /= totals[:, None]
     return sums
+
+
+def sort_rows(
+    first: Levels, others: Sequence[Levels], weights: Array | None
+) -> tuple[Numbers, Numbers, Array | None]:
+    """The arrays of `SortedRows`. The sort is stable."""
+    order = np.argsort(first.codes, kind="stable")
+    order = order if weights is None else order[weights[order] > 0]
+    starts = np.searchsorted(first.codes[order], np.arange(first.count + 1)).astype(np.int32)
+    columns = np.column_stack([codes[order] for codes, _ in others])
+    columns += np.cumsum([0, *(count for _, count in others[:-1])], dtype=np.int32)
+    return starts, columns.ravel(), None if weights is None else weights[order]
+
+
+def eliminate_sorted(
+    rows: SortedRows, totals: Array, sums: Array | None, others: Array | None
+) -> Array:
+    """D₂'W(D₁ means + D₂ others), where means = (sums - D₁'WD₂ others) / totals.
+
+    One of `sums` and `others` may be None: zero.
+    """
+    by_level, D = _as_matrices(rows)
+    if others is None:
+        left, fitted = sums, 0
+    else:
+        fitted = D @ others
+        left = (0 if sums is None else sums) - by_level @ fitted
+    fitted = fitted + np.repeat(left / totals[:, None], np.diff(rows.starts), axis=0)
+    return np.asarray(D.T @ (fitted * by_level.data[:, None]))
+
+
+def back_substitute_sorted(rows: SortedRows, totals: Array, sums: Array, others: Array) -> Array:
+    """Overwrites `sums` with those means, and returns it."""
+    by_level, D = _as_matrices(rows)
+    return back_substitute(by_level, totals, sums, D @ others)
+
+
+def _as_matrices(rows: SortedRows) -> tuple[Table, Table]:
+    """D₁'W and D₂."""
+    from scipy.sparse import csr_array
+
+    m, ways = rows.starts[-1], rows.ways
+    places, ones = np.arange(m + 1, dtype=np.int32), np.ones(m * ways)
+    weights = ones[:m] if rows.weights is None else rows.weights
+    by_level = csr_array((weights, places[:-1], rows.starts), (len(rows.starts) - 1, m))
+    return by_level, csr_array((ones, rows.columns, places * ways), (m, rows.cols))

@@ -16,6 +16,7 @@ from steepest._backend import Array, Numbers, View, backend
 from steepest._backend.conjugate_gradients import ConjugateGradients, dots
 from steepest._backend.reference.effects import EFFECT_COLUMNS, Levels, Table
 from steepest._solvers.absorb.complement import Schur, diagonal_table
+from steepest._solvers.absorb.products import products_of
 from steepest._solvers.algebra import pivoted_qr
 from steepest._solvers.tolerances import (
     NULL_PROBES,
@@ -63,8 +64,8 @@ class ReducedSystem:
     """The largest category comes first. `totals` is the weight of each level."""
 
     def __init__(self, categories: Sequence[Levels], weights: Array | None) -> None:
-        self._S = S = Schur(categories, weights)
-        self.totals = np.concatenate([S.first_totals, S.totals])
+        self._S = S = Schur(products_of(categories, weights))
+        self.totals = np.concatenate([S.products.first_totals, S.totals])
         # The heaviest levels are the ones to hold, since the rounding of the others ends up there.
         ranks = np.empty(S.size, np.int32)
         ranks[np.argsort(-S.totals, kind="stable")] = np.arange(S.size)[::-1]
@@ -79,20 +80,20 @@ class ReducedSystem:
 
     def solve(self, sums: Array, tol: float) -> Array:
         """Overwrites `sums` with the effects e that have D'WD e = sums. Returns each e'D'WD e."""
-        C, totals = self._S.C, self._S.first_totals
+        products, totals = self._S.products, self._S.products.first_totals
         first, others = sums[: len(totals)], sums[len(totals) :]
-        right = others - backend().eliminate(C, totals, first, None)
+        right = others - products.reduce(first)
         others[:] = self._solver.solve(right, tol)
         squares = weighted_squares(first, 1 / totals) + np.abs(dots(others, right))
-        backend().back_substitute(C, totals, first, others)
+        products.back_substitute(first, others)
         return np.asarray(squares)
 
     def null_effects(self, random: np.random.Generator) -> Array:
         """(all levels, NULL_PROBES): random effects that add up to zero in every row."""
-        C, totals, basis = self._S.C, self._S.first_totals, self._solver.basis
+        products, basis = self._S.products, self._solver.basis
         others = basis @ random.standard_normal((basis.shape[1], NULL_PROBES)) + self._probed_null
-        first = backend().back_substitute(C, totals, np.zeros((len(totals), NULL_PROBES)), others)
-        return np.concatenate([first, others])
+        no_sums = np.zeros((len(products.first_totals), NULL_PROBES))
+        return np.concatenate([products.back_substitute(no_sums, others), others])
 
     def _probe(
         self, categories: Sequence[Levels], weights: Array | None, ranks: Numbers, work: float
@@ -104,7 +105,7 @@ class ReducedSystem:
         rows = len(categories[0].codes)
         basis = _null_basis_of_pairs(categories, weights, ranks)
         # The rank depends only on which rows count, and is clearest when they count alike.
-        even = self._S if weights is None else Schur(categories, np.sign(weights))
+        even = self._S if weights is None else Schur(self._S.products.evenly())
         solver, random = _HeldSolver(even, basis), np.random.default_rng(0)
         width = _SPARE_PROBES
         while True:
