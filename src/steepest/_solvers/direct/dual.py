@@ -318,7 +318,7 @@ def _add_sparse(K: Array, B: CentredRows, X: Sparse) -> Array:
     live: Numbers = B.norms > 0
     full = live & (B.unscaled(B.uncentred_norms) > MOST_SPARSE_OFFSET * B.norms)
     centre = B.unscaled(B.centre)[full]
-    centred = (S[:, np.flatnonzero(full)].toarray() - centre) * B.roots[:, None]
+    centred: Array = (S[:, np.flatnonzero(full)].toarray() - centre) * B.roots[:, None]
     S = S[:, np.flatnonzero(live & ~full)]
     S.data *= np.repeat(B.roots, np.diff(S.indptr))
     transposed = S.T.tocsr()
