@@ -29,6 +29,7 @@ SHAPES = {
 }
 CODE_BYTES = 4
 SCRATCH_BYTES = 6  # a row, for each key
+OTHER_BYTES = 12  # a row, for each category but the first: its code, a sorted copy, and scratch
 FIXED_BYTES = 4 << 20
 
 
@@ -74,9 +75,9 @@ def allowed(features, keys):
 def test_a_fit_holds_no_copy_of_its_targets_and_no_table_for_each_thread(measured, shape):
     features, counts = SHAPES[shape]
     corrections = 8 * sum(counts) * min(8, features + 1)
-    # Sorted rows hold a code for each category but the first, and a weight. The codes are scratch.
-    weights = 8 * ROWS * (len(counts) > 1)
-    assert measured[shape][0] < allowed(features, len(counts)) + corrections + weights
+    others = len(counts) - 1
+    sorted_rows = ROWS * (others * OTHER_BYTES + 8) if others else 0  # with their weights
+    assert measured[shape][0] < allowed(features, 1) + corrections + sorted_rows
 
 
 @pytest.mark.parametrize("ways", [1, 2])

@@ -332,7 +332,8 @@ def test_rows_are_sorted_unless_their_pairs_of_levels_repeat(rng):
     worker, firm = ring(rng, 60_000, 2000, 1000)
     mixed, year = rng.integers(1000, size=(2, 60_000)), rng.integers(5, size=60_000)
     for others, form in [(mixed, products._BySortedRows), ([firm, year], products._ByTables)]:
-        assert type(products.products_of([*map(levels, [worker, *others])], None)) is form
+        with steepest.config(backend="native"):
+            assert type(products.products_of([*map(levels, [worker, *others])], None)) is form
 
 
 def test_a_design_matrix_gets_the_effects_of_its_dense_copy(backend, rng):

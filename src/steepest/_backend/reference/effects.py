@@ -117,13 +117,12 @@ def eliminate_sorted(
     One of `sums` and `others` may be None: zero.
     """
     by_level, D = _as_matrices(rows)
-    if others is None:
-        left, fitted = sums, 0
-    else:
-        fitted = D @ others
-        left = (0 if sums is None else sums) - by_level @ fitted
-    fitted = fitted + np.repeat(left / totals[:, None], np.diff(rows.starts), axis=0)
-    return np.asarray(D.T @ (fitted * by_level.data[:, None]))
+    effects = None if others is None else D @ others
+    left = (0 if sums is None else sums) - (0 if effects is None else by_level @ effects)
+    fitted = by_level.T @ (left / totals[:, None])
+    if effects is not None:
+        fitted += effects if rows.weights is None else effects * rows.weights[:, None]
+    return np.asarray(D.T @ fitted)
 
 
 def back_substitute_sorted(rows: SortedRows, totals: Array, sums: Array, others: Array) -> Array:

@@ -52,14 +52,18 @@ class Schur:
         self.products, self.size, self.totals = products, products.size, products.totals
         self._forms: dict[Blocks, Table] = {}
         self._formed: Table | None = None  # S itself
-        self.precondition_without(np.zeros(self.size, bool), SCHUR_RIDGE)
-
-    def precondition_without(self, held: Numbers, ridge: float) -> None:
-        """Leave these levels out of the factor, and add this share of B's diagonal to it."""
-        self._held, self._ridge = held, ridge * self.totals
+        self._held, self._ridge = np.zeros(self.size, bool), SCHUR_RIDGE * self.totals
         self._factor: SparseFactor | None = None
         self._factored = 0  # the stages whose factor was whole
         self._least_work = 0.0  # of the next try
+
+    def precondition_without(self, held: Numbers, ridge: float) -> None:
+        """Leave these levels out of the factor, and add this share of B's diagonal to it."""
+        if np.array_equal(held, self._held):  # the factor serves, and is made anew if it is slow
+            self._factored = max(0, self._factored - 1)
+        else:
+            self._factor, self._factored, self._least_work = None, 0, 0.0
+        self._held, self._ridge = held.copy(), ridge * self.totals
 
     def times(self, effects: Array) -> Array:
         if self._formed is None:
@@ -121,10 +125,8 @@ class Schur:
         self._least_work = _GROWTH * work
         most_entries = int(min(spare / _STORING, _most_entries()))
         for C, levels in shared:
-            arrays = backend().shared_weights(
-                C, self.products.first_totals, most_entries - half.nnz
-            )
-            if arrays is None:
+            room = most_entries - half.nnz
+            if (arrays := backend().shared_weights(C, self.products.first_totals, room)) is None:
                 return None
             half -= self._placed(sparse.csr_array(arrays, (len(levels),) * 2), levels, levels)
         return _table(half + half.T + diagonal_table(self.totals))

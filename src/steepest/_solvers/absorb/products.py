@@ -12,7 +12,7 @@ from itertools import combinations
 import numpy as np
 from scipy import sparse
 
-from steepest._backend import Array, Numbers, backend
+from steepest._backend import Array, Numbers, backend, backend_info
 from steepest._backend.reference.effects import Levels, SortedRows, Table
 
 # So many rows show how often pairs of levels repeat.
@@ -72,8 +72,8 @@ class Products(ABC):
 
 
 def products_of(categories: Sequence[Levels], weights: Array | None) -> Products:
-    """In the form that is quicker to read."""
-    if len(categories) > 2:
+    """In the form that is quicker to read, which in numpy is always the tables."""
+    if len(categories) > 2 and backend_info().backend == "native":
         in_rows, in_tables = len(categories[0].codes) * (len(categories) - 1), 0.0
         for i, j in combinations(range(len(categories)), 2):
             in_tables += _TABLE_ENTRY * _shared_pairs(categories[i], categories[j]) * (1 + (i > 0))
