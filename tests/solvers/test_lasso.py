@@ -309,6 +309,35 @@ def test_descent_does_not_creep_where_more_features_are_in_use_than_rows(monkeyp
     assert steepest_descent_left(X, y, theta, options) < 1e-10
 
 
+@pytest.mark.parametrize(
+    ("ridge", "standardize", "low", "passes"),
+    [(0, False, -np.inf, 0), (0.3, False, 0, 0), (30, True, -np.inf, 1e4), (3, False, -0.01, 0)],
+)
+def test_copies_are_fitted_as_one(ridge, standardize, low, passes, monkeypatch):
+    X, y = words(20, 100, 200, copies=60)
+    X[:, 100:130] = X[:, 1:4].repeat(10, axis=1)
+    X[X[:, 0].argmax(), 150] *= 1 + 1e-12  # no copy
+    weights = np.arange(100) % 4 * 1.0
+    weights[X[:, 0].argmax()] = 1
+    Y, bounds = np.column_stack([y, -y]), (np.full(200, float(low)), np.full(200, np.inf))
+    data = Dataset(as_sparse(X), Y, weights)
+    options = SolverOptions(ridge, lasso=2e-3, bounds=bounds, standardize=standardize)
+    monkeypatch.setattr(Work, "passes_per_penalty", lambda *_: passes)
+    _, copies = working_set.WorkingSet(data, options).merged()
+    assert copies is None if low == -0.01 else copies.first[[149, 150, 151]].tolist() == [0, 150, 0]
+
+    found = least_squares(data, options)
+    expected = least_squares(chunk_gram(data_of(X, Y, weights)), options)
+    path = penalty_path(data, options, np.array([1.0, ridge]), np.array([0.01, 2e-3]))
+    for theta in found.theta, path[1]:
+        if ridge:
+            assert_allclose(theta, expected.theta, atol=1e-9)
+        assert violation(X, -y, theta[1, :-1], options, weights) < 1e-13
+    assert_allclose(found.residual_norm, expected.residual_norm, rtol=1e-9)
+    if low != -0.01:
+        assert found.rank == expected.rank if ridge else not found.theta[:, 151:-1].any()
+
+
 def test_a_gram_goes_on_from_where_descent_gave_up(monkeypatch):
     X, y = words(17, 80, 150)
     data, options = Dataset(as_sparse(X), y, None), SolverOptions()

@@ -23,6 +23,11 @@ class SolverOptions(NamedTuple):
     # What the caller will keep of the answer, which decides how far it is refined.
     to_float32: bool = False
     residual_norms: bool = True
+    copies: Array | None = None  # beside a lasso: how many equal features each stands for
+
+    def ridge_scale(self, scale: Array | float) -> Array | float:
+        """The ridge acts on this times w, if the lasso acts on `scale` times it."""
+        return scale if self.copies is None else scale / self.copies**0.5
 
     def ridge_in(self, unit: float) -> float:
         """The same ridge, for weights that were divided by the square of this unit."""

@@ -29,6 +29,7 @@ class UserSystem(NamedTuple):
     fitted: Array  # A M, the columns in the fitted basis
     root: Gram
     intercept: bool
+    ridge_scale: Array | float  # which is `scale`, unless a feature stands for its copies
 
     @classmethod
     def of(cls, gram: Gram, options: SolverOptions) -> "UserSystem":
@@ -43,8 +44,9 @@ class UserSystem(NamedTuple):
         scale = deviations(root, options.M) if options.standardize else np.ones(len(norms))
         low, high = limits(options, len(norms))
         B, outside, fitted = system.B, system.outside, system.A
+        intercept, ridge_scale = options.intercept, options.ridge_scale(scale)
         return cls(
-            A, B, outside, norms, noise, scale, low, high, N, fitted, root, options.intercept
+            A, B, outside, norms, noise, scale, low, high, N, fitted, root, intercept, ridge_scale
         )
 
     @property

@@ -134,7 +134,7 @@ class _CholeskyFaces:
             return hessian
         if self.options.ridge:
             with np.errstate(over="ignore"):
-                ridge = self.options.ridge * np.square(p.scale / p.unit)[free]
+                ridge = self.options.ridge * np.square(p.ridge_scale / p.unit)[free]
             hessian.flat[:: len(free) + 1] += ridge
         if (found := backend().inverse_cholesky(hessian.T)) is None:
             return None
@@ -149,7 +149,7 @@ class _CholeskyFaces:
         gradient = point.measure(data)
         uphill = gradient.slopes + options.lasso * np.sign(w) * (p.weight * p.scale)
         if options.ridge:
-            uphill += options.ridge * (p.scale * (p.scale * w))
+            uphill += options.ridge * (p.ridge_scale * (p.ridge_scale * w))
         scaled = np.zeros(w.shape)
         pulls, masks = -uphill / p.unit, self.free[targets]
         for j in range(len(w)):

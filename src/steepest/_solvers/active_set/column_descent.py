@@ -34,6 +34,7 @@ class FeatureSummary(NamedTuple):
     scale: Array  # the penalties act on scale * w
     low: Array
     high: Array
+    copies: Array  # how many equal features each stands for
 
     def take(self, columns: Numbers) -> "FeatureSummary":
         return FeatureSummary(*(each[columns] for each in self))
@@ -53,7 +54,7 @@ class ColumnDescent:
         weights = np.ones(X.rows) if weights is None else weights
         self.y[weights == 0] = 0
         self.weight = float(weights.sum())
-        _, sizes, scale, low, high = features
+        _, sizes, scale, low, high, _ = features
         self.q = PenalisedColumns(
             starts, indices, values, weights, mean, sizes**2, 0 * scale, 0 * scale, low, high
         )
@@ -71,8 +72,8 @@ class ColumnDescent:
 
     def approach(self, ridge: float, lasso: float) -> None:
         """A few sweeps, which are enough to show the features that are missing."""
-        scale = self.features.scale
-        self.q = self.q._replace(ridge=ridge * scale**2, lasso=lasso * self.weight * scale)
+        scale, ridges = self.features.scale, ridge / self.features.copies
+        self.q = self.q._replace(ridge=ridges * scale**2, lasso=lasso * self.weight * scale)
         self._sweep()
 
     def minimise(self, ridge: float, lasso: float, most_passes: float) -> bool:

@@ -28,6 +28,7 @@ class ScaledProducts(NamedTuple):
     # The rest is in the user's units, as in `UserSystem`.
     target_norms: Array
     scale: Array | float
+    ridge_scale: Array | float
     weight: float
     low: Array
     high: Array
@@ -37,8 +38,8 @@ class ScaledProducts(NamedTuple):
         unit, norms = power_of_two(system.norms), column_norms(system.B)
         A, sizes = system.A / unit, power_of_two(norms)
         G, cross = np.ascontiguousarray(product(A.T, A).T), product((system.B / sizes).T, A)
-        weight = system.root.weight
-        return cls(G, cross, unit, sizes, norms, system.scale, weight, system.low, system.high)
+        scales, weight = (system.scale, system.ridge_scale), system.root.weight
+        return cls(G, cross, unit, sizes, norms, *scales, weight, system.low, system.high)
 
     @classmethod
     def of_gram(cls, gram: Gram, options: SolverOptions, norms: Array) -> "ScaledProducts | None":
@@ -66,7 +67,8 @@ class ScaledProducts(NamedTuple):
         unit, sizes = units[:n], units[n:]
         G, cross = _divided(matrix[:, :n], unit), matrix[:, n:].T / sizes[:, None] / unit
         scale = deviations if options.standardize else 1.0
-        return cls(G, cross, unit, sizes, norms[n:], scale, gram.weight, *limits(options, n))
+        scales = scale, options.ridge_scale(scale)
+        return cls(G, cross, unit, sizes, norms[n:], *scales, gram.weight, *limits(options, n))
 
     @property
     def origin(self) -> Array:
@@ -84,7 +86,7 @@ class ScaledProducts(NamedTuple):
         problem = PenalisedQuadratic(
             G=self.G,
             c=self.cross[target].copy(),
-            ridge=scale**2,
+            ridge=(self.ridge_scale / unit) ** 2,
             lasso=self.weight * scale / size,
             low=self.low * unit / size,
             high=self.high * unit / size,

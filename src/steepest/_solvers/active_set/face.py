@@ -45,7 +45,7 @@ class Program(NamedTuple):
 
     @classmethod
     def of(cls, system: UserSystem, target: int, ridge: float, lasso: float) -> "Program":
-        ridge_root = np.sqrt(ridge) * system.scale
+        ridge_root = np.sqrt(ridge) * system.ridge_scale
         unit = power_of_two(np.hypot(system.norms, ridge_root))
         A, b = system.A / unit, system.B[:, target]
         size = float(power_of_two(np.abs(b).max(initial=0)))

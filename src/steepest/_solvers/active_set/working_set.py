@@ -12,6 +12,7 @@ from steepest._backend import Array, DesignMatrix, Numbers, View, backend
 from steepest._cached import cached_property
 from steepest._inputs.dataset import Dataset
 from steepest._solvers.active_set.column_descent import ColumnDescent, FeatureSummary
+from steepest._solvers.active_set.copies import Copies, may_be_many
 from steepest._solvers.active_set.penalised import GramPath, solve_active_set
 from steepest._solvers.algebra import QR_MATRICES, check_memory, product
 from steepest._solvers.cost import PENALTIES_PER_PASS, Work
@@ -61,7 +62,8 @@ class WorkingSet:
             sizes = math.sqrt(self.weight) * np.hypot(deviation, self.mean)
         centre = self.mean * options.intercept
         scale = np.where(features.constant | (not options.standardize), 1, features.deviation)
-        self.features = FeatureSummary(centre[:n], sizes[:n], scale, *limits(options, n))
+        copies = np.ones(n) if options.copies is None else options.copies
+        self.features = FeatureSummary(centre[:n], sizes[:n], scale, *limits(options, n), copies)
         self.target_centres, self.target_sizes = centre[n:], sizes[n:]
         self.origin = np.clip(0.0, self.features.low, self.features.high)
         self.descends = True  # until descent on the columns has once been too slow
@@ -70,15 +72,46 @@ class WorkingSet:
         """`rank` is the most features that any target has free."""
         n, k = self.data.X.cols, self.data.targets
         theta, residual_norm, rank = np.zeros((k, n + 1)), np.empty(k), 0
+        ridges, lassos = np.array([[ridge], [lasso]], float)
+        working, copies = self.merged() if lasso else (self, None)
         for target in range(k):
-            ((subset, near),) = self.follow(target, *np.array([[ridge], [lasso]], float))
+            ((subset, near),) = working.follow(target, ridges, lassos)
             found, residual_norm[target], free = subset.finish(ridge, lasso, near[0, :-1])
-            theta[target, np.append(subset.columns, n)] = found
+            columns = subset.columns
+            if copies is not None:
+                columns, (found,) = copies.spread(columns, found[None], ridges)
+                free = int(np.count_nonzero(found[:-1]))
+            theta[target, np.append(columns, n)] = found
             rank = max(rank, free)
         rows, weight = self.data.rows, self.weight
         return Solution(
             theta, "active-set", rank, rows, weight, self.mean, self.norms, residual_norm
         )
+
+    def merged(self) -> tuple["WorkingSet", Copies | None]:
+        """The same lassos with one of each kind of column, if sparse X has many copies."""
+        X, weights, features = self.data.X, self.data.weights, self.features
+        if (stored := Work.of(X).stored) is None:
+            return self, None
+        mean = self.mean[: X.cols]
+        root_mean_square = np.hypot(mean, self.norms[: X.cols] / math.sqrt(self.weight))
+        entries = X.rows * np.square(mean / np.where(mean, root_mean_square, 1))  # or more
+        if not may_be_many(self._first_gradient, entries, stored):
+            return self, None
+        ends = np.append(features.low, features.high)
+        if ends[np.isfinite(ends)].any():  # only 0 and infinity bound a sum as they do its terms
+            return self, None
+        random, roots = (
+            np.random.default_rng(0),
+            1 if weights is None else np.sqrt(weights)[:, None],
+        )
+        copies = Copies.among(
+            features, lambda: self.gradients(roots * random.standard_normal((X.rows, 1)))[0]
+        )
+        kept, counts = copies.kept()
+        bounds = self.options.bounds and (features.low[kept], features.high[kept])
+        options = self.options._replace(bounds=bounds, copies=counts.astype(float))
+        return WorkingSet(self.data.with_features(select_columns(X, kept)), options), copies
 
     def follow(self, target: int, ridges: Array, lassos: Array) -> Iterator[tuple["Subset", Array]]:
         """Stretch by stretch, some features and their θ. The other coefficients are zero.
@@ -90,7 +123,8 @@ class WorkingSet:
         affordable = min(math.isqrt(2 * n), self.data.rows // 2)
         coef, used = self.origin, self.origin != 0
         chosen, dropped = np.zeros((2, n), bool)
-        pulls, done = self._pulls(self.gradient_at_origin(target)[None], target), 0
+        gradient = self.gradient_at_origin(target) if target else self._first_gradient
+        pulls, done = self._pulls(gradient[None], target), 0
         while done < len(lassos):
             excess = self._excess(pulls, lassos[done : done + len(pulls)])
             excess[:, chosen] = np.minimum(excess[:, chosen], 0)
@@ -161,6 +195,10 @@ class WorkingSet:
         gradients = transposed_products(self.data.X, residuals, centre)
         gradients[:, self.features.sizes == 0] = 0
         return gradients
+
+    @cached_property
+    def _first_gradient(self) -> Array:
+        return self.gradient_at_origin(0)
 
     @cached_property
     def _is_far(self) -> bool:
@@ -243,6 +281,8 @@ class Subset:
         self.options = working.options
         if self.options.bounds is not None:
             self.options = self.options._replace(bounds=(self.features.low, self.features.high))
+        if self.options.copies is not None:
+            self.options = self.options._replace(copies=self.features.copies)
         self._descent: ColumnDescent | None = None  # if that found the last point
 
     def follow(

@@ -91,11 +91,15 @@ def ridges_in(ridges: Array, unit: float) -> Array:
 def _from_rows(working: WorkingSet, ridges: Array, lassos: Array) -> tuple[Numbers, Array]:
     """As `sparse_path`, for lassos above zero."""
     k, stretches = working.data.targets, []
+    working, copies = working.merged()
     for target in range(k):
         done = 0
         for subset, found in working.follow(target, ridges, lassos):
             used = np.append(found[:, :-1].any(axis=0), True)
-            stretches.append((target, done, subset.columns[used[:-1]], found[:, used]))
+            own, found = subset.columns[used[:-1]], found[:, used]
+            if copies is not None:
+                own, found = copies.spread(own, found, ridges[done : done + len(found)])
+            stretches.append((target, done, own, found))
             done += len(found)
     columns = np.unique(np.concatenate([own for _, _, own, _ in stretches]))
     thetas = np.zeros((len(ridges), k, len(columns) + 1))
