@@ -323,6 +323,7 @@ def test_copies_are_fitted_as_one(ridge, standardize, low, passes, monkeypatch):
     data = Dataset(as_sparse(X), Y, weights)
     options = SolverOptions(ridge, lasso=2e-3, bounds=bounds, standardize=standardize)
     monkeypatch.setattr(Work, "passes_per_penalty", lambda *_: passes)
+    monkeypatch.setattr("steepest._solvers.active_set.copies._FEWEST_NUMBERS", 0)
     _, copies = working_set.WorkingSet(data, options).merged()
     assert copies is None if low == -0.01 else copies.first[[149, 150, 151]].tolist() == [0, 150, 0]
 

@@ -12,8 +12,8 @@ import numpy as np
 from steepest._backend import Array, Numbers
 from steepest._solvers.active_set.column_descent import FeatureSummary
 
-# Of the stored numbers. Fewer in copies do not repay taking them out.
-_LEAST_SHARE = 0.25
+# Of the stored numbers, and in all. Fewer in copies do not repay taking them out.
+_LEAST_SHARE, _FEWEST_NUMBERS = 0.25, 1 << 17
 # Columns that agree in every bit of so many random sums differ by no more than their rounding.
 _PROBES = 3
 
@@ -52,11 +52,12 @@ class Copies(NamedTuple):
 
 def may_be_many(gradient: Array, entries: Array, stored: int) -> bool:
     """Copies have the same gradient, and store as many `entries`."""
+    enough = max(_LEAST_SHARE * stored, _FEWEST_NUMBERS)
     ordered = np.sort(entries)  # which is quicker than to find an order
-    if ordered[1:][ordered[1:] == ordered[:-1]].sum() < _LEAST_SHARE * stored:
+    if ordered[1:][ordered[1:] == ordered[:-1]].sum() < enough:
         return False
     order = np.argsort(gradient)
-    return bool(entries[order][_as_before(order, gradient, entries)].sum() >= _LEAST_SHARE * stored)
+    return bool(entries[order][_as_before(order, gradient, entries)].sum() >= enough)
 
 
 def _as_before(order: Numbers, *keys: Array) -> Numbers:
