@@ -33,9 +33,8 @@ _MOST_COPIED = 1 / 3
 # Sparse columns hardly overlap. If this share of a set is in use, so will most that are missing be.
 _NEARLY_ALL = 0.9
 _FAR = 4  # times a set's room. A doubling or two costs less than a cold start.
-_PATH_GROWTH = (
-    16  # at most, since no rough round thins out a path's set before a Gram may be needed
-)
+# At most, since no rough round thins out a path's set before a Gram may be needed.
+_PATH_GROWTH = 16
 _FEWEST_DESCENT_PASSES = 120  # that descent and conjugate gradients need on easy columns
 _FEWEST_SPARSE_PASSES = 60
 _FINISHING_FACTORS = 2  # to check a single fit's active set again, and to refine it
@@ -101,10 +100,8 @@ class WorkingSet:
         ends = np.append(features.low, features.high)
         if ends[np.isfinite(ends)].any():  # only 0 and infinity bound a sum as they do its terms
             return self, None
-        random, roots = (
-            np.random.default_rng(0),
-            1 if weights is None else np.sqrt(weights)[:, None],
-        )
+        random = np.random.default_rng(0)
+        roots = 1 if weights is None else np.sqrt(weights)[:, None]
         copies = Copies.among(
             features, lambda: self.gradients(roots * random.standard_normal((X.rows, 1)))[0]
         )
