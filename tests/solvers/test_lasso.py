@@ -351,6 +351,18 @@ def test_a_gram_goes_on_from_where_descent_gave_up(monkeypatch):
     assert next(answers, None) is None
 
 
+def test_descent_is_tried_again_once_it_may_take_twice_the_passes(monkeypatch):
+    X, y = words(17, 80, 150)
+    working = working_set.WorkingSet(Dataset(as_sparse(X), y, None), SolverOptions())
+    tried = []
+    monkeypatch.setattr(ColumnDescent, "minimise", lambda *arguments: tried.append(arguments[-1]))
+    for passes in 200, 399, 400, 500, 900:
+        monkeypatch.setattr(Work, "passes_per_penalty", lambda *_, passes=passes: passes)
+        subset = working_set.Subset(working, 0, np.arange(150) < 10, 1, 10)
+        subset.follow(np.array([0.1]), np.array([0.01]), np.zeros(10), roughly=False)
+    assert tried == [200, 400, 900]
+
+
 @pytest.mark.parametrize("offset", [0, 1e6])
 def test_a_long_path_on_wide_data_is_that_of_the_gram(offset):
     X, y = sample(13, 25, 120)

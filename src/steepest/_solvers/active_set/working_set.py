@@ -37,6 +37,7 @@ _FAR = 4  # times a set's room. A doubling or two costs less than a cold start.
 _PATH_GROWTH = 16
 _FEWEST_DESCENT_PASSES = 120  # that descent and conjugate gradients need on easy columns
 _FEWEST_SPARSE_PASSES = 60
+_RETRY = 2  # times the passes that were too few. A larger set's Gram would cost that many.
 _FINISHING_FACTORS = 2  # to check a single fit's active set again, and to refine it
 _FEWEST_FOR_PRODUCT = 4  # residuals, for which one matrix product beats a pass for each
 _BLOCK_NUMBERS = 1 << 22
@@ -65,7 +66,7 @@ class WorkingSet:
         self.features = FeatureSummary(centre[:n], sizes[:n], scale, *limits(options, n), copies)
         self.target_centres, self.target_sizes = centre[n:], sizes[n:]
         self.origin = np.clip(0.0, self.features.low, self.features.high)
-        self.descends = True  # until descent on the columns has once been too slow
+        self.too_few_passes = 0.0  # with which descent on the columns has last failed
 
     def solve(self, ridge: float, lasso: float) -> Solution:
         """`rank` is the most features that any target has free."""
@@ -161,7 +162,7 @@ class WorkingSet:
     def _sweeps_are_cheap(self, target: int) -> bool:
         """Whether descent can take any set of features, so that a large one needs no Gram."""
         X = self.data.X
-        if not (self.descends and Work.of(X).is_mostly_zeros):
+        if self.too_few_passes or not Work.of(X).is_mostly_zeros:
             return False
         live = self.features.take(np.flatnonzero(self.features.sizes))
         return ColumnDescent.suits(X, live, self.target_sizes[target], self.weight)
@@ -323,14 +324,15 @@ class Subset:
         working, size = self.working, len(self.columns)
         if not _has_room(size):
             passes: float = MOST_PASSES
-        elif not working.descends:
-            return 0
         else:
             doubled = 2 * int(np.count_nonzero(start)) + FEWEST_WORKING_FEATURES
             active = min(size, max(doubled, self.expected))
             active = active if ridges.any() else min(active, self.data.rows)
             factors = len(np.unique(ridges)) + _FINISHING_FACTORS * (len(ridges) == 1)
             passes = Work.of(self.data.X).passes_per_penalty(active, factors, len(ridges))
+            passes = min(passes, MOST_PASSES)
+            if passes < _RETRY * working.too_few_passes:
+                return 0
         is_sparse = Work.of(self.data.X).is_mostly_zeros
         if passes < (_FEWEST_SPARSE_PASSES if is_sparse else _FEWEST_DESCENT_PASSES):
             return 0
@@ -347,8 +349,8 @@ class Subset:
         for done, (theta, ridge, lasso) in enumerate(zip(thetas, ridges, lassos, strict=True)):
             if not passes:
                 descent.approach(ridge, lasso)
-            elif not descent.minimise(ridge, lasso, min(passes, MOST_PASSES)):
-                self.working.descends = False
+            elif not descent.minimise(ridge, lasso, passes):
+                self.working.too_few_passes = passes
                 return thetas[:done], descent.x if np.isfinite(descent.x).all() else start
             theta[:-1] = descent.x
             theta[-1] = target_centre - (descent.x * self.features.centre).sum()
