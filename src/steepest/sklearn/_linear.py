@@ -1,5 +1,6 @@
 """`LinearRegression` and `Ridge`."""
 
+from contextlib import suppress
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -104,12 +105,17 @@ class LinearRegression(FastPredict, linear_model.LinearRegression):  # type: ign
             and is_integer_or_none(self.n_jobs)
         )
         data = attempt(read_samples, self, X, y, sample_weight, True) if recognised else None
-        # On wide data the answer is not unique, so it is the parent's. That refuses sparse X.
-        if not data or (self.positive and _is_wide(data) and not is_sparse(X)):
+        if not data:
             self._forget_rank()
             super().fit(X, y, sample_weight)
             as_nonnegative(self.tol, "tol")  # which the parent ignores before version 1.7
             return self
+        # On wide data the answer is not unique, so it is the parent's. That refuses sparse X.
+        if self.positive and _is_wide(data) and not is_sparse(X):
+            self._forget_rank()
+            with suppress(RuntimeError):  # it runs out of steps if X is ill conditioned
+                super().fit(X, y, sample_weight)
+                return self
         if self.positive:
             theta = _fit_positive(self, data, np.zeros(1))
             self._forget_rank()

@@ -203,6 +203,18 @@ def test_positive(intercept, targets, rng):
         assert_same_answer(fitted_without_parent(model, form, y, weights), stock, 1e-12)
 
 
+def test_positive_on_wide_data_is_fitted_where_the_parent_runs_out_of_steps(rng, monkeypatch):
+    def give_up(*_):
+        raise RuntimeError("Maximum number of iterations reached.")
+
+    X, y = problem(rng, m=20, n=25)
+    expected = linear_model.LinearRegression(positive=True).fit(X, y).predict(X)
+    monkeypatch.setattr(linear_model.LinearRegression, "fit", give_up)
+    model = ours.LinearRegression(positive=True).fit(X, y)
+    assert model.coef_.min() == 0
+    assert_allclose(model.predict(X), expected, atol=1e-10)
+
+
 def test_positive_ridge_is_nnls_with_rows_for_the_penalty(rng):
     X, y = problem(rng, (3,))
     model, stock = pair("Ridge", alpha=np.array(ALPHAS), positive=True, tol=1e-12)
