@@ -29,6 +29,18 @@ from steepest._backend.matrix import View
 from steepest._backend.reference.sorting import Grouping
 from steepest._progress import Progress
 
+# The headers of Python 3.12 and early 3.13 return these with no new reference, even for 3.11's
+# limited API. A wheel that was built with them would in time crash Python 3.11.
+cdef extern from *:
+    """
+    #undef Py_RETURN_NONE
+    #undef Py_RETURN_TRUE
+    #undef Py_RETURN_FALSE
+    #define Py_RETURN_NONE return Py_NewRef(Py_None)
+    #define Py_RETURN_TRUE return Py_NewRef(Py_True)
+    #define Py_RETURN_FALSE return Py_NewRef(Py_False)
+    """
+
 cdef object empty = numpy.empty
 
 
