@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 from pathlib import Path
@@ -35,7 +36,9 @@ def rng():
 def ctrl_c_raises():
     """A job in the background inherits a SIGINT that is ignored."""
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    gc.disable()  # Hypothesis times each collection, and an interrupt in its callback is lost
     yield
+    gc.enable()
     signal.signal(signal.SIGINT, before)
 
 
